@@ -1,0 +1,80 @@
+//! The arguments and options that operations take.
+
+/// How a value is spelled. RESP gives every value as text; in a JSON object, the kind is its JSON type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Text,
+    Json,
+    Duration,
+    Integer,
+    Boolean,
+    Choice(&'static [&'static str]),
+}
+
+macro_rules! parameters {
+    ($($param:ident $name:literal $kind:expr, $help:literal)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Param { $(#[doc = $help] $param),* }
+
+        impl Param {
+            pub fn name(self) -> &'static str {
+                match self { $(Param::$param => $name),* }
+            }
+
+            pub fn kind(self) -> Kind {
+                use Kind::*;
+                match self { $(Param::$param => $kind),* }
+            }
+
+            pub fn help(self) -> &'static str {
+                match self { $(Param::$param => $help),* }
+            }
+        }
+    };
+}
+
+parameters! {
+    Type "type" Text, "A dotted type name. In a template, `job` includes its subtypes, `=job` does not, `a,b` is either and `*` is all but `sys.*`"
+    Data "data" Json, "A JSON object or array; with `format`, RDF text"
+    Pattern "pattern" Json, "JSON by example, with `$` operators; `{}` matches anything"
+    Patch "patch" Json, "A JSON Merge Patch for the data; `{}` leaves it alone"
+    Steps "steps" Json, "An array of objects, each with `op` and that operation's arguments and options"
+    Sparql "sparql" Text, "A SPARQL 1.1 query"
+    Id "id" Text, "An entry's id"
+    Claim "claim" Text, "The token that `claim` returned"
+    Txn "txn" Text, "The token that `begin` returned"
+    Ttl "ttl" Duration, "How long the entry lives"
+    Delay "delay" Duration, "How long until the entry is ready"
+    Priority "priority" Integer, "Higher goes first; 0 unless given"
+    Key "key" Text, "A name that is unique among entries of one exact type"
+    OnConflict "on_conflict" Choice(&["replace", "keep", "error"]), "What to do if the key is in use; `replace` unless given"
+    Lane "lane" Text, "Entries in one lane go one at a time, in the order written"
+    MaxAttempts "max_attempts" Integer, "Claims allowed before the entry is dead; 20 unless given, and 0 for no limit"
+    To "to" Json, "Only callers whose `as` has these values get the entry"
+    Imported "imported" Json, "The members of an exported entry other than its type and data, to restore them; fires no rules, and needs `admin`"
+    Wait "wait" Duration, "How long to wait for a match"
+    Limit "limit" Integer, "The most results to return"
+    Min "min" Integer, "Wait until this many can be had together"
+    Order "order" Text, "`oldest` (by priority, then age; the default), `newest`, `random`, `data.FIELD` or `-data.FIELD`"
+    Reader "reader" Text, "Give the next entry that the reader of this name has not had"
+    Lease "lease" Duration, "How long it is held unless renewed; 30s unless given"
+    Error "error" Text, "What went wrong"
+    Retry "retry" Boolean, "`false` makes the entry dead at once"
+    IfVersion "if_version" Integer, "Refuse unless the entry has this version"
+    State "state" Choice(&["ready", "delayed", "claimed", "dead", "moving"]), "Only entries in this state"
+    After "after" Text, "The cursor from the last reply; for `follow`, `start` is the oldest change kept"
+    By "by" Text, "Group by `type`, `state` or `data.FIELD`"
+    DryRun "dry_run" Boolean, "Count what would go, and remove nothing"
+    Current "current" Boolean, "First list what is there, ending with a `synced` event"
+    Cursors "cursors" Boolean, "Give each event a `cursor` that resumes just after it"
+    Mode "mode" Choice(&["locking", "optimistic"]), "`locking` (the default) hides what is taken; `optimistic` hides nothing"
+    From "from" Json, "A pattern for the writer's identity"
+    As "as" Json, "Who is calling: any of `instance`, `app`, `device`, `person` and `group`"
+    RequestId "request_id" Text, "Makes a repeat of this request harmless, and lets `cancel` name it"
+    Scope "scope" Choice(&["local", "all"]), "`all` also looks in every linked space"
+    Graph "graph" Text, "The IRI of a named graph"
+    Where "where" Text, "A SPARQL graph pattern that the entry's graph must satisfy"
+    Format "format" Choice(&["turtle", "ntriples", "rdfxml", "jsonld"]), "The syntax of RDF text"
+    Mediation "mediation" Boolean, "Also use triples derived from the space's vocabularies and mappings"
+}
