@@ -1,0 +1,50 @@
+//! Work that outlives the call that started it.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::watch;
+
+/// Serves callers that have no runtime of their own.
+pub(crate) fn spare_runtime() -> &'static Runtime {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.worker_threads(1).thread_name("tupled").enable_all().build().expect("the system can start a thread")
+    });
+    &RUNTIME
+}
+
+pub(crate) fn runtime() -> Handle {
+    Handle::try_current().unwrap_or_else(|_| spare_runtime().handle().clone())
+}
+
+/// Cancels, releases and aborts that a destructor could not wait for.
+pub(crate) struct Errands {
+    /// Each running errand holds a receiver.
+    running: watch::Sender<()>,
+}
+
+impl Errands {
+    pub fn new() -> Errands {
+        Errands { running: watch::Sender::new(()) }
+    }
+
+    pub fn start(&self, errand: impl Future<Output = ()> + Send + 'static) {
+        let running = self.running.subscribe();
+        runtime().spawn(async move {
+            errand.await;
+            drop(running);
+        });
+    }
+
+    pub async fn finish(&self, within: Duration) {
+        if self.running.receiver_count() == 0 {
+            return;
+        }
+        let running = self.running.clone();
+        // On a runtime, because the caller's executor may have no timers.
+        let finished = runtime().spawn(async move { tokio::time::timeout(within, running.closed()).await });
+        drop(finished.await);
+    }
+}

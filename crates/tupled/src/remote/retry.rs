@@ -1,0 +1,83 @@
+//! When to send a request again, and what to say on giving up.
+
+use std::time::{Duration, Instant};
+
+use crate::{Code, Error, Result};
+
+/// Safely inside the 2 minutes for which a server remembers a result.
+pub(crate) const RESEND_WINDOW: Duration = Duration::from_secs(100);
+
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+pub(super) struct Retry {
+    /// How long to go on while nothing can have been applied.
+    timeout: Duration,
+    /// However short the time-out, every host gets a try.
+    hosts: usize,
+    failures: usize,
+    failing_since: Option<Instant>,
+    /// The first send of a change whose fate is unknown.
+    in_doubt_since: Option<Instant>,
+}
+
+impl Retry {
+    pub fn new(timeout: Duration, hosts: usize) -> Retry {
+        Retry { timeout, hosts, failures: 0, failing_since: None, in_doubt_since: None }
+    }
+
+    /// The server has shown that nothing sent so far was applied, and that it is serving.
+    pub fn reset(&mut self) {
+        *self = Retry::new(self.timeout, self.hosts);
+    }
+
+    pub fn doubt(&mut self, sent: Instant) {
+        self.in_doubt_since.get_or_insert(sent);
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.in_doubt_since.is_some()
+    }
+
+    /// Refuses a resend that the server might take for a new request.
+    pub fn check_window(&self, cause: &str) -> Result<()> {
+        match self.in_doubt_since {
+            Some(sent) if sent.elapsed() >= RESEND_WINDOW => Err(Error::new(
+                Code::InDoubt,
+                format!("{cause}; the request may have been applied, so look before you repeat it"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Pauses before the next try, or gives the error to report.
+    pub async fn pause(&mut self, cause: Error) -> Result<()> {
+        self.failures += 1;
+        let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+        if !self.is_in_doubt() && self.failures >= self.hosts && failing_for >= self.timeout {
+            let code = if cause.is_passing() { Code::TryAgain } else { cause.code() };
+            return Err(Error::new(code, cause.message()));
+        }
+        let pause = (FIRST_PAUSE * (1 << self.failures.min(10))).min(LONGEST_PAUSE);
+        tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+        self.check_window(cause.message())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn doubt_outlasts_the_time_out_but_not_the_window() {
+        let down = || Error::new(Code::TryAgain, "down");
+        let mut retry = Retry::new(Duration::ZERO, 2);
+        assert_eq!(retry.pause(down()).await, Ok(()));
+        assert_eq!(retry.pause(down()).await, Err(down()));
+        retry.doubt(Instant::now());
+        assert_eq!(retry.pause(down()).await, Ok(()));
+        retry.reset();
+        retry.doubt(Instant::now() - RESEND_WINDOW);
+        assert_eq!(retry.pause(down()).await.unwrap_err().code(), Code::InDoubt);
+    }
+}

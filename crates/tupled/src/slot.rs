@@ -1,0 +1,84 @@
+//! Slot ids, `~SLOT.N`: each new number tells the server that it may forget the results before it.
+
+use std::fmt::Write;
+
+use parking_lot::Mutex;
+
+/// Carries one request at a time.
+pub(crate) struct Slot {
+    id: String,
+    name_length: usize,
+    number: u64,
+}
+
+impl Slot {
+    fn new() -> Slot {
+        let mut random = [0; 12];
+        getrandom::fill(&mut random).expect("the system has a source of randomness");
+        let mut id = String::from("~");
+        random.iter().for_each(|byte| write!(id, "{byte:02x}").expect("a string takes any text"));
+        id.push('.');
+        Slot { name_length: id.len(), id, number: 0 }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn advance(&mut self) {
+        self.number += 1;
+        self.id.truncate(self.name_length);
+        self.id.push_str(itoa::Buffer::new().format(self.number));
+    }
+}
+
+/// The slots that are not in use.
+#[derive(Default)]
+pub(crate) struct Slots(Mutex<Vec<Slot>>);
+
+impl Slots {
+    /// A slot with an id that has never been sent.
+    pub fn take(&self) -> Slot {
+        let idle = self.0.lock().pop();
+        let mut slot = idle.unwrap_or_else(Slot::new);
+        slot.advance();
+        slot
+    }
+
+    pub fn put_back(&self, slot: Slot) {
+        self.0.lock().push(slot);
+    }
+}
+
+/// How the server knows a request again.
+pub(crate) enum RequestId {
+    /// Repeating it is harmless anyway.
+    None,
+    Slot(Slot),
+    /// The caller chose it, and it is in the call.
+    Given(String),
+}
+
+/// One call's id, and whether the server may be acting on it.
+pub(crate) struct Flight {
+    pub id: RequestId,
+    /// While this is set, giving up must be followed by a `cancel`.
+    pub unsettled: bool,
+}
+
+impl Flight {
+    pub fn slot_id(&self) -> Option<&str> {
+        match &self.id {
+            RequestId::Slot(slot) => Some(slot.id()),
+            _ => None,
+        }
+    }
+
+    /// Moves on from a request that was answered to the next leg of the same wait.
+    pub fn next_leg(&mut self) {
+        self.unsettled = false;
+        if let RequestId::Slot(slot) = &mut self.id {
+            slot.advance();
+        }
+    }
+}

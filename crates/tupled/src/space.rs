@@ -1,0 +1,213 @@
+//! The handle on a space, and the one path that every call takes.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::background::Errands;
+use crate::remote::{Remote, Reply};
+use crate::slot::{Flight, RequestId, Slots};
+use crate::{Builder, Call, Code, Error, Op, Param, Result};
+
+const CLOSE_LIMIT: Duration = Duration::from_secs(5);
+
+/// A tuple space. Clones are cheap and share its connections.
+#[derive(Clone)]
+pub struct Space(Arc<View>);
+
+struct View {
+    core: Arc<Core>,
+    name: String,
+    /// JSON text.
+    identity: Option<String>,
+}
+
+struct Core {
+    backend: Backend,
+    slots: Slots,
+    errands: Errands,
+    closed: AtomicBool,
+}
+
+pub(crate) enum Backend {
+    Remote(Box<Remote>),
+}
+
+impl Space {
+    pub(crate) fn new(backend: Backend, name: &str, identity: Option<String>) -> Space {
+        let core = Core { backend, slots: Slots::default(), errands: Errands::new(), closed: AtomicBool::new(false) };
+        Space(Arc::new(View { core: Arc::new(core), name: name.to_owned(), identity }))
+    }
+
+    /// Connects to a server at a URL such as `tupled://127.0.0.1:8875/main`.
+    ///
+    /// Separate several hosts with commas, and use `tupleds://` for TLS. `TUPLED_TOKEN`, `TUPLED_AS` and
+    /// `TUPLED_CA` are honoured; [`Space::builder`] sets them in code.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Space> {
+        Space::builder(url).connect().await
+    }
+
+    /// Starts the settings for connecting to a server.
+    pub fn builder(url: impl AsRef<str>) -> Builder {
+        Builder::new(url.as_ref())
+    }
+
+    /// The space's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Runs any operation, with its values as text, and gives its result as JSON text, or `None` for no match.
+    ///
+    /// It resends and cancels as the typed methods do, but waits only if the call has a `wait`. A call whose space
+    /// is empty goes to this one.
+    pub async fn request(&self, call: Call<'static>) -> Result<Option<String>> {
+        self.exchange(call, Ok).await
+    }
+
+    /// Gives dropped calls, claims and transactions up to 5 s to tell the space, then closes it for every clone.
+    ///
+    /// Call it before the program ends, or an entry that a dropped `take` had just got may be lost.
+    pub async fn close(&self) {
+        let core = &self.0.core;
+        core.errands.finish(CLOSE_LIMIT).await;
+        core.closed.store(true, Relaxed);
+        match &core.backend {
+            Backend::Remote(remote) => remote.hang_up(),
+        }
+    }
+
+    /// If `accept` refuses the result, the call is cancelled, which puts back what it took.
+    pub(crate) async fn exchange<T>(
+        &self,
+        mut call: Call<'static>,
+        accept: impl FnOnce(Option<String>) -> Result<T>,
+    ) -> Result<T> {
+        let View { core, name, identity } = &*self.0;
+        if call.space.is_empty() && call.op.has_space() {
+            call.space = name.clone().into();
+        }
+        if let (Some(identity), None) = (identity, call.get(Param::As)) {
+            call.set(Param::As, identity.clone());
+        }
+        let flight = Flight { id: core.id_for(&call), unsettled: false };
+        let mut pending = Pending { core, call, flight };
+        let reply = core.run(&mut pending.call, &mut pending.flight).await?;
+        let accepted = accept(reply);
+        if accepted.is_err()
+            && let Some(cancel) = pending.cancel()
+        {
+            Box::pin(core.cancel(cancel)).await;
+        }
+        pending.flight.unsettled = false;
+        accepted
+    }
+}
+
+impl fmt::Debug for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Space").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
+
+impl Core {
+    fn id_for(&self, call: &Call<'_>) -> RequestId {
+        let waiting_read = || call.get(Param::Wait).is_some_and(|wait| wait != "0");
+        let needs_one = match (&self.backend, call.op) {
+            (_, Op::Cancel) => return RequestId::None,
+            (_, Op::Read) if call.get(Param::Reader).is_some() => true,
+            (Backend::Remote(_), op) => op.changes() || (op == Op::Read && waiting_read()),
+        };
+        match call.get(Param::RequestId) {
+            Some(given) => RequestId::Given(given.to_owned()),
+            None if needs_one => RequestId::Slot(self.slots.take()),
+            None => RequestId::None,
+        }
+    }
+
+    async fn run(&self, call: &mut Call<'static>, flight: &mut Flight) -> Reply {
+        if self.closed.load(Relaxed) {
+            return Err(Error::new(Code::TryAgain, "this Space has been closed; open another"));
+        }
+        match &self.backend {
+            Backend::Remote(remote) => remote.run(call, flight).await,
+        }
+    }
+
+    /// Whether the server has heard it.
+    async fn cancel(&self, mut cancel: Call<'static>) -> bool {
+        // An unreachable server may have taken the entry, and will undo that for as long as it remembers it.
+        let started = std::time::Instant::now();
+        loop {
+            match self.run(&mut cancel, &mut Flight { id: RequestId::None, unsettled: false }).await {
+                Err(error) if error.is_passing() && self.may_return(started) => {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+                reply => return reply.is_ok(),
+            }
+        }
+    }
+
+    fn may_return(&self, since: std::time::Instant) -> bool {
+        matches!(self.backend, Backend::Remote(_))
+            && !self.closed.load(Relaxed)
+            && since.elapsed() < crate::remote::RESEND_WINDOW
+    }
+}
+
+/// A call that has not returned. Dropping it frees its slot, after a `cancel` if the space may be acting on it.
+struct Pending<'a> {
+    core: &'a Arc<Core>,
+    call: Call<'static>,
+    flight: Flight,
+}
+
+impl Pending<'_> {
+    fn cancel(&self) -> Option<Call<'static>> {
+        let id = match &self.flight.id {
+            _ if !self.flight.unsettled => return None,
+            RequestId::None => return None,
+            RequestId::Slot(slot) => slot.id(),
+            // Cancelling would bar the id, which its owner chose so as to repeat a change safely.
+            RequestId::Given(_) if !self.call.op.may_not_match() => return None,
+            RequestId::Given(id) => id,
+        };
+        Some(Call::new(Op::Cancel, self.call.space.clone()).with(Param::RequestId, id.to_owned()))
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        let cancel = self.cancel();
+        let id = std::mem::replace(&mut self.flight.id, RequestId::None);
+        match (cancel, id) {
+            (Some(cancel), id) => {
+                let core = self.core.clone();
+                self.core.errands.start(async move {
+                    if let (true, RequestId::Slot(slot)) = (core.cancel(cancel).await, id) {
+                        core.slots.put_back(slot);
+                    }
+                });
+            }
+            (None, RequestId::Slot(slot)) => self.core.slots.put_back(slot),
+            (None, _) => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn calls_can_move_between_threads() {
+        let task = tokio::spawn(async {
+            let space = Space::connect("nonsense").await?;
+            space.request(Call::new(Op::Stats, "")).await?;
+            space.close().await;
+            Ok::<_, Error>(())
+        });
+        assert_eq!(task.await.unwrap().unwrap_err().code(), Code::Invalid);
+    }
+}
