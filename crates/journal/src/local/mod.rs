@@ -1,0 +1,188 @@
+//! The journal of a single server.
+
+mod commit;
+mod upkeep;
+
+use std::future::poll_fn;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::task::Poll;
+use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tupled_engine::error::{Code, Error};
+use tupled_engine::record::Chunk;
+use tupled_engine::time::Now;
+
+use crate::error::At;
+use crate::{DiskGuard, Figures, Journal, OpenError, Replay, Retention, Settling, Store, StoreError, Summary, Ticket};
+use commit::Commits;
+use upkeep::Upkeep;
+
+/// When changes are synced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sync {
+    /// Before any reply that depends on them.
+    #[default]
+    Always,
+    /// This often. Replies do not wait, so a crash may lose the newest changes.
+    Every(Duration),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    pub sync: Sync,
+    /// Each space keeps its newest chunks unfolded until their weights add up to this many bytes.
+    pub history: u64,
+    /// With fewer bytes free on the volume, there is a [`Journal::shortage`]. Unless given, it is 256 MiB or
+    /// a quarter of the volume, whichever is less.
+    pub min_free_disk: Option<u64>,
+    /// See [`Retention::window`].
+    pub fold_window: u64,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        let Retention { history, window } = Retention::DEFAULT;
+        Options { sync: Sync::Always, history, min_free_disk: None, fold_window: window }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Recovered {
+    /// The time of the newest chunk ever stored.
+    pub now: Now,
+    /// Acknowledged changes may be missing. It stays set on later opens until [`Local::history_started`].
+    pub new_history: bool,
+}
+
+/// A journal in a folder on this machine. It stops the process if the disk fails.
+pub struct Local {
+    commits: Arc<Commits>,
+    upkeep: Arc<Upkeep>,
+    guard: Arc<DiskGuard>,
+    sync: Sync,
+    /// Locked for the whole of a close, so that a second caller waits for it too.
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// The only lasting hold on the store: letting go of it releases the folder.
+    store: Mutex<Option<Arc<Store>>>,
+}
+
+impl Local {
+    /// Verifies a folder, or creates it, and replays what it holds. A folder that is refused is left as it was.
+    pub fn open(dir: &Path, options: Options, replay: &mut dyn Replay) -> Result<(Local, Recovered), OpenError> {
+        let (store, now) = Store::open_if(dir, |store| match store.metadata(Store::CLUSTER)? {
+            Some(_) => Err(StoreError::Clustered { dir: dir.into() }),
+            None => store.view()?.replay(u64::MAX, &|_| true, replay),
+        })?;
+        let (local, new_history) = Local::start(store, dir, &options)?;
+        Ok((local, Recovered { now, new_history }))
+    }
+
+    /// Also says whether a new history is due.
+    pub(crate) fn start(store: Store, dir: &Path, options: &Options) -> Result<(Local, bool), OpenError> {
+        if store.metadata(Store::UNSYNCED_RUN)?.is_some() {
+            store.set_metadata(Store::NEW_HISTORY, Some(&[]))?;
+        }
+        store.set_metadata(Store::UNSYNCED_RUN, (options.sync != Sync::Always).then_some(&[]))?;
+        let new_history = store.metadata(Store::NEW_HISTORY)?.is_some();
+
+        let store = Arc::new(store);
+        let guard = Arc::new(DiskGuard::new(dir, options.min_free_disk));
+        let upkeep = Arc::new(Upkeep::new(Retention { history: options.history, window: options.fold_window }));
+        let commits = Arc::new(Commits::new(&store, options.sync, upkeep.clone(), guard.clone()));
+        let local = Local {
+            commits: commits.clone(),
+            upkeep: upkeep.clone(),
+            guard: guard.clone(),
+            sync: options.sync,
+            threads: Mutex::default(),
+            store: Mutex::new(Some(store.clone())),
+        };
+        local.spawn("tupled-commit", move || commits.run()).at(dir)?;
+        local.spawn("tupled-fold", move || upkeep.run(&store, &guard)).at(dir)?;
+        Ok((local, new_history))
+    }
+
+    fn spawn(&self, name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        self.threads.lock().push(Builder::new().name(name.into()).spawn(work)?);
+        Ok(())
+    }
+
+    fn store(&self) -> Option<Arc<Store>> {
+        self.store.lock().clone()
+    }
+
+    /// Syncs what has been appended, then records that it began the new history. It blocks.
+    pub fn history_started(&self) {
+        if let Some(store) = self.store().filter(|_| self.commits.sync()) {
+            store.set_metadata(Store::NEW_HISTORY, None).unwrap_or_else(|error| error.stop_process());
+        }
+    }
+
+    /// Writes a backup that holds everything appended before the call. It blocks, but appends go on.
+    pub fn backup(&self, out: &mut dyn Write) -> io::Result<Summary> {
+        let store = self.store().filter(|_| self.commits.sync());
+        let store = store.ok_or_else(|| io::Error::other("the server is stopping"))?;
+        store.view().and_then(|view| view.snapshot(u64::MAX, &|_| true, out)).map_err(|error| match error {
+            StoreError::Stream(error) => error,
+            other => io::Error::other(other),
+        })
+    }
+
+    /// All zeros once closed.
+    pub fn figures(&self) -> Figures {
+        self.store().map(|store| store.figures()).unwrap_or_default()
+    }
+
+    /// Syncs what has been appended and releases the folder, though a backup in progress keeps it until it ends.
+    /// It blocks. Later appends are dropped, and later settles give `INDOUBT`.
+    pub fn close(&self) {
+        let mut threads = self.threads.lock();
+        self.commits.close();
+        self.upkeep.stop();
+        let clean = threads.drain(..).map(JoinHandle::join).filter(Result::is_err).count() == 0;
+        let Some(store) = self.store.lock().take() else { return };
+        // This commit also empties the tail. Damage to it could otherwise pass for a torn write.
+        if clean || self.sync == Sync::Always {
+            store.set_metadata(Store::UNSYNCED_RUN, None).unwrap_or_else(|error| error.stop_process());
+        }
+    }
+}
+
+impl Drop for Local {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Journal for Local {
+    fn append(&self, chunk: Chunk<'_>) -> Ticket {
+        self.commits.append(chunk)
+    }
+
+    fn settle(&self, ticket: Ticket) -> Settling<'_> {
+        if self.commits.is_closing() {
+            return Box::pin(std::future::ready(Err(closed())));
+        }
+        let needed = self.commits.needed_for(ticket);
+        if self.commits.is_durable(needed) {
+            // It has no size, so boxing it allocates nothing.
+            return Box::pin(poll_fn(|_| Poll::Ready(Ok(()))));
+        }
+        let mut wait = commit::Wait::default();
+        Box::pin(poll_fn(move |context| {
+            self.commits.poll(needed, &mut wait, context).map(|durable| if durable { Ok(()) } else { Err(closed()) })
+        }))
+    }
+
+    fn shortage(&self) -> Option<Error> {
+        self.guard.shortage()
+    }
+}
+
+fn closed() -> Error {
+    Error::new(Code::InDoubt, "the server is stopping; once it is back, repeat the request with the same request_id")
+}

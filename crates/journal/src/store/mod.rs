@@ -1,0 +1,291 @@
+//! The files of a data folder: a log that commits append to, and a checkpoint that it is folded into.
+
+mod checkpoint;
+mod database;
+mod file;
+mod fold;
+mod folder;
+mod guard;
+mod log;
+mod rows;
+mod runs;
+mod tail;
+mod view;
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::Read;
+use std::ops::{ControlFlow, RangeInclusive};
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use tupled_engine::record::Damaged;
+
+pub use checkpoint::Folded;
+use checkpoint::{Accounts, Head};
+use database::Database;
+pub(crate) use file::Files;
+use fold::Ledger;
+pub use fold::Retention;
+pub(crate) use folder::Folder;
+pub use guard::DiskGuard;
+use log::Log;
+pub use view::View;
+
+use crate::error::{At, Fault};
+use crate::{StoreError, Summary};
+
+/// One place in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry<'a> {
+    /// Above 0, and above that of the entry before.
+    pub position: u64,
+    /// The caller's own, such as a term or a membership. A single server leaves it empty.
+    pub note: &'a [u8],
+    /// See [`Chunks`](crate::Chunks). It may be empty.
+    pub batch: &'a [u8],
+}
+
+/// Says whether an entry's batch counts, or is skipped. For one entry it must always say the same.
+pub type Filter<'a> = &'a dyn Fn(Entry<'_>) -> bool;
+
+/// For metrics. The counts run from when the folder was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Figures {
+    /// The room that the files take on the disk.
+    pub file_bytes: u64,
+    /// The size of the entries in the log.
+    pub log_bytes: u64,
+    pub commits: u64,
+    /// To all files, folding included.
+    pub bytes_written: u64,
+    /// Time spent syncing the log.
+    pub sync_seconds: f64,
+    pub folds: u64,
+}
+
+/// An open data folder. Every call blocks, and every change is durable when its call returns.
+///
+/// Appending, folding and reading may run at once on different threads. After an error that is not about a
+/// snapshot's stream, use [`StoreError::stop_process`].
+pub struct Store {
+    files: Files,
+    log: Log,
+    checkpoint: Database,
+    ledger: Mutex<Ledger>,
+    /// A copy of the ledger's, which a fold keeps locked.
+    folded: Mutex<Folded>,
+    commits: AtomicU64,
+    folds: AtomicU64,
+    /// Last, so that it is unlocked after the files are closed.
+    folder: Option<Folder>,
+}
+
+impl Store {
+    /// Metadata that is present from a restore, or a run that may have lost writes, until a new history has begun.
+    pub const NEW_HISTORY: &str = "new-history";
+
+    /// Metadata that is present while a run that replies before it syncs has not closed. It calls for a new history too.
+    pub const UNSYNCED_RUN: &str = "unsynced-run";
+
+    /// Metadata that marks the folder of a cluster's node, which [`Local`](crate::Local) refuses.
+    pub const CLUSTER: &str = "cluster";
+
+    /// Locks and verifies a folder, which is created if need be.
+    pub fn open(dir: &Path) -> Result<Store, StoreError> {
+        Store::open_if(dir, |_| Ok(())).map(|(store, ())| store)
+    }
+
+    /// As [`Store::open`], but an existing folder stays untouched unless `accept`, which may only read, succeeds.
+    pub fn open_if<T, E: From<StoreError>>(
+        dir: &Path,
+        accept: impl FnOnce(&Store) -> Result<T, E>,
+    ) -> Result<(Store, T), E> {
+        let mut folder = Folder::for_serving(dir)?;
+        let files = folder.files()?;
+        let mut store = if folder.is_new() { Store::create(&files)? } else { Store::inspect(&files)? };
+        let accepted = accept(&store)?;
+        store.start()?;
+        folder.finish()?;
+        store.folder = Some(folder);
+        Ok((store, accepted))
+    }
+
+    pub(crate) fn create(files: &Files) -> Result<Store, StoreError> {
+        files.let_through()?;
+        let id = RandomState::new().hash_one(std::time::SystemTime::now());
+        Log::create(files, id).at(files.log.path())?;
+        let head = Head { id, ..Head::default() };
+        let checkpoint = Database::open(&files.checkpoint);
+        checkpoint.and_then(|new| new.write(|transaction| head.write(transaction))).at(files.checkpoint.path())?;
+        Store::inspect(files)
+    }
+
+    /// Verifies the files. Nothing reaches them until [`Store::start`].
+    pub(crate) fn inspect(files: &Files) -> Result<Store, StoreError> {
+        let open_checkpoint = || {
+            let checkpoint = Database::open(&files.checkpoint)?;
+            let transaction = checkpoint.read()?;
+            Ok::<_, Fault>((Head::read(&transaction)?, Accounts::read(&transaction)?, checkpoint))
+        };
+        // Verifying reads every page of both.
+        let (log, checkpoint) = std::thread::scope(|scope| {
+            let log = scope.spawn(|| Log::open(files));
+            let checkpoint = open_checkpoint();
+            (log.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), checkpoint)
+        });
+        let log = log.at(files.log.path())?;
+        let (head, accounts, checkpoint) = checkpoint.at(files.checkpoint.path())?;
+        if head.id != log.id {
+            return Err(Damaged("it belongs with another log")).at(checkpoint.path());
+        }
+        if head.folded.position < log.cut() {
+            return Err(Damaged("it is older than the start of the log")).at(checkpoint.path());
+        }
+        if head.folded.position > log.last().max(head.installed) {
+            return Err(Damaged("it ends before the checkpoint does")).at(log.path());
+        }
+        Ok(Store {
+            files: files.clone(),
+            log,
+            checkpoint,
+            folded: Mutex::new(head.folded.clone()),
+            ledger: Mutex::new(Ledger::new(head, accounts)),
+            commits: AtomicU64::new(0),
+            folds: AtomicU64::new(0),
+            folder: None,
+        })
+    }
+
+    pub(crate) fn start(&self) -> Result<(), StoreError> {
+        self.files.let_through()?;
+        self.log.step().at(self.log.path())
+    }
+
+    /// The position of the last entry, or of the last one cut if none is left, or 0.
+    pub fn last_position(&self) -> u64 {
+        self.log.last()
+    }
+
+    /// The log has no entries up to here.
+    pub fn cut_position(&self) -> u64 {
+        self.log.cut()
+    }
+
+    pub fn folded(&self) -> Folded {
+        self.folded.lock().clone()
+    }
+
+    /// The size of the entries in the log, to compare with [`Retention::backlog_limit`].
+    pub fn log_bytes(&self) -> u64 {
+        self.log.bytes()
+    }
+
+    /// Stores all of the entries or none, with one sync.
+    pub fn append(&self, entries: &[Entry<'_>]) -> Result<(), StoreError> {
+        self.commits.fetch_add(1, Relaxed);
+        self.log.append(entries).at(self.log.path())
+    }
+
+    pub(crate) fn is_quick(&self, entry: Entry<'_>) -> bool {
+        self.log.is_quick(entry)
+    }
+
+    /// Visits the log's entries in order, until the visitor breaks.
+    pub fn read(
+        &self,
+        positions: RangeInclusive<u64>,
+        mut visit: impl FnMut(Entry<'_>) -> ControlFlow<()>,
+    ) -> Result<(), StoreError> {
+        let view = self.log.view(*positions.start());
+        view.and_then(|view| view.scan(positions, |entry| Ok(visit(entry)))).at(self.log.path())
+    }
+
+    /// Removes the entries after `keep`, none of which may have been offered for folding.
+    pub fn truncate(&self, keep: u64) -> Result<(), StoreError> {
+        self.log.truncate(keep).at(self.log.path())
+    }
+
+    pub fn metadata(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        self.log.metadata(name).at(self.log.path())
+    }
+
+    /// Sets or removes a small value. Metadata is no part of a snapshot, and installing one leaves it alone.
+    pub fn set_metadata(&self, name: &str, value: Option<&[u8]>) -> Result<(), StoreError> {
+        self.log.set_metadata(name, value).at(self.log.path())
+    }
+
+    pub fn view(&self) -> Result<View, StoreError> {
+        View::of(self)
+    }
+
+    /// Offers the log as far as `up_to`, which must be final, and folds one window if that is due. Call it again
+    /// while it returns true. The entries stay in the log until they are released.
+    pub fn fold(&self, up_to: u64, counts: Filter<'_>, retention: Retention) -> Result<bool, StoreError> {
+        self.fold_window(up_to, counts, retention, false)
+    }
+
+    /// Moves all of the log as far as `up_to` into the checkpoint, history included, as when a server's folder
+    /// is to seed a cluster.
+    pub fn fold_all(&self, up_to: u64, counts: Filter<'_>, retention: Retention) -> Result<(), StoreError> {
+        while self.fold_window(up_to, counts, retention, true)? {}
+        Ok(())
+    }
+
+    fn fold_window(&self, up_to: u64, counts: Filter<'_>, keep: Retention, drain: bool) -> Result<bool, StoreError> {
+        let mut ledger = self.ledger.lock();
+        ledger.survey(&self.log, up_to, counts).at(self.log.path())?;
+        let folded = ledger.fold((&self.log, &self.checkpoint), counts, keep, drain).at(self.checkpoint.path())?;
+        if folded {
+            self.folded.lock().clone_from(&ledger.head.folded);
+            self.folds.fetch_add(1, Relaxed);
+        }
+        Ok(folded)
+    }
+
+    /// Lets the log be cut as far as `up_to`, or as far as the checkpoint reaches if that is less. Later appends
+    /// do the cutting, a little each.
+    pub fn release(&self, up_to: u64) {
+        self.log.release(up_to.min(self.folded.lock().position));
+    }
+
+    /// Cuts a little of what was released, for when there are no appends. Says whether there was any.
+    pub fn cut(&self) -> Result<bool, StoreError> {
+        let due = self.log.has_more_to_cut();
+        if due {
+            self.log.step().at(self.log.path())?;
+        }
+        Ok(due)
+    }
+
+    /// Gives room back to the file system if the files are mostly unused, or with `urgent` if they are partly so.
+    pub fn shrink(&self, urgent: bool) -> Result<(), StoreError> {
+        let ledger = self.ledger.lock();
+        self.log.shrink(urgent).at(self.log.path())?;
+        self.checkpoint.shrink(ledger.accounts.bytes(), urgent).at(self.checkpoint.path())
+    }
+
+    /// Replaces the checkpoint with a snapshot of the state at `position`, which must not be below
+    /// [`Store::cut_position`]. A bad stream changes nothing. The log is left alone, and its entries up to
+    /// `position` no longer count.
+    pub fn install(&self, position: u64, note: &[u8], input: &mut dyn Read) -> Result<Summary, StoreError> {
+        let mut ledger = self.ledger.lock();
+        assert!(position >= self.log.cut(), "a snapshot at {position} would leave a gap before the log");
+        let summary = ledger.install(&self.checkpoint, position, note, input).at(self.checkpoint.path())?;
+        self.folded.lock().clone_from(&ledger.head.folded);
+        Ok(summary)
+    }
+
+    pub fn figures(&self) -> Figures {
+        Figures {
+            file_bytes: self.files.all().iter().map(|file| file.bytes_on_disk()).sum(),
+            log_bytes: self.log.bytes(),
+            commits: self.commits.load(Relaxed),
+            bytes_written: self.files.all().iter().map(|file| file.bytes_written()).sum(),
+            sync_seconds: (self.files.log.sync_nanos() + self.files.tail.sync_nanos()) as f64 / 1e9,
+            folds: self.folds.load(Relaxed),
+        }
+    }
+}

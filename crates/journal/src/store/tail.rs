@@ -1,0 +1,121 @@
+//! The newest small commits of the log, in a file that is overwritten in place.
+//!
+//! A redb commit writes five or more scattered pages. This writes one, and its sync has no file size
+//! to record. Every commit to the log's redb file takes over what is here, and starts a new generation.
+
+use std::path::Path;
+
+use redb::StorageBackend;
+use tupled_engine::record::Damaged;
+
+use super::Entry;
+use super::file::DataFile;
+use crate::batch::{Fields, push_bytes, push_number};
+use crate::error::Fault;
+
+const FILE_BYTES: usize = 256 << 10;
+
+/// Beyond this, writing twice costs more than redb's own pages do.
+const FRAME_BYTES: usize = 32 << 10;
+
+/// The generation (8 bytes), the body's length (4), and a CRC-32 of both and of the body (4). Frames
+/// start at multiples of this.
+const HEADER: usize = 16;
+
+/// A position, and the lengths of a note and a batch.
+const ENTRY_OVERHEAD: usize = 16;
+
+pub(super) struct Tail {
+    file: DataFile,
+    /// It starts at random, so that no user's data can pass for a frame.
+    generation: u64,
+    offset: usize,
+    frame: Vec<u8>,
+}
+
+impl Tail {
+    pub fn create(file: &DataFile) -> Result<(), Fault> {
+        file.set_len(FILE_BYTES as u64)?;
+        // Page by page: after one large write, the system would cache and write back the file in large units.
+        (0..FILE_BYTES as u64).step_by(4096).try_for_each(|offset| file.write(offset, &[0; 4096]))?;
+        Ok(file.sync_data()?)
+    }
+
+    /// Visits the entries of this generation. Nothing fits until the next begins, as the last frame may be torn.
+    pub fn open(file: &DataFile, generation: u64, mut visit: impl FnMut(Entry<'_>)) -> Result<Tail, Fault> {
+        let mut bytes = vec![0; FILE_BYTES];
+        file.read(0, &mut bytes)?;
+        let mut end = 0;
+        for offset in (0..FILE_BYTES).step_by(HEADER) {
+            let Some((found, body)) = frame_from(&bytes[offset..], generation) else { continue };
+            if found != generation {
+                return Err(Damaged("it follows a commit that log.redb has lost").into());
+            }
+            // A frame is written only once the one before is synced, so a gap is no torn write.
+            if offset != end {
+                return Err(Damaged("a commit that others follow fails its checksum").into());
+            }
+            end = (offset + HEADER + body.len()).next_multiple_of(HEADER);
+            let mut fields = Fields(body);
+            while !fields.0.is_empty() {
+                visit(Entry { position: fields.number()?, note: fields.bytes()?, batch: fields.bytes()? });
+            }
+        }
+        Ok(Tail { file: file.clone(), generation, offset: FILE_BYTES, frame: Vec::new() })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    pub fn next_generation(&self) -> u64 {
+        self.generation + 1
+    }
+
+    pub fn begin_next_generation(&mut self) {
+        (self.generation, self.offset) = (self.next_generation(), 0);
+    }
+
+    pub fn fits(&self, entries: &[Entry<'_>]) -> bool {
+        let body: usize = entries.iter().map(|entry| ENTRY_OVERHEAD + entry.note.len() + entry.batch.len()).sum();
+        HEADER + body <= FRAME_BYTES.min(FILE_BYTES - self.offset)
+    }
+
+    /// Writes and syncs entries that fit.
+    pub fn append(&mut self, entries: &[Entry<'_>]) -> Result<(), Fault> {
+        let frame = &mut self.frame;
+        frame.clear();
+        frame.resize(HEADER, 0);
+        for entry in entries {
+            push_number(frame, entry.position);
+            push_bytes(frame, entry.note);
+            push_bytes(frame, entry.batch);
+        }
+        let (header, body) = frame.split_at_mut(HEADER);
+        header[..8].copy_from_slice(&self.generation.to_le_bytes());
+        header[8..12].copy_from_slice(&(body.len() as u32).to_le_bytes());
+        let checksum = checksum(&header[..12], body);
+        header[12..].copy_from_slice(&checksum.to_le_bytes());
+        self.file.write(self.offset as u64, frame)?;
+        self.file.sync_data()?;
+        self.offset = (self.offset + frame.len()).next_multiple_of(HEADER);
+        Ok(())
+    }
+}
+
+/// The generation and body of a sound frame that is of `generation` or one that could have followed it.
+fn frame_from(bytes: &[u8], generation: u64) -> Option<(u64, &[u8])> {
+    let (found, rest) = bytes.split_first_chunk()?;
+    let (length, rest) = rest.split_first_chunk()?;
+    let (stored, rest) = rest.split_first_chunk()?;
+    let found = Some(u64::from_le_bytes(*found)).filter(|found| found.wrapping_sub(generation) < 1 << 24)?;
+    let body = rest.get(..u32::from_le_bytes(*length) as usize)?;
+    (checksum(&bytes[..12], body) == u32::from_le_bytes(*stored)).then_some((found, body))
+}
+
+fn checksum(header: &[u8], body: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(header);
+    hasher.update(body);
+    hasher.finalize()
+}

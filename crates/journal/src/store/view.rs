@@ -1,0 +1,64 @@
+//! Reads a store as it was at one moment.
+
+use std::io::Write;
+
+use redb::ReadTransaction;
+use tupled_engine::time::Now;
+
+use super::checkpoint::{self, Folded, Head};
+use super::file::Files;
+use super::log::LogView;
+use super::rows::GO_ON;
+use super::{Filter, Store};
+use crate::batch::{Chunks, advance};
+use crate::error::At;
+use crate::{BackupWriter, Replay, StoreError, Summary};
+
+/// The checkpoint and the log, unmoved by later appends and folds. The files cannot reuse any room while
+/// one exists, so drop it soon, and before its store.
+pub struct View {
+    files: Files,
+    log: LogView,
+    checkpoint: ReadTransaction,
+    folded: Folded,
+}
+
+impl View {
+    pub(super) fn of(store: &Store) -> Result<View, StoreError> {
+        let files = store.files.clone();
+        // In this order, the checkpoint covers whatever has been cut from the log.
+        let log = store.log.view(0).at(files.log.path())?;
+        let checkpoint = store.checkpoint.read().at(files.checkpoint.path())?;
+        let folded = Head::read(&checkpoint).at(files.checkpoint.path())?.folded;
+        Ok(View { files, log, checkpoint, folded })
+    }
+
+    /// The earliest state that the view can give.
+    pub fn folded(&self) -> &Folded {
+        &self.folded
+    }
+
+    /// Replays the checkpoint, then the log's entries that count, as far as `up_to`. Returns the newest time.
+    pub fn replay(&self, up_to: u64, counts: Filter<'_>, replay: &mut dyn Replay) -> Result<Now, StoreError> {
+        checkpoint::replay(&self.checkpoint, replay).at(self.files.checkpoint.path())?;
+        let mut now = self.folded.now;
+        let scanned = self.log.scan(self.folded.position + 1..=up_to, |entry| {
+            for chunk in Chunks(if counts(entry) { entry.batch } else { &[] }) {
+                let chunk = chunk?;
+                advance(&mut now, chunk.now);
+                replay.chunk(chunk)?;
+            }
+            GO_ON
+        });
+        scanned.at(self.files.log.path()).map(|()| now)
+    }
+
+    /// Streams what [`View::replay`] gives as a backup, which [`Store::install`] takes as a snapshot.
+    pub fn snapshot(&self, up_to: u64, counts: Filter<'_>, out: &mut dyn Write) -> Result<Summary, StoreError> {
+        let mut writer = BackupWriter::new(out);
+        match self.replay(up_to, counts, &mut writer) {
+            Ok(now) => writer.finish(now).map_err(StoreError::Stream),
+            Err(error) => Err(writer.take_failure().map_or(error, StoreError::Stream)),
+        }
+    }
+}
