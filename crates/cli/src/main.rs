@@ -1,22 +1,104 @@
 //! The `tupled` program: the server, and a command for every operation.
 
 mod admin;
+mod bench;
+mod command_line;
+mod configure;
+mod connection;
+mod export;
+mod failure;
+mod import;
+mod mcp;
+mod operations;
+mod output;
+mod signals;
+mod text;
+mod values;
+mod work;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::failure::Outcome;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// A durable tuple space: write JSON entries, and read, take, claim or follow them by content.
+const EXAMPLES: &str = r#"Examples:
+  tupled serve &
+  tupled write job.resize w=640 file=cat.png
+  tupled take job '{"w":{"$lte":1024}}'
+  tupled work job --result done -- ./resize.sh
+
+Exit status: 0 done, 1 no match, 2 bad input, 3 refused, 4 server unavailable, 5 not allowed.
+Each command's --help has its options and examples."#;
+
+/// A durable tuple space: write JSON entries, and read, take, claim or follow them by content
 #[derive(Parser)]
-#[command(name = "tupled", version)]
+#[command(name = "tupled", version, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
-    command: admin::Command,
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Admin(admin::Command),
+    #[command(flatten)]
+    Operation(operations::Invocation),
+    Import(import::Import),
+    Export(export::Export),
+    Work(work::Work),
+    #[command(flatten)]
+    Configure(configure::Command),
+    Bench(bench::Bench),
+    Mcp(mcp::Mcp),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = "Examples:\n  source <(tupled completions bash)\n  tupled completions fish | source")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
-    admin::run(Cli::parse().command)
+    match Cli::parse_from(command_line::normalize(std::env::args_os().collect())).command {
+        Command::Admin(command) => admin::run(command),
+        Command::Operation(invocation) => block_on(invocation.run()),
+        Command::Import(import) => block_on(import.run()),
+        Command::Export(export) => block_on(export.run()),
+        Command::Work(work) => block_on(work.run()),
+        Command::Configure(command) => block_on(command.run()),
+        Command::Bench(bench) => block_on(bench.run()),
+        Command::Mcp(mcp) => block_on(mcp.run()),
+        Command::Completions { shell } => failure::conclude(completions(shell)),
+    }
+}
+
+/// Runs a client command on this thread, which starts faster than a pool and is all that one needs.
+fn block_on(command: impl Future<Output = Outcome>) -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    failure::conclude(runtime.map_err(|error| failure::Failure::local("cannot start", &error)).and_then(|runtime| {
+        let outcome = runtime.block_on(command);
+        // A thread may be stuck on a pipe that nobody serves.
+        runtime.shutdown_background();
+        outcome
+    }))
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "tupled", &mut script);
+    output::print(&String::from_utf8_lossy(&script))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_commands_or_options_clash() {
+        Cli::command().debug_assert();
+    }
 }

@@ -1,0 +1,146 @@
+//! Sends steps in batches, one at a time so that the file's order is kept.
+
+use tokio::sync::mpsc;
+use tupled_engine::call::Call;
+use tupled_engine::error::{Code, Error};
+use tupled_engine::json::Json;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
+
+use crate::connection::Link;
+use crate::failure::{Failure, Outcome};
+use crate::{output, values};
+
+/// A batch holds the space's lock, so it is kept to a few milliseconds of work.
+const MOST_STEPS: usize = 1000;
+const MOST_BYTES: usize = 1 << 20;
+
+/// What a step's result says when the entry was not stored.
+const NOT_STORED: [&str; 3] = ["kept", "consumed", "expired"];
+
+pub struct Step {
+    /// A `write` step of `atomic`.
+    pub text: String,
+    pub line: u64,
+    /// How deep its data nests.
+    pub depth: usize,
+    /// The offset in the file just after it.
+    pub end: u64,
+}
+
+pub type Steps = Box<dyn Iterator<Item = Outcome<Step>> + Send>;
+
+/// Parses the next batch on another thread while the server has this one.
+pub fn read_ahead(mut steps: Steps) -> mpsc::Receiver<Outcome<Vec<Step>>> {
+    let (sender, receiver) = mpsc::channel(1);
+    tokio::task::spawn_blocking(move || {
+        loop {
+            let batch = next_batch(&mut steps);
+            let is_last = !batch.as_ref().is_ok_and(|(_, is_full)| *is_full);
+            let is_empty = batch.as_ref().is_ok_and(|(batch, _)| batch.is_empty());
+            if is_empty || sender.blocking_send(batch.map(|(batch, _)| batch)).is_err() || is_last {
+                return;
+            }
+        }
+    });
+    receiver
+}
+
+fn next_batch(steps: &mut Steps) -> Outcome<(Vec<Step>, bool)> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    for step in steps {
+        let step = step?;
+        bytes += step.text.len();
+        batch.push(step);
+        if batch.len() == MOST_STEPS || bytes >= MOST_BYTES {
+            return Ok((batch, true));
+        }
+    }
+    Ok((batch, false))
+}
+
+/// Has the server try the steps and apply none, by ending them with one that cannot match.
+pub async fn rehearse(link: &Link, batch: &[Step]) -> Outcome {
+    const NEVER_MATCHES: &str = r#"{"op":"read","type":"=import.rehearsal","pattern":{"$not":{}}}"#;
+    let error = match link.request(atomic(batch, Some(NEVER_MATCHES))).await {
+        // A token that may only write is refused the last step. The real writes will say if they are refused too.
+        Err(error) if error.code != Code::NoPerm => error,
+        _ => return Ok(()),
+    };
+    let (first, second) = halves(batch, &error)?;
+    Box::pin(rehearse(link, first)).await?;
+    Box::pin(rehearse(link, second)).await?;
+    if error.code == Code::Limit {
+        return Ok(());
+    }
+    // Each half is sound alone, so they clash with one another.
+    Err(error.within(format_args!("lines {} to {}", batch[0].line, batch[batch.len() - 1].line)).into())
+}
+
+/// Gives the number of steps.
+pub async fn write(link: &Link, batch: &[Step], tally: &mut Tally) -> Outcome<u64> {
+    match link.ask(atomic(batch, None)).await {
+        Ok(results) => Json::new(&results).elements().for_each(|result| tally.add(result)),
+        Err(error) => {
+            let (first, second) = halves(batch, &error)?;
+            Box::pin(write(link, first, tally)).await?;
+            Box::pin(write(link, second, tally)).await?;
+        }
+    }
+    Ok(batch.len() as u64)
+}
+
+/// Halving a refused batch finds the entry at fault, and suits a server that takes fewer steps at once.
+fn halves<'a>(batch: &'a [Step], error: &Error) -> Outcome<(&'a [Step], &'a [Step])> {
+    match (error.code, batch) {
+        (Code::Invalid | Code::Limit | Code::Conflict | Code::NoPerm, [_, _, ..]) => {
+            Ok(batch.split_at(batch.len() / 2))
+        }
+        (Code::InDoubt, [first, .., last]) => {
+            Err(error.clone().within(format_args!("lines {} to {}", first.line, last.line)).into())
+        }
+        _ => {
+            let cause = error.message.split_once(": ").filter(|(place, _)| place.starts_with("step 1"));
+            let message = format!("line {}: {}", batch[0].line, cause.map_or(&*error.message, |(_, cause)| cause));
+            Err(Failure::from(Error::new(error.code, message)))
+        }
+    }
+}
+
+fn atomic(batch: &[Step], last: Option<&str>) -> Call<'static> {
+    let steps: Vec<_> = batch.iter().map(|step| step.text.as_str()).chain(last).collect();
+    Call::new(Op::Atomic, "").with(Param::Steps, format!("[{}]", steps.join(","))).with(Param::Wait, "0")
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub steps: u64,
+    not_stored: [u64; NOT_STORED.len()],
+}
+
+impl Tally {
+    fn add(&mut self, result: Json<'_>) {
+        self.steps += 1;
+        if let Some(reason) = NOT_STORED.iter().position(|reason| result.field(reason).is_some()) {
+            self.not_stored[reason] += 1;
+        }
+    }
+
+    fn stored(&self) -> u64 {
+        self.steps - self.not_stored.iter().sum::<u64>()
+    }
+
+    fn exceptions(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        NOT_STORED.into_iter().zip(self.not_stored).filter(|(_, count)| *count > 0)
+    }
+
+    pub fn to_json(&self) -> String {
+        let counts = std::iter::once(("count", self.stored())).chain(self.exceptions());
+        values::members(counts.map(|(name, count)| (name, count.to_string())))
+    }
+
+    pub fn to_sentence(&self) -> String {
+        let exceptions: String = self.exceptions().map(|(reason, count)| format!("; {count} {reason}")).collect();
+        format!("imported {}{exceptions}\n", output::entries(self.stored()))
+    }
+}

@@ -1,0 +1,258 @@
+//! Splits a file into JSON values, holding only one at a time.
+
+use std::io::BufRead;
+
+use tupled_engine::error::{Error, Exceeded, clip};
+use tupled_engine::json::{self, Fault};
+use tupled_engine::limits::Limits;
+
+use super::source::{Reader, Source};
+use crate::failure::{Failure, Outcome};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
+
+/// An object or an array, checked and compact.
+pub struct Record {
+    pub text: String,
+    pub line: u64,
+    pub depth: usize,
+    /// The offset in the file just after it.
+    pub end: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Expect {
+    /// Values that follow one another, as in JSON Lines.
+    Value,
+    Array,
+    FirstElement,
+    CommaOrEnd,
+}
+
+pub struct Records {
+    scanner: Scanner,
+    expect: Expect,
+}
+
+impl Records {
+    pub fn new(source: &Source) -> Outcome<Records> {
+        let expect = if is_one_array(source)? { Expect::Array } else { Expect::Value };
+        Ok(Records { scanner: Scanner::new(source), expect })
+    }
+
+    pub fn next(&mut self) -> Outcome<Option<Record>> {
+        let scanner = &mut self.scanner;
+        match (self.expect, scanner.skip_space()?) {
+            (Expect::Value, None) => Ok(None),
+            (Expect::Value, Some(b'{' | b'[')) => scanner.record().map(Some),
+            (Expect::Value, Some(_)) => Err(scanner.stray_text()),
+            (Expect::Array, _) => {
+                scanner.advance(1);
+                self.expect = Expect::FirstElement;
+                self.next()
+            }
+            (_, None) => Err(scanner.fault("the file ends before the array's closing ]; was it cut short?")),
+            (_, Some(b']')) => {
+                scanner.advance(1);
+                match scanner.skip_space()? {
+                    None => Ok(None),
+                    Some(_) => {
+                        Err(scanner.fault("there is more after the array; a file holds one array, or JSON Lines"))
+                    }
+                }
+            }
+            (Expect::FirstElement, Some(_)) => {
+                self.expect = Expect::CommaOrEnd;
+                scanner.element().map(Some)
+            }
+            (Expect::CommaOrEnd, Some(b',')) => {
+                scanner.advance(1);
+                scanner.element().map(Some)
+            }
+            (Expect::CommaOrEnd, Some(_)) => Err(scanner.fault("expected , or ] after an element of the array")),
+        }
+    }
+}
+
+/// A file that starts with `[` is either an array of entries, or lines of which the first is a tuple.
+fn is_one_array(source: &Source) -> Outcome<bool> {
+    let mut scanner = Scanner::new(source);
+    if scanner.skip_space()? != Some(b'[') {
+        return Ok(false);
+    }
+    let first_line = scanner.line;
+    scanner.advance(1);
+    let first_element = scanner.skip_space()?;
+    scanner.skip_value(Nesting { depth: 1, ..Nesting::default() }, |_| true)?;
+    let is_list_of_objects = scanner.line > first_line && first_element == Some(b'{');
+    Ok(match scanner.skip_space()? {
+        // Two lists end to end would otherwise pass for two tuples.
+        Some(b'{' | b'[') => is_list_of_objects,
+        None if !matches!(first_element, Some(b'{' | b'[' | b']')) => {
+            ![".jsonl", ".ndjson"].iter().any(|extension| source.name.ends_with(extension))
+        }
+        _ => true,
+    })
+}
+
+/// Finds the end of an object or an array. Whether it is sound is for the checker to say.
+#[derive(Default)]
+struct Nesting {
+    depth: usize,
+    deepest: usize,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Nesting {
+    fn ends_with(&mut self, byte: u8) -> bool {
+        match (self.in_string, byte) {
+            // A string cannot span lines, so there is no need to read on for its closing quote.
+            (true, b'\n') => return true,
+            (true, _) if self.escaped => self.escaped = false,
+            (true, b'\\') => self.escaped = true,
+            (_, b'"') => self.in_string = !self.in_string,
+            (false, b'{' | b'[') => {
+                self.depth += 1;
+                self.deepest = self.deepest.max(self.depth);
+            }
+            (false, b'}' | b']') => {
+                self.depth -= 1;
+                return self.depth == 0;
+            }
+            _ => {}
+        }
+        false
+    }
+}
+
+struct Scanner {
+    reader: Reader,
+    offset: u64,
+    line: u64,
+    column: u64,
+}
+
+impl Scanner {
+    fn new(source: &Source) -> Scanner {
+        Scanner { reader: source.reader(), offset: 0, line: 1, column: 1 }
+    }
+
+    fn ahead(&mut self) -> Outcome<&[u8]> {
+        self.reader.fill_buf().map_err(|error| Failure::invalid(format!("cannot read it: {error}")))
+    }
+
+    fn advance(&mut self, length: usize) {
+        let mut passed = &self.reader.buffer()[..length];
+        if let Some(last_break) = passed.iter().rposition(|&byte| byte == b'\n') {
+            self.line += passed.iter().filter(|&&byte| byte == b'\n').count() as u64;
+            (self.column, passed) = (1, &passed[last_break + 1..]);
+        }
+        self.column += passed.iter().filter(|&&byte| byte & 0xC0 != 0x80).count() as u64;
+        self.offset += length as u64;
+        self.reader.consume(length);
+    }
+
+    /// Gives the next byte that matters. Files joined end to end have byte-order marks between their values.
+    fn skip_space(&mut self) -> Outcome<Option<u8>> {
+        loop {
+            match self.ahead()?.first() {
+                Some(b' ' | b'\t' | b'\r' | b'\n') => self.advance(1),
+                Some(0xEF) => {
+                    for byte in BYTE_ORDER_MARK {
+                        if self.ahead()?.first() != Some(byte) {
+                            return Err(self.fault("expected { or [ to start an entry"));
+                        }
+                        self.advance(1);
+                    }
+                    self.column -= 1;
+                }
+                byte => return Ok(byte.copied()),
+            }
+        }
+    }
+
+    /// Hands over the bytes of a value until it ends or `keep` has had enough. Gives how deep it nests.
+    fn skip_value(&mut self, mut nesting: Nesting, mut keep: impl FnMut(&[u8]) -> bool) -> Outcome<usize> {
+        loop {
+            let ahead = self.ahead()?;
+            let end = ahead.iter().position(|&byte| nesting.ends_with(byte));
+            let length = end.map_or(ahead.len(), |end| end + 1);
+            let wanted = keep(&ahead[..length]);
+            self.advance(length);
+            if end.is_some() || length == 0 || !wanted {
+                return Ok(nesting.deepest);
+            }
+        }
+    }
+
+    fn element(&mut self) -> Outcome<Record> {
+        match self.skip_space()? {
+            Some(b'{' | b'[') => self.record(),
+            Some(b']') => Err(self.fault("the array ends with a comma; remove it")),
+            None => Err(self.fault("the file ends before the array's closing ]; was it cut short?")),
+            Some(_) => Err(self.fault("each element must be an object or an array, to be the data of an entry")),
+        }
+    }
+
+    fn record(&mut self) -> Outcome<Record> {
+        let (line, column, longest) = (self.line, self.column, Limits::default().request);
+        let mut bytes = Vec::new();
+        let depth = self.skip_value(Nesting::default(), |more| {
+            bytes.extend_from_slice(more);
+            bytes.len() <= longest
+        })?;
+        let is_cut = bytes.len() > longest;
+        let text = match str::from_utf8(&bytes) {
+            Ok(text) => text,
+            Err(_) if is_cut => bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
+            Err(fault) => {
+                let line = line + bytes[..fault.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count() as u64;
+                return Err(Failure::invalid(format!("line {line} is not UTF-8; save the file as UTF-8")));
+            }
+        };
+        match json::check(text, json::DEEPEST) {
+            Ok(compact) => Ok(Record { text: compact.into_owned(), line, depth, end: self.offset }),
+            Err(fault) if is_cut && fault.cause.starts_with("it ends too soon") => {
+                let message = format!("line {line}: this one value is over 64 MiB; give each entry a line of its own");
+                Err(Error::limit(Exceeded::Size, message).into())
+            }
+            Err(fault) => Err(placed(&fault, line, column)),
+        }
+    }
+
+    fn fault(&self, cause: &str) -> Failure {
+        Failure::invalid(format!("line {}, column {}: {cause}", self.line, self.column))
+    }
+
+    /// Guesses what the text is, as that says more than where it stops being JSON.
+    fn stray_text(&self) -> Failure {
+        let ahead = String::from_utf8_lossy(self.reader.buffer());
+        let line = ahead.lines().next().unwrap_or_default();
+        let cause = if line.starts_with(',') {
+            "JSON Lines has no commas between entries; remove them, or put [ and ] around the file"
+        } else if line.starts_with(['}', ']']) {
+            "this bracket closes nothing"
+        } else if line.starts_with('#') || line.starts_with("//") || line.starts_with("/*") {
+            "JSON has no comments; remove this one"
+        } else if line.starts_with('<') {
+            "this looks like XML or HTML, not JSON"
+        } else if self.column == 1 && line.contains([',', ';', '\t']) && !line.contains('{') {
+            "this looks like CSV, not JSON; convert it to JSON Lines first, for example with `mlr --icsv --ojsonl cat`"
+        } else {
+            "expected { or [ to start an entry"
+        };
+        self.fault(&format!("{cause} (found {:?})", clip(line)))
+    }
+}
+
+/// Moves a fault from its place in a value to its place in the file.
+fn placed(fault: &Fault, line: u64, column: u64) -> Failure {
+    let (down, across) = (fault.line as u64 - 1, fault.column as u64);
+    let message = if down == 0 {
+        format!("line {line}, column {}: {}", column + across - 1, fault.cause)
+    } else {
+        format!("line {}, column {across}: {} (in the entry that starts on line {line})", line + down, fault.cause)
+    };
+    if fault.too_deep { Error::limit(Exceeded::Size, message).into() } else { Failure::invalid(message) }
+}

@@ -1,0 +1,70 @@
+//! `follow`: the `tail -f` of a space.
+
+use std::time::{Duration, Instant};
+
+use tupled_engine::call::Call;
+use tupled_engine::json::Json;
+use tupled_engine::parameter::Param;
+use tupled_engine::time::Span;
+
+use super::list::Pager;
+use crate::connection::{self, Link};
+use crate::failure::{Failure, Outcome};
+use crate::output::{self, Output, views};
+use crate::values;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+pub async fn run(link: &Link, call: Call<'static>, output: Output) -> Outcome {
+    tokio::select! {
+        outcome = print_events(link, call, output) => outcome,
+        () = output::closed() => Err(Failure::OutputClosed),
+    }
+}
+
+async fn print_events(link: &Link, mut call: Call<'static>, output: Output) -> Outcome {
+    let mut pager = Pager::new(&mut call)?;
+    let patience = call.get(Param::Wait).map_or(Ok(Span::FOREVER), str::parse)?.to_duration().unwrap_or(Duration::MAX);
+    let mut listing = call.get(Param::Current) == Some("true") && call.get(Param::After).is_none();
+    // Until there is a cursor, a broken connection would move "now" and skip events.
+    call.set(Param::Wait, "0");
+    let mut reply = pager.ask(link, &call).await?;
+    output::hint("following; Ctrl-C to stop");
+    let mut last_event = Instant::now();
+    loop {
+        let events = values::elements(Json::new(&reply), "events");
+        output::print(&if output.for_people() {
+            events.iter().copied().map(views::event).collect()
+        } else {
+            output::json_lines(events.iter().copied())
+        })?;
+        listing &= !events.iter().any(|event| values::field(*event, "event") == "synced");
+        let cursor = values::field(Json::new(&reply), "cursor");
+        if !events.is_empty() {
+            last_event = Instant::now();
+        }
+        let left = patience.saturating_sub(last_event.elapsed());
+        if !pager.wants_more_after(events.len()) || (events.is_empty() && left.is_zero() && !listing) {
+            output::hint(&format!("to go on from here, add --after {cursor}"));
+            return Ok(());
+        }
+        call.set(Param::After, cursor);
+        call.set(Param::Wait, Span::from(left.min(LONGEST_WAIT)).to_string());
+        reply = through_outages(link, &mut pager, &call).await?;
+    }
+}
+
+async fn through_outages(link: &Link, pager: &mut Pager, call: &Call<'static>) -> Outcome<String> {
+    let mut told = false;
+    loop {
+        match pager.ask(link, call).await {
+            Err(Failure::Refused(error)) if connection::is_outage(&error) => {
+                if !std::mem::replace(&mut told, true) {
+                    output::note(&format!("{}; trying until it is back", error.message));
+                }
+                tokio::time::sleep(connection::RETRY_PAUSE).await;
+            }
+            reply => return reply,
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! A subcommand for each row of the operation table.
+
+pub mod arguments;
+mod examples;
+mod follow;
+pub mod list;
+mod wait;
+
+use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
+use tupled_engine::call::Call;
+use tupled_engine::json::Json;
+use tupled_engine::operation::{OPERATIONS, Op, Operation};
+
+use crate::connection::{Connection, Link};
+use crate::failure::Outcome;
+use crate::output::{self, Output, views};
+use crate::values;
+
+pub struct Invocation {
+    op: Op,
+    matches: ArgMatches,
+    connection: Connection,
+    output: Output,
+}
+
+impl Invocation {
+    pub async fn run(self) -> Outcome {
+        let call = arguments::call(self.op, &self.matches)?;
+        let link = self.connection.open().await?;
+        match self.op {
+            Op::List => list::run(&link, call, self.output).await,
+            Op::Follow => follow::run(&link, call, self.output).await,
+            op if op.may_not_match() => wait::run(&link, call, self.output).await,
+            _ => once(&link, call, self.output).await,
+        }
+    }
+}
+
+async fn once(link: &Link, call: Call<'static>, output: Output) -> Outcome {
+    let op = call.op;
+    let reply = output::progress::noting("waiting for the server", link.ask(call)).await?;
+    warn_of_unreachable(Json::new(&reply));
+    output::print(&output.render(Json::new(&reply), |reply| views::result(op, reply)))
+}
+
+fn warn_of_unreachable(reply: Json<'_>) {
+    let spaces: Vec<_> = values::elements(reply, "unreachable").into_iter().map(values::plain).collect();
+    if !spaces.is_empty() {
+        output::note(&format!("this leaves out the spaces that could not be reached: {}", spaces.join(", ")));
+    }
+}
+
+fn subcommand(operation: &Operation) -> Command {
+    let command = Command::new(operation.name).args(arguments::all(operation));
+    Connection::augment_args(Output::augment_args(command))
+        .about(operation.summary)
+        .after_help(examples::help(operation))
+}
+
+impl Subcommand for Invocation {
+    fn augment_subcommands(command: Command) -> Command {
+        command.subcommands(OPERATIONS.iter().map(subcommand))
+    }
+
+    fn augment_subcommands_for_update(command: Command) -> Command {
+        Invocation::augment_subcommands(command)
+    }
+
+    fn has_subcommand(name: &str) -> bool {
+        OPERATIONS.iter().any(|operation| operation.name == name)
+    }
+}
+
+impl FromArgMatches for Invocation {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Invocation, clap::Error> {
+        let named = matches.subcommand().and_then(|(name, matches)| Some((Op::from_name(name.as_bytes())?, matches)));
+        let (op, matches) = named.ok_or_else(|| clap::Error::new(clap::error::ErrorKind::MissingSubcommand))?;
+        let (connection, output) = (Connection::from_arg_matches(matches)?, Output::from_arg_matches(matches)?);
+        Ok(Invocation { op, matches: matches.clone(), connection, output })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Invocation::from_arg_matches(matches).map(|invocation| *self = invocation)
+    }
+}

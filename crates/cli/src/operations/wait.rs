@@ -1,0 +1,83 @@
+//! The operations that wait for a match. What they take is either printed or put back.
+
+use tupled_engine::call::Call;
+use tupled_engine::json::Json;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
+
+use crate::connection::{self, Link};
+use crate::failure::{Failure, Outcome};
+use crate::output::{self, Output, progress, views};
+use crate::signals::Signals;
+
+pub async fn run(link: &Link, mut call: Call<'static>, output: Output) -> Outcome {
+    if call.get(Param::Wait).is_none() {
+        call.set(Param::Wait, "forever");
+    }
+    if !call.op.changes() && call.get(Param::Reader).is_none() {
+        let reply = wait(link, &call).await?;
+        return output::print(&render(call.op, &reply, output));
+    }
+    // The id is made here, not by the library, so that the request can still be undone after its reply.
+    let id = call.get(Param::RequestId).map_or_else(|| connection::unique_name("cli"), str::to_owned);
+    call.set(Param::RequestId, id.clone());
+    if call.op != Op::Atomic && output::is_closed() {
+        return Err(Failure::OutputClosed);
+    }
+    let mut signals = Signals::catch()?;
+    let (reply, failure) = match signals.unless_interrupted(wait(link, &call)).await {
+        Ok(reply) => match signals.unless_interrupted(print(render(call.op, &reply, output))).await {
+            Ok(()) => return Ok(()),
+            Err(failure) => (Some(reply), failure),
+        },
+        Err(failure @ (Failure::Interrupted(_) | Failure::OutputClosed)) => (None, failure),
+        Err(failure) => return Err(failure),
+    };
+    let undo = progress::noting("cancelling; Ctrl-C again to leave at once", undo(link, &call, id, reply.as_deref()));
+    match (signals.unless_interrupted(undo).await, reply) {
+        (Ok(Some(applied)), None) => {
+            output::print(&render(call.op, &applied, output)).or_else(|_| Err(undelivered(&applied)))
+        }
+        (Ok(Some(applied)), Some(_)) | (Err(_), Some(applied)) => Err(undelivered(&applied)),
+        (Ok(None), _) => Err(failure),
+        (Err(unconfirmed), None) => Err(unconfirmed.within("the server did not confirm the cancellation")),
+    }
+}
+
+async fn wait(link: &Link, call: &Call<'static>) -> Outcome<String> {
+    let note = match (call.get(Param::Type), call.get(Param::Pattern)) {
+        (Some(types), Some("{}")) => format!("waiting for {types}; Ctrl-C to stop"),
+        (Some(types), Some(pattern)) => format!("waiting for {types} {pattern}; Ctrl-C to stop"),
+        _ => "waiting for a match; Ctrl-C to stop".to_owned(),
+    };
+    tokio::select! {
+        biased;
+        reply = progress::noting(&note, link.request(call.clone())) => reply?.ok_or(Failure::NoMatch),
+        // Steps are wanted for their effect, whether or not anyone reads their results.
+        () = output::closed(), if call.op != Op::Atomic => Err(Failure::OutputClosed),
+    }
+}
+
+fn render(op: Op, reply: &str, output: Output) -> String {
+    output.render(Json::new(reply), |reply| views::result(op, reply))
+}
+
+/// On another thread, so that a signal is heard while a full pipe holds up the write.
+async fn print(text: String) -> Outcome {
+    let printed = tokio::task::spawn_blocking(move || output::print(&text)).await;
+    printed.map_err(|error| Failure::Local(error.to_string()))?
+}
+
+/// Cancels the request. Steps that were applied cannot be undone, so it gives their results.
+async fn undo(link: &Link, call: &Call<'static>, id: String, reply: Option<&str>) -> Outcome<Option<String>> {
+    if call.op == Op::Atomic && reply.is_some() {
+        return Ok(reply.map(str::to_owned));
+    }
+    link.ask(Call::new(Op::Cancel, "").with(Param::RequestId, id)).await?;
+    // A repeat gives the first result if there was one, and is barred if there was not.
+    Ok(if call.op == Op::Atomic { link.request(call.clone().with(Param::Wait, "0")).await? } else { None })
+}
+
+fn undelivered(reply: &str) -> Failure {
+    Failure::Local(format!("the request took effect, but its result could not be printed. It was: {reply}"))
+}

@@ -1,0 +1,128 @@
+//! Standard output and error: JSON for programs, and colour and tables for people.
+
+mod pretty;
+pub mod progress;
+pub mod table;
+pub mod views;
+
+use std::borrow::Cow;
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal, Write};
+
+use console::style;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tupled_engine::json::Json;
+
+use crate::failure::{Failure, Outcome};
+
+#[derive(clap::Args, Clone, Copy)]
+#[command(about = None, long_about = None)]
+pub struct Output {
+    /// Print JSON, one value a line, on a terminal too
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+}
+
+impl Output {
+    pub fn for_people(self) -> bool {
+        !self.json && io::stdout().is_terminal()
+    }
+
+    /// One result: as `view` lays it out for people, or else as a line of JSON.
+    pub fn render(self, value: Json<'_>, view: impl FnOnce(Json<'_>) -> String) -> String {
+        if self.for_people() { view(value) } else { json_lines([value]) }
+    }
+}
+
+pub fn json_lines<'a>(values: impl IntoIterator<Item = Json<'a>>) -> String {
+    let terminal = io::stdout().is_terminal();
+    values.into_iter().fold(String::new(), |lines, value| {
+        lines + &*if terminal { visible(value.text()) } else { value.text().into() } + "\n"
+    })
+}
+
+pub fn print(text: &str) -> Outcome {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::OutputClosed,
+        _ => Failure::local("cannot write the output", &error),
+    })
+}
+
+/// Whether standard output is a pipe that nobody reads any more.
+pub fn is_closed() -> bool {
+    hangs_up(Some(&Timespec::default()))
+}
+
+/// Ends when [`is_closed`] becomes true, so that a wait need not find out by losing what it waited for.
+pub async fn closed() {
+    let (report, reported) = tokio::sync::oneshot::channel();
+    let watcher = std::thread::Builder::new().spawn(move || hangs_up(None) && report.send(()).is_ok());
+    if watcher.is_err() || reported.await.is_err() {
+        std::future::pending().await
+    }
+}
+
+fn hangs_up(within: Option<&Timespec>) -> bool {
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    rustix::io::retry_on_intr(|| poll(&mut watched, within)).is_ok()
+        && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+}
+
+pub fn error(message: &str) {
+    to_stderr(&format!("{} {}", style("error:").for_stderr().red().bold(), visible(message)));
+}
+
+/// Something that belongs in a log too.
+pub fn note(message: &str) {
+    to_stderr(&visible(message));
+}
+
+/// Something that only a person at a terminal wants.
+pub fn hint(message: &str) {
+    if io::stderr().is_terminal() {
+        to_stderr(&style(visible(message)).for_stderr().dim().to_string());
+    }
+}
+
+fn to_stderr(line: &str) {
+    // There is nowhere left to report a failure.
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Spells out the characters that would steer a terminal or reorder its text. JSON stays the same JSON.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len() + 16);
+    for character in text.chars() {
+        match character {
+            '\n' => shown.push_str("\\n"),
+            '\t' => shown.push_str("\\t"),
+            _ if steers(character) => drop(write!(shown, "\\u{:04x}", u32::from(character))),
+            _ => shown.push(character),
+        }
+    }
+    shown.into()
+}
+
+/// As [`visible`], for text whose lines and tabs are wanted.
+pub fn visible_lines(text: &str) -> String {
+    let pieces = text.split_inclusive(['\n', '\t']).map(|piece| {
+        let (body, end) = piece.split_at(piece.trim_end_matches(['\n', '\t']).len());
+        visible(body).into_owned() + end
+    });
+    pieces.collect()
+}
+
+fn width() -> usize {
+    console::Term::stdout().size().1.into()
+}
+
+/// Such as `1 entry` or `1,707 entries`.
+pub fn entries(count: u64) -> String {
+    format!("{} {}", indicatif::HumanCount(count), if count == 1 { "entry" } else { "entries" })
+}
