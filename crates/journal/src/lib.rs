@@ -10,6 +10,8 @@ mod interface;
 mod local;
 mod offline;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use backup::{BackupWriter, Summary, verify_backup};
 pub use batch::{Chunks, push_chunk};

@@ -267,12 +267,13 @@ impl Store {
         self.checkpoint.shrink(ledger.accounts.bytes(), urgent).at(self.checkpoint.path())
     }
 
-    /// Replaces the checkpoint with a snapshot of the state at `position`, which must not be below
-    /// [`Store::cut_position`]. A bad stream changes nothing. The log is left alone, and its entries up to
-    /// `position` no longer count.
+    /// Replaces the checkpoint with a snapshot of the state at `position`. A bad stream, or a position below the
+    /// checkpoint's, changes nothing. The log is left alone, and its entries up to `position` no longer count.
     pub fn install(&self, position: u64, note: &[u8], input: &mut dyn Read) -> Result<Summary, StoreError> {
         let mut ledger = self.ledger.lock();
-        assert!(position >= self.log.cut(), "a snapshot at {position} would leave a gap before the log");
+        if position < ledger.head.folded.position {
+            return Err(StoreError::BadBackup { why: "it is older than the checkpoint".into() });
+        }
         let summary = ledger.install(&self.checkpoint, position, note, input).at(self.checkpoint.path())?;
         self.folded.lock().clone_from(&ledger.head.folded);
         Ok(summary)
