@@ -13,6 +13,9 @@ const ROUND: Duration = Duration::from_millis(100);
 /// For this long after a fold, cutting is left to the commits, which would otherwise queue behind it.
 const CUT_DELAY: Duration = Duration::from_secs(1);
 
+/// Folding takes room before it frees any. With less than this, what is left is better spent on commits.
+const ROOM_TO_FOLD: u64 = 1 << 20;
+
 pub(super) struct Upkeep {
     retention: Retention,
     stopping: AtomicBool,
@@ -55,25 +58,38 @@ impl Upkeep {
 
     /// Does the most pressing piece of work, and says whether there may be more.
     fn step(&self, store: &Store, guard: &DiskGuard, last_fold: &mut Instant) -> Result<bool, StoreError> {
-        let short = guard.measure();
         store.release(u64::MAX);
-        if (short || self.is_behind(store)) && store.cut()? {
+        let behind = self.is_behind(store);
+        if behind && store.cut()? {
             return Ok(true);
         }
-        // History holds on to entries that are gone, so draining a space would otherwise free no room.
-        let retention = if short { Retention::NOTHING } else { self.retention };
-        let folded = store.fold(u64::MAX, &|_| true, retention)?;
-        if folded {
+        if guard.measure() {
+            return if guard.free() >= ROOM_TO_FOLD || behind { make_room(store, guard.free()) } else { Ok(false) };
+        }
+        if store.fold(u64::MAX, &|_| true, self.retention)? {
             *last_fold = Instant::now();
-        }
-        let quiet = last_fold.elapsed() >= CUT_DELAY;
-        if quiet && store.cut()? {
             return Ok(true);
         }
-        if quiet || short {
-            store.shrink(short)?;
+        if last_fold.elapsed() >= CUT_DELAY {
+            if store.cut()? {
+                return Ok(true);
+            }
+            store.shrink(false)?;
         }
-        // A trickle of small folds must not keep the thread, and the disk, busy.
-        Ok(folded && (!short || store.log_bytes() > Retention::DEFAULT.window))
+        Ok(false)
     }
+}
+
+/// Folds history too, since it holds on to entries that are gone and draining would otherwise free nothing.
+fn make_room(store: &Store, free: u64) -> Result<bool, StoreError> {
+    // Each record may cause a whole run to be copied before the old one is freed.
+    let window = (free / 1024).clamp(4 << 10, Retention::DEFAULT.window);
+    let more = store.fold(u64::MAX, &|_| true, Retention { history: 0, window })?;
+    if !more {
+        store.fold(u64::MAX, &|_| true, Retention::NOTHING)?;
+    }
+    store.release(u64::MAX);
+    while store.cut()? {}
+    store.shrink(true)?;
+    Ok(more)
 }

@@ -49,7 +49,7 @@ impl Database {
         let allowed = if urgent { live + live / 4 + (1 << 20) } else { 3 * live + (32 << 20) };
         let mut compacted = self.compacted.lock();
         let (old_size, old_live) = *compacted;
-        let may_help = size > old_size + old_size / 4 + (1 << 20) || live < old_live - old_live / 4;
+        let may_help = size > old_size + old_size / 4 + (1 << 20) || live < old_live - old_live / 8;
         if size > allowed && may_help {
             let outcome = self.redb.write().compact(CompactionMode::Balanced);
             if !matches!(outcome, Err(CompactionError::TransactionInProgress)) {

@@ -1,5 +1,6 @@
 //! The files of a data folder, as redb and the tail see them.
 
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,13 +11,14 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
+use super::spare::Spare;
 use crate::StoreError;
 use crate::error::At;
 
 pub(crate) const NAMES: [&str; 3] = ["log.redb", "log.tail", "checkpoint.redb"];
 
 /// A commit's sync waits behind whatever else the disk was given, so folds give it a little at a time.
-const CHECKPOINT_SYNC_BYTES: u64 = 512 << 10;
+const CHECKPOINT_SYNC_BYTES: u64 = 128 << 10;
 
 type Medium = Box<dyn StorageBackend>;
 
@@ -29,11 +31,13 @@ pub(crate) struct Files {
 
 impl Files {
     pub fn open(dir: &Path, open: impl Fn(&Path) -> Result<Medium, StoreError>) -> Result<Files, StoreError> {
+        let spare = Arc::new(Spare::new(dir));
         let file = |name: &str, sync_bytes| {
             let path = dir.join(name);
             Ok::<_, StoreError>(DataFile(Arc::new(Inner {
                 medium: open(&path)?,
                 path,
+                spare: spare.clone(),
                 holding: AtomicBool::new(true),
                 held: Mutex::default(),
                 sync_bytes,
@@ -54,6 +58,10 @@ impl Files {
         [&self.log, &self.tail, &self.checkpoint]
     }
 
+    pub fn refill_spare(&self) {
+        self.log.0.spare.refill();
+    }
+
     /// Makes the changes that were held back, and lets later ones through. Nothing else may be using the files.
     pub fn let_through(&self) -> Result<(), StoreError> {
         self.all().into_iter().try_for_each(|file| file.let_through().at(file.path()))
@@ -69,6 +77,8 @@ pub(crate) struct DataFile(Arc<Inner>);
 struct Inner {
     path: PathBuf,
     medium: Medium,
+    /// Shared by the folder's files.
+    spare: Arc<Spare>,
     holding: AtomicBool,
     held: Mutex<Vec<Change>>,
     sync_bytes: u64,
@@ -124,7 +134,7 @@ impl DataFile {
         let size = out.len() as u64;
         let within = |place: u64| place.saturating_sub(offset).min(size) as usize;
         if offset.saturating_add(size) > self.len()? {
-            return Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into());
+            return Err(std::io::Error::from(ErrorKind::UnexpectedEof).into());
         }
         let (stored, beyond) = out.split_at_mut(within(self.0.medium.len()?));
         if !stored.is_empty() {
@@ -189,7 +199,12 @@ impl StorageBackend for DataFile {
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), BackendError> {
         if !self.hold(|| Change::Write(offset, bytes.to_vec())) {
-            self.0.medium.write(offset, bytes)?;
+            while let Err(error) = self.0.medium.write(offset, bytes) {
+                let full = matches!(&error, BackendError::Io(error) if error.kind() == ErrorKind::StorageFull);
+                if !full || !self.0.spare.spend() {
+                    return Err(error);
+                }
+            }
             self.0.written.fetch_add(bytes.len() as u64, Relaxed);
             if self.0.unsynced.fetch_add(bytes.len() as u64, Relaxed) >= self.0.sync_bytes {
                 self.sync_data()?;

@@ -15,13 +15,14 @@ pub struct DiskGuard {
     reserve: Option<u64>,
     /// The reserve while less than that is free, and otherwise 0.
     unmet: AtomicU64,
+    free: AtomicU64,
 }
 
 impl DiskGuard {
     /// With no `reserve`, it is 256 MiB or a quarter of the volume, whichever is less.
     pub fn new(dir: &Path, reserve: Option<u64>) -> DiskGuard {
         let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.into());
-        let guard = DiskGuard { dir, reserve, unmet: AtomicU64::new(0) };
+        let guard = DiskGuard { dir, reserve, unmet: AtomicU64::new(0), free: AtomicU64::new(u64::MAX) };
         guard.measure();
         guard
     }
@@ -38,12 +39,18 @@ impl DiskGuard {
     fn judge(&self, free: u64, size: u64) -> bool {
         let reserve = self.reserve.unwrap_or(DEFAULT_RESERVE.min(size / 4));
         let short = free < reserve;
+        self.free.store(free, Relaxed);
         match (self.unmet.swap(if short { reserve } else { 0 }, Relaxed) > 0, short) {
             (false, true) => tracing::warn!(dir = ?self.dir, free, reserve, "the disk is nearly full; refusing writes"),
             (true, false) => tracing::info!(dir = ?self.dir, free, "the disk has room again; accepting writes"),
             _ => {}
         }
         short
+    }
+
+    /// The volume's free bytes, as of the last measurement.
+    pub fn free(&self) -> u64 {
+        self.free.load(Relaxed)
     }
 
     /// The refusal for requests that add data, as of the last measurement.

@@ -156,9 +156,9 @@ impl Log {
         self.commit(&mut self.tail.lock(), |_, _, _| Ok(()))
     }
 
-    /// Commits wait meanwhile, so it is done only when there is little to move.
+    /// Commits wait meanwhile, so unless it is urgent it is done only when there is little to move.
     pub fn shrink(&self, urgent: bool) -> Result<(), Fault> {
-        if self.bytes() < 8 << 20 { self.database.shrink(self.bytes(), urgent) } else { Ok(()) }
+        if urgent || self.bytes() < 8 << 20 { self.database.shrink(self.bytes(), urgent) } else { Ok(()) }
     }
 
     pub fn view(&self, from: u64) -> Result<LogView, Fault> {

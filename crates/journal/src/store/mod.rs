@@ -9,6 +9,7 @@ mod guard;
 mod log;
 mod rows;
 mod runs;
+mod spare;
 mod tail;
 mod view;
 
@@ -110,6 +111,7 @@ impl Store {
         store.start()?;
         folder.finish()?;
         store.folder = Some(folder);
+        files.refill_spare();
         Ok((store, accepted))
     }
 
@@ -263,6 +265,9 @@ impl Store {
     /// Gives room back to the file system if the files are mostly unused, or with `urgent` if they are partly so.
     pub fn shrink(&self, urgent: bool) -> Result<(), StoreError> {
         let ledger = self.ledger.lock();
+        if !urgent {
+            self.files.refill_spare();
+        }
         self.log.shrink(urgent).at(self.log.path())?;
         self.checkpoint.shrink(ledger.accounts.bytes(), urgent).at(self.checkpoint.path())
     }

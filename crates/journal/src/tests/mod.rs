@@ -7,6 +7,8 @@ mod folders;
 mod local;
 mod model;
 mod store;
+#[cfg(target_os = "linux")]
+mod volume;
 
 use std::collections::BTreeMap;
 use std::path::Path;
