@@ -1,0 +1,64 @@
+// The buttons that take, cancel and retry one entry.
+
+/** @import { Entry } from "../core/replies.js" */
+/** @import { Context } from "../views/registry.js" */
+import { run } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { who } from "../core/format.js";
+import { openDialog } from "./forms.js";
+import { button, errorText, jsonBlock, jsonLine, toast } from "./widgets.js";
+
+/** @param {Entry} entry */
+function summary(entry) {
+  return h("p", { class: "quote" }, h("b", {}, entry.type), " ", jsonLine(entry.data));
+}
+
+/** Deleting a claimed entry is how a running job is cancelled. @param {Context} context @param {Entry} entry */
+export function deleteButton({ space, changed, may }, entry) {
+  const isRunning = entry.state === "claimed";
+  const action = isRunning ? "Cancel job" : "Delete";
+  const submit = async () => {
+    await run(space, "delete", { id: entry.id });
+    toast(`${isRunning ? "Cancelled" : "Deleted"} ${entry.id}.`);
+    changed();
+  };
+  const holder = entry.holder ? ` (${who(entry.holder)})` : "";
+  const effect = isRunning
+    ? `The entry is removed. Its holder${holder} is told to stop when it next renews its claim.`
+    : "The entry is removed for good.";
+  const ask = () =>
+    openDialog({ title: `${action} ${entry.id}?`, action, danger: true, submit }, summary(entry), h("p", {}, effect));
+  return may("take") && entry.state !== "moving" && button(action, ask, { class: "danger" });
+}
+
+/** For a dead or delayed entry. @param {Context} context @param {Entry} entry */
+export function retryButton({ space, changed, may }, { id, type, state }) {
+  const retry = async () => {
+    try {
+      const { count } = await run(space, "retry", { type, id, state });
+      toast(count > 0 ? `${id} is ready.` : `${id} was no longer ${state}.`);
+    } catch (error) {
+      toast(errorText(error));
+    }
+    changed();
+  };
+  const label = state === "dead" ? "Retry" : state === "delayed" && "Make ready";
+  return may("take") && label && button(label, retry);
+}
+
+/** @param {Context} context @param {Entry} entry */
+export function takeButton({ space, changed, may }, entry) {
+  const submit = async () => {
+    const taken = await run(space, "take", { type: entry.type, id: entry.id, as: entry.to });
+    changed();
+    if (!taken) throw new Error("It cannot be taken now: someone else was first, or its lane is held up.");
+    openDialog(
+      { title: `Took ${taken.id}` },
+      h("p", {}, "It has left the space. This was its data:"),
+      jsonBlock(taken.data),
+    );
+  };
+  const effect = h("p", {}, "The entry is removed, as if a program had taken it.");
+  const ask = () => openDialog({ title: `Take ${entry.id}?`, action: "Take", submit }, summary(entry), effect);
+  return may("take") && entry.state === "ready" && button("Take", ask);
+}

@@ -1,0 +1,26 @@
+/** @import { Child } from "../core/dom.js" */
+import { h } from "../core/dom.js";
+import { field, form, input, TYPE_NAMES } from "./forms.js";
+
+/**
+ * A form for a template. It holds the `type` and `pattern` of the URL.
+ * @param {URLSearchParams} params @param {string} action
+ * @param {(typed: {type: string, pattern: string}) => void} submit @param {...Child} more
+ */
+export function searchBar(params, action, submit, ...more) {
+  const type = input(params.get("type"), { name: "type", list: TYPE_NAMES, placeholder: "any" });
+  const pattern = input(params.get("pattern"), {
+    name: "pattern",
+    class: "mono",
+    placeholder: 'w>=640 name=cat   or   {"tags":{"$contains":"gpu"}}',
+    "aria-keyshortcuts": "/",
+  });
+  return form(
+    { class: "search", role: "search" },
+    () => submit({ type: type.value.trim(), pattern: pattern.value.trim() }),
+    field("Type", type),
+    field("Pattern", pattern),
+    ...more,
+    h("button", { class: "primary" }, action),
+  );
+}

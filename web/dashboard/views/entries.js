@@ -1,0 +1,187 @@
+/** @import { Entry } from "../core/replies.js" */
+/** @import { Params } from "../core/route.js" */
+/** @import { Column } from "../parts/widgets.js" */
+/** @import { Context, View } from "./registry.js" */
+import { run } from "../core/api.js";
+import { h, show } from "../core/dom.js";
+import { counted, entries as entryCount, number } from "../core/format.js";
+import { isSystem, readPattern } from "../core/pattern.js";
+import { STATES } from "../core/replies.js";
+import { go, link } from "../core/route.js";
+import { deleteButton, retryButton } from "../parts/entry-actions.js";
+import { field, input, openDialog } from "../parts/forms.js";
+import { searchBar } from "../parts/search-bar.js";
+import { badge, button, empty, entryLink, jsonLine, loading, table, time, toast } from "../parts/widgets.js";
+
+const PAGE = 50;
+
+/** Cursors only lead forward, so this remembers the link from which each later page was reached. */
+const previousPages = new Map();
+
+/** @type {View} */
+export const entries = {
+  name: "entries",
+  title: "Entries",
+  about: "Search by type and pattern. Looking takes nothing.",
+  group: "Space",
+  key: "e",
+  icon: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zm9 16-4-4",
+  count: ({ types }) => types.reduce((sum, type) => sum + (isSystem(type.type) ? 0 : type.entries), 0),
+  render(context) {
+    const { space, params, signal } = context;
+    const key = input(params.get("key"), { name: "key", placeholder: "any" });
+    const search = searchBar(
+      params,
+      "Search",
+      (typed) => go(changedLink(context, { ...typed, key: key.value, after: null })),
+      field("Key", key),
+    );
+    const tabs = h("header", {}, stateTabs(context, undefined));
+    const results = h("div", {}, loading());
+
+    context.keepFresh(results, 2000, async (asked) => {
+      // Rows must not slide away from under the pointer.
+      if (!asked && results.querySelector("tbody:hover")) return;
+      const paging = { state: params.get("state"), limit: PAGE, after: params.get("after") };
+      const page = await run(space, "list", { ...template(params), ...paging }, signal);
+      const rows = page.entries.length > 0 ? entryTable(context, page.entries) : nothingFound(context);
+      show(results, rows, pager(context, page.next));
+    });
+    // The list reports any fault in the search, so the count's own report is not shown.
+    context.keepFresh(h("div"), 2000, async () => {
+      const { count, groups = [] } = await run(space, "count", { ...template(params), by: "state" }, signal);
+      const counts = new Map([
+        ["", count],
+        ...groups.map((group) => /** @type {const} */ ([String(group.value), group.count])),
+      ]);
+      show(tabs, stateTabs(context, counts), bulkActions(context, counts));
+    });
+    return [search, h("section", { class: "card" }, tabs, results)];
+  },
+};
+
+/** @param {URLSearchParams} params */
+function template(params) {
+  return { type: params.get("type") ?? "*", pattern: readPattern(params.get("pattern") ?? ""), key: params.get("key") };
+}
+
+/** @param {Context} context @param {Params} changes */
+function changedLink({ space, params }, changes) {
+  return link(space, "entries", { ...Object.fromEntries(params), ...changes });
+}
+
+/** @param {Context} context @param {Map<string, number> | undefined} counts */
+function stateTabs(context, counts) {
+  const current = context.params.get("state") ?? "";
+  const states = ["", ...STATES].filter((state) => state !== "moving" || counts?.has(state) || state === current);
+  const tabs = states.map((state) => {
+    const target = { href: changedLink(context, { state, after: null }), "aria-current": state === current && "true" };
+    return h("a", target, state || "all", " ", h("small", {}, counts ? number(counts.get(state) ?? 0) : "…"));
+  });
+  return h("div", { class: "tabs" }, tabs);
+}
+
+/** @param {Context} context @param {Map<string, number>} counts */
+function bulkActions({ space, params, may, changed }, counts) {
+  const state = params.get("state");
+  const matching = counts.get(state ?? "") ?? 0;
+  const dead = !state || state === "dead" ? (counts.get("dead") ?? 0) : 0;
+  const { type, pattern, key } = template(params);
+  const quote = () =>
+    h("p", { class: "quote" }, h("b", {}, type), " ", jsonLine(pattern), key && ` with the key ${key}`);
+  const retry = async () => {
+    toast(`Retried ${entryCount((await run(space, "retry", template(params))).count)}.`);
+    changed();
+  };
+  const purge = async () => {
+    toast(`Removed ${entryCount((await run(space, "purge", { ...template(params), state })).count)}.`);
+    changed();
+  };
+  const askRetry = () =>
+    openDialog(
+      { title: `Retry ${counted(dead, "dead entry", "dead entries")}?`, action: "Retry", submit: retry },
+      quote(),
+      h("p", {}, "Each dead match becomes ready again, with no attempts."),
+    );
+  const askPurge = () =>
+    openDialog(
+      { title: `Purge ${entryCount(matching)}?`, action: "Purge", danger: true, submit: purge },
+      quote(),
+      h(
+        "p",
+        {},
+        state ? `Every ${state} match is removed for good.` : "Every match is removed for good, running jobs too.",
+      ),
+    );
+  return (
+    may("take") &&
+    h(
+      "div",
+      { class: "row" },
+      dead > 0 && button("Retry all dead…", askRetry),
+      matching > 0 && button("Purge…", askPurge, { class: "danger" }),
+    )
+  );
+}
+
+/** @param {Context} context @param {Entry[]} rows */
+function entryTable(context, rows) {
+  /** @type {Column<Entry>[]} */
+  const columns = [
+    { title: "Id", cell: (entry) => entryLink(context.space, entry) },
+    { title: "Type", kind: "name", cell: ({ type }) => type },
+    { title: "State", cell: ({ state }) => badge(state) },
+    { title: "Data", kind: "wide", cell: (entry) => [entry.graph ?? jsonLine(entry.data), notes(entry)] },
+    { title: "Written", kind: "number minor", cell: (entry) => time(entry.written_at) },
+    { title: "", kind: "actions minor", cell: (entry) => [retryButton(context, entry), deleteButton(context, entry)] },
+  ];
+  return table(columns, rows, ({ id }) => id);
+}
+
+/** @param {Entry} entry */
+function notes({ key, lane, priority, attempts, error }) {
+  const parts = [
+    key !== undefined && `key ${key}`,
+    lane !== undefined && `lane ${lane}`,
+    priority && `priority ${priority.text}`,
+    attempts && counted(attempts, "attempt"),
+    error?.slice(0, 200),
+  ].filter(Boolean);
+  return parts.length > 0 && h("small", {}, parts.join(" · "));
+}
+
+/** @param {Context} context */
+function nothingFound({ space, params }) {
+  const [type, pattern, state] = ["type", "pattern", "state"].map((name) => params.get(name));
+  if (params.has("after")) return empty("No more entries", "Nothing that matches is left beyond the last page.");
+  if (params.size === 0) return empty("This space is empty", "Press “Write entry” to put something in it.");
+  const why =
+    (type || pattern) && h("a", { href: link(space, "explain", { type, pattern }) }, "See what comes nearest");
+  return empty(state ? `No ${state} entries match` : "Nothing matches", why || "They will appear here as they come.");
+}
+
+/** @param {Context} context @param {string | null | undefined} next */
+function pager(context, next) {
+  const here = changedLink(context, {});
+  const forward = changedLink(context, { after: next });
+  const isLater = context.params.has("after");
+  const back = previousPages.get(here);
+  return (
+    (isLater || next) &&
+    h(
+      "footer",
+      { class: "row" },
+      h("span", {}, `Oldest first, ${PAGE} a page`),
+      button("First", () => go(changedLink(context, { after: null })), { disabled: !isLater }),
+      button("Previous", () => go(back), { disabled: !back, "aria-keyshortcuts": "[" }),
+      button(
+        "Next",
+        () => {
+          previousPages.set(forward, here);
+          go(forward);
+        },
+        { disabled: !next, "aria-keyshortcuts": "]" },
+      ),
+    )
+  );
+}

@@ -1,0 +1,139 @@
+/** @import { Change } from "../core/replies.js" */
+/** @import { Context, View } from "./registry.js" */
+import { hasCode, run } from "../core/api.js";
+import { h, show } from "../core/dom.js";
+import { who } from "../core/format.js";
+import { readPattern } from "../core/pattern.js";
+import { go, link, remember } from "../core/route.js";
+import { openDialog } from "../parts/forms.js";
+import { searchBar } from "../parts/search-bar.js";
+import { badge, button, empty, entryLink, jsonBlock, jsonLine } from "../parts/widgets.js";
+
+const KINDS = "written updated ready claimed released acked taken dead deleted expired moved".split(" ");
+const MOST_ROWS = 300;
+const BATCH = 1000;
+const CLOCK = new Intl.DateTimeFormat("en-GB", {
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  fractionalSecondDigits: 3,
+});
+
+/** @type {View} */
+export const live = {
+  name: "live",
+  title: "Live tail",
+  about: "Every change as it happens, newest first, even to entries that are taken at once.",
+  group: "Space",
+  key: "l",
+  icon: "M3 12h4l3-7 4 14 3-7h4",
+  render(context) {
+    const { space, params, signal } = context;
+    const chosen = new Set(params.get("events")?.split(",").filter(Boolean));
+    const rows = h("tbody");
+    const fault = h("div");
+    const idle = h("div", { class: "idle" }, empty("Nothing yet", "Changes that match appear here from now on."));
+    const status = h("span", { class: "pulse", role: "status" }, "Connecting");
+    let isPaused = false;
+    /** @type {string | undefined} */
+    let cursor;
+
+    /** @param {string | undefined} kind A gap in the tail has none, and always shows. */
+    const isWanted = (kind) => kind === undefined || chosen.size === 0 || chosen.has(kind);
+    const applyChoice = () => {
+      for (const row of rows.rows) row.hidden = !isWanted(row.dataset.event);
+      remember({ events: [...chosen].join(",") });
+    };
+    const showStatus = () => {
+      status.textContent = isPaused ? "Paused" : "Live";
+      status.dataset.tone = isPaused ? "delayed" : "ready";
+      pause.textContent = isPaused ? "Resume" : "Pause";
+    };
+    const togglePause = () => {
+      isPaused = !isPaused;
+      showStatus();
+      context.changed();
+    };
+    const pause = button("Pause", togglePause, { "aria-keyshortcuts": "p" });
+
+    /** Goes on from the present, and says so. @param {string} why */
+    const skip = (why) => {
+      cursor = undefined;
+      rows.prepend(h("tr", { class: "gap" }, h("td", { colspan: 6 }, why)));
+    };
+    const advance = async () => {
+      const template = { type: params.get("type") ?? "*", pattern: readPattern(params.get("pattern") ?? "") };
+      const batch = await run(space, "follow", { ...template, after: cursor, limit: BATCH }, signal);
+      // The cursor stays put during a pause, so that resuming misses nothing.
+      if (isPaused && cursor !== undefined) return;
+      cursor = batch.cursor;
+      const wanted = batch.events.filter(({ event }) => isWanted(event)).slice(-MOST_ROWS);
+      rows.prepend(...wanted.map((change) => changeRow(context, change)).reverse());
+      if (batch.events.length === BATCH)
+        skip("Changes came faster than they can be shown. Some are skipped here; narrow the filter to see all.");
+      while (rows.rows.length > MOST_ROWS) rows.lastElementChild?.remove();
+    };
+    context.keepFresh(fault, 300, async () => {
+      if (isPaused) return;
+      await advance().catch((error) => {
+        if (!hasCode(error, "TOOOLD")) throw error;
+        skip("The server no longer has the changes that belong here.");
+      });
+      show(fault);
+      showStatus();
+    });
+
+    const search = searchBar(params, "Filter", (typed) =>
+      go(link(space, "live", { ...typed, events: [...chosen].join(",") })),
+    );
+    const controls = h(
+      "div",
+      { class: "row" },
+      status,
+      pause,
+      button("Clear", () => rows.replaceChildren()),
+    );
+    const head = h("header", {}, kindChips(chosen, applyChoice), controls);
+    const tail = h("div", { class: "scroll" }, h("table", { class: "tail", "aria-label": "Changes" }, rows));
+    return [search, h("section", { class: "card" }, head, fault, tail, idle)];
+  },
+};
+
+/** @param {Set<string>} chosen With none chosen, all are shown. @param {() => void} onChange */
+function kindChips(chosen, onChange) {
+  const chips = KINDS.map((kind) => {
+    const toggle = () => {
+      if (!chosen.delete(kind)) chosen.add(kind);
+      chip.setAttribute("aria-pressed", String(chosen.has(kind)));
+      onChange();
+    };
+    const chip = button(kind, toggle, { class: "chip", "data-tone": kind, "aria-pressed": String(chosen.has(kind)) });
+    return chip;
+  });
+  return h("div", { class: "chips", role: "group", "aria-label": "Show only these events" }, chips);
+}
+
+/** @param {Context} context @param {Change} change */
+function changeRow({ space }, { event, at, entry, matches }) {
+  if (!entry) return h("tr");
+  const note = matches === false ? "no longer matches" : entry.error && /dead|released/.test(event) ? entry.error : "";
+  // The entry may be gone by the time that its link is followed, so the row can show what the event held.
+  const inspect = () =>
+    openDialog(
+      { title: `${entry.id} ${event}` },
+      h("p", {}, h("b", {}, entry.type), ` at ${at}`, entry.from && `, from ${who(entry.from)}`),
+      jsonBlock(entry.data),
+      entry.error && h("pre", { class: "failure" }, entry.error),
+    );
+  const data = h("button", { type: "button", class: "plain", onclick: inspect }, jsonLine(entry.data));
+  return h(
+    "tr",
+    { "data-event": event },
+    h("td", { class: "mono muted minor" }, CLOCK.format(Date.parse(at))),
+    h("td", {}, badge(event)),
+    h("td", {}, entryLink(space, entry)),
+    h("td", { class: "name" }, entry.type),
+    h("td", { class: "wide" }, data, note && h("small", {}, note.slice(0, 200))),
+    h("td", { class: "muted name minor" }, who(event === "written" ? entry.from : entry.holder)),
+  );
+}

@@ -1,0 +1,44 @@
+// Every view, in the order of the menu. To add one, write a file that exports a `View`, and list it here.
+
+/** @import { Child } from "../core/dom.js" */
+/** @import { Monitor } from "../core/monitor.js" */
+/** @import { Stats } from "../core/replies.js" */
+import { callers } from "./callers.js";
+import { entries } from "./entries.js";
+import { entry } from "./entry.js";
+import { explain } from "./explain.js";
+import { live } from "./live.js";
+import { overview } from "./overview.js";
+import { rules } from "./rules.js";
+import { settings } from "./settings.js";
+import { spaces } from "./spaces.js";
+import { types } from "./types.js";
+
+/**
+ * @typedef {object} Context What a view is given.
+ * @property {string} space
+ * @property {URLSearchParams} params
+ * @property {AbortSignal} signal Aborts when the view is left.
+ * @property {Monitor} monitor
+ * @property {(right: string) => boolean} may Whether the token has a permission.
+ * @property {(area: Element, rest: number, work: (asked: boolean) => Promise<void>) => void} keepFresh
+ *   Polls while the view is on show, and shows any error in `area`.
+ * @property {() => void} changed Refreshes everything now.
+ */
+
+/**
+ * @typedef {object} View
+ * @property {string} name Its word in the URL.
+ * @property {string} title
+ * @property {(context: Context) => Child} render Called on each visit.
+ * @property {string} [about]
+ * @property {(context: Context) => string} [heading] Used in place of the title at the top of the page.
+ * @property {"Space" | "Configure" | "Server"} [group]
+ * @property {string} [under] For a view that is not in the menu: the one to mark there.
+ * @property {string} [icon] An SVG path on a grid of 24 by 24.
+ * @property {string} [key] Pressed after `g`, it goes to the view.
+ * @property {(stats: Stats) => number} [count] Shown in the menu.
+ */
+
+/** @type {View[]} */
+export const VIEWS = [overview, entries, entry, live, callers, explain, rules, types, settings, spaces];

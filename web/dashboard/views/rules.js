@@ -1,0 +1,133 @@
+/** @import { Entry } from "../core/replies.js" */
+/** @import { Context, View } from "./registry.js" */
+import { h } from "../core/dom.js";
+import { Raw } from "../core/json.js";
+import { readPattern } from "../core/pattern.js";
+import { configurationList, removeButton, saveConfiguration } from "../parts/configuration.js";
+import { check, editor, field, input, openDialog, TYPE_NAMES } from "../parts/forms.js";
+import { button, card, empty, jsonLine } from "../parts/widgets.js";
+
+/** @type {View} */
+export const rules = {
+  name: "rules",
+  title: "Rules",
+  about: "The patch panel: when a matching entry is written, write others in the same atomic step.",
+  group: "Configure",
+  key: "r",
+  icon: "M3 7h5c5 0 3 10 8 10h5m-3-3 3 3-3 3M8 7h13m-3-3 3 3-3 3",
+  count: ({ types }) => types.find(({ type }) => type === "sys.rule")?.entries ?? 0,
+  render: (context) =>
+    configurationList(context, "sys.rule", (entries) => [
+      h(
+        "div",
+        { class: "row" },
+        button("New rule", () => openRuleEditor(context, undefined)),
+      ),
+      ...entries.map((entry) => ruleCard(context, entry)),
+      entries.length === 0 &&
+        h(
+          "section",
+          { class: "card" },
+          empty(
+            "No rules yet",
+            "A rule joins programs that know nothing of each other: it can turn a button's event into a lamp's command.",
+          ),
+        ),
+    ]),
+};
+
+/** @param {Raw} output */
+function readOutput(output) {
+  const options = output.members();
+  const [type, data] = [options.get("type")?.plain, options.get("data")];
+  options.delete("type");
+  options.delete("data");
+  return { type, data, options: options.size > 0 ? Raw.of(options) : undefined };
+}
+
+/** @param {Context} context @param {Entry} entry */
+function ruleCard(context, entry) {
+  const rule = entry.data.members();
+  const outputs = (rule.get("write")?.items() ?? [])
+    .map(readOutput)
+    .map(({ type, data, options }) =>
+      h("div", {}, h("b", {}, type), " ", jsonLine(data), options && h("small", {}, `with ${options.text}`)),
+    );
+  const isConsumed = rule.get("consume")?.text === "true";
+  const trigger = h("div", {}, h("b", {}, rule.get("type")?.plain), " ", jsonLine(rule.get("pattern")));
+  const actions = [
+    button("Edit", () => openRuleEditor(context, entry)),
+    removeButton(context, entry, "The rule stops firing. What it has already written stays."),
+  ];
+  const flow = h(
+    "div",
+    { class: "flow body" },
+    h("div", {}, h("h3", {}, isConsumed ? "In place of" : "On each"), trigger),
+    h("span", { "aria-hidden": "true" }, "→"),
+    h("div", {}, h("h3", {}, "Write"), outputs.length > 0 ? outputs : "nothing"),
+  );
+  return card(entry.key, actions, flow);
+}
+
+/** @param {Context} context @param {Entry | undefined} old */
+function openRuleEditor(context, old) {
+  const rule = old?.data.members() ?? new Map();
+  const name = input(old?.key, { required: true, placeholder: "switch-to-lamp" });
+  const type = input(rule.get("type")?.plain, { required: true, list: TYPE_NAMES, placeholder: "switch.pressed" });
+  const pattern = editor(rule.get("pattern")?.pretty() ?? "{}", { rows: 2 });
+  const consume = h("input", { type: "checkbox", checked: rule.get("consume")?.text === "true" });
+  const outputs = h("div", { class: "stack" });
+  /** @type {Set<() => Raw>} */
+  const readers = new Set();
+
+  /** @param {Raw} output */
+  const addOutput = (output) => {
+    const given = readOutput(output);
+    const outputType = input(given.type, { required: true, list: TYPE_NAMES, placeholder: "lamp.set" });
+    const data = editor(given.data?.pretty() ?? "{}", { required: true });
+    const options = input(given.options?.text, { class: "mono", placeholder: '{"ttl":"1m"}' });
+    const read = () => {
+      const extra = Raw.read(options.value.trim() || "{}", "The text of an output's options");
+      if (!extra.isObject) throw new Error('Write the options of an output as an object, like {"ttl":"1m"}.');
+      const fixed = { type: outputType.value.trim(), data: Raw.read(data.value, "An output's data") };
+      return Raw.of({ ...fixed, ...Object.fromEntries(extra.members()) });
+    };
+    const remove = () => {
+      readers.delete(read);
+      group.remove();
+    };
+    const group = h(
+      "fieldset",
+      {},
+      h("div", { class: "fields" }, field("Write type", outputType), field("Options", options)),
+      field("Data", data, 'A string such as "$.room.name" stands for that part of the matching data.'),
+      h("div", {}, button("Remove this output", remove)),
+    );
+    readers.add(read);
+    outputs.append(group);
+  };
+  for (const output of rule.get("write")?.items() ?? (old ? [] : [Raw.of({})])) addOutput(output);
+
+  const submit = async () => {
+    const data = Raw.of({
+      ...Object.fromEntries(rule),
+      type: type.value.trim(),
+      pattern: readPattern(pattern.value),
+      consume: consume.checked,
+      write: [...readers].map((read) => read()),
+    });
+    await saveConfiguration(context, "sys.rule", name.value.trim(), data, old);
+  };
+  openDialog(
+    { title: old ? `Edit ${old.key}` : "New rule", action: "Save", submit },
+    h("div", { class: "fields" }, field("Name", name), field("On type", type)),
+    field("Pattern", pattern),
+    check("Consume the entry, so that only the outputs are seen", consume),
+    outputs,
+    h(
+      "div",
+      {},
+      button("Add an output", () => addOutput(Raw.of({}))),
+    ),
+  );
+}
