@@ -1,0 +1,90 @@
+import { onAbort, pause } from "./abort.js";
+import { milliseconds } from "./duration.js";
+import type { Entry, Written } from "./entry.js";
+import { CallFailedError, InvalidError, NotFoundError, unless } from "./errors.js";
+import type { Json } from "./json.js";
+import type { CallOptions } from "./options.js";
+import type { Session } from "./session.js";
+
+/** The data of a result entry, as `Claim.reply` and `tupled work` write it. */
+export interface CallResult<Output = Json, Input = Json> {
+  job: string;
+  input: Input;
+  output: Output;
+}
+
+/** For a server that removes the request first and writes the result just after. */
+const GRACE = 1000;
+
+export async function call<T>(session: Session, type: string, data: unknown, options: CallOptions): Promise<T | null> {
+  const { result, wait = Infinity, signal, ...placement } = options ?? {};
+  if (typeof result !== "string") throw new InvalidError("call needs the option result: the type of the answer");
+  const deadline = performance.now() + milliseconds(wait, "wait");
+  signal?.throwIfAborted();
+  // The write is not aborted with the call, because its id is needed to withdraw it.
+  const writing = session.request<Written>("write", { type, data }, placement);
+  const withdraw = async (): Promise<void> => {
+    const { id } = await writing;
+    await unless(NotFoundError, session.requestWhileClosing("delete", { id }));
+  };
+  const ended = new AbortController();
+  const listeners = [signal, session.closing].map((source) =>
+    onAbort(source, () => {
+      ended.abort(source?.reason);
+      session.track(withdraw());
+    }),
+  );
+  try {
+    const aborted = new Promise<never>((_, reject) => onAbort(ended.signal, () => reject(ended.signal.reason)));
+    const { id } = await Promise.race([writing, aborted]);
+    const common = { as: placement.as, signal: ended.signal };
+    const answerTo = { type: result, pattern: { job: id } };
+    const left = Math.max(0, deadline - performance.now());
+    const answer = await awaitAnswer<T>(session, answerTo, { type, id }, { ...common, wait: left });
+    if (answer === GONE) {
+      const late = await session.request<T | null>("take", answerTo, { ...common, wait: 0 });
+      if (late !== null) return late;
+      throw failure(id, await unless(NotFoundError, session.request<Entry<unknown>>("show", { id }, common)));
+    }
+    if (answer === null) await withdraw();
+    return answer;
+  } catch (error) {
+    // A dead request stays, to be looked at and retried.
+    if (!(error instanceof CallFailedError) && !ended.signal.aborted) session.track(withdraw());
+    throw error;
+  } finally {
+    for (const forget of listeners) forget();
+  }
+}
+
+const GONE = Symbol("the request is gone or dead");
+
+async function awaitAnswer<T>(
+  session: Session,
+  answerTo: object,
+  request: { type: string; id: string },
+  options: Pick<CallOptions, "as" | "signal" | "wait">,
+): Promise<T | null | typeof GONE> {
+  const losers = new AbortController();
+  const forget = onAbort(options.signal, () => losers.abort(options.signal?.reason));
+  const { signal } = losers;
+  const steps = [{ op: "absent", ...request }];
+  let isGone = false;
+  const taking = session.request<T | null>("take", answerTo, { ...options, signal });
+  const watching = session.request("atomic", { steps }, { as: options.as, signal }).then(async () => {
+    isGone = true;
+    await pause(GRACE, signal);
+    return null;
+  });
+  try {
+    return (await Promise.race([taking, watching])) ?? (isGone ? GONE : null);
+  } finally {
+    forget();
+    losers.abort();
+  }
+}
+
+function failure(id: string, request: Entry<unknown> | null): CallFailedError {
+  const fate = request ? `failed: ${request.error ?? "no reason was given"}` : "was removed or expired, with no result";
+  return new CallFailedError(`the request ${id} ${fate}`, request);
+}

@@ -1,0 +1,229 @@
+// Carries one request to its answer, through resends, hosts and the legs of a wait. See docs/protocol.md.
+
+import type { Host } from "./address.js";
+import { InDoubtError, isPassing, TryAgainError, TupledError } from "./errors.js";
+import { changesSpace, isSlow, type Request, withText } from "./request.js";
+import type { Slot } from "./slots.js";
+import type { Answer, Line, Transport } from "./transport.js";
+
+const LEG = 20_000;
+const REPEAT_AFTER = 10_000;
+const REPLY_TIMEOUT = 10_000;
+const SLOW_REPLY_TIMEOUT = 60_000;
+/** Safely less than the two minutes for which the server keeps a result. */
+const RESEND_WINDOW = 100_000;
+const LONGEST_BACKOFF = 1000;
+const LONGEST_POLL_GAP = 400;
+
+/** What the exchanges of one client share. */
+export interface Route {
+  transport: Transport;
+  hosts: Host[];
+  /** The position in `hosts` of the one to try first. */
+  preferred: number;
+  timeout: number;
+}
+
+/** `unfinished`: no match so far, and the caller has time left. */
+type Outcome = Answer | { kind: "unreachable"; cause: unknown } | { kind: "unfinished"; polled: boolean };
+
+const now = (): number => performance.now();
+
+export class Exchange {
+  readonly #route: Route;
+  readonly #request: Request;
+  readonly #slot: Slot | undefined;
+  readonly #deadline: number;
+  readonly #waits: boolean;
+  #id: string | undefined;
+  #everSent = false;
+  /** When a copy was first sent that may have been applied unknown to us. */
+  #doubtSince: number | undefined;
+  #troubleSince: number | undefined;
+  #failures = 0;
+  #stopped = false;
+  #wake: (() => void) | undefined;
+
+  constructor(route: Route, request: Request, wait: number, slot: Slot | undefined) {
+    this.#route = route;
+    this.#request = request;
+    this.#slot = slot;
+    this.#deadline = now() + wait;
+    this.#waits = wait > 0;
+    this.#id = slot?.nextId() ?? request.values.get("request_id")?.text;
+  }
+
+  /** The id of a request that the server may have received, and whose answer the caller has not had. */
+  get unsettledId(): string | undefined {
+    return this.#doubtSince === undefined ? undefined : this.#id;
+  }
+
+  /** Makes `run` end soon, with a result that means nothing. */
+  stop(): void {
+    this.#stopped = true;
+    this.#wake?.();
+  }
+
+  async run(): Promise<string | null> {
+    for (let polls = 0; !this.#stopped; ) {
+      const position = this.#route.preferred;
+      const host = this.#route.hosts[position] as Host;
+      const outcome = await this.#attempt(host);
+      if (this.#stopped) break;
+      if (outcome.kind === "reply") return outcome.text;
+      if (outcome.kind === "unfinished") {
+        this.#doubtSince = undefined;
+        this.#recovered();
+        this.#id = this.#slot?.nextId() ?? this.#id;
+        if (outcome.polled) await this.#sleep(Math.min(25 * 2 ** polls++, LONGEST_POLL_GAP, this.#remaining()));
+        continue;
+      }
+      if (outcome.kind === "refusal" && !isPassing(outcome.error)) throw outcome.error;
+      if (this.#route.preferred === position) this.#route.preferred = (position + 1) % this.#route.hosts.length;
+      await this.#backOff(host, outcome.kind === "refusal" ? outcome.error : outcome.cause);
+    }
+    return null;
+  }
+
+  #remaining(): number {
+    return Math.max(0, this.#deadline - now());
+  }
+
+  #recovered(): void {
+    this.#troubleSince = undefined;
+    this.#failures = 0;
+  }
+
+  async #attempt(host: Host): Promise<Outcome> {
+    const use = this.#remaining() > 0 ? "wait" : isSlow(this.#request) ? "slow" : "quick";
+    const startedAt = now();
+    let line: Line;
+    try {
+      line = await this.#route.transport.open(host, use);
+    } catch (cause) {
+      this.#troubleSince ??= startedAt;
+      return cause instanceof TupledError ? { kind: "refusal", error: cause } : { kind: "unreachable", cause };
+    }
+    if (this.#stopped || this.#isTooLate()) {
+      line.release();
+      return { kind: "unreachable", cause: new Error("connecting took too long") };
+    }
+    const outcome = await this.#converse(line);
+    if (outcome || this.#stopped) line.release();
+    else line.drop();
+    return outcome ?? { kind: "broken", cause: new Error("the server did not reply in time") };
+  }
+
+  /** Gives undefined if the server falls silent. */
+  async #converse(line: Line): Promise<Outcome | undefined> {
+    let wasInDoubt = this.#doubtSince !== undefined;
+    let leg = this.#send(line);
+    let answer: Answer | undefined;
+    while (this.#id !== undefined && leg.wait > REPEAT_AFTER) {
+      answer = await this.#within(REPEAT_AFTER, leg.answer);
+      if (answer || this.#stopped) break;
+      const repeat = this.#send(line);
+      answer = await this.#within(REPLY_TIMEOUT, leg.answer);
+      if (!answer) return undefined;
+      const gaveWay = answer.kind === "refusal" && answer.error instanceof TryAgainError;
+      // After no match the repeat could still take an entry, so its answer is the one that counts.
+      if (!gaveWay && !(answer.kind === "reply" && answer.text === null)) break;
+      [leg, answer, wasInDoubt] = [repeat, undefined, false];
+      this.#doubtSince = repeat.sentAt;
+      this.#recovered();
+    }
+    answer ??= await this.#lastAnswer(line, leg);
+    if (this.#stopped) return undefined;
+    if (answer?.kind === "refusal" && answer.error instanceof TryAgainError && !wasInDoubt)
+      this.#doubtSince = undefined;
+    if (answer?.kind !== "reply" || answer.text !== null || leg.isLast) return answer;
+    // Under the caller's own id, an early no match means that someone has cancelled it.
+    const wasCancelled = !this.#slot && now() - leg.sentAt < leg.wait / 2;
+    return wasCancelled ? answer : { kind: "unfinished", polled: !line.mayWait };
+  }
+
+  #send(line: Line): Leg {
+    const remaining = Math.ceil(this.#remaining());
+    const wait = line.mayWait ? Math.min(remaining, LEG) : 0;
+    let request = this.#request;
+    if (this.#slot && this.#id) request = withText(request, "request_id", this.#id);
+    if (wait > 0) request = withText(request, "wait", `${wait}ms`);
+    const sentAt = now();
+    this.#everSent = true;
+    this.#doubtSince ??= sentAt;
+    return { answer: line.send(request), wait, sentAt, isLast: wait === remaining };
+  }
+
+  /** Keeps waiting while the server is answering what was queued ahead. */
+  async #lastAnswer(line: Line, leg: Leg): Promise<Answer | undefined> {
+    // The allowance grows, so that a large request on a slow network gets through in the end.
+    const allowance = isSlow(this.#request) ? SLOW_REPLY_TIMEOUT : REPLY_TIMEOUT * Math.min(1 + this.#failures, 4);
+    for (;;) {
+      const left = Math.max(leg.sentAt + leg.wait, line.heardAt) + allowance - now();
+      if (left <= 0 || this.#stopped) return undefined;
+      const answer = await this.#within(left, leg.answer);
+      if (answer) return answer;
+    }
+  }
+
+  /** A resend after the window could be applied a second time. */
+  #isTooLate(): boolean {
+    return this.#doubtSince !== undefined && this.#hasOneEffect() && now() - this.#doubtSince >= RESEND_WINDOW;
+  }
+
+  #hasOneEffect(): boolean {
+    return changesSpace(this.#request) && this.#request.op !== "cancel";
+  }
+
+  async #backOff(host: Host, cause: unknown): Promise<void> {
+    this.#troubleSince ??= now();
+    const round = Math.floor(++this.#failures / this.#route.hosts.length);
+    const reason = `${host.authority}: ${describe(cause)}`;
+    if (this.#isTooLate()) {
+      throw new InDoubtError(`the ${this.#request.op} may or may not have been applied (${reason})`, { cause });
+    }
+    const inDoubt = this.#doubtSince !== undefined && this.#hasOneEffect();
+    if (!inDoubt && round > 0 && now() - this.#troubleSince >= this.#patience()) {
+      throw cause instanceof TryAgainError ? cause : new TryAgainError(`cannot reach a server (${reason})`, { cause });
+    }
+    if (round > 0) await this.#sleep(Math.min(10 * 2 ** round, LONGEST_BACKOFF) * (0.5 + Math.random() / 2));
+  }
+
+  /** How long trouble may last when nothing is in doubt. A wait that had begun outlasts a restart. */
+  #patience(): number {
+    if (this.#request.op === "cancel") return RESEND_WINDOW;
+    const persists = this.#everSent && (this.#waits ? this.#remaining() > 0 : changesSpace(this.#request));
+    return Math.max(this.#route.timeout, persists ? RESEND_WINDOW : 0);
+  }
+
+  async #sleep(milliseconds: number): Promise<void> {
+    await this.#within(milliseconds, new Promise(() => {}));
+  }
+
+  /** Gives undefined if the time runs out or the exchange is stopped. */
+  #within(milliseconds: number, answer: Promise<Answer>): Promise<Answer | undefined> {
+    return new Promise((resolve) => {
+      const end = (value?: Answer): void => {
+        clearTimeout(timer);
+        resolve(value);
+      };
+      const timer = setTimeout(end, this.#stopped ? 0 : milliseconds);
+      this.#wake = end;
+      answer.then(end);
+    });
+  }
+}
+
+interface Leg {
+  answer: Promise<Answer>;
+  wait: number;
+  sentAt: number;
+  /** Whether it waits for all of the caller's remaining time. */
+  isLast: boolean;
+}
+
+function describe(cause: unknown): string {
+  if (!(cause instanceof Error)) return String(cause);
+  const inner = cause instanceof AggregateError ? cause.errors[0] : cause.cause;
+  return [cause.message.trim(), inner && describe(inner)].filter(Boolean).join(" - ");
+}

@@ -1,0 +1,67 @@
+import { pause } from "./abort.js";
+import type { Change, Changes, Data } from "./entry.js";
+import { isPassing } from "./errors.js";
+import type { FollowOptions } from "./options.js";
+import type { Session } from "./session.js";
+
+const WAIT = 10_000;
+/** Between replies that came early and empty, as they do when a browser has no connection to spare for a wait. */
+const POLL_GAP = 250;
+
+/** The changes to a template, in order. It resumes by itself, for as long as the server keeps the history. */
+export class Follower<T = Data> implements AsyncIterable<Change<T>> {
+  /** Resolves once the starting point is fixed, so that no later change can be missed. */
+  readonly started: Promise<void>;
+  readonly #session: Session;
+  readonly #template: object;
+  readonly #options: FollowOptions;
+  #cursor: string | undefined;
+  /** Received and not yet delivered, last first. */
+  #events: Change<T>[] = [];
+  #afterEvents: string | undefined;
+
+  constructor(session: Session, template: object, options: FollowOptions) {
+    this.#session = session;
+    this.#template = template;
+    this.#options = options;
+    this.#cursor = options.after;
+    this.started = this.#fetch(options.after, 0);
+    // The iterator reports the same error, so nobody has to await this.
+    this.started.catch(() => {});
+  }
+
+  /** Pass it as `after` to go on from just after the last event delivered. */
+  get cursor(): string | undefined {
+    return this.#cursor;
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Change<T>, void> {
+    await this.started;
+    for (;;) {
+      this.#options.signal?.throwIfAborted();
+      const change = this.#events.pop();
+      this.#cursor = this.#events.length === 0 ? this.#afterEvents : (change?.cursor ?? this.#cursor);
+      if (change) yield change;
+      else await this.#fetchMore();
+    }
+  }
+
+  async #fetchMore(): Promise<void> {
+    const askedAt = performance.now();
+    try {
+      await this.#fetch(this.#afterEvents, WAIT);
+    } catch (error) {
+      if (!isPassing(error)) throw error;
+    }
+    if (this.#events.length === 0)
+      await pause(Math.max(0, askedAt + POLL_GAP - performance.now()), this.#options.signal);
+  }
+
+  async #fetch(after: string | undefined, wait: number): Promise<void> {
+    const options = { ...this.#options, after, wait, cursors: true };
+    const { events, cursor } = await this.#session.request<Changes<T>>("follow", this.#template, options);
+    this.#events = events.reverse();
+    this.#afterEvents = cursor;
+    if (events.length === 0) this.#cursor = cursor;
+  }
+}

@@ -1,0 +1,31 @@
+import { type Address, DEFAULT_URL } from "./address.js";
+import { connectWith } from "./connect.js";
+import type { Identity } from "./entry.js";
+import { InvalidError } from "./errors.js";
+import { HttpTransport } from "./http.js";
+import type { ConnectOptions } from "./options.js";
+import { SocketTransport } from "./sockets.js";
+import type { Space } from "./space.js";
+import type { Transport } from "./transport.js";
+
+export * from "./api.js";
+
+export async function connect(url?: string | URL, options: ConnectOptions = {}): Promise<Space> {
+  const { TUPLED_URL, TUPLED_TOKEN, TUPLED_AS } = process.env;
+  const { token = TUPLED_TOKEN || undefined, identity = parseIdentity(TUPLED_AS), ca } = options;
+  const makeTransport = ({ http, secure }: Address): Transport => {
+    if (ca !== undefined && (http || !secure)) {
+      throw new InvalidError("the option ca needs a tupleds:// URL; for https://, set NODE_EXTRA_CA_CERTS");
+    }
+    return http ? new HttpTransport(secure, token) : new SocketTransport({ secure, token, ca });
+  };
+  return connectWith(makeTransport, url ?? (TUPLED_URL || DEFAULT_URL), { ...options, identity });
+}
+
+function parseIdentity(text: string | undefined): Identity | undefined {
+  try {
+    return text ? JSON.parse(text) : undefined;
+  } catch (cause) {
+    throw new InvalidError('TUPLED_AS is not JSON; write it like {"app":"viewer","device":"front"}', { cause });
+  }
+}

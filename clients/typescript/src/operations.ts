@@ -1,0 +1,84 @@
+import type { ClaimedEntry, Data, Entry, Ok, StepResult, Written } from "./entry.js";
+import type {
+  AckOptions,
+  AtomicOptions,
+  DeleteOptions,
+  Endless,
+  Many,
+  One,
+  Patch,
+  Pattern,
+  ReadOptions,
+  Step,
+  TakeOptions,
+  UpdateOptions,
+  WriteOptions,
+} from "./options.js";
+import type { Session } from "./session.js";
+
+/** A claim, or its token. */
+export type ClaimRef = string | Pick<ClaimedEntry, "claim">;
+
+export function tokenOf(claim: ClaimRef): string {
+  return typeof claim === "string" ? claim : claim?.claim;
+}
+
+/** A pattern does not decide the type of the entries that it finds. */
+export type PatternFor<T> = Pattern<NoInfer<T>>;
+
+/** The operations that work both on a space and inside a transaction. */
+export abstract class Operations {
+  /** Sends a request which, if it succeeds, acks these claims. */
+  protected abstract send<T>(op: string, operands: object, options?: object, acked?: string[]): Promise<T>;
+
+  /** Puts an entry into the space. With `format`, the data is RDF text. */
+  write<T extends object | string = object | string>(type: string, data: T, options?: WriteOptions): Promise<Written> {
+    return this.send("write", { type, data }, options);
+  }
+
+  /** Gets a matching entry and leaves it in place. Gives null if `wait` runs out, and an array with `limit`. */
+  read<T = Data>(type: string, pattern?: PatternFor<T>, options?: ReadOptions & One & Endless): Promise<Entry<T>>;
+  read<T = Data>(type: string, pattern: PatternFor<T>, options: ReadOptions & One): Promise<Entry<T> | null>;
+  read<T = Data>(type: string, pattern: PatternFor<T>, options: ReadOptions & Many & Endless): Promise<Entry<T>[]>;
+  read<T = Data>(type: string, pattern: PatternFor<T>, options: ReadOptions & Many): Promise<Entry<T>[] | null>;
+  read(type: string, pattern: unknown = {}, options?: ReadOptions): Promise<unknown> {
+    return this.send("read", { type, pattern }, options);
+  }
+
+  /** Removes a matching entry and returns it. Gives null if `wait` runs out, and an array with `limit`. */
+  take<T = Data>(type: string, pattern?: PatternFor<T>, options?: TakeOptions & One & Endless): Promise<Entry<T>>;
+  take<T = Data>(type: string, pattern: PatternFor<T>, options: TakeOptions & One): Promise<Entry<T> | null>;
+  take<T = Data>(type: string, pattern: PatternFor<T>, options: TakeOptions & Many & Endless): Promise<Entry<T>[]>;
+  take<T = Data>(type: string, pattern: PatternFor<T>, options: TakeOptions & Many): Promise<Entry<T>[] | null>;
+  take(type: string, pattern: unknown = {}, options?: TakeOptions): Promise<unknown> {
+    return this.send("take", { type, pattern }, options);
+  }
+
+  /** Changes an entry's data with a JSON Merge Patch. */
+  update<T = Data>(id: string, patch: Patch<NoInfer<T>>, options?: UpdateOptions): Promise<Entry<T>> {
+    return this.send("update", { id, patch }, options);
+  }
+
+  /** Removes an entry, even while it is claimed. */
+  delete(id: string, options?: DeleteOptions): Promise<Ok> {
+    return this.send("delete", { id }, options);
+  }
+
+  /** Finishes a claim and removes its entry. */
+  ack(claim: ClaimRef, options?: AckOptions): Promise<Ok> {
+    return this.send("ack", { claim: tokenOf(claim) }, options, [tokenOf(claim)]);
+  }
+
+  /** Runs the steps all or not at all, once all can succeed. A claim made by a step does not renew itself. */
+  atomic<Results extends unknown[] = StepResult[]>(steps: Step[], options?: AtomicOptions & Endless): Promise<Results>;
+  atomic<Results extends unknown[] = StepResult[]>(steps: Step[], options: AtomicOptions): Promise<Results | null>;
+  atomic(steps: Step[], options?: AtomicOptions): Promise<unknown> {
+    const acked = Array.isArray(steps) ? steps.flatMap((step) => (step?.op === "ack" ? [step.claim] : [])) : [];
+    return this.send("atomic", { steps }, options, acked);
+  }
+}
+
+/** Sends a request, and stops renewing the claims or transactions that it ends. */
+export function ending<T>(session: Session, tokens: string[], request: Promise<T>): Promise<T> {
+  return tokens.reduce((result, token) => session.leases.get(token)?.endWith(result) ?? result, request);
+}

@@ -1,0 +1,99 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+import { onAbort, pause } from "./abort.js";
+import { milliseconds } from "./duration.js";
+import type { Data, Written } from "./entry.js";
+import { InvalidError, isPassing, LimitError, NotFoundError, unless } from "./errors.js";
+import { parse, stringify } from "./json.js";
+import type { PresenceOptions } from "./options.js";
+import type { Session } from "./session.js";
+
+const DEFAULT_TTL = "15s";
+
+/** A keyed entry that is rewritten before it expires, so that it lasts as long as its owner does. */
+export class Presence<T = Data> {
+  readonly #session: Session;
+  readonly #fixed: object;
+  readonly #left = new AbortController();
+  readonly #failed = new AbortController();
+  #data: unknown;
+  #id: string | undefined;
+  /** Writes go one at a time, so that an old one cannot land after a newer one, or after leaving. */
+  #lastWrite: Promise<unknown> = Promise.resolve();
+  #leaving: Promise<void> | undefined;
+
+  private constructor(session: Session, fixed: object) {
+    this.#session = session;
+    this.#fixed = fixed;
+  }
+
+  static async start<T>(
+    session: Session,
+    type: string,
+    key: string,
+    data: T,
+    { signal, ttl = DEFAULT_TTL, ...options }: PresenceOptions,
+  ): Promise<Presence<T>> {
+    const period = milliseconds(ttl, "ttl") / 3;
+    if (period === 0) throw new InvalidError("presence needs a ttl of more than 0");
+    if (key === undefined) throw new InvalidError("presence needs a key");
+    const presence = new Presence<T>(session, { ...options, type, key, ttl });
+    await presence.#write(snapshot(data), signal);
+    void presence.#keepAlive(period, signal);
+    return presence;
+  }
+
+  /** Aborts if the server refuses a rewrite for good, as when the token has been removed. */
+  get signal(): AbortSignal {
+    return this.#failed.signal;
+  }
+
+  /** Replaces the data, now and in later rewrites. */
+  async update(data: T): Promise<void> {
+    if (this.#left.signal.aborted) throw new InvalidError("this presence has ended; start another");
+    await this.#write(snapshot(data));
+  }
+
+  /** Stops the rewriting and deletes the entry. */
+  leave(): Promise<void> {
+    this.#left.abort();
+    this.#leaving ??= this.#lastWrite.then(async () => {
+      await unless(NotFoundError, this.#session.requestWhileClosing("delete", { id: this.#id }));
+    });
+    return this.#leaving;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.leave();
+  }
+
+  /** With no data, rewrites what was last accepted. */
+  #write(newData?: unknown, signal?: AbortSignal): Promise<void> {
+    const write = this.#lastWrite.then(async () => {
+      const data = newData ?? this.#data;
+      this.#id = (await this.#session.request<Written>("write", { ...this.#fixed, data }, { signal })).id;
+      this.#data = data;
+    });
+    this.#lastWrite = write.catch(() => {});
+    return write;
+  }
+
+  async #keepAlive(period: number, signal: AbortSignal | undefined): Promise<void> {
+    const leave = (): void => this.#session.track(this.leave());
+    const listeners = [onAbort(signal, leave), onAbort(this.#session.closing, leave)];
+    for (;;) {
+      await pause(period, this.#left.signal);
+      if (this.#left.signal.aborted) break;
+      await this.#write().catch((error: unknown) => {
+        if (isPassing(error) || error instanceof LimitError || this.#left.signal.aborted) return;
+        this.#left.abort();
+        this.#failed.abort(error);
+      });
+    }
+    for (const forget of listeners) forget();
+  }
+}
+
+function snapshot(data: unknown): unknown {
+  return parse(stringify(data, "data"));
+}

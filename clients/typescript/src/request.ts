@@ -1,0 +1,118 @@
+// Turns a caller's values into text once, so that a resend is the same request whatever the caller changes later.
+
+import { durationText } from "./duration.js";
+import { InvalidError } from "./errors.js";
+import { stringify } from "./json.js";
+
+export interface Value {
+  text: string;
+  /** Whether JSON must put the text in quotes. */
+  quoted: boolean;
+}
+
+export interface Request {
+  op: string;
+  space: string;
+  values: Map<string, Value>;
+}
+
+const JSON_VALUES = new Set(["data", "pattern", "patch", "steps", "to", "from", "as", "imported"]);
+const DURATIONS = new Set(["ttl", "delay", "wait", "lease"]);
+const TEMPLATE = ["type", "pattern"];
+
+/** What RESP takes by position, after the space. */
+const ARGUMENTS: Record<string, string[]> = {
+  write: ["type", "data"],
+  read: TEMPLATE,
+  take: TEMPLATE,
+  claim: TEMPLATE,
+  ack: ["claim"],
+  renew: ["claim"],
+  release: ["claim"],
+  fail: ["claim"],
+  show: ["id"],
+  update: ["id", "patch"],
+  delete: ["id"],
+  list: TEMPLATE,
+  count: TEMPLATE,
+  purge: TEMPLATE,
+  retry: TEMPLATE,
+  follow: TEMPLATE,
+  atomic: ["steps"],
+  commit: ["txn"],
+  abort: ["txn"],
+  cancel: ["request_id"],
+  explain: TEMPLATE,
+  query: ["sparql"],
+};
+
+export function makeRequest(op: string, space: string, given: Record<string, unknown>): Request {
+  const values = encodeAll(given, "");
+  const missing = ARGUMENTS[op]?.find((name) => !values.has(name));
+  if (missing) throw new InvalidError(`${op} needs its ${missing}, which is undefined`);
+  return { op, space, values };
+}
+
+export function withText(request: Request, name: string, text: string): Request {
+  return { ...request, values: new Map(request.values).set(name, { text, quoted: true }) };
+}
+
+function encodeAll(given: object, prefix: string): Map<string, Value> {
+  const values = new Map<string, Value>();
+  const isRdf = "format" in given && given.format !== undefined;
+  for (const [name, value] of Object.entries(given)) {
+    if (value !== undefined) values.set(name, encode(name, value, isRdf, prefix + name));
+  }
+  return values;
+}
+
+function encode(name: string, value: unknown, isRdf: boolean, place: string): Value {
+  if (DURATIONS.has(name)) return { text: durationText(value, place), quoted: true };
+  if (name === "steps" && Array.isArray(value)) return { text: encodeSteps(value), quoted: false };
+  const isText = typeof value === "string" && (!JSON_VALUES.has(name) || (name === "data" && isRdf));
+  if (isText && /\p{Surrogate}/u.test(value))
+    throw new InvalidError(`${place} has a lone surrogate; use whole characters`);
+  if (isText) return { text: value, quoted: true };
+  if (typeof value === "object" && !JSON_VALUES.has(name)) {
+    throw new InvalidError(`${place} cannot be null or an object; give a plain value, or leave it out`);
+  }
+  return { text: stringify(value, place), quoted: false };
+}
+
+function encodeSteps(steps: unknown[]): string {
+  const texts = Array.from(steps, (step, index) => {
+    if (typeof step !== "object" || step === null) throw new InvalidError(`steps[${index}] must be an object`);
+    return toObject(encodeAll(step, `steps[${index}].`));
+  });
+  return `[${texts.join(",")}]`;
+}
+
+/** The values as one JSON object, as HTTP and the steps of `atomic` take them. */
+export function toObject(values: Map<string, Value>): string {
+  const members = [...values].map(
+    ([name, { text, quoted }]) => `${JSON.stringify(name)}:${quoted ? JSON.stringify(text) : text}`,
+  );
+  return `{${members.join(",")}}`;
+}
+
+/** The request as a RESP command. */
+export function toWords({ op, space, values }: Request): string[] {
+  const positional = ARGUMENTS[op] ?? [];
+  const words = op === "spaces" ? [op] : [op, space, ...positional.map((name) => values.get(name)?.text ?? "")];
+  for (const [name, { text }] of values) {
+    if (!positional.includes(name)) words.push(name, text);
+  }
+  return words;
+}
+
+const UNCHANGING = new Set("read show list count follow explain query waiters stats spaces".split(" "));
+const SLOW = new Set("list count purge retry explain query drop".split(" "));
+
+export function changesSpace({ op, values }: Request): boolean {
+  return !UNCHANGING.has(op) || values.has("reader");
+}
+
+/** Whether it may take seconds even with no wait. */
+export function isSlow({ op, values }: Request): boolean {
+  return SLOW.has(op) || values.has("where") || values.has("scope");
+}

@@ -1,0 +1,108 @@
+// One client's calls: their request ids, their cancelling, and closing.
+
+import { onAbort, pause } from "./abort.js";
+import { milliseconds } from "./duration.js";
+import type { Identity } from "./entry.js";
+import { InvalidError } from "./errors.js";
+import { Exchange, type Route } from "./exchange.js";
+import { parse } from "./json.js";
+import type { Lease } from "./lease.js";
+import type { CommonOptions, Waiting } from "./options.js";
+import { changesSpace, makeRequest, type Request } from "./request.js";
+import { Slot } from "./slots.js";
+
+const WAIT_UNLESS_TOLD = new Set(["read", "take", "claim", "atomic"]);
+const NEED_NO_ID = new Set(["follow", "cancel"]);
+
+export class Session {
+  readonly space: string;
+  /** The claims and transactions that are being renewed, by token. */
+  readonly leases = new Map<string, Lease>();
+  readonly #route: Route;
+  readonly #identity: Identity | undefined;
+  readonly #freeSlots: Slot[] = [];
+  readonly #unfinished = new Set<Promise<unknown>>();
+  readonly #closing = new AbortController();
+  readonly #closed = new AbortController();
+
+  constructor(route: Route, space: string, identity: Identity | undefined) {
+    this.#route = route;
+    this.space = space;
+    this.#identity = identity;
+  }
+
+  /** Aborts when the client starts to close. */
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  async request<T>(op: string, operands: object, options: CommonOptions & Waiting = {}): Promise<T> {
+    this.closing.throwIfAborted();
+    return this.requestWhileClosing(op, operands, options);
+  }
+
+  /** For tidying up, which `close` waits for. */
+  async requestWhileClosing<T>(op: string, operands: object, options: CommonOptions & Waiting = {}): Promise<T> {
+    const { signal, wait, ...rest } = options;
+    signal?.throwIfAborted();
+    const mayWait = WAIT_UNLESS_TOLD.has(op) || op === "follow" || op === "query";
+    if (wait !== undefined && !mayWait) throw new InvalidError(`${op} has no option "wait"`);
+    const patience = wait === undefined ? (WAIT_UNLESS_TOLD.has(op) ? Infinity : 0) : milliseconds(wait, "wait");
+    const request = makeRequest(op, this.space, { ...rest, ...operands, as: rest.as ?? this.#identity });
+    const text = await this.#exchange(request, patience, signal);
+    return (text === null ? null : parse(text)) as T;
+  }
+
+  #exchange(request: Request, wait: number, signal: AbortSignal | undefined): Promise<string | null> {
+    const needsId = (wait > 0 || changesSpace(request)) && !NEED_NO_ID.has(request.op);
+    const slot = needsId && !request.values.has("request_id") ? (this.#freeSlots.pop() ?? new Slot()) : undefined;
+    const exchange = new Exchange(this.#route, request, wait, slot);
+    return new Promise((resolve, reject) => {
+      let abandoned = false;
+      const abandonOn = (source: AbortSignal | undefined): (() => void) =>
+        onAbort(source, () => {
+          abandoned = true;
+          exchange.stop();
+          reject(source?.reason);
+        });
+      const listeners = [abandonOn(signal), abandonOn(wait > 0 ? this.closing : this.#closed.signal)];
+      const carry = async (): Promise<void> => {
+        try {
+          const text = await exchange.run();
+          if (abandoned && needsId) await this.#cancel(exchange.unsettledId);
+          if (slot) this.#freeSlots.push(slot);
+          resolve(text);
+        } catch (error) {
+          if (slot && !abandoned) this.#freeSlots.push(slot);
+          reject(error);
+        } finally {
+          for (const forget of listeners) forget();
+        }
+      };
+      this.track(carry());
+    });
+  }
+
+  async #cancel(id: string | undefined): Promise<void> {
+    if (id === undefined) return;
+    await this.#exchange(makeRequest("cancel", this.space, { request_id: id }), 0, undefined);
+  }
+
+  /** Makes `close` wait for some work, whose failure nobody needs to hear of. */
+  track(work: Promise<unknown>): void {
+    const forget = (): void => void this.#unfinished.delete(work);
+    this.#unfinished.add(work);
+    work.then(forget, forget);
+  }
+
+  async close(): Promise<void> {
+    const reason = new InvalidError("the client is closed; connect again");
+    this.#closing.abort(reason);
+    const drain = async (): Promise<void> => {
+      while (this.#unfinished.size > 0) await Promise.allSettled(this.#unfinished);
+    };
+    await Promise.race([drain(), pause(this.#route.timeout, this.#closed.signal)]);
+    this.#closed.abort(reason);
+    this.#route.transport.close();
+  }
+}

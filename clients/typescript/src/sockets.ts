@@ -1,0 +1,156 @@
+// RESP over TCP or TLS, for Node.js. Quick requests are pipelined on one connection; each wait gets its own.
+
+import net from "node:net";
+import tls from "node:tls";
+import type { Host } from "./address.js";
+import { toWords } from "./request.js";
+import { encodeCommand, ReplyReader } from "./resp.js";
+import { type Answer, type Line, OPEN_TIMEOUT, type Transport, type Use } from "./transport.js";
+
+const MOST_SPARES = 32;
+
+class Connection {
+  heardAt = 0;
+  readonly #socket: net.Socket;
+  readonly #due = new Map<number, (answer: Answer) => void>();
+  #sent = 0;
+  #answered = 0;
+  #unwritten = "";
+  #broken: Answer | undefined;
+
+  constructor(socket: net.Socket, onClose: () => void) {
+    this.#socket = socket;
+    const reader = new ReplyReader();
+    socket.setNoDelay(true);
+    // Each call in flight has a timer that keeps the process alive, so an idle client need not.
+    socket.unref();
+    socket.on("data", (chunk: Buffer) => {
+      this.heardAt = performance.now();
+      try {
+        for (const answer of reader.read(chunk)) this.#deliver(answer);
+      } catch (error) {
+        this.destroy(error);
+      }
+    });
+    socket.on("error", (error) => this.destroy(error));
+    socket.on("end", () => this.destroy(new Error("the server closed the connection")));
+    socket.on("close", () => {
+      this.destroy();
+      onClose();
+    });
+  }
+
+  get isOpen(): boolean {
+    return !this.#broken;
+  }
+
+  get isIdle(): boolean {
+    return this.isOpen && this.#due.size === 0;
+  }
+
+  send(words: string[]): Promise<Answer> {
+    if (this.#broken) return Promise.resolve(this.#broken);
+    // Requests made in one turn of the event loop share a system call.
+    if (this.#unwritten === "") process.nextTick(() => this.#flush());
+    this.#unwritten += encodeCommand(words);
+    if (this.#unwritten.length > 1 << 20) this.#flush();
+    return new Promise((resolve) => this.#due.set(this.#sent++, resolve));
+  }
+
+  #flush(): void {
+    if (this.isOpen && this.#unwritten !== "") this.#socket.write(this.#unwritten);
+    this.#unwritten = "";
+  }
+
+  #deliver(answer: Answer): void {
+    const resolve = this.#due.get(this.#answered);
+    if (!resolve) throw answer.kind === "refusal" ? answer.error : new Error("the server sent a reply to no request");
+    this.#due.delete(this.#answered++);
+    resolve(answer);
+  }
+
+  destroy(cause: unknown = new Error("the connection was closed")): void {
+    this.#broken ??= { kind: "broken", cause };
+    this.#socket.destroy();
+    for (const resolve of this.#due.values()) resolve(this.#broken);
+    this.#due.clear();
+  }
+}
+
+export interface SocketSettings {
+  secure: boolean;
+  token: string | undefined;
+  ca: string | undefined;
+}
+
+export class SocketTransport implements Transport {
+  readonly #settings: SocketSettings;
+  readonly #all = new Set<Connection>();
+  readonly #shared = new Map<Host, Promise<Connection>>();
+  readonly #spares = new Map<Host, Connection[]>();
+
+  constructor(settings: SocketSettings) {
+    this.#settings = settings;
+  }
+
+  async open(host: Host, use: Use): Promise<Line> {
+    const connection = await (use === "quick" ? this.#sharedWith(host) : this.#ownWith(host));
+    return {
+      mayWait: true,
+      get heardAt() {
+        return connection.heardAt;
+      },
+      send: (request) => connection.send(toWords(request)),
+      release: () => use !== "quick" && this.#keep(host, connection),
+      drop: () => connection.destroy(new Error("the server did not reply in time")),
+    };
+  }
+
+  close(): void {
+    for (const connection of this.#all) connection.destroy();
+  }
+
+  async #sharedWith(host: Host): Promise<Connection> {
+    for (;;) {
+      const opening = this.#shared.get(host) ?? this.#dial(host);
+      this.#shared.set(host, opening);
+      let connection: Connection | undefined;
+      try {
+        connection = await opening;
+        if (connection.isOpen) return connection;
+      } finally {
+        if (!connection?.isOpen && this.#shared.get(host) === opening) this.#shared.delete(host);
+      }
+    }
+  }
+
+  async #ownWith(host: Host): Promise<Connection> {
+    const spares = this.#spares.get(host) ?? [];
+    for (let spare = spares.pop(); spare; spare = spares.pop()) {
+      if (spare.isOpen) return spare;
+    }
+    return this.#dial(host);
+  }
+
+  #keep(host: Host, connection: Connection): void {
+    const spares = this.#spares.get(host) ?? [];
+    this.#spares.set(host, spares);
+    if (connection.isIdle && spares.length < MOST_SPARES) spares.push(connection);
+    else connection.destroy();
+  }
+
+  async #dial({ name, port }: Host): Promise<Connection> {
+    const { secure, token, ca } = this.#settings;
+    const socket = secure
+      ? tls.connect({ host: name, port, ca, ...(net.isIP(name) ? {} : { servername: name }) })
+      : net.connect({ host: name, port });
+    const connection: Connection = new Connection(socket, () => this.#all.delete(connection));
+    this.#all.add(connection);
+    const timer = setTimeout(() => connection.destroy(new Error("connecting timed out")), OPEN_TIMEOUT);
+    const answer = await connection.send(token === undefined ? ["PING"] : ["AUTH", token]);
+    clearTimeout(timer);
+    if (answer.kind === "reply") return connection;
+    connection.destroy();
+    throw answer.kind === "refusal" ? answer.error : answer.cause;
+  }
+}
