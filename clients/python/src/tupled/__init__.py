@@ -1,0 +1,51 @@
+"""The client for tupled, a durable tuple space. `tupled.connect` blocks, and `tupled.aio.connect` is for asyncio."""
+
+from . import aio
+from ._blocking import Claim, Follower, Presence, Space, Transaction, connect
+from ._durations import Duration
+from ._replies import Claimed, Count, Entry, Event, Page, Written
+from .errors import (
+    CallFailed,
+    Closed,
+    Conflict,
+    InDoubt,
+    Invalid,
+    Limit,
+    Lost,
+    NoAuth,
+    NoPerm,
+    NotFound,
+    TooOld,
+    TryAgain,
+    TupledError,
+)
+
+__all__ = [
+    "CallFailed",
+    "Claim",
+    "Claimed",
+    "Closed",
+    "Conflict",
+    "Count",
+    "Duration",
+    "Entry",
+    "Event",
+    "Follower",
+    "InDoubt",
+    "Invalid",
+    "Limit",
+    "Lost",
+    "NoAuth",
+    "NoPerm",
+    "NotFound",
+    "Page",
+    "Presence",
+    "Space",
+    "TooOld",
+    "Transaction",
+    "TryAgain",
+    "TupledError",
+    "Written",
+    "aio",
+    "connect",
+]

@@ -1,0 +1,84 @@
+"""Request and reply: writes a request, then waits for its result or its end."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ._client import Client
+from ._durations import Duration, to_seconds
+from ._exchange import Halted
+from ._replies import Entry
+from .errors import CallFailed, NotFound, TupledError
+
+_WATCH_AFTER = 0.05
+"""Most answers come sooner than this, and then cost no second wait."""
+_RESULT_GRACE = 1.0
+
+
+async def call(
+    client: Client, type: str, data: object, result: str, wait: Duration | None, options: Mapping[str, object]
+) -> Entry | None:
+    if wait is not None:
+        to_seconds(wait, "wait")
+    writing = client.exchange("write", {"type": type, "data": data}, options)
+    writing.undo = lambda written: client.run_tidying("delete", {"id": written["id"]})
+    id = (await writing.run())["id"]
+    return await _Call(client, type, id, result, {"as_": options.get("as_")}).outcome(wait)
+
+
+class _Call:
+    def __init__(self, client: Client, type: str, id: str, result: str, caller: Mapping[str, object]) -> None:
+        self._client = client
+        self._type = type
+        self._request = {"id": id}
+        self._result = {"type": result, "pattern": {"job": id}}
+        self._caller = caller
+
+    async def outcome(self, wait: Duration | None) -> Entry | None:
+        try:
+            found = await self._race(wait)
+        except Halted:
+            found = await self._late_result()
+            if found is None:
+                raise await self._failure() from None
+        except BaseException:
+            await self._client.tidy(self._client.run_tidying("delete", self._request))
+            raise
+        if found is None:
+            try:
+                await self._client.run("delete", self._request, {})
+            except NotFound:
+                found = await self._late_result()
+        return None if found is None else Entry(found)
+
+    async def _race(self, wait: Duration | None) -> Any:
+        """Takes the result. Raises Halted if the request ended and none followed."""
+        client = self._client
+        taking = client.exchange("take", self._result, {**self._caller, "wait": wait})
+        watching = client.exchange("atomic", {"steps": [{"op": "absent", "type": self._type, **self._request}]}, {})
+        over = client.runtime.signal()
+
+        async def watch() -> None:
+            with suppress(Halted, TupledError):
+                if not await over.wait(_WATCH_AFTER) and await watching.run() and not await over.wait(_RESULT_GRACE):
+                    taking.halt()
+
+        client.runtime.spawn(watch())
+        try:
+            return await taking.run()
+        finally:
+            over.set()
+            watching.halt()
+
+    async def _late_result(self) -> Any:
+        return await self._client.run("take", self._result, {**self._caller, "wait": 0})
+
+    async def _failure(self) -> CallFailed:
+        id = self._request["id"]
+        try:
+            request = Entry(await self._client.run("show", self._request, {}))
+        except NotFound:
+            return CallFailed(f"the request {id} is gone with no result: it was deleted, expired or acked with none")
+        failure = CallFailed(f"the request {id} failed: {request.error or 'no reason was given'}")
+        failure.request = request
+        return failure

@@ -1,0 +1,106 @@
+"""A claimed entry, which renews itself inside a `with` block."""
+
+import traceback
+from datetime import datetime
+from time import monotonic
+from typing import Any, Self, Unpack
+
+from . import _options as options_of
+from ._client import Client
+from ._durations import Duration
+from ._keeper import DEFAULT_LEASE, Keeper
+from ._replies import Claimed
+from .errors import Lost, TupledError
+
+_LONGEST_ERROR = 2000
+
+
+def printable(error: str | BaseException | None) -> str | None:
+    """Reporting a failure must work whatever the failure's text holds."""
+    if isinstance(error, BaseException):
+        error = "".join(traceback.format_exception_only(error)).strip()[:_LONGEST_ERROR]
+    return error.encode(errors="backslashreplace").decode() if isinstance(error, str) else error
+
+
+class Claim(Claimed):
+    """An entry that is hidden from others while you work on it.
+
+    As a context manager it keeps the lease renewed, acks when the block ends, and fails the attempt if the block
+    raises. An interrupted block releases it. Ending it yourself inside the block takes the place of all that.
+    """
+
+    def __init__(self, raw: dict[str, Any], client: Client, lease: Duration | None, *, held: bool) -> None:
+        super().__init__(raw)
+        self._client = client
+        self._held = held
+        self._ended = False
+        self._refused = False
+        token = self._token = {"claim": self.claim}
+        self._keeper = Keeper(client, lease or DEFAULT_LEASE, lambda: client.exchange("renew", token, {}))
+
+    @property
+    def lost(self) -> bool:
+        """Whether the work must stop: the entry was deleted, or its lease ran out unrenewed."""
+        return self._refused or (not self._ended and self._keeper.lost)
+
+    async def ack(self, *, write: options_of.Steps = ()) -> None:
+        """Finishes the entry. Each of `write`, a dict of `type`, `data` and options, is written in the same step."""
+        if write:
+            steps = [{"op": "ack", **self._token}, *({"op": "write", **entry} for entry in write)]
+            await self._end("atomic", {"steps": steps}, {"wait": 0})
+        else:
+            await self._end("ack", self._token, {})
+
+    async def reply(self, type: str, output: object, **options: Unpack[options_of.Placing]) -> None:
+        """Acks, and writes the result that `call` waits for: `{"job": id, "input": data, "output": output}`."""
+        result = {"job": self.id, "input": self.data, "output": output}
+        await self.ack(write=[{"type": type, "data": result, **options}])
+
+    async def release(self, **options: Unpack[options_of.Release]) -> None:
+        """Gives the entry back without counting the attempt."""
+        await self._end("release", self._token, options)
+
+    async def fail(self, error: str | BaseException | None = None, **options: Unpack[options_of.Fail]) -> str:
+        """Ends the claim as a failed attempt, and gives the entry's new state."""
+        state: str = (await self._end("fail", self._token, {"error": printable(error), **options}))["state"]
+        return state
+
+    async def renew(self, **options: Unpack[options_of.Renew]) -> datetime:
+        """Extends the lease, and gives its new end."""
+        sent_at = monotonic()
+        reply = await self._client.run("renew", self._token, options)
+        self._keeper.renewed(sent_at, options.get("lease"))
+        return datetime.fromisoformat(reply["lease_until"])
+
+    async def __aenter__(self) -> Self:
+        self._keeper.start()
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            if self._ended or self._keeper.inherited:
+                return
+            if error is None:
+                await (self.release() if self._held else self.ack())
+            elif isinstance(error, Exception) and not self._held:
+                await self._report(error)
+            else:
+                await self._client.tidy(self._client.run_tidying("release", self._token))
+        finally:
+            self._keeper.stop()
+
+    async def _report(self, error: Exception) -> None:
+        try:
+            await self.fail(error)
+        except TupledError as refusal:
+            error.add_note(f"The claim on {self.id} could not be failed: {refusal}")
+
+    async def _end(self, op: str, arguments: dict[str, Any], options: Any) -> Any:
+        try:
+            reply = await self._client.run(op, arguments, options)
+        except Lost:
+            self._ended = self._refused = True
+            raise
+        self._ended = True
+        self._keeper.stop()
+        return reply

@@ -1,0 +1,211 @@
+"""Carries one request to its answer: resending, waiting in legs and cancelling, as docs/protocol.md describes."""
+
+import os
+import random
+import ssl
+from collections.abc import Awaitable, Callable
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from . import _json
+from ._connection import Answer, Connection, NotResp
+from ._durations import from_seconds
+from ._pool import Slot
+from ._request import Request
+from .errors import Closed, InDoubt, Limit, TryAgain, TupledError
+
+if TYPE_CHECKING:
+    from ._client import Client
+
+LEG = 20.0
+REPEAT_AFTER = 10.0
+RESEND_WINDOW = 100.0
+"""Safely inside the 2 minutes for which the server remembers a result."""
+
+
+class Halted(Exception):
+    """`halt` ended the exchange."""
+
+
+class Exchange:
+    def __init__(self, client: "Client", request: Request) -> None:
+        self.request = request
+        self.tidying = False
+        """Whether it undoes an earlier call, and so may still run once the client is closed."""
+        self.undo: Callable[[Any], Awaitable[object]] | None = None
+        """Given the result, reverses a request that its caller has left and that `cancel` cannot reverse."""
+        self._client = client
+        self._deadline = monotonic() + request.wait
+        self._id = request.request_id
+        self._slot: Slot | None = None
+        self._connection: Connection | None = None
+        self._halted = False
+        self._sent = False
+        self._leg_end = 0.0
+        self._in_doubt = False
+        self._unanswered_since: float | None = None
+        self._failing_since: float | None = None
+        self._failures = 0
+
+    async def run(self) -> Any:
+        """Gives the decoded result, or None for no match."""
+        client = self._client
+        client.in_flight[self] = os.getpid()
+        try:
+            if client.closed and not self.tidying:
+                raise Halted
+            result = await self._result()
+        except (InDoubt, GeneratorExit):
+            # Reusing the slot would make the server forget what happened.
+            raise
+        except TupledError:
+            self._free_slot()
+            raise
+        except BaseException as interruption:
+            if self._sent and self._id is not None:
+                await client.tidy(self._withdraw())
+            if isinstance(interruption, Halted) and client.closed:
+                raise Closed("the space is closed; connect again") from None
+            raise
+        finally:
+            del client.in_flight[self]
+        self._free_slot()
+        return result
+
+    def halt(self) -> None:
+        """Makes `run`, in another thread or task, withdraw the request and raise Halted."""
+        self._halted = True
+        if connection := self._connection:
+            connection.wire.interrupt()
+
+    async def _result(self) -> Any:
+        while (answer := await self._resend_until_answered()) is None:
+            now = monotonic()
+            # Only a caller's own id can be cancelled by somebody else, which ends a leg early.
+            cancelled = self._slot is None and now < self._leg_end - 0.1
+            if cancelled or self._leg_end >= self._deadline or now >= self._deadline:
+                return None
+            if self._slot:
+                self._id = self._slot.next_id()
+            self._in_doubt, self._unanswered_since, self._failing_since, self._failures = False, None, None, 0
+        return _json.decode(answer)
+
+    async def _resend_until_answered(self) -> bytes | None:
+        pool, runtime = self._client.pool, self._client.runtime
+        while True:
+            host = pool.preferred
+            try:
+                if self.request.wait > 0:
+                    answer = await self._attempt(host)
+                else:
+                    async with runtime.turn():
+                        answer = await self._attempt(host)
+            except (OSError, Limit, TryAgain) as fault:
+                failure: Exception = fault
+            else:
+                if not isinstance(answer, TupledError):
+                    return answer
+                if not isinstance(answer, TryAgain | InDoubt):
+                    raise answer
+                failure = answer
+            self._check_halt()
+            pool.pass_over(host)
+            await runtime.sleep(self._back_off(failure, host))
+
+    async def _attempt(self, host: int) -> Answer:
+        """Sends once. Gives what the server said to the request, and raises what went wrong with the connection."""
+        pool = self._client.pool
+        self._check_halt()
+        connection = self._connection = await pool.connection(host)
+        try:
+            self._check_halt()
+            if self._id is None and self.request.needs_id:
+                self._slot = pool.slot()
+                self._id = self._slot.next_id()
+            self._unanswered_since = self._unanswered_since or monotonic()
+            was_in_doubt, self._in_doubt = self._in_doubt, True
+            answer = await self._converse(connection)
+            if isinstance(answer, TryAgain) and not was_in_doubt:
+                self._in_doubt, self._unanswered_since = False, None
+            return answer
+        finally:
+            self._connection = None
+            pool.give_back(connection, sound=not self._halted)
+
+    async def _converse(self, connection: Connection) -> Answer:
+        timeout = self.request.reply_timeout
+        wait = await self._send(connection)
+        if self._id is None or self.request.wait == 0:
+            return await connection.answer(wait + timeout)
+        while not await connection.has_answer(REPEAT_AFTER):
+            repeated_at = monotonic()
+            await self._send(connection)
+            first = await connection.answer(timeout)
+            if first is not None and not isinstance(first, TryAgain):
+                return first
+            # The repeat has taken over, so the server is there and the window starts again.
+            self._unanswered_since, self._failing_since, self._failures = repeated_at, None, 0
+        return await connection.answer(timeout)
+
+    async def _send(self, connection: Connection) -> float:
+        """Gives how long the server was asked to wait."""
+        words, now = list(self.request.words), monotonic()
+        self._leg_end = min(self._deadline, now + LEG)
+        wait = max(self._leg_end - now, 0)
+        if wait:
+            words += b"wait", from_seconds(wait).encode()
+        if self._id is not None:
+            words += b"request_id", self._id.encode()
+        self._sent = True
+        await connection.send(words, self.request.reply_timeout)
+        return wait
+
+    def _back_off(self, failure: Exception, host: int) -> float:
+        """Gives how long to pause before sending again, or raises if it is time to give up."""
+        settings, now = self._client.settings, monotonic()
+        self._failures += 1
+        self._failing_since = self._failing_since or now
+        rounds, tried = divmod(self._failures, len(settings.hosts))
+        reason = f"{settings.hosts[host]}: {str(failure) or 'it did not answer in time'}"
+
+        if self._unanswered_since is not None and self.request.changes:
+            if now - self._unanswered_since >= RESEND_WINDOW:
+                doubt = InDoubt(f"the {self.request.op} may have been applied, but no server would say ({reason})")
+                doubt.request_id = self._id
+                raise doubt from failure
+        elif rounds and (now >= self._gives_up_at(self._failing_since) or self._is_lasting(failure)):
+            if isinstance(failure, Limit | TryAgain):
+                raise failure
+            mend = "check the URL, and that the server is running"
+            if isinstance(failure, ssl.SSLCertVerificationError):
+                mend = "to trust a private authority, name its PEM file in TUPLED_CA"
+            raise TryAgain(f"cannot reach {reason}; {mend}") from failure
+        return 0 if tried else min(0.005 * 2.0 ** min(rounds, 10), 0.5) * random.uniform(0.5, 1)
+
+    def _gives_up_at(self, failing_since: float) -> float:
+        usual = failing_since + self._client.settings.connect_timeout
+        # A cancel, which may be an entry's only way back, outlasts a restart. So does a wait that has begun.
+        if self.tidying:
+            return max(usual, failing_since + RESEND_WINDOW)
+        if self._sent:
+            return max(usual, min(self._deadline, failing_since + RESEND_WINDOW))
+        return usual
+
+    def _is_lasting(self, failure: Exception) -> bool:
+        return not self._sent and isinstance(failure, NotResp | ssl.SSLCertVerificationError)
+
+    def _check_halt(self) -> None:
+        if self._halted:
+            raise Halted
+
+    async def _withdraw(self) -> None:
+        if self.undo:
+            await self.undo(await self._result())
+        else:
+            await self._client.run_tidying("cancel", {"request_id": self._id})
+        self._free_slot()
+
+    def _free_slot(self) -> None:
+        slot, self._slot = self._slot, None
+        if slot:
+            self._client.pool.free(slot)

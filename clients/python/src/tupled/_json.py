@@ -1,0 +1,98 @@
+"""JSON that never changes a value silently.
+
+`json.dumps` turns the key 1 into "1" and writes NaN, and `json.loads` reads 1e400 as infinity.
+"""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from .errors import Invalid
+
+_DEEPEST = 200
+_quote = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class _NotJson(Exception):
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        self.path = ""
+
+
+def encode(value: object, name: str) -> str:
+    try:
+        return _encode(value, 0)
+    except _NotJson as fault:
+        raise Invalid(f"{name}{fault.path:.120} {fault.reason}") from None
+
+
+def _encode(value: object, depth: int) -> str:
+    if isinstance(value, str):
+        return _quote(value)
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        # Decimal has no limit on digits, and the text of an int has.
+        return int.__repr__(value) if value.bit_length() <= 2000 else str(Decimal(value))
+    if isinstance(value, float) and math.isfinite(value):
+        return float.__repr__(value)
+    if depth > _DEEPEST:
+        raise _NotJson(f"contains itself, or is nested more than {_DEEPEST} deep")
+    if isinstance(value, Mapping):
+        return "{" + ",".join([f"{_key(key)}:{_within(key, item, depth)}" for key, item in value.items()]) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join([_within(index, item, depth) for index, item in enumerate(value)]) + "]"
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _encode({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
+    if isinstance(value, Enum):
+        return _encode(value.value, depth)
+    if isinstance(value, Decimal) and value.is_finite():
+        return str(value)
+    if isinstance(value, float | Decimal):
+        raise _NotJson(f"is {value}, which JSON cannot hold; use None or a string")
+    raise _NotJson(
+        f"has the type {type(value).__name__}, which is not JSON; "
+        "convert it to a dict, dataclass, list, string or number"
+    )
+
+
+def _key(key: object) -> str:
+    if not isinstance(key, str):
+        raise _NotJson(f"has the key {key!r:.80}, but JSON keys are strings")
+    return _quote(key)
+
+
+def _within(place: object, value: object, depth: int) -> str:
+    try:
+        return _encode(value, depth + 1)
+    except _NotJson as fault:
+        fault.path = f"[{place!r}]{fault.path}"
+        raise
+
+
+def _fraction(text: str) -> float | Decimal:
+    number = float(text)
+    if number != 0 and math.isfinite(number):
+        return number
+    try:
+        return Decimal(text) or number
+    except ArithmeticError:
+        return number
+
+
+def _integer(text: str) -> int:
+    return int(text) if len(text) <= 600 else int(Decimal(text))
+
+
+_decoder = json.JSONDecoder(parse_float=_fraction, parse_int=_integer)
+
+
+def decode(text: bytes) -> Any:
+    """A number beyond the range of a float comes back as a Decimal."""
+    return _decoder.decode(text.decode())

@@ -1,0 +1,57 @@
+"""A keyed entry that lasts only as long as its owner."""
+
+from contextlib import suppress
+from time import monotonic
+from typing import Any, Self
+
+from . import _json
+from ._client import Client
+from ._exchange import Exchange
+from ._keeper import Keeper
+from .errors import NotFound
+
+
+class Presence:
+    """An entry that is rewritten after each third of its `ttl`, until `close` or the end of a `with` block."""
+
+    def __init__(self, client: Client, type: str, options: dict[str, Any]) -> None:
+        self._client = client
+        self._type = type
+        self._options = options
+        self._data: object = None
+        self._keeper = Keeper(client, options["ttl"], lambda: self._writing(self._data))
+
+    @property
+    def lost(self) -> bool:
+        """Whether the entry may have expired. It is written again as soon as the server can be reached."""
+        return self._keeper.lost
+
+    async def update(self, data: object) -> None:
+        """Replaces the data, now and in every later rewrite."""
+        # A copy, so that the caller may go on changing the original.
+        data = _json.decode(_json.encode(data, "data").encode(errors="backslashreplace"))
+        await self._keeper.settle()
+        try:
+            sent_at = monotonic()
+            self._keeper.latest = await self._writing(data).run()
+            self._keeper.renewed(sent_at)
+            self._data = data
+        finally:
+            if self._data is not None:
+                self._keeper.start()
+
+    async def close(self) -> None:
+        """Stops rewriting the entry, and deletes it."""
+        await self._keeper.settle()
+        with suppress(NotFound):
+            await self._client.run("delete", {"id": self._keeper.latest["id"]}, {})
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if not self._keeper.inherited:
+            await (self.close() if error is None else self._client.tidy(self.close()))
+
+    def _writing(self, data: object) -> Exchange:
+        return self._client.exchange("write", {"type": self._type, "data": data}, self._options)

@@ -1,0 +1,96 @@
+"""asyncio cancellation and Ctrl-C lose nothing."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import tupled
+from waiting import PATIENCE, until
+
+
+async def cancel_once(condition, call):
+    task = asyncio.create_task(call)
+    await asyncio.to_thread(until, condition)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+
+
+@pytest.mark.parametrize(("op", "options"), [("take", {}), ("claim", {}), ("read", {"reader": "ada"})])
+def test_cancelling_puts_back_an_entry_that_was_on_its_way(proxy, tupled_space, op, options):
+    written = tupled_space.write("job", {"n": 1})
+    tupled_space.write("job", {"n": 2})
+    proxy.withhold_reply_to(op)
+
+    async def main():
+        async with tupled.aio.connect(proxy.url) as space:
+            await cancel_once(proxy.trapped.is_set, getattr(space, op)("job", **options))
+
+    asyncio.run(main())
+    entry = tupled_space.read("job", wait=0, **options)
+    assert (entry.id, entry.attempts) == (written.id, 0)
+
+
+def test_a_cancel_is_resent_until_the_server_hears_it(proxy, tupled_space):
+    tupled_space.write("job", {})
+    proxy.withhold_reply_to("take")
+
+    async def main():
+        async with tupled.aio.connect(proxy.url) as space:
+            proxy.refusing = True
+            await cancel_once(proxy.trapped.is_set, space.take("job"))
+            assert tupled_space.count() == 0
+            proxy.refusing = False
+
+    asyncio.run(main())
+    assert tupled_space.count() == 1
+
+
+def test_a_timeout_ends_the_wait_on_the_server(tupled_url):
+    async def main():
+        async with tupled.aio.connect(tupled_url) as space:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(space.claim("job"), 0.1)
+            await space.write("job", {})
+            assert (await space.claim("job")).attempts == 1
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("moment", ["writing", "waiting"])
+def test_a_cancelled_call_deletes_its_request(proxy, tupled_space, moment):
+    if moment == "writing":
+        proxy.withhold_reply_to("write")
+    reached = proxy.trapped.is_set if moment == "writing" else tupled_space.waiters
+
+    async def main():
+        async with tupled.aio.connect(proxy.url) as space:
+            await cancel_once(reached, space.call("ask", {}, result="answer"))
+
+    asyncio.run(main())
+    assert tupled_space.count() == 0
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "tupled.connect(url).take('job')",
+        "asyncio.run(tupled.aio.connect(url).take('job'))",
+    ],
+    ids=["blocking", "asyncio"],
+)
+def test_ctrl_c_puts_back_an_entry_that_was_on_its_way(proxy, tupled_space, program):
+    tupled_space.write("job", {})
+    proxy.withhold_reply_to("take")
+    # A test run that was started in the background passes on an ignored SIGINT.
+    prelude = "import asyncio, signal, tupled; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [sys.executable, "-c", f"{prelude}; url = {proxy.url!r}; {program}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert proxy.trapped.wait(PATIENCE)
+        assert tupled_space.count() == 0
+        process.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in process.communicate(timeout=PATIENCE)[1]
+    until(lambda: tupled_space.count() == 1)
