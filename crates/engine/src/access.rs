@@ -95,6 +95,22 @@ impl Access {
         if self.covers_type(name) { Ok(()) } else { Err(self.type_refusal(name)) }
     }
 
+    pub fn require_graph(&self, iri: &str) -> Result<(), Error> {
+        if self.covers_graph(iri) {
+            return Ok(());
+        }
+        Err(refuse!(NoPerm, "this token may only use graphs whose IRIs start with {}", self.graphs.join(" or ")))
+    }
+
+    /// For acts on all of a space.
+    pub fn require_whole_space(&self) -> Result<(), Error> {
+        self.require(Right::Admin)?;
+        if self.types.is_empty() && self.graphs.is_empty() {
+            return Ok(());
+        }
+        Err(refuse!(NoPerm, "this token is bound to some types or graphs; use one that is not"))
+    }
+
     pub(crate) fn type_refusal(&self, name: &str) -> Error {
         if is_system(name) && !self.has(Right::Admin) {
             return refuse!(NoPerm, "only an admin may touch {name}");

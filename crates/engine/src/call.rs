@@ -90,8 +90,15 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
+    #[inline]
     pub fn get(&self, param: Param) -> Option<&str> {
         self.values.iter().find(|(known, _)| *known == param).map(|(_, value)| &**value)
+    }
+
+    /// False for the commonest calls, whose parsing can then skip every option.
+    #[inline]
+    pub(crate) fn has_options(&self) -> bool {
+        self.values.iter().any(|(param, _)| !matches!(param, Param::Type | Param::Data | Param::Pattern | Param::Claim))
     }
 
     pub fn set(&mut self, param: Param, value: impl Into<Cow<'a, str>>) {

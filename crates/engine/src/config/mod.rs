@@ -1,0 +1,213 @@
+//! A space's configuration, which is its `sys.*` entries: their checks, and their parsed form.
+
+mod rule;
+
+use std::sync::Arc;
+
+use arcstr::ArcStr;
+use foldhash::HashMap;
+use serde::Deserialize;
+
+pub(crate) use self::rule::Rule;
+use crate::entry::Entry;
+use crate::error::{Error, clip, invalid};
+use crate::json::{DEEPEST, Json};
+use crate::limits::Limits;
+use crate::pattern::Pattern;
+use crate::time::Span;
+use crate::token::Id;
+use crate::type_name::{check_type_name, is_system, lineage};
+use crate::watch::{Filing, Watch};
+
+pub(crate) const READER: &str = "sys.reader";
+
+/// What `sys.space` says.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    #[serde(deserialize_with = "span")]
+    pub default_ttl: Option<Span>,
+    pub max_attempts: Option<u32>,
+    /// 0 is no limit.
+    pub max_entries: Option<usize>,
+    pub default_graph: DefaultGraph,
+    pub mediation: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DefaultGraph {
+    #[default]
+    Union,
+    Own,
+}
+
+fn span<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Span>, D::Error> {
+    let text = Option::<String>::deserialize(from)?;
+    text.map(|text| text.parse().map_err(|error: Error| serde::de::Error::custom(error.message))).transpose()
+}
+
+/// A reader's template and position, as its `sys.reader` entry holds them.
+#[derive(Debug, Default, Deserialize, serde::Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ReaderRecord {
+    #[serde(rename = "type")]
+    pub types: String,
+    pub pattern: Box<serde_json::value::RawValue>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Box<serde_json::value::RawValue>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graph: Option<String>,
+    /// The last turn that it has had.
+    #[serde(default)]
+    pub position: Option<String>,
+    /// Earlier turns whose reads were cancelled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owed: Vec<String>,
+}
+
+enum Parsed {
+    Settings(Settings),
+    Type(Pattern),
+    Rule(Rule),
+    /// It is read where it is used.
+    Other,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Config {
+    pub settings: Settings,
+    types: HashMap<ArcStr, Pattern>,
+    rules: HashMap<Id, (Arc<Rule>, Filing)>,
+    watch: Watch<Id>,
+}
+
+impl Config {
+    /// Refuses malformed configuration, and data that breaks a declared type.
+    #[inline]
+    pub fn check(&self, entry: &Entry, limits: &Limits) -> Result<(), Error> {
+        if is_system(&entry.type_name) {
+            return parse(entry, limits).map(drop).map_err(|error| error.within(&entry.type_name));
+        }
+        if self.types.is_empty() {
+            return Ok(());
+        }
+        let mut declared = lineage(&entry.type_name).filter_map(|name| self.types.get_key_value(name));
+        match declared.find(|(_, pattern)| !pattern.matches(&entry.data)) {
+            Some((name, pattern)) => Err(invalid!(
+                "the declared type {name} refuses this: {}",
+                pattern.reasons("data", &entry.data).join("; ")
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Follows a committed change to a `sys.*` entry.
+    pub fn change(&mut self, old: Option<&Entry>, new: Option<&Entry>) {
+        if let Some(old) = old {
+            match old.type_name.as_str() {
+                "sys.space" => self.settings = Settings::default(),
+                "sys.type" => old.labels().key.iter().for_each(|name| _ = self.types.remove(name)),
+                _ => self
+                    .rules
+                    .remove(&old.id)
+                    .iter()
+                    .for_each(|(rule, filing)| self.watch.remove(&rule.template, filing, old.id)),
+            }
+        }
+        // It passed under the limits of its day, which may since have been lowered.
+        let lenient =
+            Limits { entry: usize::MAX, pattern: usize::MAX, batch: usize::MAX, nesting: DEEPEST, ..Limits::default() };
+        let Some(new) = new.filter(|new| new.type_name != READER) else { return };
+        match parse(new, &lenient) {
+            Ok(Parsed::Settings(settings)) => self.settings = settings,
+            Ok(Parsed::Type(pattern)) => self.types.extend(new.labels().key.clone().map(|name| (name, pattern))),
+            Ok(Parsed::Rule(rule)) => {
+                let filing = self.watch.insert(&rule.template, new.id);
+                self.rules.insert(new.id, (Arc::new(rule), filing));
+            }
+            Ok(Parsed::Other) | Err(_) => {}
+        }
+    }
+
+    #[inline]
+    pub fn has_rules(&self) -> bool {
+        !self.rules.is_empty()
+    }
+
+    /// The rules that a write of this entry fires, in order of name.
+    pub fn rules_for(&self, entry: &Entry) -> Vec<Arc<Rule>> {
+        let mut rules: Vec<Arc<Rule>> = Vec::new();
+        if !is_system(&entry.type_name) {
+            self.watch.candidates(entry, |id| {
+                rules.extend(
+                    self.rules.get(&id).map(|(rule, _)| rule).filter(|rule| rule.template.matches(entry)).cloned(),
+                );
+            });
+        }
+        rules.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        rules.dedup_by(|a, b| a.name == b.name);
+        rules
+    }
+}
+
+fn parse(entry: &Entry, limits: &Limits) -> Result<Parsed, Error> {
+    const TYPES: [&str; 6] = ["sys.space", "sys.type", "sys.rule", "sys.link", "sys.mapping", READER];
+    if !TYPES.contains(&entry.type_name.as_str()) {
+        return Err(invalid!("types under sys are configuration, and they are {}", TYPES.join(", ")));
+    }
+    let key =
+        entry.labels().key.as_ref().ok_or_else(|| invalid!("it needs a key: settings for sys.space, else its name"))?;
+    let data = Json::new(&entry.data);
+    if !data.is_object() {
+        return Err(invalid!("its data must be an object"));
+    }
+    let needs_text = |name| {
+        data.field(name)
+            .filter(|text| text.is_string())
+            .map(|_| Parsed::Other)
+            .ok_or_else(|| invalid!("it needs {name:?}, a string"))
+    };
+    match entry.type_name.as_str() {
+        "sys.space" if key != "settings" => Err(invalid!("its key must be settings, not {:?}", clip(key))),
+        "sys.space" => parse_members(data).map(Parsed::Settings),
+        "sys.type" if is_system(key) => Err(invalid!("types under sys cannot be declared")),
+        "sys.type" => {
+            check_type_name(key).map_err(|error| error.within("key"))?;
+            only_members(data, &["pattern"])?;
+            let pattern = data
+                .field("pattern")
+                .ok_or_else(|| invalid!("it needs \"pattern\", which entries of the type must match"))?;
+            Pattern::parse(pattern.text(), limits).map(Parsed::Type).map_err(|error| error.within("pattern"))
+        }
+        "sys.rule" => Rule::parse(key, data, limits).map(Parsed::Rule),
+        "sys.link" => needs_text("url"),
+        "sys.mapping" => needs_text("construct"),
+        _ => serde_json::from_str::<ReaderRecord>(data.text())
+            .map(|_| Parsed::Other)
+            .map_err(|fault| invalid!("{fault}")),
+    }
+}
+
+/// Tries each member alone first, because serde's faults do not say which one is wrong.
+fn parse_members<T: serde::de::DeserializeOwned>(data: Json<'_>) -> Result<T, Error> {
+    let parse = |text: &str| {
+        serde_json::from_str(text)
+            .map_err(|fault| invalid!("{:.300}", fault.to_string().split(" at line ").next().unwrap_or_default()))
+    };
+    for (name, value) in data.members() {
+        parse(&format!("{{{}:{}}}", name.text(), value.text())).map_err(|error| error.within(clip(name.text())))?;
+    }
+    parse(data.text())
+}
+
+fn only_members(data: Json<'_>, known: &[&str]) -> Result<(), Error> {
+    match data.members().find(|(name, _)| name.string().is_none_or(|name| !known.contains(&&*name))) {
+        Some((name, _)) => Err(invalid!("it has no member {}; it takes {}", clip(name.text()), known.join(", "))),
+        None => Ok(()),
+    }
+}

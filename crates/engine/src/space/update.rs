@@ -1,0 +1,102 @@
+//! The operations on one entry by its id: `show`, `update` and `delete`.
+
+use super::steps::Allowance;
+use super::write::require_at_home;
+use super::{Attempt, OK, Space};
+use crate::access::{Access, Right};
+use crate::entry::{Entry, Serial, State};
+use crate::error::{Error, invalid, refuse};
+use crate::history::EventKind;
+use crate::json::{Json, Object, merge_patch};
+use crate::limits::at_most;
+use crate::request::Update;
+use crate::time::{Span, Time};
+use crate::token::Id;
+
+impl Space {
+    fn find(&self, id: Id, access: &Access) -> Result<&Entry, Error> {
+        match self.get(id) {
+            Some(entry) if entry.is_open_to(access) => Ok(entry),
+            Some(_) => Err(refuse!(NoPerm, "this token may not use that entry")),
+            None => Err(refuse!(
+                NotFound,
+                "the space {} has no entry with that id; it may have been taken, deleted or expired",
+                self.name
+            )),
+        }
+    }
+
+    fn find_to_change(&self, id: Id, if_version: Option<u64>, access: &Access) -> Result<&Entry, Error> {
+        let entry = self.find(id, access)?;
+        require_at_home(entry)?;
+        let version = entry.status().version;
+        match if_version.filter(|wanted| *wanted != version) {
+            Some(wanted) => {
+                Err(refuse!(Conflict, "entry {id} is at version {version}, not {wanted}; get it again, then retry"))
+            }
+            None => Ok(entry),
+        }
+    }
+
+    pub(super) fn show(&self, id: Id, access: &Access, out: &mut Vec<u8>) -> Attempt {
+        self.find(id, access)?.show(self.now, out);
+        Ok(())
+    }
+
+    pub(super) fn delete(
+        &mut self,
+        id: Id,
+        if_version: Option<u64>,
+        access: &Access,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        self.find_to_change(id, if_version, access)?;
+        self.remove(EventKind::Deleted, id);
+        out.extend_from_slice(OK);
+        Ok(())
+    }
+
+    pub(super) fn update(
+        &mut self,
+        update: &Update,
+        access: &Access,
+        allowance: &mut Allowance,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        if let Some(claim) = update.claim
+            && self.claimed(claim, access)?.id != update.id
+        {
+            return Err(invalid!("that claim is on another entry"));
+        }
+        let mut entry = self.find_to_change(update.id, update.if_version, access)?.clone();
+        // Taken strictly, an empty patch would turn a tuple into an empty object.
+        if update.patch != "{}" {
+            let mut data = String::with_capacity(entry.data.len() + update.patch.len());
+            merge_patch(Json::new(&entry.data), Json::new(&update.patch), &mut data);
+            at_most("the patched data's size in bytes", data.len(), self.limits.entry, "--max-entry")?;
+            allowance.count_bytes(data.len())?;
+            entry.data = data.into();
+            self.config.check(&entry, &self.limits)?;
+        }
+        let (now, turn) = (self.now.time, Serial(self.next_serial()));
+        let status = entry.status_mut();
+        status.version += 1;
+        status.priority = update.priority.unwrap_or(status.priority);
+        status.expires_at = update.ttl.map_or(status.expires_at, |ttl| now.after(ttl));
+        match (update.delay, status.state) {
+            (None, _) | (_, State::Dead) => {}
+            (Some(Span::ZERO), State::Claimed) => status.ready_at = Time(0),
+            (Some(delay), State::Claimed) => status.ready_at = now.after(delay),
+            (Some(Span::ZERO), _) => self.make_ready(status),
+            (Some(delay), _) => (status.state, status.ready_at) = (State::Delayed, now.after(delay)),
+        }
+        status.turn = if status.state == State::Delayed { Serial::PENDING } else { turn };
+        if access.has(Right::Read) || (update.claim.is_some() && access.has(Right::Take)) {
+            entry.show(self.now, out);
+        } else {
+            Object::new(out).word("id", entry.id.spelled()).integer("version", entry.status().version);
+        }
+        self.put(EventKind::Updated, entry);
+        Ok(())
+    }
+}
