@@ -1,1 +1,19 @@
+//! Runs a server's spaces: a lock for each, the clock, their timers, and replies held until durable.
+//!
+//! It needs no async runtime of its own, so the server and an embedded space share it.
 
+mod clock;
+mod hub;
+mod layer;
+mod memory;
+mod recovery;
+mod room;
+mod session;
+mod timers;
+
+pub use tupled_engine::space::Reply;
+
+pub use self::hub::{Config, Hub, Service};
+pub use self::layer::{Layer, Next, Replying};
+pub use self::recovery::Recovery;
+pub use self::session::{Batch, Outcome, Pending, Session};

@@ -1,0 +1,310 @@
+//! All of a server's spaces.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use tokio::sync::watch;
+use tupled_engine::access::Access;
+use tupled_engine::call::Call;
+use tupled_engine::error::{Code, Error};
+use tupled_engine::json::Object;
+use tupled_engine::limits::Limits;
+use tupled_engine::request::Request;
+use tupled_engine::space::{Reply, Space};
+use tupled_engine::time::Now;
+use tupled_journal::{Journal, Local, OpenError, Options, Replay, Summary, Ticket};
+
+use crate::clock::{Clock, wall};
+use crate::memory::Memory;
+use crate::room::{Door, Room, Visit};
+use crate::timers::{self, Timers};
+use crate::{Layer, Outcome, Recovery, Replying, Session};
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub limits: Limits,
+    /// In bytes; `None` is 75% of what the machine or cgroup has.
+    pub max_memory: Option<u64>,
+}
+
+impl Config {
+    /// Draining a space does not free its history, so that may only ever be a small part of memory.
+    pub(crate) fn limits_within_memory(&self) -> Limits {
+        Limits { history: self.limits.history.min(Memory::new(self.max_memory).limit() / 8), ..self.limits }
+    }
+}
+
+/// What front ends talk to: a hub, or a cluster's node.
+pub trait Service: Send + Sync + 'static {
+    /// `Some` while requests run on this node, so that a [`Session`] can be used.
+    fn hub(&self) -> Option<Hub>;
+
+    /// Dropping the future hangs up.
+    fn call(&self, call: Call<'static>, access: Arc<Access>) -> Replying;
+
+    fn readiness(&self) -> Result<(), Error>;
+}
+
+#[derive(Clone)]
+pub struct Hub {
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    limits: Limits,
+    pub clock: Clock,
+    pub memory: Memory,
+    pub journal: Option<Arc<dyn Journal>>,
+    pub timers: Arc<Timers>,
+    /// Never wait for a room's lock while holding this one.
+    rooms: RwLock<HashMap<Box<str>, Door>>,
+    /// The latest ticket of any evicted room: that a space is empty may depend on it.
+    evicted: AtomicU64,
+    layers: OnceLock<Vec<Arc<dyn Layer>>>,
+    stopped: AtomicBool,
+    stop: watch::Sender<bool>,
+}
+
+impl Shared {
+    #[inline]
+    pub fn layers(&self) -> &[Arc<dyn Layer>] {
+        self.layers.get().map_or(&[], |layers| layers)
+    }
+}
+
+pub(crate) fn seed() -> u64 {
+    getrandom::u64().expect("the system has a source of random numbers")
+}
+
+pub(crate) fn stopping() -> Error {
+    Error::new(Code::TryAgain, "this server has stopped serving; try again, here or at another node")
+}
+
+impl Hub {
+    pub fn in_memory(config: Config) -> Hub {
+        Hub::start(Recovery::new(config), None, Now::default(), false)
+    }
+
+    /// Opens or creates a data folder. To close it, call [`Hub::stop`] and then [`Local::close`].
+    pub fn open(dir: &Path, config: Config, options: Options) -> Result<(Hub, Arc<Local>), OpenError> {
+        let mut recovery = Recovery::new(config);
+        let (journal, recovered) = Local::open(dir, options, &mut recovery)?;
+        let journal = Arc::new(journal);
+        let hub = Hub::start(recovery, Some(journal.clone()), recovered.now, recovered.new_history);
+        if recovered.new_history {
+            journal.history_started();
+        }
+        Ok((hub, journal))
+    }
+
+    /// Reads all of a data folder without changing it, and counts each space's entries.
+    pub fn check(dir: &Path) -> Result<(Summary, Vec<(String, u64)>), OpenError> {
+        let mut recovery = Recovery::new(Config::default());
+        let summary = tupled_journal::check(dir, &mut recovery)?;
+        let mut spaces: Vec<_> =
+            recovery.spaces().map(|space| (space.name().to_owned(), space.entry_count() as u64)).collect();
+        spaces.sort_unstable();
+        Ok((summary, spaces))
+    }
+
+    /// Starts serving recovered spaces. `last` is the time of the newest chunk ever stored, and
+    /// `new_history` says that acknowledged changes may have been lost.
+    pub fn start(recovery: Recovery, journal: Option<Arc<dyn Journal>>, last: Now, new_history: bool) -> Hub {
+        let Recovery { config, spaces, .. } = recovery;
+        let shared = Arc::new(Shared {
+            limits: config.limits_within_memory(),
+            clock: Clock::resume(last, wall(), new_history),
+            memory: Memory::new(config.max_memory),
+            journal,
+            timers: Arc::default(),
+            rooms: RwLock::new(
+                spaces.into_iter().map(|(name, space)| (name, Room::new(space, Ticket::default()))).collect(),
+            ),
+            evicted: AtomicU64::new(0),
+            layers: OnceLock::new(),
+            stopped: AtomicBool::new(false),
+            stop: watch::Sender::new(false),
+        });
+        let hub = Hub { shared };
+        for mut visit in hub.doors().iter().filter_map(|door| hub.enter(door)) {
+            visit.room.space.resume(visit.now, seed(), new_history);
+            visit.leave();
+        }
+        let (timers, weak) = (hub.shared.timers.clone(), Arc::downgrade(&hub.shared));
+        let thread = std::thread::Builder::new().name("tupled-timers".into());
+        thread.spawn(move || timers::run(&timers, &weak)).expect("a thread can be started");
+        hub
+    }
+
+    /// Adds the layers, outermost first. Call it once, before serving.
+    pub fn attach(&self, layers: Vec<Arc<dyn Layer>>) {
+        assert!(self.shared.layers.set(layers).is_ok(), "layers are attached once");
+    }
+
+    /// Every wait and every later call gets `TRYAGAIN`. Nothing is appended to the journal once it returns.
+    pub fn stop(&self) {
+        self.shared.stopped.store(true, Ordering::SeqCst);
+        self.doors().iter().for_each(|door| door.lock().callers.clear());
+        self.shared.timers.clear();
+        self.shared.stop.send_replace(true);
+    }
+
+    #[inline]
+    pub fn is_stopped(&self) -> bool {
+        self.shared.stopped.load(Ordering::SeqCst)
+    }
+
+    pub async fn stopped(&self) {
+        _ = self.shared.stop.subscribe().wait_for(|stopped| *stopped).await;
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.shared.limits
+    }
+
+    pub fn now(&self) -> Now {
+        self.shared.clock.now()
+    }
+
+    pub fn session(&self) -> Session {
+        Session::new(self.clone(), 0)
+    }
+
+    /// Resolves once the reply is durable. Dropping the future hangs up its wait.
+    pub async fn call(&self, call: Call<'_>, access: &Arc<Access>) -> Reply {
+        self.call_from(0, call, access).await
+    }
+
+    pub(crate) async fn call_from(&self, depth: usize, call: Call<'_>, access: &Arc<Access>) -> Reply {
+        let (mut session, mut out) = (Session::new(self.clone(), depth), Vec::new());
+        let outcome = session.batch().run(&call, access, &mut out);
+        drop(call);
+        match outcome {
+            Ok(Outcome::Pending(pending)) => pending.await,
+            outcome => {
+                session.settle().await.and(outcome).map(|outcome| matches!(outcome, Outcome::Done).then_some(out))
+            }
+        }
+    }
+
+    /// For a layer: runs a request that it has parsed itself. Unless the outcome is pending, the
+    /// ticket must be settled before anyone is told.
+    pub fn submit(&self, space: &str, request: Request, out: &mut Vec<u8>) -> (Result<Outcome, Error>, Ticket) {
+        match self.visit(space) {
+            Ok(mut visit) => (visit.run(request, out), visit.leave()),
+            Err(error) => (Err(error), Ticket::default()),
+        }
+    }
+
+    /// For a layer: works on a space under its lock. The ticket must be settled before anything
+    /// seen or done there is told to anyone.
+    pub fn with_space<T>(&self, space: &str, work: impl FnOnce(&mut Space, Now) -> T) -> Result<(T, Ticket), Error> {
+        let mut visit = self.visit(space)?;
+        Ok((work(&mut visit.room.space, visit.now), visit.leave()))
+    }
+
+    #[inline]
+    pub async fn settle(&self, ticket: Ticket) -> Result<(), Error> {
+        match &self.shared.journal {
+            Some(journal) => journal.settle(ticket).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The spaces that are in memory, sorted.
+    pub fn space_names(&self) -> Vec<Box<str>> {
+        let mut names: Vec<_> = self.shared.rooms.read().keys().cloned().collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// Gives `out` every space as a checkpoint, for a server that has no journal to back up.
+    /// It stops at the first record that `out` refuses, and leaves `out` to say why.
+    pub fn backup(&self, out: &mut dyn Replay) -> Now {
+        for door in self.doors() {
+            let room = door.lock();
+            let Some((name, snapshot)) =
+                (!room.space.is_blank()).then(|| (room.space.name().to_owned(), room.space.snapshot()))
+            else {
+                continue;
+            };
+            drop(room);
+            if snapshot.records(|record| out.checkpoint(&name, record)).is_err() {
+                break;
+            }
+        }
+        self.now()
+    }
+
+    pub(crate) fn list_spaces(&self, access: &Access, out: &mut Vec<u8>) -> Result<Ticket, Error> {
+        access.require(tupled_engine::access::Right::Read)?;
+        let mut ticket = Ticket(self.shared.evicted.load(Ordering::SeqCst));
+        let mut sizes = Vec::new();
+        for door in self.doors() {
+            let room = door.lock();
+            ticket = ticket.max(room.ticket);
+            let size = room.space.size_for(access).filter(|_| access.covers_space(room.space.name()));
+            sizes.extend(size.map(|size| (room.space.name().to_owned(), size)));
+        }
+        if self.is_stopped() {
+            return Err(stopping());
+        }
+        sizes.sort_unstable();
+        Object::new(out).array("spaces", sizes, |(name, (entries, bytes)), out| {
+            Object::new(out).string("name", &name).integer("entries", entries).integer("bytes", bytes);
+        });
+        Ok(ticket)
+    }
+
+    pub(crate) fn doors(&self) -> Vec<Door> {
+        self.shared.rooms.read().values().cloned().collect()
+    }
+
+    /// `None` if the room has been evicted or the hub has stopped.
+    #[inline]
+    pub(crate) fn enter(&self, door: &Door) -> Option<Visit<'_>> {
+        Visit::enter(self, door).filter(|_| !self.is_stopped())
+    }
+
+    pub(crate) fn visit(&self, name: &str) -> Result<Visit<'_>, Error> {
+        while !self.is_stopped() {
+            let known = self.shared.rooms.read().get(name).cloned();
+            let door = known.unwrap_or_else(|| {
+                let create = || {
+                    let space = Space::new(name, self.shared.limits, self.now(), seed(), self.shared.journal.is_some());
+                    Room::new(space, Ticket(self.shared.evicted.load(Ordering::SeqCst)))
+                };
+                self.shared.rooms.write().entry(name.into()).or_insert_with(create).clone()
+            });
+            if let Some(visit) = self.enter(&door) {
+                return Ok(visit);
+            }
+        }
+        Err(stopping())
+    }
+
+    pub(crate) fn evict(&self, room: &mut Room) {
+        room.evicted = true;
+        self.shared.memory.change(room.weight, 0);
+        self.shared.evicted.fetch_max(room.ticket.0, Ordering::SeqCst);
+        self.shared.rooms.write().remove(room.space.name());
+    }
+}
+
+impl Service for Hub {
+    fn hub(&self) -> Option<Hub> {
+        Some(self.clone())
+    }
+
+    fn call(&self, call: Call<'static>, access: Arc<Access>) -> Replying {
+        let hub = self.clone();
+        Box::pin(async move { Hub::call(&hub, call, &access).await })
+    }
+
+    fn readiness(&self) -> Result<(), Error> {
+        if self.is_stopped() { Err(stopping()) } else { Ok(()) }
+    }
+}

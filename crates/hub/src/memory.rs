@@ -1,0 +1,71 @@
+//! The limit on memory.
+//!
+//! It goes by what the spaces say that they hold, not by the resident size, which an allocator can
+//! keep high long after a space has been drained.
+
+use std::fs::read_to_string;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use tupled_engine::error::{Error, Exceeded};
+
+pub(crate) struct Memory {
+    limit: usize,
+    used: AtomicUsize,
+}
+
+impl Memory {
+    pub fn new(limit: Option<u64>) -> Memory {
+        let limit = limit.or_else(|| Some(available()? / 4 * 3)).unwrap_or(u64::MAX);
+        Memory { limit: usize::try_from(limit).unwrap_or(usize::MAX), used: AtomicUsize::new(0) }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    #[inline]
+    pub fn change(&self, from: usize, to: usize) {
+        self.used.fetch_add(to.wrapping_sub(from), Relaxed);
+    }
+
+    /// The last fifth is for buffers, the journal and the allocator's slack.
+    #[inline]
+    pub fn is_short(&self) -> bool {
+        self.used.load(Relaxed) > self.limit / 5 * 4
+    }
+
+    pub fn refusal(&self) -> Error {
+        let mebibytes = self.limit >> 20;
+        Error::limit(
+            Exceeded::Storage,
+            format!(
+                "memory is near its limit of {mebibytes} MiB; take or delete entries, or raise the server's --max-memory"
+            ),
+        )
+    }
+}
+
+/// The machine's memory, or the tightest limit on this process's cgroups.
+fn available() -> Option<u64> {
+    let number = |path: &Path| read_to_string(path).ok()?.trim().parse::<u64>().ok();
+    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limits = groups.lines().filter_map(|line| line.split_once(":/")).flat_map(|(kind, group)| {
+        let (root, file) = if kind.contains("memory") {
+            ("/sys/fs/cgroup/memory", "memory.limit_in_bytes")
+        } else {
+            ("/sys/fs/cgroup", "memory.max")
+        };
+        Path::new(group).ancestors().filter_map(move |group| number(&Path::new(root).join(group).join(file)))
+    });
+    limits.chain(installed()).min()
+}
+
+fn installed() -> Option<u64> {
+    if let Ok(info) = read_to_string("/proc/meminfo") {
+        let kibibytes = info.lines().find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next());
+        return Some(kibibytes?.parse::<u64>().ok()? << 10);
+    }
+    let output = std::process::Command::new("sysctl").args(["-n", "hw.memsize"]).output().ok()?;
+    String::from_utf8(output.stdout).ok()?.trim().parse().ok()
+}
