@@ -1,1 +1,34 @@
+//! Serves a [`Service`](tupled_hub::Service) on one port: RESP, HTTP and the dashboard, with tokens and TLS.
+//!
+//! ```no_run
+//! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
+//! use std::sync::Arc;
+//! use tupled_server::{Config, Server};
+//!
+//! let server = Server::bind(Config::default())?;
+//! let hub = tupled_hub::Hub::in_memory(Default::default());
+//! server.run(Arc::new(hub), Vec::new(), std::future::pending()).await?;
+//! # Ok(()) }
+//! ```
 
+mod config;
+pub mod demo;
+mod extension;
+mod http;
+mod listener;
+mod login;
+mod metrics;
+mod resp;
+mod shared;
+mod sniff;
+mod storage;
+mod stream;
+mod tls;
+pub mod tokens;
+
+pub use config::{Config, DEFAULT_LISTEN, StartError, TlsFiles};
+pub use extension::{BackupSource, Extension};
+pub use http::{Refusal, error_response, reply_response};
+pub use listener::Server;
+pub use login::Login;
+pub use storage::Storage;

@@ -1,10 +1,35 @@
-//! The commands that run a server or work on its files.
+//! The commands of whoever runs a server.
+
+mod backup;
+mod logging;
+mod offline;
+mod serve;
+mod settings;
+mod token;
 
 use std::process::ExitCode;
 
-#[derive(clap::Subcommand)]
-pub enum Command {}
+use clap::Subcommand;
+
+use crate::failure;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Serve(Box<settings::Settings>),
+    /// Add, list and remove access tokens
+    #[command(subcommand)]
+    Token(token::Command),
+    Backup(backup::Backup),
+    Restore(offline::Restore),
+    Check(offline::Check),
+}
 
 pub fn run(command: Command) -> ExitCode {
-    match command {}
+    match command {
+        Command::Serve(settings) => failure::conclude(serve::run(&settings)),
+        Command::Token(command) => failure::conclude(command.run()),
+        Command::Backup(backup) => crate::block_on(backup.run()),
+        Command::Restore(restore) => failure::conclude(restore.run()),
+        Command::Check(check) => failure::conclude(check.run()),
+    }
 }

@@ -1,0 +1,107 @@
+//! `tupled serve`: puts the server together, runs it, and stops it cleanly.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tupled_hub::{Hub, Service};
+use tupled_journal::Sync;
+use tupled_server::{Config, Extension, Server, StartError, Storage};
+
+use super::logging::STARTED;
+use super::settings::Settings;
+use crate::failure::{Failure, Outcome};
+use crate::signals::Signals;
+
+/// File descriptors kept back from clients, for the journal and for turning clients away.
+const SPARE_FILES: u64 = 200;
+
+pub fn run(settings: &Settings) -> Outcome {
+    settings.logging.start();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(settings.threads())
+        .thread_name("tupled-net")
+        .enable_all()
+        .build()
+        .map_err(|error| Failure::local("cannot start", &error))?;
+    let outcome = runtime.block_on(serve(settings));
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    outcome
+}
+
+async fn serve(settings: &Settings) -> Outcome {
+    let data = settings.data()?;
+    let mut config = settings.server();
+    let wanted_connections = config.max_connections;
+    fit_file_limit(&mut config);
+    let server = Server::bind(config.clone()).map_err(|error| match error {
+        StartError::Bind { .. } => Failure::Local(error.to_string()),
+        _ => Failure::invalid(error.to_string()),
+    })?;
+
+    let (hub, storage) = open(settings, data.as_deref())?;
+    let service: Arc<dyn Service> = Arc::new(hub.clone());
+    let extensions: Vec<Arc<dyn Extension>> = vec![Arc::new(storage.clone())];
+    if settings.demo {
+        tupled_server::demo::start(service.clone()).await?;
+    }
+
+    let mut signals = Signals::catch()?;
+    let (url, dashboard, kept) = (server.url(), server.dashboard_url(), describe(data.as_deref(), settings.sync));
+    tracing::info!(target: STARTED, "listening on {url} with the dashboard at {dashboard} and data {kept}");
+    warn_of_risks(&server, &config, wanted_connections);
+    let stop = async move {
+        signals.next().await;
+        tracing::info!("stopping");
+        hub.stop();
+    };
+    // On a worker, so that a new connection is not handed from one thread to another.
+    let served = tokio::spawn(server.run(service, extensions, stop)).await;
+    if let Storage::Disk(journal) = storage {
+        journal.close();
+    }
+    served.unwrap_or_else(|fault| Err(fault.into())).map_err(|error| Failure::local("cannot serve", &error))
+}
+
+fn open(settings: &Settings, data: Option<&Path>) -> Outcome<(Hub, Storage)> {
+    let Some(folder) = data else {
+        let hub = Hub::in_memory(settings.hub());
+        return Ok((hub.clone(), Storage::Memory(hub)));
+    };
+    let opened = Hub::open(folder, settings.hub(), settings.journal());
+    let (hub, journal) = opened.map_err(|error| Failure::Local(error.to_string()))?;
+    Ok((hub, Storage::Disk(journal)))
+}
+
+fn describe(data: Option<&Path>, sync: Sync) -> String {
+    let Some(folder) = data else { return "in memory only".into() };
+    let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
+    match sync {
+        Sync::Always => format!("in {}", folder.display()),
+        Sync::Every(period) => format!("in {} (synced every {period:?})", folder.display()),
+    }
+}
+
+/// Raises the process's limit on open files as far as needed, or else lowers the limit on connections to fit.
+fn fit_file_limit(config: &mut Config) {
+    let needed = (config.max_connections as u64).saturating_add(SPARE_FILES);
+    let Rlimit { current: Some(current), maximum } = getrlimit(Resource::Nofile) else { return };
+    // macOS reports no maximum, yet refuses more than 10,240.
+    let mut attempts = [needed.min(maximum.unwrap_or(u64::MAX)), 10_240].into_iter().filter(|&files| files > current);
+    let raised = attempts.find(|&files| setrlimit(Resource::Nofile, Rlimit { current: Some(files), maximum }).is_ok());
+    let files = raised.unwrap_or(current);
+    config.max_connections = config.max_connections.min(files.saturating_sub(SPARE_FILES).max(files / 2) as usize);
+}
+
+fn warn_of_risks(server: &Server, config: &Config, wanted_connections: usize) {
+    if config.max_connections < wanted_connections {
+        tracing::warn!("the limit on open files allows only {} connections; raise `ulimit -n`", config.max_connections);
+    }
+    let address = server.address();
+    match (address.ip().to_canonical().is_loopback(), &config.auth, &config.tls) {
+        (false, None, _) => tracing::warn!("anyone who can reach {address} is an admin; require tokens with --auth"),
+        (false, _, None) => tracing::warn!("tokens reach {address} unencrypted; turn on TLS with --tls-cert"),
+        _ => {}
+    }
+}

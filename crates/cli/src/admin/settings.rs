@@ -1,0 +1,234 @@
+//! The flags of `tupled serve`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+use tupled_engine::json::DEEPEST;
+use tupled_engine::limits::Limits;
+use tupled_engine::time::Span;
+use tupled_journal::Sync;
+use tupled_server::{DEFAULT_LISTEN, TlsFiles};
+
+use super::logging::Logging;
+use crate::failure::{Failure, Outcome};
+
+pub const DEFAULT_DATA: &str = "./tupled-data";
+
+const EXAMPLES: &str = "Examples:
+  tupled serve
+  tupled serve --demo
+  tupled serve --listen 0.0.0.0:8875 --data /var/lib/tupled --auth tokens --tls-cert cert.pem --tls-key key.pem";
+
+/// Run the server: RESP, HTTP and the dashboard on one port
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Settings {
+    /// Where to listen; port 0 picks a free one
+    #[arg(long, env = "TUPLED_LISTEN", value_name = "HOST:PORT", default_value = DEFAULT_LISTEN)]
+    listen: String,
+    /// The data folder [default: ./tupled-data]
+    #[arg(long, env = "TUPLED_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Keep nothing on disk
+    #[arg(long, env = "TUPLED_MEMORY", value_parser = BoolishValueParser::new())]
+    memory: bool,
+    /// Run a small job farm and a room of devices, in memory
+    #[arg(long, env = "TUPLED_DEMO", value_parser = BoolishValueParser::new())]
+    pub demo: bool,
+    /// `always` syncs before each reply; a duration such as 1s is how much a crash may lose
+    #[arg(long, env = "TUPLED_SYNC", value_name = "WHEN", default_value = "always", value_parser = sync)]
+    pub sync: Sync,
+    /// Threads that serve connections [default: one fewer than the cores, from 1 to 8]
+    #[arg(long, env = "TUPLED_THREADS", value_name = "N", value_parser = between(1, 1024))]
+    threads: Option<usize>,
+    #[command(flatten)]
+    access: AccessFlags,
+    #[command(flatten)]
+    limits: LimitFlags,
+    #[command(flatten)]
+    pub logging: Logging,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Access")]
+struct AccessFlags {
+    /// Require the tokens in this file, made by `tupled token add`
+    #[arg(long, env = "TUPLED_AUTH", value_name = "FILE")]
+    auth: Option<PathBuf>,
+    /// Listen beyond loopback without --auth, so that anyone who can connect is an admin
+    #[arg(long, env = "TUPLED_INSECURE", value_parser = BoolishValueParser::new())]
+    insecure: bool,
+    /// Serve TLS with this PEM certificate chain
+    #[arg(long, env = "TUPLED_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, env = "TUPLED_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Let web pages from these origins use the server, such as https://app.example
+    #[arg(long, env = "TUPLED_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
+    allow_origin: Vec<String>,
+    /// Without --auth, also answer HTTP requests for these host names
+    #[arg(long, env = "TUPLED_ALLOW_HOST", value_name = "NAME", value_delimiter = ',')]
+    allow_host: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitFlags {
+    /// One entry's data
+    #[arg(long, env = "TUPLED_MAX_ENTRY", value_name = "SIZE", default_value = "1MiB", value_parser = request_size)]
+    max_entry: usize,
+    /// One request, graph, reply or transaction
+    #[arg(long, env = "TUPLED_MAX_REQUEST", value_name = "SIZE", default_value = "64MiB", value_parser = request_size)]
+    max_request: usize,
+    /// One pattern
+    #[arg(long, env = "TUPLED_MAX_PATTERN", value_name = "SIZE", default_value = "64KiB", value_parser = request_size)]
+    max_pattern: usize,
+    /// Levels of JSON
+    #[arg(long, env = "TUPLED_MAX_NESTING", value_name = "N", default_value = "64", value_parser = between(1, DEEPEST))]
+    max_nesting: usize,
+    /// The highest `limit`, and the most steps
+    #[arg(long, env = "TUPLED_MAX_BATCH", value_name = "N", default_value = "10000", value_parser = between(1, 1 << 30))]
+    max_batch: usize,
+    /// Open connections
+    #[arg(long, env = "TUPLED_MAX_CONNECTIONS", value_name = "N", default_value = "20000")]
+    max_connections: NonZeroUsize,
+    /// Refuse writes near this much memory [default: 75% of the machine's or cgroup's]
+    #[arg(long, env = "TUPLED_MAX_MEMORY", value_name = "SIZE", value_parser = size)]
+    max_memory: Option<u64>,
+    /// Refuse writes with less disk free [default: 256MiB, or a quarter of a small volume]
+    #[arg(long, env = "TUPLED_MIN_FREE_DISK", value_name = "SIZE", value_parser = size)]
+    min_free_disk: Option<u64>,
+    /// The changes that each space keeps for `follow`
+    #[arg(long, env = "TUPLED_HISTORY", value_name = "SIZE", default_value = "64MiB", value_parser = size)]
+    history: u64,
+    /// How long a request or a login may take to arrive
+    #[arg(long, env = "TUPLED_REQUEST_TIMEOUT", value_name = "DURATION", default_value = "30s", value_parser = period)]
+    request_timeout: Duration,
+}
+
+impl Settings {
+    /// `None` for a server in memory.
+    pub fn data(&self) -> Outcome<Option<PathBuf>> {
+        match (self.memory || self.demo, &self.data) {
+            (true, Some(_)) => {
+                Err(Failure::invalid("--memory and --demo keep nothing on disk; leave out --data and TUPLED_DATA"))
+            }
+            (true, None) => Ok(None),
+            (false, data) => Ok(Some(data.clone().unwrap_or_else(|| DEFAULT_DATA.into()))),
+        }
+    }
+
+    /// One core is left for the journal and the kernel's networking.
+    pub fn threads(&self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        self.threads.unwrap_or((cores - 1).clamp(1, 8))
+    }
+
+    pub fn server(&self) -> tupled_server::Config {
+        let AccessFlags { auth, insecure, tls_cert, tls_key, allow_origin, allow_host } = &self.access;
+        let given = |names: &[String]| {
+            names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
+        };
+        tupled_server::Config {
+            listen: self.listen.clone(),
+            auth: auth.clone(),
+            insecure: *insecure,
+            tls: tls_cert.clone().zip(tls_key.clone()).map(|(certificate, key)| TlsFiles { certificate, key }),
+            allow_origins: given(allow_origin),
+            allow_hosts: given(allow_host),
+            max_connections: self.limits.max_connections.get(),
+            max_request: self.limits.max_request,
+            request_timeout: self.limits.request_timeout,
+        }
+    }
+
+    pub fn hub(&self) -> tupled_hub::Config {
+        let flags = &self.limits;
+        let limits = Limits {
+            entry: flags.max_entry,
+            request: flags.max_request,
+            nesting: flags.max_nesting,
+            pattern: flags.max_pattern,
+            batch: flags.max_batch,
+            history: usize::try_from(flags.history).unwrap_or(usize::MAX),
+        };
+        tupled_hub::Config { limits, max_memory: flags.max_memory }
+    }
+
+    pub fn journal(&self) -> tupled_journal::Options {
+        let LimitFlags { history, min_free_disk, .. } = self.limits;
+        tupled_journal::Options { sync: self.sync, history, min_free_disk, ..Default::default() }
+    }
+}
+
+fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
+    (least as u64..=most as u64).into()
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) =
+        text.split_at(text.find(|sign: char| !sign.is_ascii_digit() && sign != '.').unwrap_or(text.len()));
+    let unit = unit.trim().to_ascii_lowercase();
+    let (prefix, base) = match unit.strip_suffix('b').unwrap_or(&unit) {
+        prefix if unit.len() == 2 && unit.ends_with('b') => (prefix, 1000f64),
+        prefix => (prefix.strip_suffix('i').filter(|prefix| !prefix.is_empty()).unwrap_or(prefix), 1024f64),
+    };
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
+    let bytes = number.parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32));
+    let bytes = bytes.filter(|&bytes| bytes < 2f64.powi(60));
+    bytes.map(|bytes| bytes as u64).ok_or_else(|| "write a size such as 4096, 64KiB, 100MB or 1.5GiB".into())
+}
+
+fn request_size(text: &str) -> Result<usize, String> {
+    match size(text)? {
+        bytes @ 1..=0x4000_0000 => Ok(bytes as usize),
+        _ => Err("it must be from 1 byte to 1GiB".into()),
+    }
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    let period = text.parse::<Span>().map_err(|error| error.message)?.to_duration();
+    let is_sensible = |period: &Duration| !period.is_zero() && *period <= Duration::from_secs(86_400);
+    period.filter(is_sensible).ok_or_else(|| "it must be from 1ms to 1d".into())
+}
+
+fn sync(text: &str) -> Result<Sync, String> {
+    match text {
+        "always" | "0" => Ok(Sync::Always),
+        _ => period(text).map(Sync::Every).map_err(|fault| format!("it is `always` or a duration: {fault}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn sizes_have_binary_and_decimal_units() {
+        for (text, bytes) in
+            [("7", 7), ("7B", 7), ("64KiB", 65_536), ("2m", 2 << 20), ("2MB", 2_000_000), ("1.5Gi", 3 << 29)]
+        {
+            assert_eq!(size(text), Ok(bytes), "{text}");
+        }
+        for text in ["", "MiB", "-1", "1i", "1ib", "1XB", "1.2.3", "99999999TiB"] {
+            assert!(size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_flags_default_to_the_stated_limits_and_each_has_a_variable() {
+        let command = Settings::augment_args(Command::new("serve"));
+        for flag in command.get_arguments() {
+            let variable = format!("TUPLED_{}", flag.get_long().unwrap().replace('-', "_").to_uppercase());
+            assert_eq!(flag.get_env().unwrap(), variable.as_str());
+        }
+        let matches = command.mut_args(|flag| flag.env(None)).get_matches_from(["serve"]);
+        assert_eq!(Settings::from_arg_matches(&matches).unwrap().hub().limits, Limits::default());
+    }
+}

@@ -1,0 +1,98 @@
+//! A job farm: workers of several kinds, jobs that fail, and one job that nobody can take.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+use tupled_engine::error::Error;
+use tupled_engine::operation::Op;
+
+use super::{Actor, one_of, pause};
+
+/// Producers hold off at this many ready jobs, so that the demo can be left running.
+const BACKLOG: u64 = 120;
+const CUSTOMERS: [&str; 5] = ["acme", "globex", "hooli", "initech", "umbrella"];
+const SUBJECTS: [&str; 6] = ["harbour", "orchard", "glacier", "market", "lighthouse", "canyon"];
+
+pub(super) async fn start(setup: Actor) -> Result<(), Error> {
+    let resize = json!({"file": {"$type": "string"}, "width": {"$type": "integer", "$gt": 0}});
+    setup.write(json!({"type": "sys.type", "key": "job.resize", "data": {"pattern": resize}})).await?;
+
+    let shop = setup.named(json!({"app": "shop"}));
+    shop.write(json!({"type": "job.render", "data": {"scene": "nebula", "frame": 1, "gpu_gb": 80}})).await?;
+    shop.write(json!({"type": "job.report", "key": "monthly", "data": {"period": "month"}, "delay": "12h"})).await?;
+    for (file, error) in [("scan-0413.tiff", "unsupported colour space: CMYK"), ("logo.svgz", "not a raster image")] {
+        shop.write(json!({"type": "job.resize", "data": {"file": file, "width": 640}})).await?;
+        let job = setup.call(Op::Claim, json!({"type": "job.resize"})).await?;
+        setup.call(Op::Fail, json!({"claim": job["claim"], "error": error, "retry": false})).await?;
+    }
+    for _ in 0..30 {
+        shop.write(new_job()).await?;
+    }
+    shop.clone().repeat(200..700, |shop| submit(shop, 1));
+    shop.repeat(25_000..45_000, |shop| submit(shop, fastrand::usize(20..50)));
+
+    for (instance, kind, pattern, milliseconds) in [
+        ("cpu-1", "job.resize", json!({}), 400..1400),
+        ("cpu-2", "job.resize", json!({"width": {"$lte": 1024}}), 300..900),
+        ("mailer", "job.email,job.report", json!({}), 200..700),
+        ("gpu-small", "job.render", json!({"gpu_gb": {"$lte": 8}}), 3000..7000),
+        ("gpu-large", "job.render", json!({"gpu_gb": {"$lte": 24}}), 4000..9000),
+        ("gpu-spare", "job.train", json!({"gpu_gb": {"$lte": 24}}), 9000..20_000),
+    ] {
+        let template = json!({"type": kind, "pattern": pattern, "wait": "5m", "lease": "30s"});
+        let worker = setup.named(json!({"app": "worker", "instance": instance}));
+        worker.repeat(10..60, move |worker| work(worker, template.clone(), milliseconds.clone()));
+    }
+    Ok(())
+}
+
+async fn submit(shop: Actor, jobs: usize) -> Result<(), Error> {
+    let ready = shop.call(Op::Count, json!({"type": "job", "state": "ready"})).await?;
+    if ready["count"].as_u64() < Some(BACKLOG) {
+        for _ in 0..jobs {
+            shop.write(new_job()).await?;
+        }
+    }
+    Ok(())
+}
+
+fn new_job() -> Value {
+    let (customer, subject) = (one_of(&CUSTOMERS), one_of(&SUBJECTS));
+    let mut job = match fastrand::u8(..100) {
+        0..55 => {
+            let file = format!("{subject}-{:04}.jpg", fastrand::u16(..10_000));
+            let data = json!({"customer": customer, "file": file, "width": one_of(&[160, 320, 640, 1024, 2048])});
+            json!({"type": "job.resize", "data": data, "priority": one_of(&[0, 0, 0, 5])})
+        }
+        55..90 => {
+            let data = json!({"to": format!("orders@{customer}.example"), "template": one_of(&["receipt", "shipped"])});
+            json!({"type": "job.email", "data": data, "lane": customer, "delay": one_of(&["0", "0", "0", "5s"])})
+        }
+        _ => {
+            let data = json!({"scene": subject, "frame": fastrand::u16(1..240), "gpu_gb": one_of(&[4, 8, 8, 16, 24])});
+            json!({"type": "job.render", "data": data})
+        }
+    };
+    job["max_attempts"] = json!(3);
+    job["ttl"] = json!("1h");
+    job
+}
+
+async fn work(worker: Actor, template: Value, milliseconds: Range<u64>) -> Result<(), Error> {
+    let job = worker.call(Op::Claim, template).await?;
+    if job.is_null() {
+        return Ok(());
+    }
+    pause(milliseconds).await;
+    // Some files can never be read, and now and then anything fails once.
+    let is_corrupt = job["data"]["file"].as_str().is_some_and(|file| file.ends_with("13.jpg"));
+    if is_corrupt || fastrand::u8(..100) < 8 {
+        let passing = one_of(&["upstream timed out after 5s", "connection reset by peer", "out of scratch space"]);
+        let error = if is_corrupt { "premature end of JPEG data" } else { passing };
+        return worker.call(Op::Fail, json!({"claim": job["claim"], "error": error})).await.map(drop);
+    }
+    let result = json!({"job": job["id"], "input": job["data"], "output": {"bytes": fastrand::u32(2000..900_000)}});
+    let steps =
+        json!([{"op": "ack", "claim": job["claim"]}, {"op": "write", "type": "done", "data": result, "ttl": "1m"}]);
+    worker.call(Op::Atomic, json!({"steps": steps})).await.map(drop)
+}

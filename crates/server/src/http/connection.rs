@@ -1,0 +1,146 @@
+//! Runs hyper on one connection.
+
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use axum::Router;
+use axum::extract::ConnectInfo;
+use bytes::{Buf, BytesMut};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+
+use crate::listener::Seat;
+use crate::shared::Shared;
+use crate::sniff::Opening;
+use crate::stream::{Stream, linger};
+
+const LARGEST_HEAD: usize = 128 << 10;
+const LARGEST_READ_AHEAD: usize = 1 << 20;
+
+pub(crate) async fn serve(
+    opening: Opening,
+    shared: &Shared,
+    router: &Router,
+    peer: SocketAddr,
+    seat: Seat,
+) -> io::Result<()> {
+    let ahead = BytesMut::from(&opening.received[..]);
+    let mut socket = Socket(Arc::new(Mutex::new(Inner { stream: opening.stream, ahead, waits: 0, _seat: seat })));
+    let router = TowerToHyperService::new(router.clone());
+    let handle = socket.clone();
+    let service = service_fn(move |mut request: hyper::Request<Incoming>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        request.extensions_mut().insert(handle.clone());
+        router.call(request)
+    });
+    let served = {
+        let mut connection = pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(shared.config.request_timeout)
+                .max_buf_size(LARGEST_HEAD)
+                .serve_connection(TokioIo::new(socket.clone()), service)
+                .with_upgrades()
+        );
+        tokio::select! {
+            biased;
+            served = connection.as_mut() => served,
+            () = poll_fn(|cx| socket.poll_hang_up(cx)) => return Ok(()),
+            () = shared.stopping() => {
+                connection.as_mut().graceful_shutdown();
+                return connection.await.map_err(io::Error::other);
+            }
+        }
+    };
+    // After an upgrade the socket is someone else's.
+    if Arc::strong_count(&socket.0) == 1 {
+        linger(&mut socket).await;
+    }
+    served.map_err(io::Error::other)
+}
+
+/// The stream, shared between hyper and the watch for a hang-up.
+///
+/// hyper notices a hang-up only when nothing has been sent behind the request, and a waiter that outlives its client
+/// would swallow an entry.
+#[derive(Clone)]
+pub(super) struct Socket(Arc<Mutex<Inner>>);
+
+struct Inner {
+    stream: Stream,
+    /// Read from the stream, and not yet by hyper.
+    ahead: BytesMut,
+    waits: usize,
+    _seat: Seat,
+}
+
+/// While it lives, a hang-up ends the connection at once.
+pub(super) struct Watch<'a>(&'a Socket);
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        self.0.0.lock().waits -= 1;
+    }
+}
+
+impl Socket {
+    pub fn watch(&self) -> Watch<'_> {
+        self.0.lock().waits += 1;
+        Watch(self)
+    }
+
+    /// Handlers run within the connection's own poll, just before this one, so a new watch needs no wake-up.
+    fn poll_hang_up(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let Inner { stream, ahead, waits: 1.., .. } = &mut *self.0.lock() else { return Poll::Pending };
+        match pin!(stream.read_buf(ahead)).poll(cx) {
+            Poll::Pending => return Poll::Pending,
+            Poll::Ready(Ok(1..)) => cx.waker().wake_by_ref(),
+            Poll::Ready(_) => return Poll::Ready(()),
+        }
+        if ahead.len() > LARGEST_READ_AHEAD { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let Inner { stream, ahead, .. } = &mut *self.0.lock();
+        if ahead.is_empty() {
+            return Pin::new(stream).poll_read(cx, buffer);
+        }
+        let length = ahead.len().min(buffer.remaining());
+        buffer.put_slice(&ahead[..length]);
+        ahead.advance(length);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0.lock().stream).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, parts: &[IoSlice]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0.lock().stream).poll_write_vectored(cx, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0.lock().stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0.lock().stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,77 @@
+//! The dashboard's files, built into the binary.
+
+use std::borrow::Cow;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::http::header::*;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use rust_embed::{Embed, EmbeddedFile};
+
+use crate::tokens::hex;
+
+/// Nothing but the server's own files may run or load, and no other page may frame it.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+                      font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
+
+#[derive(Embed)]
+#[folder = "dashboard"]
+struct Files;
+
+pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    let mut router = Router::new();
+    for (name, file) in Files::iter().filter_map(|name| Files::get(&name).map(|file| (name, file))) {
+        let file = File::new(&name, file);
+        let handler = get(async move |headers: HeaderMap| file.serve(&headers));
+        if name == "index.html" {
+            router = router.route("/", handler.clone());
+        }
+        router = router.route(&format!("/{name}"), handler);
+    }
+    router
+}
+
+#[derive(Clone)]
+struct File {
+    content: Bytes,
+    media_type: &'static str,
+    etag: String,
+}
+
+impl File {
+    fn new(name: &str, file: EmbeddedFile) -> File {
+        let media_type = match name.rsplit('.').next() {
+            Some("html") => "text/html; charset=utf-8",
+            Some("js" | "mjs") => "text/javascript; charset=utf-8",
+            Some("css") => "text/css; charset=utf-8",
+            Some("json") => "application/json",
+            Some("svg") => "image/svg+xml",
+            Some("png") => "image/png",
+            Some("ico") => "image/x-icon",
+            Some("woff2") => "font/woff2",
+            _ => "text/plain; charset=utf-8",
+        };
+        let etag = format!("\"{}\"", hex(&file.metadata.sha256_hash()[..12]));
+        let content = match file.data {
+            Cow::Borrowed(content) => Bytes::from_static(content),
+            Cow::Owned(content) => content.into(),
+        };
+        File { content, media_type, etag }
+    }
+
+    fn serve(&self, request: &HeaderMap) -> Response {
+        let headers = [
+            (CONTENT_TYPE, self.media_type),
+            (ETAG, &self.etag),
+            (CACHE_CONTROL, "no-cache"),
+            (CONTENT_SECURITY_POLICY, POLICY),
+            (REFERRER_POLICY, "no-referrer"),
+        ];
+        if request.get(IF_NONE_MATCH).is_some_and(|held| *held == self.etag) {
+            return (StatusCode::NOT_MODIFIED, headers).into_response();
+        }
+        (headers, self.content.clone()).into_response()
+    }
+}

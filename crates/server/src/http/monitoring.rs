@@ -1,0 +1,155 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tupled_engine::access::{Access, Right};
+use tupled_engine::call::Call;
+use tupled_engine::error::{Code, Error};
+use tupled_engine::operation::Op;
+use tupled_engine::time::Now;
+
+use super::response::{Refusal, json};
+use crate::metrics::append;
+use crate::shared::Shared;
+
+/// Users make up the names of spaces and types, so only the largest get series of their own.
+const MOST_SPACES: usize = 100;
+const MOST_TYPES: usize = 500;
+
+pub(super) async fn health() -> Response {
+    json(r#"{"ok":true}"#)
+}
+
+pub(super) async fn readiness(State(shared): State<Arc<Shared>>) -> Result<Response, Refusal> {
+    shared.service.readiness().map_err(|error| Refusal::with_status(StatusCode::SERVICE_UNAVAILABLE, error))?;
+    Ok(health().await)
+}
+
+pub(super) async fn metrics(
+    State(shared): State<Arc<Shared>>,
+    Extension(access): Extension<Arc<Access>>,
+) -> Result<Response, Refusal> {
+    access.require(Right::Read)?;
+    let mut text = String::new();
+    // The server's totals tell of every space and type, so a token that is bounded does not get them.
+    if access.spaces.is_empty() && access.types.is_empty() && access.graphs.is_empty() {
+        shared.metrics.write(&mut text);
+        shared.extensions.iter().for_each(|extension| extension.metrics(&mut text));
+    }
+    // A node that cannot reach its spaces still reports on itself, which is when that matters most.
+    if let Ok(registry) = space_figures(&shared, &access).await {
+        append(&registry, &mut text);
+    }
+    text.push_str("# EOF\n");
+    Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
+}
+
+#[derive(Deserialize)]
+struct Spaces {
+    spaces: Vec<Space>,
+}
+
+#[derive(Deserialize)]
+struct Space {
+    name: String,
+    entries: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stats {
+    now: String,
+    bytes: u64,
+    history_bytes: u64,
+    waiters: u64,
+    followers: u64,
+    transactions: u64,
+    states: BTreeMap<String, u64>,
+    events: BTreeMap<String, u64>,
+    types: Vec<TypeStats>,
+}
+
+#[derive(Deserialize)]
+struct TypeStats {
+    #[serde(rename = "type")]
+    name: String,
+    entries: u64,
+    states: BTreeMap<String, u64>,
+    oldest_ready_at: Option<String>,
+}
+
+async fn ask<T: DeserializeOwned>(shared: &Shared, access: &Arc<Access>, op: Op, space: &str) -> Result<T, Error> {
+    let reply = shared.service.call(Call::new(op, space.to_owned()), access.clone()).await?.unwrap_or_default();
+    serde_json::from_slice(&reply).map_err(|fault| Error::new(Code::TryAgain, fault.to_string()))
+}
+
+/// The names of spaces and types have no character that a label would need to escape.
+type Gauges = Family<Vec<(&'static str, String)>, Gauge<u64, AtomicU64>>;
+
+async fn space_figures(shared: &Shared, access: &Arc<Access>) -> Result<Registry, Error> {
+    let mut registry = Registry::with_prefix("tupled");
+    let mut gauges = |name: &str, help: &str| {
+        let family = Gauges::default();
+        registry.register(name, help, family.clone());
+        move |labels: &[(&'static str, &str)], value: u64| {
+            family.get_or_create(&labels.iter().map(|&(name, value)| (name, value.to_owned())).collect()).set(value);
+        }
+    };
+    let space_count = gauges("spaces", "Spaces in use");
+    let entries = gauges("entries", "Entries in each state");
+    let bytes = gauges("entry_bytes", "Memory that entries take");
+    let history = gauges("history_bytes", "Changes kept for followers");
+    let waiters = gauges("waiters", "Calls that wait for a match");
+    let followers = gauges("followers", "Followers that wait for an event");
+    let transactions = gauges("transactions", "Open transactions");
+    let type_entries = gauges("type_entries", "Entries of each type in each state");
+    let oldest = gauges("oldest_ready_seconds", "The age of each type's oldest ready entry");
+    let events = Family::<[(&str, String); 2], Counter>::default();
+    registry.register("events", "Changes of each kind", events.clone());
+
+    let Spaces { mut spaces } = ask(shared, access, Op::Spaces, "").await?;
+    space_count(&[], spaces.len() as u64);
+    spaces.sort_by_key(|space| Reverse(space.entries));
+    let mut types = Vec::new();
+    for Space { name, .. } in spaces.iter().take(MOST_SPACES) {
+        let stats: Stats = ask(shared, access, Op::Stats, name).await?;
+        let space = ("space", name.as_str());
+        bytes(&[space], stats.bytes);
+        history(&[space], stats.history_bytes);
+        waiters(&[space], stats.waiters);
+        followers(&[space], stats.followers);
+        transactions(&[space], stats.transactions);
+        stats.states.iter().for_each(|(state, &count)| entries(&[space, ("state", state)], count));
+        for (event, count) in stats.events {
+            events.get_or_create(&[("space", name.clone()), ("event", event)]).inc_by(count);
+        }
+        types.extend(stats.types.into_iter().map(|of_type| (space, age_of_oldest(&stats.now, &of_type), of_type)));
+        types.sort_by_key(|(.., of_type)| Reverse(of_type.entries));
+        types.truncate(MOST_TYPES);
+    }
+    for (space, age, TypeStats { name, states, .. }) in &types {
+        oldest(&[*space, ("type", name)], *age);
+        states.iter().for_each(|(state, &count)| type_entries(&[*space, ("type", name), ("state", state)], count));
+    }
+    Ok(registry)
+}
+
+fn age_of_oldest(now: &str, of_type: &TypeStats) -> u64 {
+    let time = |text: &str| Now::at(0).parse_timestamp(text).ok();
+    let oldest = of_type.oldest_ready_at.as_deref().and_then(time);
+    time(now).zip(oldest).map_or(0, |(now, oldest)| now.since(oldest).0 / 1000)
+}

@@ -1,0 +1,143 @@
+//! Schemas of what comes back.
+
+use serde_json::{Map, Value, json};
+use tupled_engine::error::Code;
+use tupled_engine::operation::Op;
+
+use super::{json_content, named};
+
+const STATES: [&str; 5] = ["ready", "delayed", "claimed", "dead", "moving"];
+const EVENTS: [&str; 13] = [
+    "written", "updated", "ready", "claimed", "released", "dead", "taken", "acked", "deleted", "expired", "moved",
+    "current", "synced",
+];
+
+pub(super) const REFUSALS: [(&str, &str, &str); 13] = [
+    ("400", "Invalid", "`INVALID`: bad input"),
+    ("401", "NoAuth", "`NOAUTH`: no token, or an unknown one"),
+    ("403", "NoPerm", "`NOPERM`: the token, origin or host is not allowed"),
+    ("404", "NotFound", "`NOTFOUND`"),
+    ("408", "TooSlow", "`LIMIT`: the request arrived too slowly"),
+    ("409", "Conflict", "`CONFLICT`"),
+    ("410", "Gone", "`LOST`: the claim or transaction has ended. `TOOOLD`: the cursor is older than the history"),
+    ("412", "Stale", "`CONFLICT`: `If-Match` does not hold"),
+    ("413", "TooLarge", "`LIMIT`: something is too large"),
+    ("429", "TooMany", "`LIMIT`: there are too many of something"),
+    ("503", "TryAgain", "`TRYAGAIN`: nothing was applied"),
+    ("504", "InDoubt", "`INDOUBT`: it may have been applied; repeat it with the same request id"),
+    ("507", "Full", "`LIMIT`: the space, memory or disk is full"),
+];
+
+pub(super) fn refusals() -> Value {
+    let response = |description| json!({"description": description, "content": json_content(named("Error"))});
+    REFUSALS.iter().map(|&(_, name, description)| (name, response(description))).collect()
+}
+
+pub(super) fn result_of(op: Op) -> Value {
+    let one_or_many = |schema: &str| json!({"oneOf": [named(schema), list(named(schema))]});
+    match op {
+        Op::Write => named("Written"),
+        Op::Read | Op::Take => one_or_many("Entry"),
+        Op::Claim => one_or_many("ClaimedEntry"),
+        Op::Show | Op::Update => named("Entry"),
+        Op::Ack | Op::Release | Op::Delete | Op::Commit | Op::Abort | Op::Cancel | Op::Drop => named("Ok"),
+        Op::Renew => object(json!({"lease_until?": time()})),
+        Op::Fail => object(json!({"state": named("State")})),
+        Op::List => object(json!({
+            "entries": list(named("Entry")), "next": {"type": ["string", "null"]}, "unreachable?": list(text()),
+        })),
+        Op::Count | Op::Purge | Op::Retry => named("Count"),
+        Op::Follow => object(json!({"events": list(named("Event")), "cursor": text()})),
+        Op::Atomic => list(json!({"anyOf": [named("Entry"), list(named("Entry")), named("Written"), named("Ok")]})),
+        Op::Begin => object(json!({"txn": text()})),
+        Op::Explain => named("Explanation"),
+        Op::Waiters => object(json!({"waiters": list(named("Waiter"))})),
+        Op::Stats => named("Stats"),
+        Op::Spaces => {
+            object(json!({"spaces": list(object(json!({"name": text(), "entries": count(), "bytes": count()})))}))
+        }
+        Op::Query => json!({"anyOf": [object(json!({"head": {"type": "object"}})), object(json!({"rdf": text()}))]}),
+        _ => json!({}),
+    }
+}
+
+pub(super) fn schemas() -> Value {
+    let flag = json!({"type": "boolean"});
+    let counts = json!({"type": "object", "additionalProperties": count()});
+    json!({
+        "Error": object(json!({"error": object(json!({"code": {"enum": Code::ALL.map(Code::name)}, "message": text()}))})),
+        "Ok": object(json!({"ok": {"const": true}})),
+        "State": {"type": "string", "enum": STATES},
+        "Identity": object(json!({
+            "instance?": text(), "app?": text(), "device?": text(), "person?": text(),
+            "group?": {"type": ["string", "array"], "items": text()},
+        })),
+        "Entry": object(json!({
+            "id": text(), "type": text(), "data": {"type": ["object", "array"]}, "state": named("State"),
+            "version": count(), "written_at": time(),
+            "key?": text(), "priority?": {"type": "integer"}, "lane?": text(),
+            "ready_at?": time(), "expires_at?": time(), "attempts?": count(), "max_attempts?": count(), "error?": text(),
+            "from?": named("Identity"), "to?": named("Identity"), "holder?": named("Identity"), "lease_until?": time(),
+            "origin?": text(), "graph?": text(), "rdf?": text(),
+        })),
+        "ClaimedEntry": {"allOf": [named("Entry"), object(json!({"claim": text(), "fence": count()}))]},
+        "Written": {"anyOf": [
+            object(json!({"id": text(), "version": count(), "kept?": flag, "consumed?": flag, "graph?": text()})),
+            object(json!({"consumed": {"const": true}})),
+            object(json!({"expired": {"const": true}})),
+        ]},
+        "Count": object(json!({
+            "count": count(), "groups?": list(object(json!({"value?": {}, "count": count()}))), "unreachable?": list(text()),
+        })),
+        "Event": object(json!({
+            "event": {"type": "string", "enum": EVENTS}, "at": time(),
+            "entry?": named("Entry"), "matches?": flag, "cursor?": text(),
+        })),
+        "Explanation": object(json!({
+            "matches": count(), "available": count(), "blocked": counts, "examined": count(),
+            "nearest": list(object(json!({"id": text(), "type": text(), "reasons": list(text())}))),
+            "search": list(object(json!({"type": text(), "method": {"enum": ["index", "scan"]}, "field?": text()}))),
+            "similar_types?": list(text()),
+        })),
+        "Waiter": object(json!({
+            "op": text(), "since": time(), "until?": time(), "type?": text(), "pattern?": {}, "id?": text(), "key?": text(),
+            "as?": named("Identity"), "reader?": text(), "min?": count(),
+            "steps?": list(object(json!({"op": text(), "type?": text(), "pattern?": {}}))),
+        })),
+        "Stats": object(json!({
+            "space": text(), "now": time(), "entries": count(), "bytes": count(), "states": counts,
+            "waiters?": count(), "followers?": count(), "transactions?": count(), "history_bytes?": count(), "events?": counts,
+            "types": list(object(json!({
+                "type": text(), "entries": count(), "states": counts, "oldest_ready_at?": time(), "indexes?": list(text()),
+            }))),
+        })),
+        "Caller": object(json!({
+            "auth": flag, "name?": text(), "rights": list(json!({"enum": ["read", "write", "take", "remote", "admin"]})),
+            "spaces": list(text()), "types": list(text()), "graphs": list(text()), "version": text(),
+        })),
+    })
+}
+
+/// An object with these members, each required unless its name ends in `?`.
+fn object(members: Value) -> Value {
+    let members = members.as_object().into_iter().flatten();
+    let required: Vec<_> = members.clone().map(|(name, _)| name).filter(|name| !name.ends_with('?')).collect();
+    let properties: Map<_, _> = members.map(|(name, schema)| (name.replace('?', ""), schema.clone())).collect();
+    json!({"type": "object", "required": required, "properties": properties})
+}
+
+fn list(items: Value) -> Value {
+    json!({"type": "array", "items": items})
+}
+
+fn text() -> Value {
+    json!({"type": "string"})
+}
+
+fn time() -> Value {
+    json!({"type": "string", "format": "date-time"})
+}
+
+fn count() -> Value {
+    json!({"type": "integer", "minimum": 0})
+}

@@ -1,0 +1,116 @@
+//! Turns the parts of an HTTP request into a call, and runs it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Uri};
+use percent_encoding::percent_decode_str;
+use tupled_engine::call::Call;
+use tupled_engine::error::{Code, Error, clip};
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
+use tupled_hub::Reply;
+
+use super::connection::Socket;
+use super::response::Refusal;
+use crate::login::Login;
+use crate::shared::{Shared, waits};
+use crate::sniff::Protocol;
+
+/// An admitted request, but for its path and body.
+pub(super) struct Caller {
+    pub shared: Arc<Shared>,
+    pub login: Login,
+    headers: HeaderMap,
+    uri: Uri,
+    socket: Socket,
+}
+
+impl FromRequestParts<Arc<Shared>> for Caller {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(head: &mut Parts, shared: &Arc<Shared>) -> Result<Caller, Refusal> {
+        let unadmitted = || Error::new(Code::NoAuth, "the request has not been admitted");
+        Ok(Caller {
+            shared: shared.clone(),
+            login: head.extensions.remove().ok_or_else(unadmitted)?,
+            socket: head.extensions.remove().ok_or_else(unadmitted)?,
+            headers: std::mem::take(&mut head.headers),
+            uri: head.uri.clone(),
+        })
+    }
+}
+
+impl Caller {
+    pub fn header(&self, name: &str) -> Result<Option<&str>, Error> {
+        let text = self.headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
+        text.map_err(|_| invalid(format!("the header {name} is not UTF-8")))
+    }
+
+    /// The call that a JSON body of arguments and options asks for. An empty body gives none.
+    pub fn call_from(&self, op: Op, space: &str, body: &[u8]) -> Result<Call<'static>, Error> {
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        self.complete(Call::from_json(op, space, if body.trim_ascii().is_empty() { b"{}" } else { body })?)
+    }
+
+    /// Adds the options in the query string, and `Idempotency-Key`.
+    pub fn complete(&self, mut call: Call<'static>) -> Result<Call<'static>, Error> {
+        let operation = call.op.describe();
+        for pair in self.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let (name, value) = (decode(name)?, decode(value)?);
+            let known = || operation.arguments.iter().copied().chain(operation.options());
+            let param = known().find(|param| param.name().eq_ignore_ascii_case(&name)).ok_or_else(|| {
+                let names = known().map(Param::name).collect::<Vec<_>>().join(", ");
+                invalid(format!("the query string has {:?}, but {} takes only {names}", clip(&name), operation.name))
+            })?;
+            if call.get(param).is_some() {
+                return Err(invalid(format!("{} is given twice", param.name())));
+            }
+            // A form with a blank field sends it all the same.
+            if !(value.is_empty() && matches!(param, Param::Type | Param::Pattern | Param::After)) {
+                call.set(param, value);
+            }
+        }
+        // For `cancel`, the request id is that of the request to be cancelled.
+        if let Some(key) = self.header("idempotency-key")?.filter(|_| call.op != Op::Cancel) {
+            let key = key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key);
+            if call.get(Param::RequestId).is_some_and(|id| id != key) {
+                return Err(invalid("Idempotency-Key and request_id differ; give only one".into()));
+            }
+            call.set(Param::RequestId, key.to_owned());
+        }
+        Ok(call)
+    }
+
+    pub async fn run(&mut self, call: Call<'static>) -> Reply {
+        let Shared { metrics, service, .. } = &*self.shared;
+        metrics.count_requests(Protocol::Http, call.op, 1);
+        self.login.refresh();
+        let access = self.login.access()?.clone();
+        if !waits(&call) {
+            let began = Instant::now();
+            let reply = service.call(call, access).await;
+            metrics.observe_latency(Protocol::Http, began.elapsed());
+            return reply;
+        }
+        let _watch = self.socket.watch();
+        tokio::select! {
+            biased;
+            reply = service.call(call, access) => reply,
+            refusal = self.login.revoked() => Err(refusal),
+        }
+    }
+}
+
+fn decode(text: &str) -> Result<String, Error> {
+    let spaced = text.replace('+', " ");
+    let decoded = percent_decode_str(&spaced).decode_utf8();
+    decoded.map(Into::into).map_err(|_| invalid("the query string is not UTF-8 once its % escapes are decoded".into()))
+}
+
+pub(super) fn invalid(message: String) -> Error {
+    Error::new(Code::Invalid, message)
+}

@@ -1,0 +1,223 @@
+//! The one port: accepting connections, bounding their number, and stopping.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tupled_engine::error::{Code, Error, Exceeded};
+use tupled_hub::Service;
+
+use crate::config::{Config, StartError};
+use crate::extension::Extension;
+use crate::metrics::Metrics;
+use crate::shared::{Shared, Status};
+use crate::sniff::{self, Opening, Protocol};
+use crate::stream::Stream;
+use crate::tokens::{self, Keyring};
+use crate::{http, resp, tls};
+
+const BACKLOG: i32 = 8192;
+/// How long replies have to get out once the server is stopping.
+const GRACE: Duration = Duration::from_secs(3);
+/// Connections over the limit that are being told so. Any more are just closed.
+const REFUSALS: usize = 128;
+const REFUSAL_TIME: Duration = Duration::from_secs(3);
+
+/// A bound port. Binding comes before serving so that a bad setting is found before any data is touched.
+pub struct Server {
+    config: Config,
+    socket: std::net::TcpListener,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    keyring: Option<Keyring>,
+}
+
+impl Server {
+    pub fn bind(mut config: Config) -> Result<Server, StartError> {
+        let listen = config.listen.clone();
+        let wanted = resolve(&listen).map_err(|fault| StartError::Address { listen: listen.clone(), fault })?;
+        if !wanted.ip().to_canonical().is_loopback() && config.auth.is_none() && !config.insecure {
+            return Err(StartError::Exposed(listen));
+        }
+        for origin in &mut config.allow_origins {
+            *origin = http::normal_origin(origin).ok_or_else(|| StartError::Origin(origin.clone()))?;
+        }
+        let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
+        let keyring = config.auth.as_deref().map(tokens::load).transpose()?;
+        let (socket, address) = listen_on(wanted).map_err(|fault| StartError::Bind { listen, fault })?;
+        Ok(Server { config, socket, address, tls, keyring })
+    }
+
+    /// With the real port, if port 0 was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// `tupled://HOST:PORT`, or `tupleds://` with TLS, as a client on this machine would write it.
+    pub fn url(&self) -> String {
+        self.url_with("tupled")
+    }
+
+    pub fn dashboard_url(&self) -> String {
+        self.url_with("http") + "/"
+    }
+
+    fn url_with(&self, scheme: &str) -> String {
+        let ip = match self.address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        format!("{scheme}{}://{}", if self.tls.is_some() { "s" } else { "" }, SocketAddr::new(ip, self.address.port()))
+    }
+
+    /// Serves until `stop` resolves, then lets replies get out. `stop` should end the service's waits as its last act.
+    pub async fn run(
+        self,
+        service: Arc<dyn Service>,
+        extensions: Vec<Arc<dyn Extension>>,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<()> {
+        let Server { config, socket, address, tls, keyring } = self;
+        let listener = TcpListener::from_std(socket)?;
+        let seats = Arc::new(Semaphore::new(config.max_connections.min(Semaphore::MAX_PERMITS)));
+        let refusals = Arc::new(Semaphore::new(REFUSALS));
+        let status = watch::Sender::new(Status { keyring, stopping: false });
+        let (metrics, started) = (Metrics::new(), Instant::now());
+        let shared = Arc::new(Shared { config, address, service, extensions, metrics, status, started });
+        let door = Arc::new(Door { router: http::router(&shared), shared: shared.clone(), tls });
+
+        let mut reloader = JoinSet::new();
+        if let Some(path) = shared.config.auth.clone() {
+            reloader.spawn(tokens::follow(path, shared.clone()));
+        }
+        let mut connections = JoinSet::new();
+        let mut stop = pin!(stop);
+        loop {
+            let accepted = tokio::select! {
+                () = &mut stop => break,
+                Some(_) = connections.join_next() => continue,
+                accepted = listener.accept() => accepted,
+            };
+            match accepted {
+                Ok((socket, peer)) => {
+                    if let Ok(permit) = seats.clone().try_acquire_owned() {
+                        connections.spawn(door.clone().admit(socket, peer, Seat::new(permit, &shared)));
+                        continue;
+                    }
+                    shared.metrics.refused_connections.inc();
+                    if let Ok(permit) = refusals.clone().try_acquire_owned() {
+                        connections.spawn(door.clone().turn_away(socket, permit));
+                    }
+                }
+                Err(fault) if fault.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(fault) => {
+                    // Most likely there are no file descriptors left, and trying again at once would spin.
+                    tracing::warn!(%fault, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(250)).await;
+                }
+            }
+        }
+        drop(listener);
+        shared.status.send_modify(|status| status.stopping = true);
+        let _ = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
+        connections.shutdown().await;
+        Ok(())
+    }
+}
+
+fn resolve(listen: &str) -> io::Result<SocketAddr> {
+    // `localhost` may resolve to ::1 first, while most clients are given 127.0.0.1.
+    listen.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| io::Error::other("the name has no address"))
+}
+
+fn listen_on(address: SocketAddr) -> io::Result<(std::net::TcpListener, SocketAddr)> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    // So that a restart need not wait for the old connections to time out. On Windows it would share the port.
+    socket.set_reuse_address(cfg!(unix))?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    socket.set_nonblocking(true)?;
+    let socket = std::net::TcpListener::from(socket);
+    let address = socket.local_addr()?;
+    Ok((socket, address))
+}
+
+/// One of the `--max-connections`, held for as long as the socket is open.
+pub(crate) struct Seat {
+    _permit: OwnedSemaphorePermit,
+    shared: Arc<Shared>,
+}
+
+impl Seat {
+    fn new(permit: OwnedSemaphorePermit, shared: &Arc<Shared>) -> Seat {
+        shared.metrics.connections.inc();
+        Seat { _permit: permit, shared: shared.clone() }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.shared.metrics.connections.dec();
+    }
+}
+
+struct Door {
+    shared: Arc<Shared>,
+    router: Router,
+    tls: Option<TlsAcceptor>,
+}
+
+impl Door {
+    async fn admit(self: Arc<Door>, socket: TcpStream, peer: SocketAddr, seat: Seat) {
+        let id = self.shared.metrics.accepted_connections.inc() + 1;
+        if let Err(fault) = self.serve(socket, peer, id, seat).await {
+            tracing::debug!(%peer, %fault, "a connection broke");
+        }
+    }
+
+    async fn serve(&self, socket: TcpStream, peer: SocketAddr, id: u64, seat: Seat) -> io::Result<()> {
+        socket.set_nodelay(true)?;
+        let probes = TcpKeepalive::new().with_time(Duration::from_secs(15)).with_interval(Duration::from_secs(5));
+        SockRef::from(&socket).set_tcp_keepalive(&probes.with_retries(3))?;
+        // Each stage is boxed, so that an idle connection holds the memory of only the one that it is in.
+        let opening = tokio::select! {
+            opening = Box::pin(self.open(socket)) => opening?,
+            () = self.shared.stopping() => return Ok(()),
+        };
+        if self.tls.is_some() && matches!(opening.stream, Stream::Plain(_)) {
+            let error = Error::new(Code::Invalid, "this server uses TLS; connect with tupleds:// or https://");
+            return Box::pin(opening.refuse(&error)).await;
+        }
+        match opening.protocol {
+            Protocol::Resp => Box::pin(resp::serve(opening, &self.shared, peer, id)).await,
+            Protocol::Http => Box::pin(http::serve(opening, &self.shared, &self.router, peer, seat)).await,
+        }
+    }
+
+    async fn open(&self, socket: TcpStream) -> io::Result<Opening> {
+        if self.shared.config.auth.is_none() {
+            // Pools open connections long before they use them. Only strangers are hurried.
+            socket.peek(&mut [0]).await?;
+        }
+        timeout(self.shared.config.request_timeout, sniff::open(socket, self.tls.as_ref())).await?
+    }
+
+    async fn turn_away(self: Arc<Door>, socket: TcpStream, _permit: OwnedSemaphorePermit) {
+        let limit = self.shared.config.max_connections;
+        let message =
+            format!("the server has its limit of {limit} connections; close some, or raise --max-connections");
+        let error = Error::limit(Exceeded::Count, message);
+        let refuse = async { sniff::open(socket, self.tls.as_ref()).await?.refuse(&error).await };
+        let _ = timeout(REFUSAL_TIME, refuse).await;
+    }
+}

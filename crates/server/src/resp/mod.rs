@@ -1,0 +1,21 @@
+//! RESP 2 and 3, so that any Redis client can use the server.
+
+mod catalogue;
+mod connection;
+mod flight;
+mod inline;
+mod parser;
+mod pipeline;
+mod reply;
+mod stock;
+mod wire;
+
+pub(crate) use connection::serve;
+use tupled_engine::error::Error;
+
+/// An error as it is sent.
+pub(crate) fn refusal(error: &Error) -> Vec<u8> {
+    let mut replies = reply::Replies::default();
+    replies.error(error.code.name(), &error.message);
+    replies.queue.bytes
+}

@@ -1,0 +1,50 @@
+//! What all of a server's connections have in common.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::watch;
+use tupled_engine::call::Call;
+use tupled_engine::parameter::Param;
+use tupled_engine::time::Span;
+use tupled_hub::Service;
+
+use crate::config::Config;
+use crate::extension::Extension;
+use crate::login::Login;
+use crate::metrics::Metrics;
+use crate::tokens::Keyring;
+
+pub(crate) struct Shared {
+    pub config: Config,
+    pub address: SocketAddr,
+    pub service: Arc<dyn Service>,
+    pub extensions: Vec<Arc<dyn Extension>>,
+    pub metrics: Metrics,
+    pub status: watch::Sender<Status>,
+    pub started: Instant,
+}
+
+/// All that can change under an open connection, in one channel so that a connection has one thing to watch.
+pub(crate) struct Status {
+    /// `None` on a server without tokens.
+    pub keyring: Option<Keyring>,
+    pub stopping: bool,
+}
+
+impl Shared {
+    pub fn login(&self) -> Login {
+        Login::new(self.status.subscribe())
+    }
+
+    pub async fn stopping(&self) {
+        // The sender is a field of `self`, so the channel cannot have closed.
+        let _ = self.status.subscribe().wait_for(|status| status.stopping).await;
+    }
+}
+
+/// Whether a call may wait for a match, and so must end when its caller hangs up or loses the right to it.
+pub(crate) fn waits(call: &Call<'_>) -> bool {
+    call.get(Param::Wait).is_some_and(|wait| wait.parse::<Span>().is_ok_and(|wait| wait != Span::ZERO))
+}

@@ -1,0 +1,33 @@
+//! Tokens: the file of their hashes, and how a running server follows it.
+
+mod file;
+mod reload;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use file::{TokenFileError, add, list, remove};
+pub(crate) use reload::{follow, load};
+use sha2::{Digest as _, Sha256};
+use tupled_engine::access::Access;
+
+pub(crate) type Keyring = HashMap<Digest, Arc<Access>>;
+
+/// A token is 256 random bits, so a fast, unsalted hash hides it, and the timing of a look-up tells nothing.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Digest([u8; 32]);
+
+impl Digest {
+    pub fn of(token: &[u8]) -> Digest {
+        Digest(Sha256::digest(token).into())
+    }
+
+    fn from_hex(text: &str) -> Option<Digest> {
+        let digits: Vec<u32> = text.chars().map(|digit| digit.to_digit(16)).collect::<Option<_>>()?;
+        (digits.len() == 64).then(|| Digest(std::array::from_fn(|at| (digits[2 * at] * 16 + digits[2 * at + 1]) as u8)))
+    }
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
