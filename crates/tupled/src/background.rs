@@ -1,8 +1,10 @@
 //! Work that outlives the call that started it.
 
+use std::pin::pin;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use futures_util::future::select;
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::watch;
 
@@ -17,6 +19,18 @@ pub(crate) fn spare_runtime() -> &'static Runtime {
 
 pub(crate) fn runtime() -> Handle {
     Handle::try_current().unwrap_or_else(|_| spare_runtime().handle().clone())
+}
+
+/// Works under any executor.
+pub(crate) fn sleep(duration: Duration) -> tokio::time::Sleep {
+    let runtime = runtime();
+    let _inside = runtime.enter();
+    tokio::time::sleep(duration)
+}
+
+/// Comes between tries at a server that is away.
+pub(crate) fn pause() -> tokio::time::Sleep {
+    sleep(Duration::from_millis(100))
 }
 
 /// Cancels, releases and aborts that a destructor could not wait for.
@@ -39,12 +53,8 @@ impl Errands {
     }
 
     pub async fn finish(&self, within: Duration) {
-        if self.running.receiver_count() == 0 {
-            return;
+        if self.running.receiver_count() > 0 {
+            select(pin!(self.running.closed()), pin!(sleep(within))).await;
         }
-        let running = self.running.clone();
-        // On a runtime, because the caller's executor may have no timers.
-        let finished = runtime().spawn(async move { tokio::time::timeout(within, running.closed()).await });
-        drop(finished.await);
     }
 }

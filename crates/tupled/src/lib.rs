@@ -1,18 +1,84 @@
 //! A tuple space: write JSON entries, and read, take, claim or follow them by content.
+//!
+//! A [`Space`] is on a server ([`Space::connect`]), in a folder (`Space::open`) or in memory (`Space::in_memory`),
+//! and behaves alike in all three. Entries are your own `serde` types.
+//!
+//! ```
+//! use serde::{Deserialize, Serialize};
+//! use serde_json::json;
+//! use tupled::Space;
+//!
+//! #[derive(Serialize, Deserialize)]
+//! struct Resize {
+//!     file: String,
+//!     width: u32,
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> tupled::Result<()> {
+//!     let space = Space::in_memory(); // or Space::connect("tupled://127.0.0.1:8875/main").await?
+//!     space.write("job.resize", Resize { file: "cat.png".into(), width: 640 }).ttl("5m").await?;
+//!
+//!     let job = space.claim::<Resize>("job").matching(json!({"width": {"$lte": 1024}})).await?;
+//!     println!("{} to {} pixels", job.data.file, job.data.width);
+//!     job.ack().await?;
+//!
+//!     space.close().await;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Each method gives a [request] that takes options and is then awaited, or [blocked on](blocking). A remote space
+//! needs Tokio. It reconnects and resends by itself, and each request takes effect once.
+//!
+//! The default feature `embedded` brings in the storage that `open` and `in_memory` need.
+
+#![warn(missing_docs)]
 
 mod address;
 mod background;
+pub mod blocking;
 mod builder;
+mod choice;
+mod claim;
+#[cfg(feature = "embedded")]
+mod embedded;
+mod encode;
+mod entry;
 mod error;
+mod events;
+mod lease;
+mod outcome;
+mod presence;
 mod remote;
+pub mod request;
 mod slot;
 mod space;
+mod time;
+mod transaction;
 
 pub use address::{Address, Stream, Transport};
 pub use builder::Builder;
+pub use choice::{Format, Mode, OnConflict, Scope, State};
+pub use claim::{Claim, Hold};
+pub use entry::Entry;
 pub use error::{Error, Result};
+pub use events::{Event, EventKind, Events};
+pub use outcome::{Count, Group, Page, Results, Written};
+pub use presence::Presence;
+#[doc(inline)]
+pub use request::Step;
 pub use space::Space;
+pub use time::{IntoDuration, Timestamp};
+pub use transaction::Transaction;
 pub use tupled_engine::call::Call;
 pub use tupled_engine::error::Code;
 pub use tupled_engine::operation::Op;
 pub use tupled_engine::parameter::Param;
+
+/// Runs an example from these pages in a space of its own.
+#[cfg(feature = "embedded")]
+#[doc(hidden)]
+pub fn example(body: impl AsyncFnOnce(Space) -> Result<()>) {
+    blocking::Block::block(body(Space::in_memory())).expect("the example succeeds");
+}

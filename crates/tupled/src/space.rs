@@ -1,12 +1,19 @@
 //! The handle on a space, and the one path that every call takes.
 
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
-use crate::background::Errands;
-use crate::remote::{Remote, Reply};
+use futures_util::future::{Either, select};
+use serde::Serialize;
+use tokio::sync::Notify;
+use tupled_engine::call::check_space_name;
+
+use crate::background::{Errands, pause};
+use crate::builder::identity_text;
+use crate::remote::{RESEND_WINDOW, Remote, Reply};
 use crate::slot::{Flight, RequestId, Slots};
 use crate::{Builder, Call, Code, Error, Op, Param, Result};
 
@@ -28,15 +35,24 @@ struct Core {
     slots: Slots,
     errands: Errands,
     closed: AtomicBool,
+    closing: Notify,
 }
 
 pub(crate) enum Backend {
     Remote(Box<Remote>),
+    #[cfg(feature = "embedded")]
+    Embedded(crate::embedded::Embedded),
 }
 
 impl Space {
     pub(crate) fn new(backend: Backend, name: &str, identity: Option<String>) -> Space {
-        let core = Core { backend, slots: Slots::default(), errands: Errands::new(), closed: AtomicBool::new(false) };
+        let core = Core {
+            backend,
+            slots: Slots::default(),
+            errands: Errands::new(),
+            closed: AtomicBool::new(false),
+            closing: Notify::new(),
+        };
         Space(Arc::new(View { core: Arc::new(core), name: name.to_owned(), identity }))
     }
 
@@ -58,6 +74,30 @@ impl Space {
         &self.0.name
     }
 
+    /// Another space on the same server, in the same folder or in the same memory. Closing either closes both.
+    pub fn with_name(&self, name: impl Into<String>) -> Result<Space> {
+        let name = name.into();
+        check_space_name(&name)?;
+        Ok(Space(Arc::new(View { core: self.0.core.clone(), name, identity: self.0.identity.clone() })))
+    }
+
+    /// This space as seen by another caller: an object with any of `instance`, `app`, `device`, `person` and `group`.
+    ///
+    /// ```
+    /// # use serde_json::{Value, json};
+    /// # tupled::example(async |space| {
+    /// space.write("slide", json!({"page": 7})).to(json!({"device": "front"})).await?;
+    /// assert!(space.read::<Value>("slide").wait("0").await?.is_none());
+    ///
+    /// let front = space.with_identity(json!({"device": "front"}))?;
+    /// assert_eq!(front.read::<Value>("slide").await?.data["page"], 7);
+    /// # Ok(()) });
+    /// ```
+    pub fn with_identity(&self, identity: impl Serialize) -> Result<Space> {
+        let identity = Some(identity_text(identity, "the identity")?);
+        Ok(Space(Arc::new(View { core: self.0.core.clone(), name: self.0.name.clone(), identity })))
+    }
+
     /// Runs any operation, with its values as text, and gives its result as JSON text, or `None` for no match.
     ///
     /// It resends and cancels as the typed methods do, but waits only if the call has a `wait`. A call whose space
@@ -67,15 +107,35 @@ impl Space {
     }
 
     /// Gives dropped calls, claims and transactions up to 5 s to tell the space, then closes it for every clone.
+    /// Waits and later calls get `TRYAGAIN`.
     ///
     /// Call it before the program ends, or an entry that a dropped `take` had just got may be lost.
     pub async fn close(&self) {
         let core = &self.0.core;
         core.errands.finish(CLOSE_LIMIT).await;
-        core.closed.store(true, Relaxed);
+        core.closed.store(true, SeqCst);
+        core.closing.notify_waiters();
         match &core.backend {
             Backend::Remote(remote) => remote.hang_up(),
+            #[cfg(feature = "embedded")]
+            Backend::Embedded(embedded) => embedded.close(),
         }
+    }
+
+    /// Starts work that [`Space::close`] waits for.
+    pub(crate) fn start_errand(&self, errand: impl Future<Output = ()> + Send + 'static) {
+        self.0.core.errands.start(errand);
+    }
+
+    /// For destructors. If the call fails, a lease or a `ttl` does the same work later.
+    pub(crate) fn send_later(&self, call: Call<'static>) {
+        let space = self.clone();
+        self.start_errand(async move { drop(space.request(call).await) });
+    }
+
+    /// Whether the error only means that the server is away for now.
+    pub(crate) fn may_get_over(&self, error: &Error) -> bool {
+        self.0.core.may_get_over(error)
     }
 
     /// If `accept` refuses the result, the call is cancelled, which puts back what it took.
@@ -113,11 +173,13 @@ impl fmt::Debug for Space {
 
 impl Core {
     fn id_for(&self, call: &Call<'_>) -> RequestId {
-        let waiting_read = || call.get(Param::Wait).is_some_and(|wait| wait != "0");
         let needs_one = match (&self.backend, call.op) {
             (_, Op::Cancel) => return RequestId::None,
             (_, Op::Read) if call.get(Param::Reader).is_some() => true,
-            (Backend::Remote(_), op) => op.changes() || (op == Op::Read && waiting_read()),
+            (Backend::Remote(_), op) => op.changes() || (op == Op::Read && waits(call)),
+            // Nothing is resent, so an id serves only to undo.
+            #[cfg(feature = "embedded")]
+            (Backend::Embedded(_), op) => matches!(op, Op::Take | Op::Claim | Op::Atomic),
         };
         match call.get(Param::RequestId) {
             Some(given) => RequestId::Given(given.to_owned()),
@@ -127,33 +189,47 @@ impl Core {
     }
 
     async fn run(&self, call: &mut Call<'static>, flight: &mut Flight) -> Reply {
-        if self.closed.load(Relaxed) {
-            return Err(Error::new(Code::TryAgain, "this Space has been closed; open another"));
+        let closed = || Error::new(Code::TryAgain, "this Space has been closed; open another");
+        // Made before the flag is read, so that a close in between is not missed.
+        let closing = waits(call).then(|| self.closing.notified());
+        if self.closed.load(SeqCst) {
+            return Err(closed());
         }
+        let reply = pin!(self.send(call, flight));
+        let Some(closing) = closing else { return reply.await };
+        match select(reply, pin!(closing)).await {
+            Either::Left((reply, _)) => reply,
+            Either::Right(_) => Err(closed()),
+        }
+    }
+
+    async fn send(&self, call: &mut Call<'static>, flight: &mut Flight) -> Reply {
         match &self.backend {
             Backend::Remote(remote) => remote.run(call, flight).await,
+            #[cfg(feature = "embedded")]
+            Backend::Embedded(embedded) => embedded.run(call, flight).await,
         }
     }
 
     /// Whether the server has heard it.
-    async fn cancel(&self, mut cancel: Call<'static>) -> bool {
-        // An unreachable server may have taken the entry, and will undo that for as long as it remembers it.
-        let started = std::time::Instant::now();
+    async fn cancel(&self, cancel: Call<'static>) -> bool {
+        // A server that is away may have taken the entry, and will undo that for as long as it remembers it.
+        let started = Instant::now();
         loop {
-            match self.run(&mut cancel, &mut Flight { id: RequestId::None, unsettled: false }).await {
-                Err(error) if error.is_passing() && self.may_return(started) => {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
+            match self.send(&mut cancel.clone(), &mut Flight { id: RequestId::None, unsettled: false }).await {
+                Err(error) if self.may_get_over(&error) && started.elapsed() < RESEND_WINDOW => pause().await,
                 reply => return reply.is_ok(),
             }
         }
     }
 
-    fn may_return(&self, since: std::time::Instant) -> bool {
-        matches!(self.backend, Backend::Remote(_))
-            && !self.closed.load(Relaxed)
-            && since.elapsed() < crate::remote::RESEND_WINDOW
+    fn may_get_over(&self, error: &Error) -> bool {
+        error.is_passing() && matches!(self.backend, Backend::Remote(_)) && !self.closed.load(SeqCst)
     }
+}
+
+fn waits(call: &Call<'_>) -> bool {
+    call.get(Param::Wait).is_some_and(|wait| wait != "0")
 }
 
 /// A call that has not returned. Dropping it frees its slot, after a `cancel` if the space may be acting on it.

@@ -86,7 +86,11 @@ impl Remote {
             return Box::pin(self.follow(call, wait, flight)).await;
         }
         loop {
+            let started = Instant::now();
+            // Only a caller that chose the id can have cancelled it from elsewhere, which ends a leg early.
+            let is_given = matches!(flight.id, RequestId::Given(_));
             match self.leg(call, wait, flight).await {
+                Ok(None) if is_given && started.elapsed() < self.heartbeat => return Ok(None),
                 Ok(None) if !wait.left().is_zero() => flight.next_leg(),
                 reply => return reply,
             }
@@ -147,7 +151,12 @@ impl Remote {
             };
             let (cause, may_be_applied) = match answer {
                 Some(Err(error)) if error.is_passing() => (error.clone(), error.code() == Code::InDoubt),
-                None => (self.pool.lost(&connection), true),
+                None => {
+                    if waits && sent.elapsed() > Duration::from_secs(1) {
+                        retry.served();
+                    }
+                    (self.pool.lost(&connection), true)
+                }
                 Some(reply) => {
                     flight.unsettled = matches!(reply, Ok(Some(_)));
                     if alone {

@@ -31,6 +31,11 @@ impl Retry {
         *self = Retry::new(self.timeout, self.hosts);
     }
 
+    /// The server held a wait for a while, so the next failure starts a new outage.
+    pub fn served(&mut self) {
+        (self.failures, self.failing_since) = (0, None);
+    }
+
     pub fn doubt(&mut self, sent: Instant) {
         self.in_doubt_since.get_or_insert(sent);
     }

@@ -1,0 +1,70 @@
+//! The options and members that are one of a few words.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! choices {
+    ($(#[$about:meta] $choice:ident { $(#[$doc:meta] $variant:ident $name:literal)* })*) => {$(
+        #[$about]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum $choice { $(#[$doc] #[serde(rename = $name)] $variant),* }
+
+        impl fmt::Display for $choice {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self { $($choice::$variant => $name),* })
+            }
+        }
+    )*};
+}
+
+choices! {
+    /// Where an entry is in its life.
+    State {
+        /// It can be read, taken or claimed.
+        Ready "ready"
+        /// It will be ready later.
+        Delayed "delayed"
+        /// Someone holds it.
+        Claimed "claimed"
+        /// Its attempts are used up, and it is kept until `retry`.
+        Dead "dead"
+        /// It is on its way to a linked space.
+        Moving "moving"
+    }
+    /// What a write does when its key is in use.
+    OnConflict {
+        /// Replaces that entry's data. This is the default.
+        Replace "replace"
+        /// Leaves that entry alone, and names it in the result.
+        Keep "keep"
+        /// Refuses with `CONFLICT`.
+        Error "error"
+    }
+    /// How a transaction keeps others away.
+    Mode {
+        /// What it takes is hidden at once. This is the default.
+        Locking "locking"
+        /// Nothing is hidden, and the first to commit wins.
+        Optimistic "optimistic"
+    }
+    /// Where to look.
+    Scope {
+        /// In this space. This is the default.
+        Local "local"
+        /// Here, then in every linked space.
+        All "all"
+    }
+    /// A syntax for RDF.
+    Format {
+        /// Turtle.
+        Turtle "turtle"
+        /// N-Triples.
+        NTriples "ntriples"
+        /// RDF/XML.
+        RdfXml "rdfxml"
+        /// JSON-LD.
+        JsonLd "jsonld"
+    }
+}

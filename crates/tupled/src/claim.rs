@@ -1,0 +1,176 @@
+//! Claims and locks that renew themselves.
+
+use std::fmt;
+use std::ops::Deref;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::entry::RawEntry;
+use crate::lease::Lease;
+use crate::request::{Ack, Draft, Fail, Release};
+use crate::{Call, Entry, Op, Param, Result, Results, Space, Step};
+
+/// Failure messages are cut to this many bytes, so that reporting one never meets a limit.
+const LONGEST_ERROR: usize = 4096;
+
+/// A claimed entry, from [`Space::claim`]. It dereferences to the [`Entry`], and renews itself until it is ended.
+///
+/// Dropping it counts as a failed attempt, so an early return or a panic brings the entry back after a growing delay,
+/// and one that always fails ends up dead.
+#[must_use = "dropping a claim fails its attempt"]
+pub struct Claim<T = Value> {
+    entry: Entry<T>,
+    /// The data as it was written, fields that `T` ignores included.
+    input: Box<RawValue>,
+    lease: Lease,
+}
+
+impl<T: DeserializeOwned> Claim<T> {
+    /// If any data does not fit `T`, those entries fail and the others are released.
+    pub(crate) fn keep_all(space: &Space, entries: Vec<RawEntry>, length: Option<Duration>) -> Result<Vec<Claim<T>>> {
+        let mut claims = Vec::with_capacity(entries.len());
+        let mut misfit = None;
+        for entry in entries {
+            let token = entry.claim.clone().unwrap_or_default();
+            match entry.parse_data() {
+                Ok(data) => {
+                    let (entry, input) = entry.with_data(data);
+                    let farewell = failure(&token, "its worker dropped the claim without an ack");
+                    claims.push(Claim { entry, input, lease: Lease::keep(space, token, length, farewell) });
+                }
+                Err(error) => {
+                    space.send_later(failure(&token, error.message()));
+                    misfit.get_or_insert(error);
+                }
+            }
+        }
+        let Some(error) = misfit else { return Ok(claims) };
+        claims.iter_mut().for_each(Claim::release_on_drop);
+        Err(error)
+    }
+}
+
+fn failure(token: &str, error: &str) -> Call<'static> {
+    Call::new(Op::Fail, "").with(Param::Claim, token.to_owned()).with(Param::Error, shortened(error).to_owned())
+}
+
+fn shortened(error: &str) -> &str {
+    &error[..error.floor_char_boundary(LONGEST_ERROR)]
+}
+
+impl<T> Claim<T> {
+    fn release_on_drop(&mut self) {
+        self.lease.set_farewell(Call::new(Op::Release, "").with(Param::Claim, self.token().to_owned()));
+    }
+
+    /// What [`Space::ack`] and its like take.
+    pub fn token(&self) -> &str {
+        self.lease.token()
+    }
+
+    /// Rises with every claim in the space, so that another system can refuse a holder that has been overtaken.
+    pub fn fence(&self) -> u64 {
+        self.entry.fence.unwrap_or_default()
+    }
+
+    /// Whether the work should stop: the claim has ended, or its lease ran out while the server was out of reach.
+    pub fn is_lost(&self) -> bool {
+        self.lease.is_lost()
+    }
+
+    /// Resolves once [`is_lost`](Claim::is_lost) is true. A deleted entry is noticed at the next renewal.
+    pub async fn lost(&self) {
+        self.lease.lost().await;
+    }
+
+    /// Finishes the claim, and removes the entry.
+    pub fn ack(self) -> Ack {
+        Ack::new(Draft::ending_claim(self.lease, Op::Ack))
+    }
+
+    /// Acks and runs these steps, all or none, without waiting. The ack is step 0 of the results.
+    pub async fn ack_with(self, steps: impl IntoIterator<Item = Step>) -> Result<Results> {
+        let steps = std::iter::once(Step::ack(self.token())).chain(steps);
+        let atomic = self.lease.space().atomic(steps).wait("0");
+        atomic.ending(self.lease).await
+    }
+
+    /// Acks, and in the same step writes the result that [`Space::call`] waits for:
+    /// `{"job": ID, "input": DATA, "output": …}`.
+    pub async fn answer(self, kind: impl Into<String>, output: impl Serialize) -> Result<()> {
+        let result = self.result(kind, output);
+        self.ack_with([result]).await.map(drop)
+    }
+
+    /// The write that [`answer`](Claim::answer) makes, to be given options and passed to
+    /// [`ack_with`](Claim::ack_with).
+    pub fn result(&self, kind: impl Into<String>, output: impl Serialize) -> Step {
+        #[derive(Serialize)]
+        struct Answer<'a, O> {
+            job: &'a str,
+            input: &'a RawValue,
+            output: O,
+        }
+        Step::write(kind, Answer { job: &self.entry.id, input: &self.input, output })
+    }
+
+    /// Gives the entry back, without counting the attempt.
+    pub fn release(mut self) -> Release {
+        self.release_on_drop();
+        Release::new(Draft::ending_claim(self.lease, Op::Release))
+    }
+
+    /// Ends the claim as a failed attempt. The entry comes back after a growing delay, or is dead after its last.
+    pub fn fail(self, error: impl fmt::Display) -> Fail {
+        Fail::new(Draft::ending_claim(self.lease, Op::Fail)).error(shortened(&error.to_string()))
+    }
+
+    /// Stops renewing and leaves the claim in force, for whoever is given the entry's `claim` token.
+    pub fn detach(self) -> Entry<T> {
+        self.lease.forget();
+        self.entry
+    }
+}
+
+impl<T> Deref for Claim<T> {
+    type Target = Entry<T>;
+
+    fn deref(&self) -> &Entry<T> {
+        &self.entry
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Claim<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Claim").field(&self.entry).finish()
+    }
+}
+
+/// A lock, from [`Space::hold`]. It dereferences to its [`Claim`], and is released when dropped.
+#[derive(Debug)]
+#[must_use = "dropping a hold releases it"]
+pub struct Hold(Claim);
+
+impl Hold {
+    pub(crate) fn new(mut claim: Claim) -> Hold {
+        claim.release_on_drop();
+        Hold(claim)
+    }
+
+    /// Releases the lock now. `LOST` means that someone else may have had it meanwhile.
+    pub async fn release(self) -> Result<()> {
+        self.0.release().await
+    }
+}
+
+impl Deref for Hold {
+    type Target = Claim;
+
+    fn deref(&self) -> &Claim {
+        &self.0
+    }
+}

@@ -1,0 +1,125 @@
+//! An entry, with its data as your own type.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::{Error, Result, State, Timestamp};
+
+/// An entry whose data is a `T`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Entry<T = Value> {
+    /// Opaque, and never reused.
+    pub id: String,
+    /// Its type, such as `job.resize`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// What was written.
+    pub data: T,
+    /// Where it is in its life.
+    pub state: State,
+    /// Rises when it is updated or replaced.
+    pub version: u64,
+    /// When it was written.
+    pub written_at: Timestamp,
+    /// Unique among entries of its exact type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// Higher goes first.
+    #[serde(default)]
+    pub priority: i64,
+    /// Entries in one lane go one at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lane: Option<String>,
+    /// When its delay ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_at: Option<Timestamp>,
+    /// When its `ttl` ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    /// How many claims have been counted.
+    #[serde(default)]
+    pub attempts: u64,
+    /// The claims allowed before it is dead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_attempts: Option<u64>,
+    /// Why its last attempt failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The writer's identity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<Value>,
+    /// Whom it is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<Value>,
+    /// The identity of whoever has claimed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holder: Option<Value>,
+    /// When the claim on it lapses, unless renewed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease_until: Option<Timestamp>,
+    /// Its first id, if it came from a linked space.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    /// The claim's token, only in the result of a claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
+    /// Rises with every claim in the space; only in the result of a claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fence: Option<u64>,
+    /// Its IRI, if it is a graph.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub graph: Option<String>,
+    /// Its triples, if it is a graph.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rdf: Option<String>,
+}
+
+/// An entry whose data is still text, so that a refusal of the data can name the entry.
+pub(crate) type RawEntry = Entry<Box<RawValue>>;
+
+impl RawEntry {
+    pub(crate) fn parse_data<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(self.data.get()).map_err(|cause| {
+            let (id, kind, wanted) = (&self.id, &self.kind, std::any::type_name::<T>());
+            Error::invalid(format!("the data of entry {id} ({kind}) does not fit {wanted}: {cause}"))
+        })
+    }
+
+    pub(crate) fn typed<T: DeserializeOwned>(self) -> Result<Entry<T>> {
+        let data = self.parse_data()?;
+        Ok(self.with_data(data).0)
+    }
+
+    /// Also gives the text back.
+    pub(crate) fn with_data<T>(self, data: T) -> (Entry<T>, Box<RawValue>) {
+        let entry = Entry {
+            data,
+            id: self.id,
+            kind: self.kind,
+            state: self.state,
+            version: self.version,
+            written_at: self.written_at,
+            key: self.key,
+            priority: self.priority,
+            lane: self.lane,
+            ready_at: self.ready_at,
+            expires_at: self.expires_at,
+            attempts: self.attempts,
+            max_attempts: self.max_attempts,
+            error: self.error,
+            from: self.from,
+            to: self.to,
+            holder: self.holder,
+            lease_until: self.lease_until,
+            origin: self.origin,
+            claim: self.claim,
+            fence: self.fence,
+            graph: self.graph,
+            rdf: self.rdf,
+        };
+        (entry, self.data)
+    }
+}

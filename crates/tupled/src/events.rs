@@ -1,0 +1,185 @@
+//! A space's changes, as a stream.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_util::Stream;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::entry::RawEntry;
+use crate::request::{Draft, Running, Values};
+use crate::{Entry, Error, Param, Result, Space, Timestamp};
+
+/// What happened to an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// It was there when following began.
+    Current,
+    /// All that was there has been listed. This event has no entry.
+    Synced,
+    /// It is new.
+    Written,
+    /// It was updated or replaced.
+    Updated,
+    /// Its delay ended, or it was retried.
+    Ready,
+    /// It was claimed.
+    Claimed,
+    /// Its claim was released, failed or lapsed.
+    Released,
+    /// It will not be tried again.
+    Dead,
+    /// It was taken.
+    Taken,
+    /// Its claim was acked.
+    Acked,
+    /// It was deleted or purged.
+    Deleted,
+    /// Its `ttl` ended.
+    Expired,
+    /// It went to a linked space.
+    Moved,
+    /// Something that only a newer server knows of.
+    #[serde(other)]
+    Other,
+}
+
+/// One change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event<T = Value> {
+    /// What happened.
+    pub event: EventKind,
+    /// When it happened.
+    pub at: Timestamp,
+    /// The entry as it is after the change.
+    pub entry: Option<Entry<T>>,
+    /// `false` if an update took the entry out of the template.
+    #[serde(default = "yes")]
+    pub matches: bool,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl<T> Event<T> {
+    /// Whether a copy of the matching entries should now lose this one. Otherwise it should hold it as shown.
+    pub fn is_removal(&self) -> bool {
+        use EventKind::*;
+        !self.matches || matches!(self.event, Taken | Acked | Deleted | Expired | Moved)
+    }
+}
+
+#[derive(Deserialize)]
+struct Batch {
+    events: VecDeque<Box<RawValue>>,
+    cursor: String,
+}
+
+/// The changes from [`Space::follow`]. It is a [`Stream`], and has [`next`](Events::next) for plain loops.
+///
+/// It outlasts broken connections and restarts, for however long the server is away, and fetches only as fast as it
+/// is read. An event that does not fit `T` gives an error, and the stream goes on. Any other error ends it, such as
+/// `TOOOLD` once it has fallen behind the history that the space keeps.
+pub struct Events<T = Value> {
+    space: Space,
+    values: Values,
+    batch: Batch,
+    cursor: String,
+    fetching: Option<Running<Batch>>,
+    failure: Option<Error>,
+    data: PhantomData<fn() -> T>,
+}
+
+impl<T: DeserializeOwned> Events<T> {
+    pub(crate) async fn start(space: Space, values: Values) -> Result<Events<T>> {
+        let values = values.text(Param::Cursors, "true");
+        let batch: Batch = Draft::new(&space, values.clone()).result().await?;
+        let cursor = match values.get(Param::After) {
+            _ if batch.events.is_empty() => batch.cursor.clone(),
+            after => after.unwrap_or_default().to_owned(),
+        };
+        let values = values.text(Param::Wait, "forever");
+        Ok(Events { space, values, batch, cursor, fetching: None, failure: None, data: PhantomData })
+    }
+
+    /// Waits for the next change. Dropping the future loses none.
+    pub async fn next(&mut self) -> Result<Event<T>> {
+        std::future::poll_fn(|context| self.poll_event(context)).await
+    }
+
+    /// Pass this as `after`, even in another process, to go on after the last event given.
+    ///
+    /// It is `None` only at the start, while the first events are still to be read.
+    pub fn cursor(&self) -> Option<&str> {
+        Some(self.cursor.as_str()).filter(|cursor| !cursor.is_empty())
+    }
+
+    fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Result<Event<T>>> {
+        loop {
+            if let Some(failure) = &self.failure {
+                return Poll::Ready(Err(failure.clone()));
+            }
+            if let Some(event) = self.batch.events.pop_front() {
+                return Poll::Ready(self.open(event.get()));
+            }
+            self.cursor.clone_from(&self.batch.cursor);
+            let fetching = self.fetching.get_or_insert_with(|| {
+                Box::pin(fetch(self.space.clone(), self.values.clone().text(Param::After, &self.cursor)))
+            });
+            match ready!(fetching.as_mut().poll(context)) {
+                Ok(batch) => self.batch = batch,
+                Err(error) => self.failure = Some(error),
+            }
+            self.fetching = None;
+        }
+    }
+
+    fn open(&mut self, text: &str) -> Result<Event<T>> {
+        #[derive(Deserialize)]
+        struct Marked {
+            event: EventKind,
+            at: Timestamp,
+            entry: Option<RawEntry>,
+            matches: Option<bool>,
+            cursor: Option<String>,
+        }
+        let Marked { event, at, entry, matches, cursor } = crate::encode::from_json(text)?;
+        if let Some(cursor) = cursor {
+            self.cursor = cursor;
+        }
+        Ok(Event { event, at, entry: entry.map(RawEntry::typed).transpose()?, matches: matches.unwrap_or(true) })
+    }
+}
+
+async fn fetch(space: Space, values: Values) -> Result<Batch> {
+    loop {
+        match Draft::new(&space, values.clone()).result().await {
+            Err(error) if space.may_get_over(&error) => crate::background::pause().await,
+            result => return result,
+        }
+    }
+}
+
+impl<T: DeserializeOwned> Stream for Events<T> {
+    type Item = Result<Event<T>>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.failure.is_some() { Poll::Ready(None) } else { self.poll_event(context).map(Some) }
+    }
+}
+
+impl<T> fmt::Debug for Events<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").field("cursor", &self.cursor).finish_non_exhaustive()
+    }
+}

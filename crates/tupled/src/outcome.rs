@@ -1,0 +1,86 @@
+//! The results that are not entries.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::encode::from_json;
+use crate::{Entry, Error, Result};
+
+/// The result of a write.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct Written {
+    /// The entry's id. It is empty if no entry was made.
+    pub id: String,
+    /// 1, unless an entry with the same key was there.
+    pub version: u64,
+    /// The entry with the same key was left as it was.
+    #[serde(default)]
+    pub kept: bool,
+    /// A rule consumed the entry, so it never became visible.
+    #[serde(default)]
+    pub consumed: bool,
+    /// The IRI, if a graph was written.
+    pub graph: Option<String>,
+}
+
+/// One page of a listing.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct Page<T = Value> {
+    /// Oldest first.
+    pub entries: Vec<Entry<T>>,
+    /// Pass it as `after` for the next page. The last page has none.
+    pub next: Option<String>,
+    /// The linked spaces that did not answer, with [`Scope::All`](crate::Scope::All).
+    #[serde(default)]
+    pub unreachable: Vec<Value>,
+}
+
+/// How many entries were counted, purged or retried.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct Count {
+    /// The total.
+    pub count: u64,
+    /// With `by`, the total for each value, largest first.
+    #[serde(default)]
+    pub groups: Vec<Group>,
+    /// The linked spaces that did not answer, with [`Scope::All`](crate::Scope::All).
+    #[serde(default)]
+    pub unreachable: Vec<Value>,
+}
+
+/// The entries of a [`Count`] that share a value.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// `None` for the entries that lack the field.
+    #[serde(default, deserialize_with = "even_null")]
+    pub value: Option<Value>,
+    /// How many they are.
+    pub count: u64,
+}
+
+fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+/// The results of atomic steps, in their order.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Results(Vec<Box<RawValue>>);
+
+impl Results {
+    /// The entry that a step read, took, claimed or updated. Steps count from 0.
+    pub fn entry<T: DeserializeOwned>(&self, step: usize) -> Result<Entry<T>> {
+        self.get(step)
+    }
+
+    /// A step's result as any type, such as [`Written`], or `Vec<Entry<T>>` for a step with a `limit`.
+    pub fn get<T: DeserializeOwned>(&self, step: usize) -> Result<T> {
+        let missing = || Error::invalid(format!("there is no step {step}; the {} steps count from 0", self.0.len()));
+        from_json(self.0.get(step).ok_or_else(missing)?.get())
+    }
+}

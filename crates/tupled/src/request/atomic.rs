@@ -1,0 +1,165 @@
+//! Several changes together: atomic steps, and the start and end of a transaction.
+
+use serde::{Deserialize, Serialize};
+use tupled_engine::json::{Object, write_array};
+use tupled_engine::parameter::Kind;
+
+use super::options::{awaited, options, request};
+use super::{Draft, Values};
+use crate::encode::from_json;
+use crate::lease::DEFAULT_LEASE;
+use crate::{Error, Op, Param, Result, Results, Space, Transaction};
+
+request! {
+    /// From [`Space::atomic`].
+    Atomic<[S]>: txn request_id
+}
+awaited!(Atomic<[S]> -> S::Of<Results>, |draft| async {
+    S::gather(draft.send(|reply| reply.iter().map(|text| from_json(text)).collect()).await?)
+});
+
+request! {
+    /// From [`Space::begin`].
+    Begin: lease mode
+}
+awaited!(Begin -> Transaction, |draft| async {
+    let (space, lease) = (draft.space.clone(), draft.values.duration(Param::Lease, DEFAULT_LEASE)?);
+    Ok(Transaction::new(&space, draft.result::<Begun>().await?.txn, lease))
+});
+
+#[derive(Deserialize)]
+struct Begun {
+    txn: String,
+}
+
+/// One step of [`Space::atomic`]. It takes the options of the operation that it is named for.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Step {
+    op: &'static str,
+    values: Values,
+}
+
+impl Step {
+    fn new(op: Op, param: Param, value: impl Into<String>) -> Step {
+        Step { op: op.name(), values: Values::new(op).text(param, value) }
+    }
+
+    fn edit(self, change: impl FnOnce(Values) -> Values) -> Step {
+        Step { values: change(self.values), ..self }
+    }
+
+    /// Writes an entry.
+    pub fn write(kind: impl Into<String>, data: impl Serialize) -> Step {
+        Step::new(Op::Write, Param::Type, kind).edit(|values| values.json(Param::Data, data))
+    }
+
+    /// Reads a matching entry.
+    pub fn read(kind: impl Into<String>) -> Step {
+        Step::new(Op::Read, Param::Type, kind)
+    }
+
+    /// Takes a matching entry.
+    pub fn take(kind: impl Into<String>) -> Step {
+        Step::new(Op::Take, Param::Type, kind)
+    }
+
+    /// Claims a matching entry. This claim does not renew itself.
+    pub fn claim(kind: impl Into<String>) -> Step {
+        Step::new(Op::Claim, Param::Type, kind)
+    }
+
+    /// Holds once every matching entry is gone or dead.
+    pub fn absent(kind: impl Into<String>) -> Step {
+        Step { op: "absent", ..Step::read(kind) }
+    }
+
+    /// Finishes the claim with this token.
+    pub fn ack(token: impl Into<String>) -> Step {
+        Step::new(Op::Ack, Param::Claim, token)
+    }
+
+    /// Changes an entry with a JSON Merge Patch.
+    pub fn update(id: impl Into<String>, patch: impl Serialize) -> Step {
+        Step::new(Op::Update, Param::Id, id).edit(|values| values.json(Param::Patch, patch))
+    }
+
+    /// Removes an entry.
+    pub fn delete(id: impl Into<String>) -> Step {
+        Step::new(Op::Delete, Param::Id, id)
+    }
+
+    options!(matching id from graph order limit min reader lease entry if_version under_claim);
+}
+
+fn steps_text(steps: impl IntoIterator<Item = Step>) -> Result<String> {
+    let steps = steps.into_iter().map(|step| Ok((step.op, step.values.0?))).collect::<Result<Vec<_>>>()?;
+    let mut text = Vec::new();
+    write_array(&steps, &mut text, |(op, call), out| {
+        let mut step = Object::new(out);
+        step.string("op", op);
+        for (param, value) in call.values() {
+            match param.kind() {
+                Kind::Json | Kind::Integer | Kind::Boolean => step.raw(param.name(), value),
+                _ => step.string(param.name(), value),
+            };
+        }
+    });
+    String::from_utf8(text).map_err(|_| Error::invalid("the steps are not UTF-8"))
+}
+
+/// # Several changes together
+impl Space {
+    /// Runs steps all or not at all. It waits until every step can succeed, unless given a `wait`, and holds nothing
+    /// meanwhile, so it cannot deadlock.
+    ///
+    /// Dropping the future ends the wait. Steps that have already run stay done, so use `wait` for a time limit.
+    ///
+    /// ```
+    /// # use serde_json::{Value, json};
+    /// # use tupled::Step;
+    /// # tupled::example(async |space| {
+    /// # for n in 1..=2 { space.write("fork", json!({"n": n})).await?; }
+    /// let fork = |n| Step::take("fork").matching(json!({"n": n}));
+    /// let results = space.atomic([fork(1), fork(2), Step::write("meal", json!({"seat": 1}))]).await?;
+    /// assert_eq!(results.entry::<Value>(1)?.data["n"], 2);
+    /// # Ok(()) });
+    /// ```
+    pub fn atomic(&self, steps: impl IntoIterator<Item = Step>) -> Atomic {
+        let values = Values::new(Op::Atomic).checked(Param::Steps, steps_text(steps));
+        Atomic::new(Draft::new(self, values.text(Param::Wait, "forever")))
+    }
+
+    /// Opens a [`Transaction`], which renews itself, and aborts if it is dropped.
+    ///
+    /// ```
+    /// # tupled::example(async |space| {
+    /// space.write("counter", [41]).await?;
+    /// let txn = space.begin().await?;
+    /// let [count] = txn.take::<[u32; 1]>("counter").await?.data;
+    /// txn.write("counter", [count + 1]).await?;
+    /// txn.commit().await?;
+    /// assert_eq!(space.read::<[u32; 1]>("counter").await?.data, [42]);
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "transaction")]
+    pub fn begin(&self) -> Begin {
+        Begin::new(Draft::new(self, Values::new(Op::Begin)))
+    }
+
+    /// Commits the transaction with this token.
+    pub async fn commit(&self, token: impl Into<String>) -> Result<()> {
+        Draft::new(self, Values::new(Op::Commit).text(Param::Txn, token)).done().await
+    }
+
+    /// Aborts the transaction with this token.
+    pub async fn abort(&self, token: impl Into<String>) -> Result<()> {
+        Draft::new(self, Values::new(Op::Abort).text(Param::Txn, token)).done().await
+    }
+}
+
+impl<S> Atomic<S> {
+    pub(crate) async fn ending(self, lease: crate::lease::Lease) -> Result<Results> {
+        Draft { ends: Some(lease), ..self.draft }.result().await
+    }
+}

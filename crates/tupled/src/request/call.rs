@@ -1,0 +1,161 @@
+//! Request and answer.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use futures_util::future::{Either, select};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use super::options::options;
+use super::{Draft, Maybe, One, Running, Shape, Step, Values};
+use crate::background::runtime;
+use crate::{Code, Error, IntoDuration, Op, Param, Result, Space, Written};
+
+/// How long a result may trail the end of its request.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// From [`Space::call`]. Its options are those of the request entry.
+#[must_use = "a request does nothing until it is awaited"]
+pub struct Call<T, S = One> {
+    write: Draft,
+    result: String,
+    wait: String,
+    types: PhantomData<fn() -> (T, S)>,
+}
+
+impl<T, S> Call<T, S> {
+    fn edit(mut self, change: impl FnOnce(Values) -> Values) -> Self {
+        self.write.values = change(self.write.values);
+        self
+    }
+
+    /// Gives up after this long, with `None`.
+    pub fn wait(self, wait: impl IntoDuration) -> Call<T, Maybe> {
+        Call { write: self.write, result: self.result, wait: wait.into_text(), types: PhantomData }
+    }
+
+    options!(ttl delay priority lane max_attempts to);
+}
+
+impl<T: DeserializeOwned + Send + 'static, S: Shape> IntoFuture for Call<T, S> {
+    type Output = Result<S::Of<T>>;
+    type IntoFuture = Running<S::Of<T>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { S::gather(Vec::from_iter(ask(self.write, self.result, self.wait).await?)) })
+    }
+}
+
+#[derive(Deserialize)]
+struct Answer<T> {
+    output: T,
+}
+
+/// A request entry, which is deleted if its caller stops waiting.
+struct Asked {
+    space: Space,
+    id: String,
+    is_waited_for: bool,
+}
+
+impl Drop for Asked {
+    fn drop(&mut self) {
+        if self.is_waited_for {
+            self.space.send_later(crate::Call::new(Op::Delete, "").with(Param::Id, self.id.clone()));
+        }
+    }
+}
+
+async fn ask<T: DeserializeOwned + Send + 'static>(write: Draft, result: String, wait: String) -> Result<Option<T>> {
+    wait.parse::<tupled_engine::time::Span>().map_err(|error| error.within("wait"))?;
+    let kind = write.values.get(Param::Type).unwrap_or_default().to_owned();
+    let space = write.space.clone();
+    let mut asked = write_to_the_end(write).await?;
+    let id = asked.id.clone();
+
+    // Neither wait consumes anything, so it does not matter which of their replies comes first.
+    let pattern = json!({"job": id});
+    let answered = space.read::<IgnoredAny>(&result).matching(&pattern).wait(wait).into_future();
+    let ended = space.atomic([Step::absent(kind).id(&id)]).into_future();
+    match select(answered, ended).await {
+        Either::Left((answer, ended)) => {
+            if answer?.is_none() {
+                return Ok(None);
+            }
+            let_finish(ended);
+        }
+        Either::Right((ended, answered)) => {
+            ended?;
+            let_finish(answered);
+        }
+    }
+    let answer = space.take::<Answer<T>>(result).matching(pattern).wait(GRACE).await?;
+    // A dead request stays, for someone to look into.
+    asked.is_waited_for = false;
+    match answer {
+        Some(entry) => Ok(Some(entry.data.output)),
+        None => Err(failure(&space, &id).await),
+    }
+}
+
+/// The two waits nearly always end together, and dropping the second would cost its connection.
+fn let_finish<T: 'static>(wait: Running<T>) {
+    runtime().spawn(async { drop(tokio::time::timeout(GRACE / 10, wait).await) });
+}
+
+/// A write cannot be undone, so it runs on even if its caller goes, to learn which entry to delete.
+async fn write_to_the_end(write: Draft) -> Result<Asked> {
+    let (caller, asked) = oneshot::channel();
+    let space = write.space.clone();
+    space.clone().start_errand(async move {
+        let written = write.result::<Written>().await;
+        drop(caller.send(written.map(|written| Asked { space, id: written.id, is_waited_for: true })));
+    });
+    asked.await.unwrap_or_else(|_| Err(Error::new(Code::InDoubt, "the runtime stopped during the write")))
+}
+
+async fn failure(space: &Space, id: &str) -> Error {
+    match space.show::<IgnoredAny>(id).await {
+        Ok(dead) => {
+            let reason = dead.error.as_deref().unwrap_or("no reason was given");
+            Error::new(Code::Lost, format!("the request {id} failed: {reason}"))
+        }
+        Err(error) if error.code() == Code::NotFound => {
+            Error::new(Code::Lost, format!("the request {id} was removed or expired without a result"))
+        }
+        Err(error) => error,
+    }
+}
+
+/// # Request and answer
+impl Space {
+    /// Writes a request, takes its result from the type `result`, and gives that result's `output`.
+    ///
+    /// A worker replies with [`Claim::answer`](crate::Claim::answer), or is run by `tupled work --result`. A request
+    /// that goes dead, expires or is deleted gives `LOST`, with the reason. A call that times out or is dropped
+    /// deletes its request.
+    ///
+    /// ```
+    /// # tupled::example(async |space| {
+    /// let worker = space.clone();
+    /// tokio::spawn(async move {
+    ///     let job = worker.claim::<Vec<u32>>("sum").await?;
+    ///     let sum: u32 = job.data.iter().sum();
+    ///     job.answer("answer", sum).await
+    /// });
+    /// assert_eq!(space.call::<u32>("sum", [2, 3], "answer").await?, 5);
+    /// # Ok(()) });
+    /// ```
+    pub fn call<T: DeserializeOwned>(
+        &self,
+        kind: impl Into<String>,
+        data: impl Serialize,
+        result: impl Into<String>,
+    ) -> Call<T> {
+        let write = Draft::new(self, Values::new(Op::Write).text(Param::Type, kind).json(Param::Data, data));
+        Call { write, result: result.into(), wait: "forever".to_owned(), types: PhantomData }
+    }
+}

@@ -1,0 +1,88 @@
+//! A request being put together. The first bad value is kept, and reported when the request is awaited.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tupled_engine::time::Span;
+
+use crate::encode::{from_json, to_json};
+use crate::lease::Lease;
+use crate::{Call, Error, Op, Param, Result, Space};
+
+pub(crate) type Running<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Values(pub Result<Call<'static>>);
+
+impl Values {
+    pub fn new(op: Op) -> Values {
+        Values(Ok(Call::new(op, "")))
+    }
+
+    pub fn text(self, param: Param, value: impl Into<String>) -> Values {
+        self.checked(param, Ok(value.into()))
+    }
+
+    pub fn json(self, param: Param, value: impl Serialize) -> Values {
+        self.checked(param, to_json(param.name(), value))
+    }
+
+    pub fn checked(mut self, param: Param, value: Result<String>) -> Values {
+        match (&mut self.0, value) {
+            (Ok(call), Ok(value)) => call.set(param, value),
+            (Ok(_), Err(error)) => self.0 = Err(error),
+            (Err(_), _) => {}
+        }
+        self
+    }
+
+    pub fn get(&self, param: Param) -> Option<&str> {
+        self.0.as_ref().ok()?.get(param)
+    }
+
+    /// `None` for forever.
+    pub fn duration(&self, param: Param, default: &str) -> Result<Option<Duration>> {
+        let span: Span = self
+            .get(param)
+            .unwrap_or(default)
+            .parse()
+            .map_err(|error: tupled_engine::error::Error| error.within(param.name()))?;
+        Ok(span.to_duration())
+    }
+}
+
+pub(crate) struct Draft {
+    pub space: Space,
+    pub values: Values,
+    /// The claim or transaction that the request ends. It stays renewed until then, and is dropped if that fails.
+    pub ends: Option<Lease>,
+}
+
+impl Draft {
+    pub fn new(space: &Space, values: Values) -> Draft {
+        Draft { space: space.clone(), values, ends: None }
+    }
+
+    pub async fn send<T>(self, accept: impl FnOnce(Option<String>) -> Result<T>) -> Result<T> {
+        let result = self.space.exchange(self.values.0?, accept).await?;
+        if let Some(lease) = self.ends {
+            lease.forget();
+        }
+        Ok(result)
+    }
+
+    /// For an operation that always has a result.
+    pub async fn result<T: DeserializeOwned>(self) -> Result<T> {
+        from_json(&self.send(|reply| reply.ok_or_else(no_result)).await?)
+    }
+
+    pub async fn done(self) -> Result<()> {
+        self.send(|_| Ok(())).await
+    }
+}
+
+pub(crate) fn no_result() -> Error {
+    Error::new(crate::Code::NotFound, "the request ended with no match; it may have been cancelled")
+}

@@ -1,0 +1,24 @@
+//! The requests that [`Space`](crate::Space)'s methods return. Set options on one, then await it.
+
+mod atomic;
+mod call;
+mod change;
+mod draft;
+mod fetch;
+mod follow;
+mod inspect;
+mod options;
+mod presence;
+mod settle;
+mod shape;
+
+pub use atomic::{Atomic, Begin, Step};
+pub use call::Call;
+pub use change::{Delete, Purge, Retry, Update, Write};
+pub(crate) use draft::{Draft, Running, Values};
+pub use fetch::{Claim, Hold, Read, Take};
+pub use follow::Follow;
+pub use inspect::{Count, Explain, List, Query, Show};
+pub use presence::Presence;
+pub use settle::{Ack, Fail, Release, Renew};
+pub use shape::{Many, Maybe, One, Shape};

@@ -1,0 +1,156 @@
+//! The options, each written once, and the macro that makes a request type from a list of them.
+
+/// Methods for a type that has `fn edit(self, impl FnOnce(Values) -> Values) -> Self`.
+macro_rules! options {
+    (@ $name:ident $param:ident text $doc:literal) => {
+        #[doc = $doc]
+        pub fn $name(self, $name: impl Into<String>) -> Self {
+            self.edit(|values| values.text($crate::Param::$param, $name))
+        }
+    };
+    (@ $name:ident $param:ident json $doc:literal) => {
+        #[doc = $doc]
+        pub fn $name(self, value: impl serde::Serialize) -> Self {
+            self.edit(|values| values.json($crate::Param::$param, value))
+        }
+    };
+    (@ $name:ident $param:ident duration $doc:literal) => {
+        #[doc = $doc]
+        pub fn $name(self, $name: impl $crate::IntoDuration) -> Self {
+            self.edit(|values| values.text($crate::Param::$param, $name.into_text()))
+        }
+    };
+    (@ $name:ident $param:ident ($kind:ty) $doc:literal) => {
+        #[doc = $doc]
+        pub fn $name(self, $name: $kind) -> Self {
+            self.edit(|values| values.text($crate::Param::$param, $name.to_string()))
+        }
+    };
+    (@ template) => { options!(matching id key from graph); };
+    (@ rdf) => { options!(r#where mediation); };
+    (@ entry) => { options!(ttl delay priority key on_conflict lane max_attempts to); };
+    (@ matching) => {
+        options!(@ matching Pattern json
+            r#"Narrows the type by a pattern, which is JSON by example: `json!({"w": {"$lte": 1024}})`."#);
+    };
+    (@ id) => { options!(@ id Id text "Matches only the entry with this id."); };
+    (@ key) => { options!(@ key Key text "The entry's key, which is unique among entries of one exact type."); };
+    (@ from) => { options!(@ from From json "Matches only entries whose writer's identity matches this pattern."); };
+    (@ graph) => { options!(@ graph Graph text "The IRI of a named graph."); };
+    (@ r#where) => { options!(@ r#where Where text "Matches only graphs that satisfy this SPARQL graph pattern."); };
+    (@ mediation) => {
+        options!(@ mediation Mediation (bool)
+            "Also uses triples derived from the space's vocabularies and mappings.");
+    };
+    (@ format) => { options!(@ format Format ($crate::Format) "The syntax of the RDF in the result."); };
+    (@ scope) => { options!(@ scope Scope ($crate::Scope) "Whether to look in linked spaces too."); };
+    (@ order) => {
+        options!(@ order Order text
+            "`oldest` (by priority, then age; the default), `newest`, `random`, `data.FIELD` or `-data.FIELD`.");
+    };
+    (@ reader) => {
+        options!(@ reader Reader text
+            "Gives the next entry that the durable reader of this name has not had.");
+    };
+    (@ lease) => { options!(@ lease Lease duration "How long it is held without a renewal: 30 s unless given."); };
+    (@ ttl) => { options!(@ ttl Ttl duration "How long the entry lives."); };
+    (@ delay) => { options!(@ delay Delay duration "How long until the entry is ready."); };
+    (@ priority) => { options!(@ priority Priority (i64) "Higher goes first: 0 unless given."); };
+    (@ on_conflict) => { options!(@ on_conflict OnConflict ($crate::OnConflict) "What to do if the key is in use."); };
+    (@ lane) => { options!(@ lane Lane text "Entries in one lane go one at a time, in the order written."); };
+    (@ max_attempts) => {
+        options!(@ max_attempts MaxAttempts (u32)
+            "The claims allowed before the entry is dead: 20 unless given, and 0 for no limit.");
+    };
+    (@ to) => { options!(@ to To json "Only callers whose identity has these values get the entry."); };
+    (@ txn) => { options!(@ txn Txn text "Joins the transaction with this token."); };
+    (@ if_version) => {
+        options!(@ if_version IfVersion (u64)
+            "Refuses with `CONFLICT` unless the entry has this version.");
+    };
+    (@ under_claim) => {
+        options!(@ under_claim Claim text
+            "Refuses with `LOST` unless the claim with this token still holds.");
+    };
+    (@ error) => { options!(@ error Error text "What went wrong."); };
+    (@ retry) => { options!(@ retry Retry (bool) "`false` makes the entry dead at once."); };
+    (@ state) => { options!(@ state State ($crate::State) "Covers only entries in this state."); };
+    (@ limit) => { options!(@ limit Limit (u32) "The most results in one reply."); };
+    (@ min) => { options!(@ min Min (u32) "Waits until this many can be had together."); };
+    (@ after) => { options!(@ after After text "Starts after this cursor."); };
+    (@ by) => { options!(@ by By text "Also counts by `type`, `state` or `data.FIELD`."); };
+    (@ dry_run) => { options!(@ dry_run DryRun (bool) "Counts what would go, and removes nothing."); };
+    (@ current) => {
+        options!(@ current Current (bool)
+            "First lists what is there, ending with [`EventKind::Synced`](crate::EventKind::Synced).");
+    };
+    (@ mode) => { options!(@ mode Mode ($crate::Mode) "How the transaction keeps others away."); };
+    (@ request_id) => {
+        options!(@ request_id RequestId text
+            "Your own id for the request, so that another process can repeat or cancel it.");
+    };
+    ($($name:ident)*) => { $(options!(@ $name);)* };
+}
+
+/// Declares a request. `T` is the type of its data, and `S` its [`Shape`](crate::request::Shape).
+macro_rules! request {
+    ($(#[$doc:meta])* $name:ident<$($t:ident,)? [$s:ident]>: $($option:ident)*) => {
+        request!(@ $(#[$doc])* $name [$($t,)? $s] [$($t,)? $s = $crate::request::One] $($option)*);
+
+        impl<$($t,)? $s: $crate::request::Shape> $name<$($t,)? $s> {
+            /// Gives up after this long, with `None` or an empty vector. `"0"` does not wait at all.
+            pub fn wait(self, wait: impl $crate::IntoDuration) -> $name<$($t,)? $s::Timed> {
+                $name::new(self.edit(|values| values.text($crate::Param::Wait, wait.into_text())).draft)
+            }
+        }
+    };
+    ($(#[$doc:meta])* $name:ident $(<$t:ident>)?: $($option:ident)*) => {
+        request!(@ $(#[$doc])* $name [$($t)?] [$($t)?] $($option)*);
+    };
+    (@ $(#[$doc:meta])* $name:ident [$($generic:ident),*] [$($declared:tt)*] $($option:ident)*) => {
+        $(#[$doc])*
+        #[must_use = "a request does nothing until it is awaited"]
+        pub struct $name<$($declared)*> {
+            draft: $crate::request::Draft,
+            types: std::marker::PhantomData<fn() -> ($($generic,)*)>,
+        }
+
+        impl<$($generic),*> $name<$($generic),*> {
+            pub(crate) fn new(draft: $crate::request::Draft) -> Self {
+                $name { draft, types: std::marker::PhantomData }
+            }
+
+            fn edit(mut self, change: impl FnOnce($crate::request::Values) -> $crate::request::Values) -> Self {
+                self.draft.values = change(self.draft.values);
+                self
+            }
+
+            options!($($option)*);
+        }
+
+        impl<$($generic),*> std::fmt::Debug for $name<$($generic),*> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_tuple(stringify!($name)).field(&self.draft.values.0).finish()
+            }
+        }
+    };
+}
+
+/// Makes a request awaitable. `T` is bound as data is, and `S` as a shape.
+macro_rules! awaited {
+    ($name:ident $(<$($t:ident,)? [$($s:ident)?]>)? -> $output:ty, |$draft:ident| $body:expr) => {
+        impl<$($($t: serde::de::DeserializeOwned + Send + 'static,)? $($s: $crate::request::Shape)?)?> IntoFuture
+            for $name<$($($t,)? $($s)?)?>
+        {
+            type Output = $crate::Result<$output>;
+            type IntoFuture = std::pin::Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+            fn into_future(self) -> Self::IntoFuture {
+                let $draft = self.draft;
+                Box::pin($body)
+            }
+        }
+    };
+}
+
+pub(crate) use {awaited, options, request};

@@ -1,0 +1,69 @@
+//! Durations going out, and instants coming back.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use tupled_engine::time::{Now, Span, Time};
+
+/// A [`Duration`], or text such as `"250ms"`, `"1h30m"`, `"0"` or `"forever"`.
+pub trait IntoDuration {
+    /// The duration as the space spells it.
+    fn into_text(self) -> String;
+}
+
+impl IntoDuration for Duration {
+    fn into_text(self) -> String {
+        Span::from(self).to_string()
+    }
+}
+
+impl IntoDuration for &str {
+    fn into_text(self) -> String {
+        self.to_owned()
+    }
+}
+
+impl IntoDuration for String {
+    fn into_text(self) -> String {
+        self
+    }
+}
+
+/// An instant on the space's clock. It is shown in RFC 3339 form, and converts into a [`SystemTime`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(Time);
+
+impl From<Timestamp> for SystemTime {
+    fn from(Timestamp(Time(milliseconds)): Timestamp) -> SystemTime {
+        const END_OF_YEAR_9999: u64 = 253_402_300_799_999;
+        SystemTime::UNIX_EPOCH + Duration::from_millis(milliseconds.min(END_OF_YEAR_9999))
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut quoted = Vec::new();
+        Now::default().write_timestamp(self.0, &mut quoted);
+        f.write_str(String::from_utf8_lossy(&quoted).trim_matches('"'))
+    }
+}
+
+impl fmt::Debug for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        Now::default().parse_timestamp(&text).map(Timestamp).map_err(|error| de::Error::custom(error.message))
+    }
+}

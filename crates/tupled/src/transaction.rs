@@ -1,0 +1,92 @@
+//! A transaction that renews itself, and aborts when dropped.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::lease::Lease;
+use crate::request::{Ack, Atomic, Delete, Draft, Read, Take, Update, Values, Write};
+use crate::{Call, Op, Param, Result, Space, Step};
+
+/// An open transaction, from [`Space::begin`]. It sees its own changes, and others see them together, at the commit.
+///
+/// It renews itself, and aborts when dropped. After `CONFLICT` or `LOST` nothing has changed: begin again.
+#[must_use = "dropping a transaction aborts it"]
+pub struct Transaction(Lease);
+
+impl Transaction {
+    pub(crate) fn new(space: &Space, token: String, lease: Option<Duration>) -> Transaction {
+        let abort = Call::new(Op::Abort, "").with(Param::Txn, token.clone());
+        Transaction(Lease::keep(space, token, lease, abort))
+    }
+
+    /// What the `txn` option takes.
+    pub fn token(&self) -> &str {
+        self.0.token()
+    }
+
+    /// As [`Space::write`].
+    pub fn write(&self, kind: impl Into<String>, data: impl Serialize) -> Write {
+        self.0.space().write(kind, data).txn(self.token())
+    }
+
+    /// As [`Space::read`].
+    pub fn read<T: DeserializeOwned>(&self, kind: impl Into<String>) -> Read<T> {
+        self.0.space().read(kind).txn(self.token())
+    }
+
+    /// As [`Space::take`].
+    pub fn take<T: DeserializeOwned>(&self, kind: impl Into<String>) -> Take<T> {
+        self.0.space().take(kind).txn(self.token())
+    }
+
+    /// As [`Space::update`].
+    pub fn update<T: DeserializeOwned>(&self, id: impl Into<String>, patch: impl Serialize) -> Update<T> {
+        self.0.space().update(id, patch).txn(self.token())
+    }
+
+    /// As [`Space::delete`].
+    pub fn delete(&self, id: impl Into<String>) -> Delete {
+        self.0.space().delete(id).txn(self.token())
+    }
+
+    /// As [`Space::ack`]. Keep the [`Claim`](crate::Claim) until the commit, so that it stays renewed.
+    pub fn ack(&self, token: impl Into<String>) -> Ack {
+        self.0.space().ack(token).txn(self.token())
+    }
+
+    /// As [`Space::atomic`].
+    pub fn atomic(&self, steps: impl IntoIterator<Item = Step>) -> Atomic {
+        self.0.space().atomic(steps).txn(self.token())
+    }
+
+    /// Applies its changes, or gives `CONFLICT` if someone else has changed an entry that it used.
+    pub async fn commit(self) -> Result<()> {
+        self.end(Op::Commit).await
+    }
+
+    /// Puts everything back.
+    pub async fn abort(self) -> Result<()> {
+        self.end(Op::Abort).await
+    }
+
+    /// Stops renewing and leaves it open, for whoever is given the token.
+    pub fn detach(self) -> String {
+        let token = self.token().to_owned();
+        self.0.forget();
+        token
+    }
+
+    async fn end(self, op: Op) -> Result<()> {
+        let draft = Draft::new(self.0.space(), Values::new(op).text(Param::Txn, self.token()));
+        Draft { ends: Some(self.0), ..draft }.done().await
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Transaction").field(&self.token()).finish()
+    }
+}
