@@ -1,6 +1,7 @@
 """A bank: tellers move money at the same time, and an auditor never sees half of a transfer."""
 
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -60,6 +61,7 @@ def main(space: tupled.Space) -> None:
         while not all(teller.done() for teller in tellers):
             audit(space)
             audits += 1
+            time.sleep(0.01)
     made = sum(teller.result() for teller in tellers)
     print(f"4 tellers made {made} transfers, and {audits} audits meanwhile found the books balanced")
 

@@ -65,9 +65,10 @@ def test_a_server_that_is_down_is_named(connect, dead_port):
         connect(f"tupled://127.0.0.1:{dead_port}", connect_timeout="100ms")
 
 
-def test_a_server_that_has_gone_gives_try_again_and_no_doubt(connect):
-    with Server() as server:
-        space = connect(server.url, connect_timeout="100ms")
+def test_a_server_that_has_gone_gives_try_again_and_no_doubt(connect, proxy):
+    space = connect(proxy.url, connect_timeout="100ms")
+    proxy.refusing = True
+    proxy.cut_all()
     with pytest.raises(tupled.TryAgain):
         space.write("job", {})
 

@@ -12,8 +12,8 @@ from waiting import PATIENCE, in_thread, until
 
 def test_a_claim_outlives_its_lease_and_acks_at_the_end(space):
     space.write("job", {})
-    with space.claim("job", lease="1500ms") as job:
-        until(lambda: space.show(job.id).lease_until > job.lease_until + timedelta(seconds=1.5))
+    with space.claim("job", lease="2s") as job:
+        until(lambda: space.show(job.id).lease_until > job.lease_until + timedelta(seconds=2))
         assert space.show(job.id).attempts == 1
     assert not job.lost
     assert space.count() == 0
@@ -104,10 +104,10 @@ def test_a_lock_is_released_after_an_exception(space):
 
 def test_a_transaction_outlives_its_lease_and_commits_at_the_end(space):
     space.write("coin", {})
-    with space.transaction(lease="1500ms") as txn:
+    with space.transaction(lease="2s") as txn:
         txn.take("coin")
         txn.write("sweet", {})
-        assert space.read("coin,sweet", wait="1700ms") is None
+        assert space.read("coin,sweet", wait="2200ms") is None
     assert [entry.type for entry in space.list()] == ["sweet"]
 
 

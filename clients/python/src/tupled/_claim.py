@@ -2,11 +2,11 @@
 
 import traceback
 from datetime import datetime
-from time import monotonic
 from typing import Any, Self, Unpack
 
 from . import _options as options_of
 from ._client import Client
+from ._clock import monotonic
 from ._durations import Duration
 from ._keeper import DEFAULT_LEASE, Keeper
 from ._replies import Claimed

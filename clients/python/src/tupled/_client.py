@@ -3,10 +3,10 @@
 import os
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
-from time import monotonic
 from typing import Any
 
 from . import _request
+from ._clock import monotonic
 from ._exchange import Exchange
 from ._pool import Pool
 from ._runtime import Runtime
@@ -61,7 +61,7 @@ class Client:
     async def close(self) -> None:
         self.closed = True
         for work in self._ours():
-            if isinstance(work, Exchange) and work.request.wait > 0:
+            if isinstance(work, Exchange) and (work.request.wait > 0 or work.request.is_droppable):
                 work.halt()
         deadline = monotonic() + self.settings.connect_timeout
         try:

@@ -4,10 +4,10 @@ import os
 import random
 import ssl
 from collections.abc import Awaitable, Callable
-from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from . import _json
+from ._clock import monotonic
 from ._connection import Answer, Connection, NotResp
 from ._durations import from_seconds
 from ._pool import Slot
@@ -62,7 +62,7 @@ class Exchange:
             self._free_slot()
             raise
         except BaseException as interruption:
-            if self._sent and self._id is not None:
+            if self._sent and self._id is not None and not self.request.is_droppable:
                 await client.tidy(self._withdraw())
             if isinstance(interruption, Halted) and client.closed:
                 raise Closed("the space is closed; connect again") from None

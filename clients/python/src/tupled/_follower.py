@@ -3,10 +3,10 @@
 import math
 from collections import deque
 from collections.abc import Generator, Mapping
-from time import monotonic
 from typing import Any, Self
 
 from ._client import Client
+from ._clock import monotonic
 from ._durations import Duration, from_seconds, to_seconds
 from ._replies import Event
 from .errors import TryAgain

@@ -3,10 +3,10 @@
 import math
 import os
 from collections.abc import Callable
-from time import monotonic
 from typing import Any
 
 from ._client import Client
+from ._clock import monotonic
 from ._durations import to_seconds
 from ._exchange import Exchange, Halted
 from ._runtime import Signal
@@ -51,6 +51,8 @@ class Keeper:
         signals, self._signals = self._signals, None
         if signals and not self.inherited:
             signals[0].set()
+            if (under_way := self._under_way) and under_way.request.is_droppable:
+                under_way.halt()
 
     async def settle(self) -> None:
         """Stops, and sees to it that no renewal can reach the server afterwards."""

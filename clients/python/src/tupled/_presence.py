@@ -1,11 +1,11 @@
 """A keyed entry that lasts only as long as its owner."""
 
 from contextlib import suppress
-from time import monotonic
 from typing import Any, Self
 
 from . import _json
 from ._client import Client
+from ._clock import monotonic
 from ._exchange import Exchange
 from ._keeper import Keeper
 from .errors import NotFound

@@ -37,6 +37,11 @@ class Request:
         return cls("ping", [b"ECHO", b"{}"], wait=0, request_id=None, changes=False, reply_timeout=REPLY_TIMEOUT)
 
     @property
+    def is_droppable(self) -> bool:
+        """Whether it does no harm by arriving after its caller has left, so that it needs no `cancel`."""
+        return self.op == "renew"
+
+    @property
     def needs_id(self) -> bool:
         return self.op not in ("cancel", "follow") and (self.changes or self.wait > 0)
 
