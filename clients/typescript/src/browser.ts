@@ -11,5 +11,5 @@ export * from "./api.js";
  * for TLS. In Node.js, the URL, token and identity default to `TUPLED_URL`, `TUPLED_TOKEN` and `TUPLED_AS`.
  */
 export function connect(url: string | URL = DEFAULT_URL, options: ConnectOptions = {}): Promise<Space> {
-  return connectWith(({ secure }) => new HttpTransport(secure, options.token), url, options);
+  return connectWith(({ secure }) => new HttpTransport(secure, options.token || undefined), url, options);
 }

@@ -42,6 +42,8 @@ export async function call<T>(session: Session, type: string, data: unknown, opt
     const left = Math.max(0, deadline - performance.now());
     const answer = await awaitAnswer<T>(session, answerTo, { type, id }, { ...common, wait: left });
     if (answer === GONE) {
+      // The take that was given up may have won the result, with its reply still on the way.
+      await Promise.race([session.undone(), aborted]);
       const late = await session.request<T | null>("take", answerTo, { ...common, wait: 0 });
       if (late !== null) return late;
       throw failure(id, await unless(NotFoundError, session.request<Entry<unknown>>("show", { id }, common)));

@@ -1,7 +1,7 @@
 // Carries one request to its answer, through resends, hosts and the legs of a wait. See docs/protocol.md.
 
 import type { Host } from "./address.js";
-import { InDoubtError, isPassing, TryAgainError, TupledError } from "./errors.js";
+import { InDoubtError, isPassing, LimitError, TryAgainError, TupledError } from "./errors.js";
 import { changesSpace, isSlow, type Request, withText } from "./request.js";
 import type { Slot } from "./slots.js";
 import type { Answer, Line, Transport } from "./transport.js";
@@ -102,7 +102,9 @@ export class Exchange {
       line = await this.#route.transport.open(host, use);
     } catch (cause) {
       this.#troubleSince ??= startedAt;
-      return cause instanceof TupledError ? { kind: "refusal", error: cause } : { kind: "unreachable", cause };
+      // A server that has no room for a connection says nothing about a copy that was sent earlier.
+      const isFinal = cause instanceof TupledError && !(cause instanceof LimitError && this.#doubtSince !== undefined);
+      return isFinal ? { kind: "refusal", error: cause } : { kind: "unreachable", cause };
     }
     if (this.#stopped || this.#isTooLate()) {
       line.release();

@@ -57,8 +57,9 @@ export function stringify(value: unknown, root: string): string {
 
 function spell(value: number): string {
   if (Object.is(value, -0)) return "-0.0";
-  // In plain digits, a large float would claim a precision that it lacks, and come back as a bigint.
-  return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : String(value);
+  if (Math.abs(value) <= Number.MAX_SAFE_INTEGER || Math.abs(value) >= 1e21) return String(value);
+  // `String` would round 2 ** 60 to end in 000. The exponent marks a float, which comes back as a number.
+  return value.toExponential(20).replace(/\.?0+e/, "e");
 }
 
 const MAY_OVERFLOW = /\d{16}|\d[eE]\+?\d{3}/;

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { type Address, DEFAULT_URL } from "./address.js";
 import { connectWith } from "./connect.js";
 import type { Identity } from "./entry.js";
@@ -11,13 +12,15 @@ import type { Transport } from "./transport.js";
 export * from "./api.js";
 
 export async function connect(url?: string | URL, options: ConnectOptions = {}): Promise<Space> {
-  const { TUPLED_URL, TUPLED_TOKEN, TUPLED_AS } = process.env;
-  const { token = TUPLED_TOKEN || undefined, identity = parseIdentity(TUPLED_AS), ca } = options;
+  const { TUPLED_URL, TUPLED_TOKEN, TUPLED_AS, TUPLED_CA } = process.env;
+  const { identity = parseIdentity(TUPLED_AS), ca } = options;
+  const token = (options.token ?? TUPLED_TOKEN) || undefined;
   const makeTransport = ({ http, secure }: Address): Transport => {
     if (ca !== undefined && (http || !secure)) {
       throw new InvalidError("the option ca needs a tupleds:// URL; for https://, set NODE_EXTRA_CA_CERTS");
     }
-    return http ? new HttpTransport(secure, token) : new SocketTransport({ secure, token, ca });
+    if (http) return new HttpTransport(secure, token);
+    return new SocketTransport({ secure, token, ca: ca ?? (secure && TUPLED_CA ? readCa(TUPLED_CA) : undefined) });
   };
   return connectWith(makeTransport, url ?? (TUPLED_URL || DEFAULT_URL), { ...options, identity });
 }
@@ -27,5 +30,13 @@ function parseIdentity(text: string | undefined): Identity | undefined {
     return text ? JSON.parse(text) : undefined;
   } catch (cause) {
     throw new InvalidError('TUPLED_AS is not JSON; write it like {"app":"viewer","device":"front"}', { cause });
+  }
+}
+
+function readCa(path: string): string {
+  try {
+    return readFileSync(path, "utf8");
+  } catch (cause) {
+    throw new InvalidError(`TUPLED_CA names ${path}, which cannot be read; name a PEM file`, { cause });
   }
 }

@@ -22,6 +22,7 @@ export class Session {
   readonly #identity: Identity | undefined;
   readonly #freeSlots: Slot[] = [];
   readonly #unfinished = new Set<Promise<unknown>>();
+  readonly #undoing = new Set<Promise<void>>();
   readonly #closing = new AbortController();
   readonly #closed = new AbortController();
 
@@ -62,10 +63,10 @@ export class Session {
       const abandonOn = (source: AbortSignal | undefined): (() => void) =>
         onAbort(source, () => {
           abandoned = true;
+          this.#undoing.add(carried);
           exchange.stop();
           reject(source?.reason);
         });
-      const listeners = [abandonOn(signal), abandonOn(wait > 0 ? this.closing : this.#closed.signal)];
       const carry = async (): Promise<void> => {
         try {
           const text = await exchange.run();
@@ -77,15 +78,23 @@ export class Session {
           reject(error);
         } finally {
           for (const forget of listeners) forget();
+          this.#undoing.delete(carried);
         }
       };
-      this.track(carry());
+      const carried = carry();
+      const listeners = [abandonOn(signal), abandonOn(wait > 0 ? this.closing : this.#closed.signal)];
+      this.track(carried);
     });
   }
 
   async #cancel(id: string | undefined): Promise<void> {
     if (id === undefined) return;
     await this.#exchange(makeRequest("cancel", this.space, { request_id: id }), 0, undefined);
+  }
+
+  /** Resolves once the calls that have been aborted so far have given back what they took. */
+  async undone(): Promise<void> {
+    await Promise.all(this.#undoing);
   }
 
   /** Makes `close` wait for some work, whose failure nobody needs to hear of. */
