@@ -101,7 +101,8 @@ impl Space {
         let simple = interest.needs_offer() && waiter.request.action.fetch().is_some_and(|fetch| fetch.min == 1);
         let offers: Option<Vec<Id>> =
             simple.then(|| self.waiters.offers_for(&waiter).collect::<smallvec::SmallVec<[_; 2]>>().concat());
-        self.retry_waiter(waiter, offers.as_deref(), SLICE);
+        // A waiter that stalls here loses its turn, so it gets far more than a slice.
+        self.retry_waiter(waiter, offers.as_deref(), SLICE * 64);
     }
 
     /// Gives a stalled request its next slice.
