@@ -14,6 +14,7 @@
 mod config;
 pub mod demo;
 mod extension;
+mod hang_ups;
 mod http;
 mod listener;
 mod login;

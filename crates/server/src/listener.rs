@@ -18,6 +18,7 @@ use tupled_hub::Service;
 
 use crate::config::{Config, StartError};
 use crate::extension::Extension;
+use crate::hang_ups::HangUps;
 use crate::metrics::Metrics;
 use crate::shared::{Shared, Status};
 use crate::sniff::{self, Opening, Protocol};
@@ -92,8 +93,8 @@ impl Server {
         let seats = Arc::new(Semaphore::new(config.max_connections.min(Semaphore::MAX_PERMITS)));
         let refusals = Arc::new(Semaphore::new(REFUSALS));
         let status = watch::Sender::new(Status { keyring, stopping: false });
-        let (metrics, started) = (Metrics::new(), Instant::now());
-        let shared = Arc::new(Shared { config, address, service, extensions, metrics, status, started });
+        let (hang_ups, metrics, started) = (HangUps::new()?, Metrics::new(), Instant::now());
+        let shared = Arc::new(Shared { config, address, service, extensions, hang_ups, metrics, status, started });
         let door = Arc::new(Door { router: http::router(&shared), shared: shared.clone(), tls });
 
         let mut reloader = JoinSet::new();

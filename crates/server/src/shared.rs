@@ -12,6 +12,7 @@ use tupled_hub::Service;
 
 use crate::config::Config;
 use crate::extension::Extension;
+use crate::hang_ups::HangUps;
 use crate::login::Login;
 use crate::metrics::Metrics;
 use crate::tokens::Keyring;
@@ -21,6 +22,7 @@ pub(crate) struct Shared {
     pub address: SocketAddr,
     pub service: Arc<dyn Service>,
     pub extensions: Vec<Arc<dyn Extension>>,
+    pub hang_ups: Arc<HangUps>,
     pub metrics: Metrics,
     pub status: watch::Sender<Status>,
     pub started: Instant,
@@ -47,4 +49,9 @@ impl Shared {
 /// Whether a call may wait for a match, and so must end when its caller hangs up or loses the right to it.
 pub(crate) fn waits(call: &Call<'_>) -> bool {
     call.get(Param::Wait).is_some_and(|wait| wait.parse::<Span>().is_ok_and(|wait| wait != Span::ZERO))
+}
+
+/// Whether serving a call for a client that has gone would cost an entry.
+pub(crate) fn consumes(call: &Call<'_>) -> bool {
+    call.op.changes() || call.get(Param::Reader).is_some()
 }

@@ -95,7 +95,8 @@ fn fit_file_limit(config: &mut Config) {
 }
 
 fn warn_of_risks(server: &Server, config: &Config, wanted_connections: usize) {
-    if config.max_connections < wanted_connections {
+    // A shortfall of only the spare descriptors is not worth a line at every start.
+    if config.max_connections + (SPARE_FILES as usize) < wanted_connections {
         tracing::warn!("the limit on open files allows only {} connections; raise `ulimit -n`", config.max_connections);
     }
     let address = server.address();

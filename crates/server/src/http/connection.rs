@@ -18,6 +18,7 @@ use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
+use crate::hang_ups::{HangUps, Watch};
 use crate::listener::Seat;
 use crate::shared::Shared;
 use crate::sniff::Opening;
@@ -84,21 +85,29 @@ struct Inner {
 }
 
 /// While it lives, a hang-up ends the connection at once.
-pub(super) struct Watch<'a>(&'a Socket);
+pub(super) struct Waiting<'a> {
+    socket: &'a Socket,
+    watch: Option<Watch>,
+}
 
-impl Drop for Watch<'_> {
+impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        self.0.0.lock().waits -= 1;
+        let mut inner = self.socket.0.lock();
+        inner.waits -= 1;
+        if let Some(watch) = self.watch.take() {
+            watch.end(inner.stream.socket());
+        }
     }
 }
 
 impl Socket {
-    pub fn watch(&self) -> Watch<'_> {
-        self.0.lock().waits += 1;
-        Watch(self)
+    pub fn begin_wait(&self, hang_ups: Option<&Arc<HangUps>>) -> Waiting<'_> {
+        let mut inner = self.0.lock();
+        inner.waits += 1;
+        Waiting { socket: self, watch: hang_ups.map(|hang_ups| hang_ups.watch(inner.stream.socket())) }
     }
 
-    /// Handlers run within the connection's own poll, just before this one, so a new watch needs no wake-up.
+    /// Handlers run within the connection's own poll, just before this one, so a new wait needs no wake-up.
     fn poll_hang_up(&self, cx: &mut Context<'_>) -> Poll<()> {
         let Inner { stream, ahead, waits: 1.., .. } = &mut *self.0.lock() else { return Poll::Pending };
         match pin!(stream.read_buf(ahead)).poll(cx) {

@@ -12,7 +12,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -109,7 +109,6 @@ async fn space_figures(shared: &Shared, access: &Arc<Access>) -> Result<Registry
             family.get_or_create(&labels.iter().map(|&(name, value)| (name, value.to_owned())).collect()).set(value);
         }
     };
-    let space_count = gauges("spaces", "Spaces in use");
     let entries = gauges("entries", "Entries in each state");
     let bytes = gauges("entry_bytes", "Memory that entries take");
     let history = gauges("history_bytes", "Changes kept for followers");
@@ -122,7 +121,7 @@ async fn space_figures(shared: &Shared, access: &Arc<Access>) -> Result<Registry
     registry.register("events", "Changes of each kind", events.clone());
 
     let Spaces { mut spaces } = ask(shared, access, Op::Spaces, "").await?;
-    space_count(&[], spaces.len() as u64);
+    registry.register("spaces", "Spaces in use", ConstGauge::new(spaces.len() as u64));
     spaces.sort_by_key(|space| Reverse(space.entries));
     let mut types = Vec::new();
     for Space { name, .. } in spaces.iter().take(MOST_SPACES) {

@@ -16,7 +16,7 @@ use tupled_hub::Reply;
 use super::connection::Socket;
 use super::response::Refusal;
 use crate::login::Login;
-use crate::shared::{Shared, waits};
+use crate::shared::{Shared, consumes, waits};
 use crate::sniff::Protocol;
 
 /// An admitted request, but for its path and body.
@@ -86,8 +86,9 @@ impl Caller {
     }
 
     pub async fn run(&mut self, call: Call<'static>) -> Reply {
-        let Shared { metrics, service, .. } = &*self.shared;
+        let Shared { metrics, service, hang_ups, .. } = &*self.shared;
         metrics.count_requests(Protocol::Http, call.op, 1);
+        hang_ups.let_pass().await;
         self.login.refresh();
         let access = self.login.access()?.clone();
         if !waits(&call) {
@@ -96,7 +97,7 @@ impl Caller {
             metrics.observe_latency(Protocol::Http, began.elapsed());
             return reply;
         }
-        let _watch = self.socket.watch();
+        let _waiting = self.socket.begin_wait(consumes(&call).then_some(hang_ups));
         tokio::select! {
             biased;
             reply = service.call(call, access) => reply,

@@ -12,6 +12,7 @@ use tupled_engine::error::{Error, Exceeded};
 
 use super::pipeline::{Next, Pipeline};
 use super::wire::Wire;
+use crate::hang_ups::Watch;
 use crate::shared::Shared;
 use crate::sniff::Opening;
 use crate::stream::linger;
@@ -32,6 +33,7 @@ pub(crate) async fn serve(opening: Opening, shared: &Shared, peer: SocketAddr, i
         pipeline: Pipeline::new(shared, opening.received, peer, id),
         opened: Instant::now(),
         partial: None,
+        watch: None,
     };
     connection.converse().await?;
     Box::pin(connection.close()).await
@@ -39,8 +41,10 @@ pub(crate) async fn serve(opening: Opening, shared: &Shared, peer: SocketAddr, i
 
 struct Connection<'a> {
     shared: &'a Shared,
-    wire: Wire,
+    /// Before `wire`, so that a wait has ended by the time that its socket closes.
     pipeline: Pipeline<'a>,
+    wire: Wire,
+    watch: Option<Watch>,
     opened: Instant,
     /// The number of a command that has only partly arrived, and since when.
     partial: Option<(u64, Instant)>,
@@ -84,13 +88,23 @@ impl Connection<'_> {
     async fn work(&mut self) -> Next {
         self.pipeline.collect();
         if self.pipeline.flights.is_empty() {
-            let next = if self.may_run() { self.pipeline.run().await } else { Next::Turn };
+            self.set_watch(false);
+            if self.pipeline.input.pending().is_empty() {
+                return Next::Input;
+            }
+            if !self.may_run() {
+                return Next::Turn;
+            }
+            self.shared.hang_ups.let_pass().await;
+            let next = self.pipeline.run().await;
             if next != Next::Landing {
                 return next;
             }
         }
         self.pipeline.overtake();
-        if !self.pipeline.is_waiting() {
+        let is_waiting = self.pipeline.is_waiting();
+        self.set_watch(is_waiting && self.pipeline.flights[0].consumes);
+        if !is_waiting {
             return Next::Landing;
         }
         // What was sent behind an abandoned wait is dropped with it, since it may rely on the wait's result.
@@ -105,6 +119,15 @@ impl Connection<'_> {
             return Next::Close;
         }
         Next::Landing
+    }
+
+    fn set_watch(&mut self, is_wanted: bool) {
+        let socket = self.wire.stream.socket();
+        if is_wanted {
+            self.watch.get_or_insert_with(|| self.shared.hang_ups.watch(socket));
+        } else if let Some(watch) = self.watch.take() {
+            watch.end(socket);
+        }
     }
 
     fn may_run(&self) -> bool {
@@ -159,6 +182,7 @@ impl Connection<'_> {
 
     async fn close(mut self) -> io::Result<()> {
         self.pipeline.flights.clear();
+        self.set_watch(false);
         let output = &mut self.pipeline.replies.queue;
         let patience = self.shared.config.patience(output.pending().len());
         timeout(patience, poll_fn(|cx| self.wire.poll_send(cx, output))).await??;

@@ -10,12 +10,13 @@ use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
 use tupled_hub::Reply;
 
-use crate::shared::waits;
+use crate::shared::{consumes, waits};
 
 pub(super) struct Flight {
     progress: Progress,
     /// Whether it ends when its client hangs up. Anything else is finished, for a client that has only stopped sending.
     pub waits: bool,
+    pub consumes: bool,
     pub access: Arc<Access>,
     /// The space and request id by which the next command may overtake it, until that command has been looked at.
     pub name: Option<(String, String)>,
@@ -32,6 +33,7 @@ impl Flight {
         Flight {
             progress: Progress::Running(reply),
             waits: waits(call),
+            consumes: consumes(call),
             access: access.clone(),
             name: id.map(|id| (call.space.to_string(), id.to_owned())),
         }
