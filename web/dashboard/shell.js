@@ -71,6 +71,7 @@ export async function startShell(root, caller, signal, signOut) {
         types.map(({ type }) => h("option", { value: type })),
       );
     });
+    nav.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
     drawPicker();
     picker.value = space;
     showView(main, name, context);

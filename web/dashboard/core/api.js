@@ -35,13 +35,13 @@ export function storeToken(token, beyondThisTab = false) {
 
 /**
  * GETs a path under /v1/, or POSTs the body to it. Gives null for no match.
- * @param {string} path @param {{body?: unknown, signal?: AbortSignal, token?: string | null}} options
+ * @param {string} path @param {{body?: unknown, signal?: AbortSignal, token?: string | null, isChange?: boolean}} options
  */
-export async function request(path, { body, signal, token = storedToken() } = {}) {
+export async function request(path, { body, signal, token = storedToken(), isChange = false } = {}) {
   const headers = new Headers({ "content-type": "application/json" });
   if (token) headers.set("authorization", `Bearer ${token}`);
   const sending = body === undefined ? {} : { method: "POST", body: Raw.of(body).text };
-  const limited = AbortSignal.any([AbortSignal.timeout(READ_TIMEOUT), ...(signal ? [signal] : [])]);
+  const limited = isChange ? signal : AbortSignal.any([AbortSignal.timeout(READ_TIMEOUT), ...(signal ? [signal] : [])]);
   let response;
   let text;
   try {
@@ -50,7 +50,8 @@ export async function request(path, { body, signal, token = storedToken() } = {}
   } catch {
     signal?.throwIfAborted();
     connection.dispatchEvent(new Event("unreachable"));
-    throw new ApiError("UNREACHABLE", "The server did not answer.");
+    const doubt = isChange ? " The change may have been made, so look before you repeat it." : "";
+    throw new ApiError("UNREACHABLE", `The server did not answer.${doubt}`);
   }
   signal?.throwIfAborted();
   connection.dispatchEvent(new Event("reachable"));
@@ -78,7 +79,8 @@ const CHANGING = new Set(["write", "take", "update", "delete", "atomic", "purge"
  * @returns {Promise<Replies[Op]>}
  */
 export async function run(space, op, values = {}, signal = undefined) {
-  const id = CHANGING.has(op) ? crypto.getRandomValues(new Uint32Array(4)).join("-") : undefined;
+  const isChange = CHANGING.has(op);
+  const id = isChange ? crypto.getRandomValues(new Uint32Array(4)).join("-") : undefined;
   const path = `spaces/${encodeURIComponent(space)}/${op}`;
-  return /** @type {Replies[Op]} */ (await request(path, { body: { ...values, request_id: id }, signal }));
+  return /** @type {Replies[Op]} */ (await request(path, { body: { ...values, request_id: id }, signal, isChange }));
 }

@@ -19,7 +19,7 @@ export function number(value) {
 
 /** For axes and badges. @param {number} value */
 export function brief(value) {
-  return value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: value < 1 ? 2 : 3 });
+  return value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: value < 10 ? 2 : 3 });
 }
 
 /** @param {number} count @param {string} one @param {string} many */
@@ -60,4 +60,11 @@ export function who(identity) {
   return Object.entries(identity ?? {})
     .map(([part, value]) => `${part} ${[value].flat().join("+")}`)
     .join(", ");
+}
+
+/** An identity's values alone, for where room is short. @param {Identity | undefined} identity */
+export function whoBriefly(identity) {
+  return Object.values(identity ?? {})
+    .flat()
+    .join(" · ");
 }

@@ -1,5 +1,7 @@
 /** Slow work is repeated less often, so that a look at a large space does not load its server. */
 const REST_FOR_EACH_MILLISECOND_OF_WORK = 8;
+/** One run that takes up to this long is more often a busy browser than a costly question. */
+const HICCUP = 2000;
 const LONGEST_REST = 60_000;
 
 /**
@@ -12,6 +14,7 @@ const LONGEST_REST = 60_000;
  */
 export function poll(signal, rest, work, onError) {
   let asked = true;
+  let tookBefore = 0;
   let wake = () => {};
   signal.addEventListener("abort", () => wake());
   document.addEventListener("visibilitychange", () => wake(), { signal });
@@ -23,7 +26,9 @@ export function poll(signal, rest, work, onError) {
       asked = false;
       try {
         if (wasAsked || !document.hidden) await work(wasAsked);
-        cost = (performance.now() - startedAt) * REST_FOR_EACH_MILLISECOND_OF_WORK;
+        const took = performance.now() - startedAt;
+        cost = (took > HICCUP ? took : Math.min(took, tookBefore)) * REST_FOR_EACH_MILLISECOND_OF_WORK;
+        tookBefore = took;
       } catch (error) {
         if (!signal.aborted) onError(error);
       }

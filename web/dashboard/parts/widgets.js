@@ -54,8 +54,8 @@ export function problem(error) {
   return h("p", { class: "problem", role: "alert" }, errorText(error));
 }
 
-export function loading() {
-  return h("p", { class: "loading" }, "Loading…");
+export function loading(text = "Loading…") {
+  return h("p", { class: "loading" }, text);
 }
 
 /**

@@ -3,7 +3,7 @@
 /** @import { Context, View } from "./registry.js" */
 import { run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
-import { number, since, span, who } from "../core/format.js";
+import { number, since, span, who, whoBriefly } from "../core/format.js";
 import { Raw } from "../core/json.js";
 import { link } from "../core/route.js";
 import { deleteButton } from "../parts/entry-actions.js";
@@ -17,7 +17,7 @@ const MOST_ROWS = 100;
 export const callers = {
   name: "callers",
   title: "Callers",
-  about: "Who holds what, and who waits for what.",
+  about: "Who waits for what, and who holds what.",
   group: "Space",
   key: "c",
   icon: "M9 5a3 3 0 1 0 0 6 3 3 0 0 0 0-6zM3 19c0-3 3-5 6-5s6 2 6 5M16 5a3 3 0 0 1 0 6m2 3c2 1 3 3 3 5",
@@ -44,7 +44,8 @@ export const callers = {
 
 /** @param {Entry["holder"]} identity */
 function caller(identity) {
-  return who(identity) || h("span", { class: "muted", title: "A caller names itself with the option as" }, "unnamed");
+  if (who(identity)) return h("span", { title: who(identity) }, whoBriefly(identity));
+  return h("span", { class: "muted", title: "A caller names itself with the option as" }, "unnamed");
 }
 
 /** @param {Context} context @param {Entry[]} entries */

@@ -37,7 +37,7 @@ export const entries = {
       field("Key", key),
     );
     const tabs = h("header", {}, stateTabs(context, undefined));
-    const results = h("div", {}, loading());
+    const results = h("div", {}, loading("Searching… In a large space, a pattern can take some seconds."));
 
     context.keepFresh(results, 2000, async (asked) => {
       // Rows must not slide away from under the pointer.

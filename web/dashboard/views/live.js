@@ -2,7 +2,7 @@
 /** @import { Context, View } from "./registry.js" */
 import { hasCode, run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
-import { who } from "../core/format.js";
+import { who, whoBriefly } from "../core/format.js";
 import { readPattern } from "../core/pattern.js";
 import { go, link, remember } from "../core/route.js";
 import { openDialog } from "../parts/forms.js";
@@ -134,6 +134,6 @@ function changeRow({ space }, { event, at, entry, matches }) {
     h("td", {}, entryLink(space, entry)),
     h("td", { class: "name" }, entry.type),
     h("td", { class: "wide" }, data, note && h("small", {}, note.slice(0, 200))),
-    h("td", { class: "muted name minor" }, who(event === "written" ? entry.from : entry.holder)),
+    h("td", { class: "muted name minor" }, whoBriefly(event === "written" ? entry.from : entry.holder)),
   );
 }

@@ -73,7 +73,7 @@ export const overview = {
         [...names].map((name) => h("option", { value: name, "data-key": name }, name || "All types")),
       );
       focus.value = charted;
-      charts.hidden = false;
+      charts.hidden = usersTypes(latest).length === 0 && !latest.events.written;
       show(tiles, stateTiles(context, latest));
       show(types, typeTable(context, samples, latest));
     };
