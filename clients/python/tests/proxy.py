@@ -62,7 +62,7 @@ class Proxy:
                 try:
                     if self.refusing:
                         raise ConnectionRefusedError
-                    self.links.append(Link(self, client, socket.create_connection(self.upstream)))
+                    Link(self, client, socket.create_connection(self.upstream))
                 except OSError:
                     client.close()
 
@@ -72,17 +72,28 @@ class Link:
         self.proxy, self.client, self.server = proxy, client, server
         self.silent = False
         self.trap = None
-        for source, sink in (client, server), (server, client):
-            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            threading.Thread(target=self.carry, args=(source, sink), daemon=True).start()
+        self.ended = threading.Event()
+        # Listed before it carries anything, or a quick test could cut every link and miss this one.
+        proxy.links.append(self)
+        threading.Thread(target=self.run, daemon=True).start()
+
+    def run(self):
+        with self.client, self.server:
+            replies = threading.Thread(target=self.carry, args=(self.server, self.client), daemon=True)
+            replies.start()
+            self.carry(self.client, self.server)
+            self.ended.wait()
+            replies.join()
 
     def cut(self):
+        self.ended.set()
         for end in self.client, self.server:
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
 
     def carry(self, source, sink):
         with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while (data := source.recv(1 << 16)) and self.forward(data, source is self.client, sink):
                 pass
         if not self.silent:

@@ -1,5 +1,7 @@
 """Claims, locks, transactions, calls, presence and following."""
 
+import os
+import subprocess
 import threading
 from datetime import timedelta
 
@@ -135,6 +137,15 @@ def test_a_call_takes_its_own_result(space):
     assert calling.result(PATIENCE).data == {"job": request.id, "input": {"q": 20}, "output": 21}
     assert space.count() == 1
     until(lambda: not space.waiters())
+
+
+def test_tupled_work_can_answer_a_call(tupled_space, tupled_url):
+    work = [os.environ["TUPLED_BIN"], "work", "ask", "--url", tupled_url, "--result", "answer", "--", "cat"]
+    with subprocess.Popen(work) as worker:
+        try:
+            assert tupled_space.call("ask", {"q": 1}, result="answer", wait="1m").data["output"] == {"q": 1}
+        finally:
+            worker.kill()
 
 
 def test_a_call_whose_request_dies_says_why(space):
