@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parse, stringify } from "../dist/json.js";
+import { makeRequest, toObject, toWords } from "../dist/request.js";
 import { ReplyReader } from "../dist/resp.js";
 import { seeded } from "./support/proxy.js";
 
@@ -57,4 +58,10 @@ test("replies are read alike wherever the bytes are split", () => {
       ["OK", '"é\r\n é', null, "LostError", ""],
     );
   }
+});
+
+test("RDF goes as plain text over RESP, and as a JSON string over HTTP", () => {
+  const request = makeRequest("write", "main", { type: "doc", data: '<a:s> <a:p> "o" .', format: "turtle" });
+  assert.deepEqual(toWords(request), ["write", "main", "doc", '<a:s> <a:p> "o" .', "format", "turtle"]);
+  assert.deepEqual(JSON.parse(toObject(request.values)), { type: "doc", data: '<a:s> <a:p> "o" .', format: "turtle" });
 });
