@@ -1,0 +1,33 @@
+//! The Rust library, with as many calls in flight as the plain load has.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tupled::Space;
+
+use crate::tally::Tally;
+use crate::{DATA, Load};
+
+pub async fn run(load: Load, take: bool) -> Result<Value> {
+    let space = Space::connect(&format!("tupled://127.0.0.1:{}/main", load.port)).await?;
+    let data: &RawValue = serde_json::from_str(DATA)?;
+    let tally = Tally::start(load.count);
+    let tasks = (0..load.connections * load.pipeline).map(|_| {
+        let (tally, space) = (tally.clone(), space.clone());
+        async move {
+            while tally.issue(1).is_some() {
+                let began = Instant::now();
+                if take {
+                    space.take::<Box<RawValue>>("job").await?;
+                } else {
+                    space.write("job", data).await?;
+                }
+                tally.record(1, began.elapsed());
+            }
+            Ok(())
+        }
+    });
+    tally.finish(tasks.collect()).await
+}

@@ -1,0 +1,92 @@
+//! Drives one server on loopback from one thread, checks every reply, and prints its figures as JSON.
+
+mod client;
+mod cycle;
+mod devices;
+mod farm;
+mod pipeline;
+mod tally;
+mod wake;
+mod wire;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+struct Arguments {
+    #[command(flatten)]
+    load: Load,
+    #[command(subcommand)]
+    work: Work,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+struct Load {
+    #[arg(long)]
+    port: u16,
+    #[arg(long, default_value_t = 1)]
+    connections: u64,
+    /// Commands in flight on each connection
+    #[arg(long, default_value_t = 1)]
+    pipeline: u64,
+    #[arg(long)]
+    count: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Peer {
+    Tupled,
+    Redis,
+    Beanstalkd,
+}
+
+#[derive(clap::Subcommand)]
+enum Work {
+    /// One RESP command, in which `<n>` counts from 0. A nil reply is a failure
+    Repeat {
+        /// Make `<n>` jump about among this many numbers, never repeating one
+        #[arg(long)]
+        among: Option<u64>,
+        #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
+    /// Write, claim and ack, in turn on each connection
+    Cycle { peer: Peer },
+    /// The time from a write until a blocked taker has its entry
+    Wake { peer: Peer },
+    /// Writes or takes through the Rust library
+    Client {
+        #[arg(long)]
+        take: bool,
+    },
+    /// Routed events to waiting devices, at a fixed rate a second
+    Devices { rate: u64 },
+    /// Workers on jobs that sleep for this many milliseconds
+    Farm {
+        sleep: u64,
+        /// Each worker is down half the time, and loses the job in hand when it goes
+        #[arg(long)]
+        flaky: bool,
+    },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let Arguments { load, work } = Arguments::parse();
+    let figures = match work {
+        Work::Repeat { among, words } => pipeline::run(load, among, &words).await?,
+        Work::Cycle { peer } => cycle::run(load, peer).await?,
+        Work::Wake { peer } => wake::run(load, peer).await?,
+        Work::Client { take } => client::run(load, take).await?,
+        Work::Devices { rate } => devices::run(load, rate).await?,
+        Work::Farm { sleep, flaky } => farm::run(load, sleep, flaky).await?,
+    };
+    println!("{figures}");
+    Ok(())
+}
+
+/// Five fields in about 100 bytes.
+const DATA: &str =
+    r#"{"n":1234567,"kind":"resize","owner":"team-images","path":"/photos/2026/cat-0001.png","width":640}"#;

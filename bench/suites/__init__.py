@@ -1,0 +1,1 @@
+"""The benchmarks. `_entries.py` holds the data that they share."""

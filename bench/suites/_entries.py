@@ -1,0 +1,28 @@
+"""The benchmarks' entry: five fields in about 100 bytes of JSON."""
+
+import json
+
+from harness import Bench, Tupled
+
+FIELDS = {"n": 1234567, "kind": "resize", "owner": "team-images", "path": "/photos/2026/cat-0001.png", "width": 640}
+DATA = json.dumps(FIELDS, separators=(",", ":"))
+PAIRS = [str(word) for pair in FIELDS.items() for word in pair]
+
+NUMBERED = DATA.replace("1234567", "<n>")
+"""For `tupled-load repeat`, which counts `n` from 0."""
+
+WRITE = ["WRITE", "main", "job", DATA]
+XADD = ["XADD", "jobs", "*", *PAIRS]
+
+
+def fill(bench: Bench, server: Tupled, count: int, *options: str) -> None:
+    bench.load(server, count, "repeat", "WRITE", "main", "job", NUMBERED, *options, connections=4, pipeline=200)
+
+
+def index(server: Tupled) -> None:
+    """Searching by a field is what makes its index."""
+    server.call("READ", "main", "job", '{"n":-1}')
+
+
+def mode(durable: bool) -> str:
+    return "durable" if durable else "in memory"

@@ -1,0 +1,111 @@
+"""How long one caller waits: beside Redis, and while the server is busy with a long job."""
+
+import re
+import select
+import signal
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import partial
+
+from harness import Bench, Connection, Figures, Redis, Result, Row, Tupled
+
+from ._entries import WRITE, XADD, fill, mode
+
+
+def run(bench: Bench) -> Iterator[Result]:
+    for durable in (False, True):
+        yield from alone(bench, durable)
+    entries = bench.size(1_000_000, 2000)
+    for work, measure in [("an index builds", indexing), ("a checkpoint runs", folding), ("they expire", expiring)]:
+        (figures,) = bench.medians(partial(measure, bench, entries))
+        busy, quiet = {"p99": figures["busy"]}, {"p99": figures["quiet"]}
+        yield Row(f"p99 of a durable write among {entries:,} while {work}", "when quiet", busy, quiet, "p99", at_most=5)
+
+
+def alone(bench: Bench, durable: bool) -> Iterator[Row]:
+    count = bench.size(5000 if durable else 20_000, 50)
+
+    def ours(*work: str) -> Figures:
+        with Tupled(bench, durable=durable) as server:
+            return bench.load(server, count, *work)
+
+    def theirs(*work: str) -> Figures:
+        with Redis(bench, durable=durable) as server:
+            return bench.load(server, count, *work)
+
+    write = bench.medians(partial(ours, "repeat", *WRITE), partial(theirs, "repeat", *XADD))
+    yield Row(f"median write, one connection, {mode(durable)}", "Redis XADD", write[0], write[1], "p50", at_most=1.1)
+    wake = bench.medians(partial(ours, "wake", "tupled"), partial(theirs, "wake", "redis"))
+    yield Row(f"median waking of a take, {mode(durable)}", "Redis BLPOP", wake[0], wake[1], "p50", at_most=1.1)
+
+
+def p99_until(server: Tupled, is_over: Callable[[], bool]) -> float:
+    """Small writes to the same space, one after another."""
+    connection, command = Connection(server.port), Connection.encode("WRITE", "main", "small", "{}")
+    latencies: list[float] = []
+    while not latencies or not is_over():
+        for _ in range(100):
+            began = time.perf_counter()
+            connection.socket.sendall(command)
+            connection.receive()
+            latencies.append(time.perf_counter() - began)
+    connection.close()
+    return sorted(latencies)[len(latencies) * 99 // 100] * 1e6
+
+
+def quiet(bench: Bench, server: Tupled) -> float:
+    """Once the checkpoint has caught up."""
+    p99_until(server, folds_ended(bench, server))
+    end = time.monotonic() + bench.size(1, 0)
+    return p99_until(server, lambda: time.monotonic() > end)
+
+
+def folds_ended(bench: Bench, server: Tupled) -> Callable[[], bool]:
+    pause, last_count, last_change = bench.size(300, 0) / 1000, "", 0.0
+
+    def check() -> bool:
+        nonlocal last_count, last_change
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            f"http://127.0.0.1:{server.port}/metrics"
+        ) as page:
+            count = re.findall(r"^tupled_journal_folds\S* (\d+)", page.read().decode(), re.MULTILINE)[0]
+        if count != last_count:
+            last_count, last_change = count, time.monotonic()
+        return time.monotonic() - last_change > pause
+
+    return check
+
+
+def indexing(bench: Bench, entries: int) -> Figures:
+    with Tupled(bench, durable=True) as server:
+        fill(bench, server, entries)
+        before, searcher = quiet(bench, server), Connection(server.port)
+        searcher.send("READ", "main", "job", '{"n":-1}')
+        return {
+            "quiet": before,
+            "busy": p99_until(server, lambda: bool(select.select([searcher.socket], [], [], 0)[0])),
+        }
+
+
+def folding(bench: Bench, entries: int) -> Figures:
+    """A long history keeps everything in the log, and a restart with a short one then folds it all."""
+    with Tupled(bench, "--history", "1GiB", durable=True) as server:
+        fill(bench, server, entries)
+        server.stop(signal.SIGTERM)
+        server.command[-1] = "1MiB"
+        server.start()
+        return {"busy": p99_until(server, folds_ended(bench, server)), "quiet": quiet(bench, server)}
+
+
+def expiring(bench: Bench, entries: int) -> Figures:
+    with Tupled(bench, durable=True) as server:
+        due = time.time() + bench.size(9, 1)
+        stamp = datetime.fromtimestamp(due, UTC).isoformat()
+        fill(bench, server, entries, "imported", f'{{"expires_at":"{stamp}"}}')
+        before = quiet(bench, server)
+        if not bench.quick and time.time() > due:
+            raise RuntimeError("the entries began to expire before the server was quiet")
+        time.sleep(max(0, due - time.time()))
+        return {"quiet": before, "busy": p99_until(server, lambda: '"type":"job"' not in server.call("STATS", "main"))}
