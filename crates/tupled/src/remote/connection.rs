@@ -47,7 +47,16 @@ struct Queue {
     /// How long the server may say nothing while it owes a reply.
     patience: Duration,
     silence: Duration,
+    /// How many callers the last read woke.
+    just_answered: usize,
     ending: Option<Ending>,
+}
+
+impl Queue {
+    /// Whether more commands are likely to follow at once. A lone caller is never delayed.
+    fn is_busy(&self) -> bool {
+        self.just_answered > 1 || self.callers.len() > 1
+    }
 }
 
 impl Connection {
@@ -121,6 +130,10 @@ impl Shared {
         let mut output = Vec::new();
         loop {
             self.has_output.notified().await;
+            if self.queue.lock().is_busy() {
+                // Tokio runs a woken task next, which would give each caller a write of its own.
+                tokio::task::yield_now().await;
+            }
             std::mem::swap(&mut output, &mut self.queue.lock().output);
             if self.write_all(&output, &mut writer).await.is_err() {
                 // The reader ends the connection, since the server may have said why it hung up.
@@ -160,6 +173,7 @@ impl Shared {
                 answered.push((caller, reply));
                 used += length;
             }
+            queue.just_answered = answered.len();
             let unasked = queue.callers.is_empty() && used < input.len();
             drop(queue);
             answered.drain(..).for_each(|(caller, reply)| drop(caller.send(reply)));
@@ -183,5 +197,59 @@ impl Shared {
                 return Ending::Silent;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{self, Read, Write};
+    use std::pin::Pin;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::task::{Context, Poll};
+
+    use super::*;
+
+    struct Counted(tokio::net::tcp::OwnedWriteHalf, Arc<AtomicUsize>);
+
+    impl AsyncWrite for Counted {
+        fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+            self.1.fetch_add(1, Relaxed);
+            Pin::new(&mut self.0).poll_write(context, bytes)
+        }
+
+        fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+            Poll::Ready(Ok(()))
+        }
+
+        fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+            Poll::Ready(Ok(()))
+        }
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn callers_that_are_answered_together_share_their_next_write() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let (reader, writer) =
+            tokio::net::TcpStream::connect(listener.local_addr().unwrap()).await.unwrap().into_split();
+        writer.as_ref().set_nodelay(true).unwrap();
+        std::thread::spawn(move || {
+            let (mut socket, _) = listener.accept().unwrap();
+            let mut pings = b"*1\r\n$4\r\nPING\r\n".repeat(50);
+            while socket.read_exact(&mut pings).is_ok() {
+                socket.write_all(&b"+PONG\r\n".repeat(50)).unwrap();
+            }
+        });
+        let writes = Arc::new(AtomicUsize::new(0));
+        let stream = Box::new(tokio::io::join(reader, Counted(writer, writes.clone())));
+        let connection = Arc::new(Connection::start(stream, 0, Duration::from_secs(60)));
+        let callers = std::iter::repeat_n(connection, 50).map(|connection| {
+            tokio::spawn(async move {
+                for _ in 0..100 {
+                    connection.send(["PING"].into_iter(), Duration::MAX).await.unwrap().unwrap();
+                }
+            })
+        });
+        futures_util::future::try_join_all(callers).await.unwrap();
+        assert!(writes.load(Relaxed) < 500, "5,000 commands took {writes:?} writes");
     }
 }
