@@ -15,8 +15,8 @@ use crate::output::{self, Output, views};
 use crate::values::{self, field, quoted};
 
 const RULE_EXAMPLES: &str = r#"Examples:
-  tupled rule add dim button.press room=lab --write '{"type":"light","data":{"room":"$.room","on":false}}'
-  tupled rule add rename acme.lamp --consume --write @light.json
+  tupled rule add dim button.press --write '{"type":"light","data":{"room":"$.room"}}'
+  tupled rule add rename acme.lamp room=lab --consume --write @light.json
   tupled rule list
   tupled rule remove dim"#;
 

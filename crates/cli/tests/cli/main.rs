@@ -1,0 +1,13 @@
+//! The real binary, run as people run it, against real servers.
+
+mod bench;
+mod configure;
+mod farm;
+mod harness;
+mod import;
+mod interruptions;
+mod mcp;
+mod operations;
+mod reference;
+mod terminal;
+mod work;

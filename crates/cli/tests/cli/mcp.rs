@@ -1,0 +1,156 @@
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{ChildStdout, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Running, Server};
+
+struct Agent {
+    process: Running,
+    replies: Lines<BufReader<ChildStdout>>,
+    sent: u64,
+}
+
+impl Agent {
+    fn start(server: &Server) -> Agent {
+        let mut process = Running::start(server.command(&["mcp"]).stdin(Stdio::piped()));
+        let replies = BufReader::new(process.stdout.take().unwrap()).lines();
+        let mut agent = Agent { process, replies, sent: 0 };
+        let hello = r#"{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}"#;
+        agent.send("initialize", hello);
+        assert_eq!(agent.reply()["result"]["serverInfo"]["name"], "tupled");
+        agent.line(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#);
+        agent
+    }
+
+    fn line(&mut self, line: &str) {
+        writeln!(self.process.stdin.as_ref().unwrap(), "{line}").unwrap();
+    }
+
+    fn send(&mut self, method: &str, params: &str) {
+        self.sent += 1;
+        self.line(&format!(r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{params}}}"#, self.sent));
+    }
+
+    fn reply(&mut self) -> Value {
+        let mut replies = self.replies.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        replies.find(|reply| reply["id"] == self.sent).unwrap()
+    }
+
+    fn call(&mut self, tool: &str, arguments: impl std::fmt::Display) -> Result<String, String> {
+        self.send("tools/call", &format!(r#"{{"name":"{tool}","arguments":{arguments}}}"#));
+        let result = self.reply()["result"].take();
+        let text = result["content"][0]["text"].as_str().unwrap().to_owned();
+        if result["isError"] == true { Err(text) } else { Ok(text) }
+    }
+
+    fn json(&mut self, tool: &str, arguments: Value) -> Value {
+        serde_json::from_str(&self.call(tool, arguments).unwrap()).unwrap()
+    }
+}
+
+#[test]
+fn an_agent_lists_the_tools_then_writes_claims_and_acks_a_task() {
+    let server = Server::in_memory();
+    let mut agent = Agent::start(&server);
+    agent.send("tools/list", "{}");
+    let tools = agent.reply()["result"]["tools"].take();
+    let names: Vec<_> = tools.as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap()).collect();
+    assert_eq!(names.join(" "), "write read take claim ack renew release fail show update delete list count");
+    assert_eq!(tools[0]["inputSchema"]["required"], json!(["type", "data"]));
+    let id = agent.json("write", json!({"type": "task.review", "data": {"pr": 7}}))["id"].take();
+    let task = agent.json("claim", json!({"type": "task", "pattern": r#"{"pr":7}"#, "wait": "1s"}));
+    assert_eq!(task["id"], id);
+    assert_eq!(agent.json("claim", json!({"type": "task"}))["no_match"], true);
+    let acked = agent.json("ack", json!({"claim": task["claim"], "write": [{"type": "done", "data": {"ok": true}}]}));
+    assert_eq!(server.json(&["list"])["id"], acked["written"][0]["id"]);
+}
+
+#[test]
+fn numbers_and_key_order_pass_through_exactly() {
+    let server = Server::in_memory();
+    let mut agent = Agent::start(&server);
+    let data = r#"{"z":123456789012345678901234567890,"a":1.10,"e":1e400}"#;
+    agent.call("write", format!(r#"{{"type":"n","data":{data}}}"#)).unwrap();
+    let neighbour = agent.call("read", r#"{"type":"n","pattern":{"z":123456789012345678901234567891}}"#).unwrap();
+    assert!(neighbour.contains("no_match"));
+    assert!(agent.call("take", r#"{"type":"n"}"#).unwrap().contains(data));
+}
+
+#[test]
+fn errors_say_how_to_mend_the_call() {
+    let mut server = Server::in_memory();
+    let mut agent = Agent::start(&server);
+    let cases = [
+        ("write", r#"{"type":"t"}"#, "needs the argument data"),
+        ("write", r#"{"type":"t","data":"hello"}"#, "must be a JSON object"),
+        ("write", r#"{"type":"t","data":{"a":1,"a":2}}"#, "twice"),
+        ("claim", r#"{"type":"t","patern":{}}"#, "did you mean pattern?"),
+        ("claim", r#"{"type":"t","wait":5}"#, "write 5s"),
+        ("count", "null", "needs the argument type"),
+    ];
+    for (tool, arguments, words) in cases {
+        let message = agent.call(tool, arguments).unwrap_err();
+        assert!(message.contains(words), "{message}");
+    }
+    server.kill();
+    assert!(Agent::start(&server).call("count", r#"{"type":"*"}"#).unwrap_err().contains("tupled serve"));
+}
+
+#[test]
+fn the_configuration_is_out_of_reach() {
+    let server = Server::in_memory();
+    let id = server.text_of(&["type", "add", "job", "n=1"], "id");
+    let mut agent = Agent::start(&server);
+    let cases = [
+        ("write", json!({"type": "sys.space", "key": "settings", "data": {}})),
+        ("take", json!({"type": "job,=sys.type"})),
+        ("update", json!({"id": id, "patch": {"pattern": null}})),
+        ("delete", json!({"id": id})),
+        ("ack", json!({"claim": "c", "write": [{"type": "sys.rule", "data": {}}]})),
+    ];
+    for (tool, arguments) in cases {
+        assert!(agent.call(tool, arguments).unwrap_err().starts_with("NOPERM"), "{tool}");
+    }
+    agent.send("tools/call", r#"{"name":"drop"}"#);
+    assert!(agent.reply()["error"]["message"].as_str().unwrap().contains("the tools are write"));
+    assert_eq!(server.count(&["sys"]), 1);
+}
+
+#[test]
+fn replies_are_small_and_long_data_can_be_read_in_parts() {
+    let server = Server::in_memory();
+    let mut agent = Agent::start(&server);
+    let data = json!({"text": "é".repeat(20_000)});
+    let id = agent.json("write", json!({"type": "doc", "data": data}))["id"].take();
+    server.fill("doc", 200);
+    assert!(agent.call("list", json!({"type": "doc"})).unwrap().len() < 3000);
+    assert_eq!(agent.json("list", json!({"type": "doc", "limit": 5000}))["entries"].as_array().unwrap().len(), 50);
+    assert_eq!(agent.json("count", json!({"type": "doc", "by": "data.n"}))["groups_left_out"], 151);
+    let (mut whole, mut offset) = (String::new(), json!(0));
+    while !offset.is_null() {
+        let mut part = agent.json("show", json!({"id": id, "offset": offset}));
+        whole += part["data_part"].as_str().unwrap();
+        offset = part["next_offset"].take();
+    }
+    assert_eq!(whole, data.to_string());
+    assert_eq!(agent.json("take", json!({"type": "doc"}))["data"], data);
+}
+
+#[test]
+fn a_wait_ends_when_it_is_cancelled_or_the_agent_leaves() {
+    let server = Server::in_memory();
+    let mut agent = Agent::start(&server);
+    let take = r#"{"name":"take","arguments":{"type":"job","wait":"forever"}}"#;
+    agent.send("tools/call", take);
+    server.await_waiters(1);
+    agent.line(r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}"#);
+    server.await_waiters(0);
+    server.fill("job", 1);
+    assert_eq!(agent.json("take", json!({"type": "job"}))["data"]["n"], 0);
+    agent.send("tools/call", take);
+    server.await_waiters(1);
+    agent.process.stdin = None;
+    agent.process.finish().ok();
+    server.await_waiters(0);
+}

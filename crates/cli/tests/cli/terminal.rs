@@ -1,0 +1,102 @@
+//! What a person sees, through a pseudo-terminal.
+
+use std::fs::{File, OpenOptions};
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::process::Command;
+
+use rustix::fs::OFlags;
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use rustix::termios::{Winsize, tcsetwinsize};
+
+use crate::harness::{Running, Server};
+
+const NASTY: &str = "\u{1b}]0;owned\u{7}\u{1b}[2J\u{9b}31m\u{202e}";
+
+fn start(mut command: Command) -> (Running, File) {
+    let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    rustix::io::fcntl_setfd(&screen, rustix::io::FdFlags::CLOEXEC).unwrap();
+    grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
+    let name = ptsname(&screen, Vec::new()).unwrap().into_string().unwrap();
+    let terminal = OpenOptions::new().write(true).custom_flags(OFlags::NOCTTY.bits() as i32).open(name).unwrap();
+    tcsetwinsize(&terminal, Winsize { ws_row: 40, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+    command.env("TERM", "xterm").stdout(terminal.try_clone().unwrap()).stderr(terminal);
+    (Running::start(&mut command), screen.into())
+}
+
+fn screen(command: Command) -> String {
+    let (running, mut screen) = start(command);
+    let mut shown = Vec::new();
+    // Linux reports the other end's closing as an error.
+    let _ = screen.read_to_end(&mut shown);
+    running.finish();
+    String::from_utf8(shown).unwrap().replace("\r\n", "\n")
+}
+
+fn plain_screen(server: &Server, arguments: &[&str]) -> String {
+    let mut command = server.command(arguments);
+    command.env("NO_COLOR", "1");
+    screen(command)
+}
+
+#[test]
+fn a_terminal_gets_tables_and_colour_unless_told_otherwise() {
+    let server = Server::in_memory();
+    let id = server.text_of(&["write", "job.resize", "w=640", "--key", "cat"], "id");
+    assert!(screen(server.command(&["list"])).contains("\u{1b}[32mready"));
+    let table = plain_screen(&server, &["list"]);
+    let rows: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
+    assert_eq!(rows[0], ["ID", "TYPE", "STATE", "KEY", "AGE", "DATA"]);
+    assert_eq!([&rows[1][..4], &rows[1][5..]].concat(), [&id, "job.resize", "ready", "cat", r#"{"w":640}"#]);
+    assert_eq!(plain_screen(&server, &["count"]), "1\n");
+    assert_eq!(plain_screen(&server, &["count", "--json"]), "{\"count\":1}\n");
+    assert_eq!(plain_screen(&server, &["take", "other", "--wait", "0"]), "no match\n");
+}
+
+#[test]
+fn terminal_escapes_are_shown_as_text() {
+    let server = Server::in_memory();
+    let data = serde_json::json!({NASTY: NASTY, "text": NASTY}).to_string();
+    let id = server.text_of(&["write", "job", &data, "--key", NASTY], "id");
+    let claim = server.text_of(&["claim", "job"], "claim");
+    server.json(&["fail", &claim, "--error", NASTY, "--delay", "0"]);
+    server.json(&["rule", "add", NASTY, "noise", &data, "--consume"]);
+    let _waiter = server.spawn(&["take", "other", &data, "--key", NASTY]);
+    server.await_waiters(1);
+    let views: [&[&str]; 12] = [
+        &["list"],
+        &["list", "--json"],
+        &["export"],
+        &["show", &id],
+        &["show", NASTY],
+        &["write", NASTY, "{}"],
+        &["count", "--by", "data.text"],
+        &["follow", "--after", "start", "--wait", "0"],
+        &["explain", "job", "text=other"],
+        &["waiters"],
+        &["rule", "list"],
+        &["work", "job", "--until-empty", "--", "sh", "-c", "printf %s \"$0\" >&2", NASTY],
+    ];
+    for arguments in views {
+        let shown = plain_screen(&server, arguments);
+        assert!(shown.contains("owned"), "{arguments:?} showed {shown:?}");
+        // Erasing a line is how a spinner leaves.
+        let shown = shown.replace("\r\u{1b}[2K", "");
+        assert!(!shown.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']), "{arguments:?} showed {shown:?}");
+    }
+}
+
+#[test]
+fn a_wait_says_what_it_waits_for() {
+    let server = Server::in_memory();
+    let (take, mut screen) = start(server.command(&["take", "job", "n=1"]));
+    let (mut shown, mut chunk) = (Vec::new(), [0; 4096]);
+    while !String::from_utf8_lossy(&shown).contains(r#"waiting for job {"n":1}"#) {
+        let length = screen.read(&mut chunk).unwrap();
+        assert!(length > 0);
+        shown.extend(&chunk[..length]);
+    }
+    server.json(&["write", "job", "n=1"]);
+    let _ = screen.read_to_end(&mut shown);
+    take.finish().ok();
+}
