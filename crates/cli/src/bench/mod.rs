@@ -5,7 +5,7 @@ mod report;
 use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use tupled_engine::call::Call;
 use tupled_engine::json::Json;
 use tupled_engine::operation::Op;
@@ -88,7 +88,7 @@ impl Bench {
         let run = Run { links, type_name: name, padding, count: self.count, concurrency: self.concurrency.into() };
         let mut signals = Signals::catch()?;
         let measured = signals.unless_interrupted(run.measure_all()).await;
-        let cleared = signals.unless_interrupted(run.clear(owns_space)).await;
+        let cleared = signals.unless_interrupted(run.clear(&self.connection, owns_space)).await;
         let report = report::render(&measured?, self.output);
         output::print(&report).and(cleared)
     }
@@ -160,12 +160,12 @@ impl Run {
         }
     }
 
-    async fn clear(&self, owns_space: bool) -> Outcome {
+    async fn clear(&self, connection: &Connection, owns_space: bool) -> Outcome {
         // Takes that were interrupted put their entries back first.
-        let (last, others) = self.links.split_last().expect("there is at least one connection");
-        futures_util::future::join_all(others.iter().map(Link::close)).await;
-        if !owns_space || last.ask(Call::new(Op::Drop, "")).await.is_err() {
-            last.ask(self.call(Op::Purge)).await?;
+        join_all(self.links.iter().map(Link::close)).await;
+        let link = connection.open().await?;
+        if !owns_space || link.ask(Call::new(Op::Drop, "")).await.is_err() {
+            link.ask(self.call(Op::Purge)).await?;
         }
         Ok(())
     }

@@ -1,9 +1,12 @@
 //! The operations that wait for a match. What they take is either printed or put back.
 
+use std::time::Instant;
+
 use tupled_engine::call::Call;
 use tupled_engine::json::Json;
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
+use tupled_engine::time::Span;
 
 use crate::connection::{self, Link};
 use crate::failure::{Failure, Outcome};
@@ -18,14 +21,11 @@ pub async fn run(link: &Link, mut call: Call<'static>, output: Output) -> Outcom
         let reply = wait(link, &call).await?;
         return output::print(&render(call.op, &reply, output));
     }
-    // The id is made here, not by the library, so that the request can still be undone after its reply.
-    let id = call.get(Param::RequestId).map_or_else(|| connection::unique_name("cli"), str::to_owned);
-    call.set(Param::RequestId, id.clone());
     if call.op != Op::Atomic && output::is_closed() {
         return Err(Failure::OutputClosed);
     }
     let mut signals = Signals::catch()?;
-    let (reply, failure) = match signals.unless_interrupted(wait(link, &call)).await {
+    let (reply, failure) = match signals.unless_interrupted(wait_with_id(link, &mut call)).await {
         Ok(reply) => match signals.unless_interrupted(print(render(call.op, &reply, output))).await {
             Ok(()) => return Ok(()),
             Err(failure) => (Some(reply), failure),
@@ -33,14 +33,35 @@ pub async fn run(link: &Link, mut call: Call<'static>, output: Output) -> Outcom
         Err(failure @ (Failure::Interrupted(_) | Failure::OutputClosed)) => (None, failure),
         Err(failure) => return Err(failure),
     };
-    let undo = progress::noting("cancelling; Ctrl-C again to leave at once", undo(link, &call, id, reply.as_deref()));
+    let undo = progress::noting("cancelling; Ctrl-C again to leave at once", undo(link, &call, reply.as_deref()));
     match (signals.unless_interrupted(undo).await, reply) {
         (Ok(Some(applied)), None) => {
-            output::print(&render(call.op, &applied, output)).or_else(|_| Err(undelivered(&applied)))
+            output::print(&render(call.op, &applied, output)).map_err(|_| undelivered(&applied))
         }
         (Ok(Some(applied)), Some(_)) | (Err(_), Some(applied)) => Err(undelivered(&applied)),
         (Ok(None), _) => Err(failure),
         (Err(unconfirmed), None) => Err(unconfirmed.within("the server did not confirm the cancellation")),
+    }
+}
+
+/// Leaves the last id used in the call. It is made here, not by the library, so that the request can
+/// still be undone after its reply.
+async fn wait_with_id(link: &Link, call: &mut Call<'static>) -> Outcome<String> {
+    if call.get(Param::RequestId).is_some() {
+        return wait(link, call).await;
+    }
+    let patience = call.get(Param::Wait).map_or(Ok(Span::ZERO), str::parse)?.to_duration();
+    let (slot, started, mut number) = (connection::unique_name("~cli"), Instant::now(), 0u64);
+    loop {
+        number += 1;
+        call.set(Param::RequestId, format!("{slot}.{number}"));
+        let outcome = wait(link, call).await;
+        let left = patience.map_or(Span::FOREVER, |patience| patience.saturating_sub(started.elapsed()).into());
+        match outcome {
+            // The wait ran out at the server while this process was suspended, and the slot remembers that.
+            Err(Failure::NoMatch) if left != Span::ZERO => call.set(Param::Wait, left.to_string()),
+            outcome => return outcome,
+        }
     }
 }
 
@@ -69,10 +90,11 @@ async fn print(text: String) -> Outcome {
 }
 
 /// Cancels the request. Steps that were applied cannot be undone, so it gives their results.
-async fn undo(link: &Link, call: &Call<'static>, id: String, reply: Option<&str>) -> Outcome<Option<String>> {
+async fn undo(link: &Link, call: &Call<'static>, reply: Option<&str>) -> Outcome<Option<String>> {
     if call.op == Op::Atomic && reply.is_some() {
         return Ok(reply.map(str::to_owned));
     }
+    let id = call.get(Param::RequestId).unwrap_or_default().to_owned();
     link.ask(Call::new(Op::Cancel, "").with(Param::RequestId, id)).await?;
     // A repeat gives the first result if there was one, and is barred if there was not.
     Ok(if call.op == Op::Atomic { link.request(call.clone().with(Param::Wait, "0")).await? } else { None })
