@@ -134,7 +134,8 @@ async fn every_operations_examples_run() {
         assert!(matches!(reply, Ok(Some(_))), "{}: {reply:?}", operation.name);
         let real = stage(&server);
         let command: Vec<_> = command_example(operation).split(' ').map(real).collect();
-        Running::start(&mut server.shell(&command.join(" "))).finish().ok();
+        let ending = if operation.op == Op::Follow { " --limit 1" } else { "" };
+        Running::start(&mut server.shell(&(command.join(" ") + ending))).finish().ok();
     }
 }
 

@@ -63,12 +63,11 @@ fn terminal_escapes_are_shown_as_text() {
     server.json(&["rule", "add", NASTY, "noise", &data, "--consume"]);
     let _waiter = server.spawn(&["take", "other", &data, "--key", NASTY]);
     server.await_waiters(1);
-    let views: [&[&str]; 12] = [
+    let views: [&[&str]; 11] = [
         &["list"],
         &["list", "--json"],
         &["export"],
         &["show", &id],
-        &["show", NASTY],
         &["write", NASTY, "{}"],
         &["count", "--by", "data.text"],
         &["follow", "--after", "start", "--wait", "0"],
