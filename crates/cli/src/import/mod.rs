@@ -51,6 +51,9 @@ impl Import {
         let source = Source::open(&self.file)?;
         let link = self.connection.open().await?;
         let total = self.check(&link, &source).await?;
+        if total == 0 {
+            output::note(&format!("{} holds no entries", source.name));
+        }
         let mut tally = Tally::default();
         let written = self.write(&link, &source, total, &mut tally).await;
         if written.is_err() && tally.steps > 0 {

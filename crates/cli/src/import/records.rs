@@ -10,6 +10,7 @@ use super::source::{Reader, Source};
 use crate::failure::{Failure, Outcome};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
+const NO_COMMENTS: &str = "JSON has no comments; remove this one";
 
 /// An object or an array, checked and compact.
 pub struct Record {
@@ -217,7 +218,7 @@ impl Scanner {
                 let message = format!("line {line}: this one value is over 64 MiB; give each entry a line of its own");
                 Err(Error::limit(Exceeded::Size, message).into())
             }
-            Err(fault) => Err(placed(&fault, line, column)),
+            Err(fault) => Err(placed(&with_likely_cause(fault, text), line, column)),
         }
     }
 
@@ -234,7 +235,9 @@ impl Scanner {
         } else if line.starts_with(['}', ']']) {
             "this bracket closes nothing"
         } else if line.starts_with('#') || line.starts_with("//") || line.starts_with("/*") {
-            "JSON has no comments; remove this one"
+            NO_COMMENTS
+        } else if line.starts_with("```") {
+            "this is a Markdown code fence; remove it, and the one at the end"
         } else if line.starts_with('<') {
             "this looks like XML or HTML, not JSON"
         } else if self.column == 1 && line.contains([',', ';', '\t']) && !line.contains('{') {
@@ -244,6 +247,24 @@ impl Scanner {
         };
         self.fault(&format!("{cause} (found {:?})", clip(line)))
     }
+}
+
+/// Names the habits of other languages that most often pass for JSON.
+fn with_likely_cause(mut fault: Fault, text: &str) -> Fault {
+    let line_start: usize = text.split_inclusive('\n').take(fault.line - 1).map(str::len).sum();
+    let column_start: usize = text[line_start..].chars().take(fault.column - 1).map(char::len_utf8).sum();
+    let (before, rest) = text.split_at(line_start + column_start);
+    let starts_with = |words: &[&str]| words.iter().any(|word| rest.starts_with(word));
+    if starts_with(&["NaN", "Infinity"]) {
+        fault.cause = "JSON has no NaN or Infinity; write null, or put it in double quotes".into();
+    } else if starts_with(&["None", "True", "False"]) {
+        fault.cause = "JSON spells these null, true and false".into();
+    } else if starts_with(&["//", "/*", "#"]) {
+        fault.cause = NO_COMMENTS.into();
+    } else if starts_with(&["}", "]"]) && before.trim_end().ends_with(',') {
+        fault.cause = "a comma cannot come last; remove the one before this bracket".into();
+    }
+    fault
 }
 
 /// Moves a fault from its place in a value to its place in the file.

@@ -1,6 +1,6 @@
 //! The operations that wait for a match. What they take is either printed or put back.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tupled_engine::call::Call;
 use tupled_engine::json::Json;
@@ -12,6 +12,9 @@ use crate::connection::{self, Link};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output, progress, views};
 use crate::signals::Signals;
+
+/// A result that is printed in this time after a signal counts as delivered and is not put back.
+const PRINT_GRACE: Duration = Duration::from_secs(2);
 
 pub async fn run(link: &Link, mut call: Call<'static>, output: Output) -> Outcome {
     if call.get(Param::Wait).is_none() {
@@ -26,7 +29,7 @@ pub async fn run(link: &Link, mut call: Call<'static>, output: Output) -> Outcom
     }
     let mut signals = Signals::catch()?;
     let (reply, failure) = match signals.unless_interrupted(wait_with_id(link, &mut call)).await {
-        Ok(reply) => match signals.unless_interrupted(print(render(call.op, &reply, output))).await {
+        Ok(reply) => match print(render(call.op, &reply, output), &mut signals).await {
             Ok(()) => return Ok(()),
             Err(failure) => (Some(reply), failure),
         },
@@ -84,8 +87,12 @@ fn render(op: Op, reply: &str, output: Output) -> String {
 }
 
 /// On another thread, so that a signal is heard while a full pipe holds up the write.
-async fn print(text: String) -> Outcome {
-    let printed = tokio::task::spawn_blocking(move || output::print(&text)).await;
+async fn print(text: String, signals: &mut Signals) -> Outcome {
+    let mut printing = tokio::task::spawn_blocking(move || output::print(&text));
+    let printed = tokio::select! {
+        printed = &mut printing => printed,
+        interrupted = signals.next() => tokio::time::timeout(PRINT_GRACE, printing).await.or(Err(interrupted))?,
+    };
     printed.map_err(|error| Failure::Local(error.to_string()))?
 }
 

@@ -60,7 +60,9 @@ fn tuples_may_be_lines_or_elements() {
 fn a_bad_file_is_refused_with_its_line_before_anything_is_written() {
     let server = Server::with(&["--memory", "--max-entry", "4096", "--max-nesting", "16"]);
     let late = |line: &[u8]| [numbered(0..2100).as_bytes(), line, b"\n{}\n"].concat();
-    let cases: [(Vec<u8>, i32, &str); 16] = [
+    let cases: [(Vec<u8>, i32, &str); 18] = [
+        (late(r#"{"é":-Infinity}"#.as_bytes()), 2, "no NaN or Infinity"),
+        (late(b"{\"a\":1,\n}"), 2, "line 2102, column 1: a comma cannot come last"),
         (late(br#"{"a":tru}"#), 2, "line 2101, column 6"),
         (late(br#"{"a":"open}"#), 2, "line 2101, column 12"),
         (late(br#"{"a":1"#), 2, "starts on line 2101"),

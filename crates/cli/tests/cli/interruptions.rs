@@ -25,9 +25,8 @@ fn ctrl_c_at_any_moment_of_a_take_loses_no_entry() {
         }
         let ended = take.finish();
         let left = server.json(&["purge", "job"])["count"].take();
-        // The signal may also cut in just after the printing, and then the entry is put back as well.
         assert!(matches!((ended.status, left.as_u64()), (Some(0), Some(0)) | (Some(130), Some(1))), "{left} {ended:?}");
-        assert!(ended.status != Some(0) || ended.stdout.contains(r#""type":"job""#), "{ended:?}");
+        assert_eq!(ended.status == Some(0), ended.stdout.contains(r#""type":"job""#), "{ended:?}");
     }
 }
 
