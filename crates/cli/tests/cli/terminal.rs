@@ -30,7 +30,9 @@ fn screen(command: Command) -> String {
     // Linux reports the other end's closing as an error.
     let _ = screen.read_to_end(&mut shown);
     running.finish();
-    String::from_utf8(shown).unwrap().replace("\r\n", "\n")
+    let shown = String::from_utf8(shown).unwrap().replace("\r\n", "\n");
+    // A spinner comes if the server is slow, and erases its line when it goes.
+    shown.split_inclusive('\n').map(|line| line.rsplit("\r\u{1b}[2K").next().unwrap()).collect()
 }
 
 fn plain_screen(server: &Server, arguments: &[&str]) -> String {
@@ -79,8 +81,6 @@ fn terminal_escapes_are_shown_as_text() {
     for arguments in views {
         let shown = plain_screen(&server, arguments);
         assert!(shown.contains("owned"), "{arguments:?} showed {shown:?}");
-        // Erasing a line is how a spinner leaves.
-        let shown = shown.replace("\r\u{1b}[2K", "");
         assert!(!shown.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']), "{arguments:?} showed {shown:?}");
     }
 }
@@ -98,4 +98,7 @@ fn a_wait_says_what_it_waits_for() {
     server.json(&["write", "job", "n=1"]);
     let _ = screen.read_to_end(&mut shown);
     take.finish().ok();
+    let shown = String::from_utf8_lossy(&shown);
+    let left = shown.rsplit("\r\u{1b}[2K").next().unwrap();
+    assert!(left.starts_with('{'), "the note was not erased: {shown:?}");
 }
