@@ -28,6 +28,8 @@ pub(crate) struct Shelf {
     pub bytes: usize,
     pub(super) ids: RankSet,
     pub(super) offered: RankSet,
+    /// The ids of those that are not ready, which in a deep queue are few.
+    pub(super) unready: RankSet,
     pub(super) keys: HashMap<ArcStr, Id>,
     /// Entries whose turn with readers is not their id.
     pub(super) turns: BTreeMap<u64, Id>,
@@ -82,6 +84,8 @@ impl Shelf {
             }
             if old.is_offered() {
                 self.offered.remove(Rank::of(old));
+            } else if old.state() != State::Ready {
+                self.unready.remove(old.id.into());
             }
             if !old.is_plain() {
                 self.routed -= usize::from(old.labels().to.is_some());
@@ -99,6 +103,8 @@ impl Shelf {
             }
             if new.is_offered() {
                 self.offered.insert(Rank::of(new));
+            } else if new.state() != State::Ready {
+                self.unready.insert(new.id.into());
             }
             if !new.is_plain() {
                 self.routed += usize::from(new.labels().to.is_some());

@@ -52,6 +52,9 @@ impl Store {
                     Some((_, union)) if union.len() <= SORTABLE => {
                         listed.extend(union.walk(None).map(|rank| self.stock.id_at(rank)))
                     }
+                    _ if state.is_some_and(|state| state != State::Ready) => {
+                        walked.0.push(Posting::Many(&shelf.unready));
+                    }
                     _ => walked.0.push(Posting::Many(&shelf.ids)),
                 }
             }

@@ -41,6 +41,14 @@ fn a_search_walks_its_misses_once_in_slices_and_never_again() {
 }
 
 #[test]
+fn the_few_claimed_entries_of_a_deep_queue_are_listed_without_walking_it() {
+    let mut rig = filled("");
+    let (claimed, before) = (rig.run("claim job {} order newest"), rig.ticks);
+    assert_eq!(rig.run("list * {} state claimed")["entries"][0]["id"], claimed["id"]);
+    assert_eq!(rig.ticks, before);
+}
+
+#[test]
 fn others_are_served_during_a_long_job_and_each_unchanged_entry_is_covered_once() {
     let mut rig = filled("");
     let (purge, reply) = rig.start(&call_of(&["purge", "job", r#"{"n":{"$gte":0}}"#]).unwrap());
