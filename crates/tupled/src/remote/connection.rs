@@ -103,8 +103,10 @@ impl Connection {
         self.shared.queue.lock().ending
     }
 
-    pub fn owes_nothing(&self) -> bool {
-        self.shared.queue.lock().callers.is_empty()
+    /// How many replies are still to come; `None` once it has ended.
+    pub fn owed(&self) -> Option<usize> {
+        let queue = self.shared.queue.lock();
+        queue.ending.is_none().then_some(queue.callers.len())
     }
 }
 

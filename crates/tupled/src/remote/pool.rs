@@ -1,4 +1,4 @@
-//! The connections to a server: one that quick calls share, and spares for calls that need their own.
+//! The connections to a server: a few that quick calls share, and spares for calls that need their own.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,6 +10,9 @@ use super::connection::{Connection, Ending};
 use crate::{Address, Code, Error, Result};
 
 const DIAL_LIMIT: Duration = Duration::from_secs(5);
+/// A connection stands still while its batch is synced, so a crowd of calls is spread to keep both ends busy.
+const CROWD: usize = 128;
+const MOST_SHARED: usize = 8;
 const MOST_SPARES: usize = 256;
 /// Firewalls forget idle connections without telling either end.
 const SPARE_LIFE: Duration = Duration::from_secs(60);
@@ -20,7 +23,7 @@ pub(super) struct Pool {
     tick: Duration,
     /// The host that new calls go to.
     host: AtomicUsize,
-    shared: Mutex<Option<Arc<Connection>>>,
+    shared: Mutex<Vec<Arc<Connection>>>,
     dialling_shared: tokio::sync::Mutex<()>,
     /// Oldest first.
     spares: Mutex<Vec<(Arc<Connection>, Instant)>>,
@@ -44,21 +47,34 @@ impl Pool {
     }
 
     pub async fn shared(&self) -> Result<Arc<Connection>> {
-        let open = || self.shared.lock().as_ref().filter(|connection| self.is_usable(connection)).cloned();
-        if let Some(connection) = open() {
+        if let Some(connection) = self.uncrowded() {
             return Ok(connection);
         }
         let host = self.host.load(Relaxed);
         let dial_once = async {
             let _turn = self.dialling_shared.lock().await;
-            if let Some(connection) = open() {
+            if let Some(connection) = self.uncrowded() {
                 return Ok(connection);
             }
             let connection = self.dial(self.host.load(Relaxed)).await?;
-            *self.shared.lock() = Some(connection.clone());
+            self.shared.lock().push(connection.clone());
             Ok(connection)
         };
         Box::pin(self.in_time(host, dial_once)).await
+    }
+
+    /// `None` if another should be dialled.
+    fn uncrowded(&self) -> Option<Arc<Connection>> {
+        let mut shared = self.shared.lock();
+        // The one in use is at the front, so that calls made together go out in one write.
+        for _ in 0..shared.len() {
+            match shared[0].owed().filter(|_| shared[0].host == self.host.load(Relaxed)) {
+                Some(owed) if owed < CROWD => return Some(shared[0].clone()),
+                Some(_) => shared.rotate_left(1),
+                None => _ = shared.remove(0),
+            }
+        }
+        shared.iter().min_by_key(|connection| connection.owed()).filter(|_| shared.len() == MOST_SHARED).cloned()
     }
 
     pub async fn own(&self) -> Result<Arc<Connection>> {
@@ -80,7 +96,7 @@ impl Pool {
         let mut spares = self.spares.lock();
         let stale = spares.partition_point(|(_, since)| since.elapsed() >= SPARE_LIFE);
         spares.drain(..stale);
-        if spares.len() < MOST_SPARES && connection.owes_nothing() {
+        if spares.len() < MOST_SPARES && connection.owed() == Some(0) {
             spares.push((connection, Instant::now()));
         }
     }
@@ -91,7 +107,7 @@ impl Pool {
     }
 
     pub fn hang_up(&self) {
-        *self.shared.lock() = None;
+        self.shared.lock().clear();
         self.spares.lock().clear();
     }
 
