@@ -135,6 +135,22 @@ static PLAIN: Details = Details {
     labels: Labels { key: None, lane: None, max_attempts: None, from: None, to: None, origin: None, graph: None },
 };
 
+/// What a shared text or value costs beyond its own bytes.
+const TEXT_HEADER: usize = 24;
+
+impl Details {
+    fn weight(&self) -> usize {
+        let Details { status, labels } = self;
+        let text = |text: &Option<ArcStr>| text.as_ref().map_or(0, |text| TEXT_HEADER + text.len());
+        let identity =
+            |identity: &Option<Identity>| identity.as_ref().map_or(0, |identity| TEXT_HEADER + identity.0.len());
+        let graph = labels.graph.as_ref().map_or(0, |graph| 3 * TEXT_HEADER + graph.iri.len() + graph.rdf.len());
+        let texts =
+            text(&labels.key) + text(&labels.lane) + text(&labels.origin) + text(&status.error) + text(&status.travel);
+        size_of::<Details>() + TEXT_HEADER + texts + identity(&labels.from) + identity(&labels.to) + graph
+    }
+}
+
 impl Default for Status {
     fn default() -> Status {
         PLAIN.status.clone()
@@ -229,15 +245,7 @@ impl Entry {
     /// Roughly the bytes of memory that it takes.
     #[inline]
     pub fn weight(&self) -> usize {
-        const TEXT_HEADER: usize = 24;
-        let details = self.details.as_deref().map_or(0, |Details { status, labels }| {
-            let identities = [&labels.from, &labels.to].map(|identity| identity.as_ref().map(|identity| &identity.0));
-            let texts = [&labels.key, &labels.lane, &labels.origin, &status.error, &status.travel].map(Option::as_ref);
-            let graph = labels.graph.iter().flat_map(|graph| [&graph.iri, &graph.rdf]);
-            let texts = texts.into_iter().chain(identities).flatten().chain(graph);
-            size_of::<Details>() + TEXT_HEADER + texts.map(|text| text.len() + TEXT_HEADER).sum::<usize>()
-        });
-        size_of::<Entry>() + TEXT_HEADER + self.data.len() + details
+        size_of::<Entry>() + TEXT_HEADER + self.data.len() + self.details.as_deref().map_or(0, Details::weight)
     }
 
     pub fn show(&self, now: Now, out: &mut Vec<u8>) {
@@ -247,13 +255,12 @@ impl Entry {
     pub(crate) fn show_members(&self, now: Now, object: &mut Object<'_>) {
         let status = self.status();
         object.word("id", self.id.spelled()).word("type", &self.type_name).raw("data", &self.data);
-        object.word("state", status.state.name()).integer("version", status.version).time(
-            "written_at",
-            now,
-            self.written_at,
-        );
-        if !self.is_plain() {
-            self.show_details(now, object);
+        if self.is_plain() {
+            // Constants are copied without a call.
+            object.word("state", "ready").raw("version", "1").time("written_at", now, self.written_at);
+        } else {
+            object.word("state", status.state.name()).integer("version", status.version);
+            self.show_details(now, object.time("written_at", now, self.written_at));
         }
     }
 

@@ -39,23 +39,21 @@ impl Now {
         const LAST: u64 = 253_402_300_799_999;
         const DAY: u64 = 86_400_000;
         let shown = time.0.saturating_add(self.skew).min(LAST);
-        let (year, month, day) = civil_date(shown / DAY);
-        let clock = shown % DAY;
+        let (year, month, day) = civil_date((shown / DAY) as u32);
+        let (seconds, millis) = ((shown % DAY) as u32 / 1000, (shown % 1000) as u32);
         // Every reply holds a timestamp, and a general formatter would cost as much as the operation.
         let mut text = *b"\"0000-00-00T00:00:00.000Z\"";
-        let mut put = |end: usize, width: usize, mut number: u64| {
-            for digit in text[end - width..end].iter_mut().rev() {
-                *digit = b'0' + (number % 10) as u8;
-                number /= 10;
-            }
-        };
-        put(5, 4, year);
-        put(8, 2, month);
-        put(11, 2, day);
-        put(14, 2, clock / 3_600_000);
-        put(17, 2, clock / 60_000 % 60);
-        put(20, 2, clock / 1000 % 60);
-        put(24, 3, clock % 1000);
+        let mut put =
+            |at: usize, pair: u32| (text[at], text[at + 1]) = (b'0' + pair as u8 / 10, b'0' + pair as u8 % 10);
+        put(1, year / 100);
+        put(3, year % 100);
+        put(6, month);
+        put(9, day);
+        put(12, seconds / 3600);
+        put(15, seconds / 60 % 60);
+        put(18, seconds % 60);
+        put(21, millis / 10);
+        text[23] += (millis % 10) as u8;
         out.extend_from_slice(&text);
     }
 
@@ -72,14 +70,14 @@ impl Now {
 }
 
 /// The Gregorian year, month and day of a count of days since 1970, with years starting in March.
-fn civil_date(days: u64) -> (u64, u64, u64) {
+fn civil_date(days: u32) -> (u32, u32, u32) {
     let days = days + 719_468;
     let in_era = days % 146_097;
     let year = (in_era - in_era / 1460 + in_era / 36_524 - in_era / 146_096) / 365;
     let in_year = in_era - (365 * year + year / 4 - year / 100);
     let from_march = (5 * in_year + 2) / 153;
     let month = (from_march + 2) % 12 + 1;
-    (days / 146_097 * 400 + year + u64::from(month <= 2), month, in_year - (153 * from_march + 2) / 5 + 1)
+    (days / 146_097 * 400 + year + u32::from(month <= 2), month, in_year - (153 * from_march + 2) / 5 + 1)
 }
 
 /// A duration in milliseconds, or forever.

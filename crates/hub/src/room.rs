@@ -58,6 +58,7 @@ pub(crate) struct Visit<'a> {
     hub: &'a Hub,
     pub room: ArcMutexGuard<RawMutex, Room>,
     pub now: Now,
+    pub gives_way: bool,
 }
 
 impl<'a> Visit<'a> {
@@ -74,7 +75,7 @@ impl<'a> Visit<'a> {
         } else {
             journal.as_ref().and_then(|journal| journal.shortage())
         };
-        Some(Visit { hub, room, now: clock.now() })
+        Some(Visit { hub, room, now: clock.now(), gives_way: false })
     }
 
     pub fn door(&self) -> &Door {
@@ -122,8 +123,12 @@ impl<'a> Visit<'a> {
         let answered: SmallVec<[_; 2]> =
             room.space.replies().filter_map(|(caller, reply)| Some((room.callers.remove(&caller)?, reply))).collect();
         let ticket = room.ticket;
-        // Woken callers come straight back for the lock, and a long job must not starve them of it.
-        ArcMutexGuard::unlock_fair(self.room);
+        // The timer thread comes straight back for a long job's next slice, and must not starve callers of the lock.
+        if self.gives_way {
+            ArcMutexGuard::unlock_fair(self.room)
+        } else {
+            drop(self.room)
+        }
         answered.into_iter().for_each(|(sender, reply)| _ = sender.send((reply, ticket)));
         ticket
     }

@@ -75,7 +75,10 @@ fn tick(hub: &Hub, door: &Door) {
         return hub.evict(room);
     }
     room.space.tick(*now);
+    visit.gives_way = true;
     visit.leave();
+    // Better to lose the core now than later, with the lock held.
+    std::thread::yield_now();
 }
 
 fn shed_history(hub: &Hub, door: &Door) {

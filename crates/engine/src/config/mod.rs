@@ -73,7 +73,7 @@ pub(crate) struct ReaderRecord {
 enum Parsed {
     Settings(Settings),
     Type(Pattern),
-    Rule(Rule),
+    Rule(Arc<Rule>),
     /// It is read where it is used.
     Other,
 }
@@ -128,7 +128,7 @@ impl Config {
             Ok(Parsed::Type(pattern)) => self.types.extend(new.labels().key.clone().map(|name| (name, pattern))),
             Ok(Parsed::Rule(rule)) => {
                 let filing = self.watch.insert(&rule.template, new.id);
-                self.rules.insert(new.id, (Arc::new(rule), filing));
+                self.rules.insert(new.id, (rule, filing));
             }
             Ok(Parsed::Other) | Err(_) => {}
         }
@@ -184,7 +184,7 @@ fn parse(entry: &Entry, limits: &Limits) -> Result<Parsed, Error> {
                 .ok_or_else(|| invalid!("it needs \"pattern\", which entries of the type must match"))?;
             Pattern::parse(pattern.text(), limits).map(Parsed::Type).map_err(|error| error.within("pattern"))
         }
-        "sys.rule" => Rule::parse(key, data, limits).map(Parsed::Rule),
+        "sys.rule" => Rule::parse(key, data, limits).map(Arc::new).map(Parsed::Rule),
         "sys.link" => needs_text("url"),
         "sys.mapping" => needs_text("construct"),
         _ => serde_json::from_str::<ReaderRecord>(data.text())

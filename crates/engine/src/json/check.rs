@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use super::Json;
+use super::view::plain_length;
 use crate::error::{Error, Exceeded, clip, invalid};
 
 /// No nesting limit goes above this, because checking and matching recurse.
@@ -108,6 +109,7 @@ impl<'a> Checker<'a> {
         }
     }
 
+    #[cold]
     fn skip_space(&mut self) -> Option<u8> {
         self.compact.push_str(&self.text[self.copied..self.at]);
         while let Some(b' ' | b'\n' | b'\r' | b'\t') = self.byte() {
@@ -117,6 +119,7 @@ impl<'a> Checker<'a> {
         self.byte()
     }
 
+    #[inline]
     fn eat(&mut self, token: u8) -> bool {
         let found = self.peek() == Some(token);
         self.at += usize::from(found);
@@ -184,12 +187,12 @@ impl<'a> Checker<'a> {
     }
 
     /// Says whether the string has an escape.
+    #[inline]
     fn string(&mut self) -> Checked<'a, bool> {
         let mut escaped = false;
         self.at += 1;
         loop {
-            let rest = &self.text.as_bytes()[self.at..];
-            self.at += rest.iter().position(|&byte| byte == b'"' || byte == b'\\' || byte < b' ').unwrap_or(rest.len());
+            self.at += plain_length(&self.text.as_bytes()[self.at..]);
             match self.byte() {
                 Some(b'"') => {
                     self.at += 1;
@@ -203,6 +206,7 @@ impl<'a> Checker<'a> {
         }
     }
 
+    #[cold]
     fn escape(&mut self) -> Checked<'a> {
         if let Some(b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') = self.text.as_bytes().get(self.at + 1) {
             self.at += 2;
@@ -250,6 +254,12 @@ impl<'a> Checker<'a> {
 
 fn duplicate<'a>(keys: &[&'a str], escaped: bool) -> Option<&'a str> {
     if keys.len() <= 16 && !escaped {
+        // Keys nearly always differ in length or first letter, and then need no comparing.
+        let signs =
+            keys.iter().fold(0u64, |signs, key| signs | 1 << ((key.len() * 7 + usize::from(key.as_bytes()[1])) % 64));
+        if signs.count_ones() as usize == keys.len() {
+            return None;
+        }
         return keys.iter().enumerate().find(|(position, key)| keys[..*position].contains(key)).map(|(_, key)| *key);
     }
     let mut seen = foldhash::HashSet::default();

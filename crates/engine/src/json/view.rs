@@ -166,18 +166,33 @@ impl<'a> Iterator for Values<'a> {
     }
 }
 
+/// How many bytes come before the first quote, backslash or control character.
+///
+/// It tests eight at once. Most strings are too short to repay setting up a vector search.
+#[inline]
+pub(super) fn plain_length(bytes: &[u8]) -> usize {
+    const EACH: u64 = u64::from_le_bytes([1; 8]);
+    let below = |word: u64, bound: u8| word.wrapping_sub(EACH * u64::from(bound)) & !word & (EACH * 0x80);
+    let (words, rest) = bytes.as_chunks();
+    for (position, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
+        let found =
+            below(word ^ (EACH * u64::from(b'"')), 1) | below(word ^ (EACH * u64::from(b'\\')), 1) | below(word, b' ');
+        if found != 0 {
+            return position * 8 + found.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + rest.iter().take_while(|&&byte| byte != b'"' && byte != b'\\' && byte >= b' ').count()
+}
+
 #[inline]
 fn string_end(bytes: &[u8], start: usize) -> usize {
-    /// Most strings end within this, and a vector search costs more to set up.
-    const SHORT: usize = 24;
     let mut at = start + 1;
-    while let Some(&byte) = bytes.get(at) {
-        at += match byte {
-            b'"' => return at + 1,
-            b'\\' => 2,
-            _ if at - start < SHORT => 1,
-            _ => memchr::memchr2(b'"', b'\\', &bytes[at..]).unwrap_or(bytes.len()),
-        };
+    while let Some(rest) = bytes.get(at..) {
+        at += plain_length(rest);
+        if bytes.get(at) == Some(&b'"') {
+            return at + 1;
+        }
+        at += 2;
     }
     bytes.len()
 }

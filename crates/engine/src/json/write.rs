@@ -7,6 +7,8 @@ pub fn write_string(text: &str, out: &mut Vec<u8>) {
 }
 
 /// An object being written. It closes when dropped. Member names are never escaped.
+///
+/// Its methods are always inlined, so that names are copied as constants.
 pub struct Object<'a> {
     out: &'a mut Vec<u8>,
     empty: bool,
@@ -20,15 +22,18 @@ impl<'a> Object<'a> {
     }
 
     /// Starts a member. The caller appends its value.
-    #[inline]
+    #[inline(always)]
     pub fn member(&mut self, name: &'static str) -> &mut Vec<u8> {
-        self.out.extend_from_slice(if std::mem::take(&mut self.empty) { b"\"" } else { b",\"" });
+        if !std::mem::take(&mut self.empty) {
+            self.out.push(b',');
+        }
+        self.out.push(b'"');
         self.out.extend_from_slice(name.as_bytes());
         self.out.extend_from_slice(b"\":");
         self.out
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&mut self, name: &'static str, json: &str) -> &mut Self {
         self.member(name).extend_from_slice(json.as_bytes());
         self
@@ -40,7 +45,7 @@ impl<'a> Object<'a> {
     }
 
     /// A string that is known to need no escapes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn word(&mut self, name: &'static str, word: impl AsRef<[u8]>) -> &mut Self {
         let out = self.member(name);
         out.push(b'"');
@@ -49,12 +54,12 @@ impl<'a> Object<'a> {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, name: &'static str, number: impl itoa::Integer) -> &mut Self {
         self.raw(name, itoa::Buffer::new().format(number))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn time(&mut self, name: &'static str, now: Now, time: Time) -> &mut Self {
         now.write_timestamp(time, self.member(name));
         self

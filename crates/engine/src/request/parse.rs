@@ -297,19 +297,15 @@ impl Parser {
 
     fn template(&mut self, values: Values<'_, '_>, access: &Access) -> Result<Arc<Template>, Error> {
         let (types, pattern) = (values.required(Param::Type)?, values.get(Param::Pattern).unwrap_or("{}"));
-        let mut narrowing = Narrowing::default();
-        if values.call.has_options() {
-            narrowing.id = values.get(Param::Id).map(Id::parse);
-            narrowing.key = values.name(Param::Key)?;
-            narrowing.from = values.parsed(Param::From, |from| Pattern::parse(from, values.limits))?;
-            narrowing.graph = values.get(Param::Graph).map(ArcStr::from);
-        }
+        let narrowing = if values.call.has_options() { narrowing(values)? } else { None };
+        let same_narrowing =
+            |last: &Narrowing| narrowing.as_ref().map_or(last.is_empty(), |narrowing| narrowing == last);
         let template = match &mut self.template {
-            Some((text, last)) if text == pattern && last.type_text() == types && last.narrowing == narrowing => {
+            Some((text, last)) if text == pattern && last.type_text() == types && same_narrowing(&last.narrowing) => {
                 last.clone()
             }
             last => {
-                let template = Arc::new(Template::parse(types, pattern, narrowing, values.limits)?);
+                let template = Arc::new(Template::parse(types, pattern, narrowing.unwrap_or_default(), values.limits)?);
                 let mut text = last.take().map(|(text, _)| text).unwrap_or_default();
                 pattern.clone_into(&mut text);
                 last.insert((text, template)).1.clone()
@@ -363,6 +359,17 @@ impl Parser {
             limit: values.amount(Param::Limit)?.unwrap_or(1000.min(self.limits.batch)),
         })
     }
+}
+
+fn narrowing(values: Values<'_, '_>) -> Result<Option<Narrowing>, Error> {
+    let narrowing = Narrowing {
+        id: values.get(Param::Id).map(Id::parse),
+        key: values.name(Param::Key)?,
+        from: values.parsed(Param::From, |from| Pattern::parse(from, values.limits))?,
+        graph: values.get(Param::Graph).map(ArcStr::from),
+        among: None,
+    };
+    Ok((!narrowing.is_empty()).then_some(narrowing))
 }
 
 fn graph(values: Values<'_, '_>, access: &Access) -> Result<Option<Arc<Graph>>, Error> {

@@ -80,6 +80,9 @@ impl Stock {
 
 type Shelves = BTreeMap<ArcStr, Shelf>;
 
+/// Looking at this many costs less than searching for a range of them.
+const FEW_SHELVES: usize = 4;
+
 #[derive(Debug, Default)]
 pub(crate) struct Store {
     stock: Stock,
@@ -294,6 +297,11 @@ fn for_each_shelf(
     access: &Access,
     mut visit: impl FnMut(&mut Shelf) -> Result<(), Stalled>,
 ) -> Result<(), Stalled> {
+    if shelves.len() <= FEW_SHELVES {
+        let mut selected =
+            shelves.values_mut().filter(|shelf| types.matches(&shelf.name) && access.covers_type(&shelf.name));
+        return selected.try_for_each(visit);
+    }
     for (position, choice) in types.0.iter().enumerate() {
         let from = shelves.range_mut::<str, _>((Bound::Included(choice.root()), Bound::Unbounded));
         for (name, shelf) in from.take_while(|(name, _)| name.starts_with(choice.root())) {

@@ -113,7 +113,12 @@ impl RankSet {
                 }
             }
             Words::Many(many) => {
-                if many.get_mut(&word).is_some_and(clear) {
+                // A queue is drained from its front, which needs no search.
+                if let Some(mut first) = many.first_entry().filter(|first| *first.key() == word) {
+                    if clear(first.get_mut()) {
+                        first.remove();
+                    }
+                } else if many.get_mut(&word).is_some_and(clear) {
                     many.remove(&word);
                 }
             }

@@ -86,6 +86,13 @@ impl Shelf {
         if (if live { &self.ids } else { &self.offered }).len() == 0 {
             return Ok(Hits::new());
         }
+        let plain_queue =
+            !live && self.indexes.is_empty() && self.views.is_empty() && matches!(search.order, Order::Oldest);
+        if let Some(hits) =
+            plain_queue.then(|| first_matches(search, self.offered.walk(None), search.want, stock)).flatten()
+        {
+            return Ok(hits);
+        }
         let routed = self.routed > 0 && !live;
         let lookups = Lookups::new(search.filter.template, routed.then_some(search.filter.caller));
         self.touch_indexes(&lookups, stock.now);

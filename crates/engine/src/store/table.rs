@@ -1,8 +1,6 @@
 //! Entries by id.
 //!
-//! Ids are nearly consecutive, so they are packed 64 to a page with no gaps and no per-entry key.
-
-use std::collections::VecDeque;
+//! Ids are nearly consecutive, so they are packed 64 to a page, with a bit for each in place of a key.
 
 use foldhash::HashMap;
 
@@ -16,17 +14,26 @@ pub(super) struct Table {
 
 #[derive(Debug, Default)]
 struct Page {
-    present: u64,
-    entries: VecDeque<Entry>,
+    /// The ids that have a slot.
+    seated: u64,
+    live: usize,
+    /// A removal leaves its slot empty, since shifting the rest would drag them all through the cache.
+    slots: Vec<Option<Entry>>,
 }
 
 impl Page {
-    /// Where the entry is, or would go.
+    /// Where the entry's slot is, or would go.
     #[inline]
     fn find(&self, id: Id) -> Result<usize, usize> {
         let bit = 1 << (id.0 % 64);
-        let position = (self.present & (bit - 1)).count_ones() as usize;
-        if self.present & bit != 0 { Ok(position) } else { Err(position) }
+        let position = (self.seated & (bit - 1)).count_ones() as usize;
+        if self.seated & bit != 0 { Ok(position) } else { Err(position) }
+    }
+
+    fn compact(&mut self) {
+        self.slots.retain(Option::is_some);
+        self.slots.shrink_to_fit();
+        self.seated = self.slots.iter().flatten().fold(0, |seated, entry| seated | 1 << (entry.id.0 % 64));
     }
 }
 
@@ -34,31 +41,38 @@ impl Table {
     #[inline]
     pub fn get(&self, id: Id) -> Option<&Entry> {
         let page = self.pages.get(&(id.0 / 64))?;
-        page.entries.get(page.find(id).ok()?)
+        page.slots.get(page.find(id).ok()?)?.as_ref()
     }
 
+    #[inline]
     pub fn insert(&mut self, entry: Entry) -> Option<Entry> {
         let page = self.pages.entry(entry.id.0 / 64).or_default();
-        match page.find(entry.id) {
-            Ok(position) => Some(std::mem::replace(&mut page.entries[position], entry)),
-            Err(position) => {
-                page.present |= 1 << (entry.id.0 % 64);
-                page.entries.insert(position, entry);
-                None
+        let position = page.find(entry.id).unwrap_or_else(|position| {
+            page.seated |= 1 << (entry.id.0 % 64);
+            if page.slots.len() == page.slots.capacity() {
+                // Two steps of growth, where doubling would copy a filling page four times.
+                page.slots.reserve_exact(if page.slots.len() < 8 { 8 } else { 64 } - page.slots.len());
             }
-        }
+            page.slots.insert(position, None);
+            position
+        });
+        let old = page.slots[position].replace(entry);
+        page.live += usize::from(old.is_none());
+        old
     }
 
+    #[inline]
     pub fn remove(&mut self, id: Id) -> Option<Entry> {
         let page = self.pages.get_mut(&(id.0 / 64))?;
-        let entry = page.entries.remove(page.find(id).ok()?);
-        page.present &= !(1 << (id.0 % 64));
-        if page.present == 0 {
+        let position = page.find(id).ok()?;
+        let entry = page.slots[position].take()?;
+        page.live -= 1;
+        if page.live == 0 {
             self.pages.remove(&(id.0 / 64));
-        } else if page.entries.len() * 16 <= page.entries.capacity() {
+        } else if page.live * 16 <= page.slots.capacity() {
             // A few long-lived entries must not pin a full page each.
-            page.entries.shrink_to_fit();
+            page.compact();
         }
-        entry
+        Some(entry)
     }
 }

@@ -152,8 +152,8 @@ impl<'a> Pipeline<'a> {
             tally.add(op);
             let mark = replies.mark();
             let ran = Call::from_words(op, command.arguments()).and_then(|call| {
-                match batch.run(&call, access, &mut replies.queue.bytes)? {
-                    Outcome::Done => replies.frame_from(mark),
+                match batch.run(&call, access, replies.open_bulk())? {
+                    Outcome::Done => replies.close_bulk(mark),
                     Outcome::NoMatch => {
                         replies.rewind(mark);
                         replies.nil();

@@ -2,6 +2,8 @@
 
 use super::wire::Queue;
 
+const USUAL_HEADER: &[u8; 6] = b"$000\r\n";
+
 #[derive(Default)]
 pub(super) struct Replies {
     pub queue: Queue,
@@ -9,7 +11,7 @@ pub(super) struct Replies {
 }
 
 impl Replies {
-    /// A place that [`Replies::rewind`] and [`Replies::frame_from`] can refer to, until anything is sent.
+    /// A place that [`Replies::rewind`] and [`Replies::close_bulk`] can refer to, until anything is sent.
     pub fn mark(&self) -> usize {
         self.queue.bytes.len()
     }
@@ -18,19 +20,31 @@ impl Replies {
         self.queue.bytes.truncate(mark);
     }
 
-    /// Makes a bulk string of what has been appended since `mark`, so that the engine can write results in place.
+    /// Leaves room for a bulk string's header, so that the engine can write a result in place. Most results have
+    /// three digits of length, and are then never moved.
     #[inline]
-    pub fn frame_from(&mut self, mark: usize) {
+    pub fn open_bulk(&mut self) -> &mut Vec<u8> {
+        self.queue.bytes.extend_from_slice(USUAL_HEADER);
+        &mut self.queue.bytes
+    }
+
+    /// Ends the bulk string that was opened at `mark`.
+    #[inline]
+    pub fn close_bulk(&mut self, mark: usize) {
         let out = &mut self.queue.bytes;
-        let end = out.len();
+        let (start, end) = (mark + USUAL_HEADER.len(), out.len());
         let mut digits = itoa::Buffer::new();
-        let digits = digits.format(end - mark).as_bytes();
-        let header = digits.len() + 3;
-        out.resize(end + header, 0);
-        out.copy_within(mark..end, mark + header);
-        out[mark] = b'$';
-        out[mark + 1..mark + header - 2].copy_from_slice(digits);
-        out[mark + header - 2..mark + header].copy_from_slice(b"\r\n");
+        let digits = digits.format(end - start).as_bytes();
+        if let [hundreds, tens, ones] = *digits {
+            out[mark + 1..mark + 4].copy_from_slice(&[hundreds, tens, ones]);
+        } else {
+            let text = mark + digits.len() + 3;
+            out.resize(end.max(text + end - start), 0);
+            out.copy_within(start..end, text);
+            out.truncate(text + end - start);
+            out[mark + 1..text - 2].copy_from_slice(digits);
+            out[text - 2..text].copy_from_slice(b"\r\n");
+        }
         out.extend_from_slice(b"\r\n");
     }
 
