@@ -38,6 +38,8 @@ impl Export {
     pub async fn run(self) -> Outcome {
         let pattern = values::json("pattern", &self.pattern)?;
         let mut call = Call::new(Op::List, "").with(Param::Type, self.types).with(Param::Pattern, pattern);
+        // Derived triples would be stored for good by an import.
+        call.set(Param::Mediation, "false");
         if let Some(state) = self.state {
             call.set(Param::State, state);
         }

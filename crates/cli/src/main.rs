@@ -63,6 +63,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // Only the server runs this, so it is kept out of the help and the completions.
+    if std::env::args_os().nth(1).is_some_and(|word| word == tupled_rdf::WORKER_COMMAND) {
+        return tupled_rdf::worker::run();
+    }
     match Cli::parse_from(command_line::normalize(std::env::args_os().collect())).command {
         Command::Admin(command) => admin::run(command),
         Command::Operation(invocation) => block_on(invocation.run()),

@@ -3,6 +3,7 @@
 mod backup;
 mod logging;
 mod offline;
+mod rdf;
 mod serve;
 mod settings;
 mod token;

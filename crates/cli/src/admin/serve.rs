@@ -41,8 +41,10 @@ async fn serve(settings: &Settings) -> Outcome {
     })?;
 
     let (hub, storage) = open(settings, data.as_deref())?;
+    let rdf = settings.rdf.build(&config);
+    hub.attach(vec![rdf.layer(&hub)]);
     let service: Arc<dyn Service> = Arc::new(hub.clone());
-    let extensions: Vec<Arc<dyn Extension>> = vec![Arc::new(storage.clone())];
+    let extensions: Vec<Arc<dyn Extension>> = vec![Arc::new(storage.clone()), Arc::new(rdf)];
     if settings.demo {
         tupled_server::demo::start(service.clone()).await?;
     }

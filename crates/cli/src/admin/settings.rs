@@ -49,6 +49,8 @@ pub struct Settings {
     #[command(flatten)]
     limits: LimitFlags,
     #[command(flatten)]
+    pub rdf: super::rdf::RdfFlags,
+    #[command(flatten)]
     pub logging: Logging,
 }
 
@@ -165,11 +167,11 @@ impl Settings {
     }
 }
 
-fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
+pub(super) fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
     (least as u64..=most as u64).into()
 }
 
-fn size(text: &str) -> Result<u64, String> {
+pub(super) fn size(text: &str) -> Result<u64, String> {
     let (number, unit) =
         text.split_at(text.find(|sign: char| !sign.is_ascii_digit() && sign != '.').unwrap_or(text.len()));
     let unit = unit.trim().to_ascii_lowercase();
@@ -190,7 +192,7 @@ fn request_size(text: &str) -> Result<usize, String> {
     }
 }
 
-fn period(text: &str) -> Result<Duration, String> {
+pub(super) fn period(text: &str) -> Result<Duration, String> {
     let period = text.parse::<Span>().map_err(|error| error.message)?.to_duration();
     let is_sensible = |period: &Duration| !period.is_zero() && *period <= Duration::from_secs(86_400);
     period.filter(is_sensible).ok_or_else(|| "it must be from 1ms to 1d".into())

@@ -21,6 +21,7 @@ const NOT_STORED: [&str; 3] = ["kept", "consumed", "expired"];
 pub struct Step {
     /// A `write` step of `atomic`.
     pub text: String,
+    /// 0 for a graph, which has no one line.
     pub line: u64,
     /// How deep its data nests.
     pub depth: usize,
@@ -96,6 +97,7 @@ fn halves<'a>(batch: &'a [Step], error: &Error) -> Outcome<(&'a [Step], &'a [Ste
         (Code::Invalid | Code::Limit | Code::Conflict | Code::NoPerm, [_, _, ..]) => {
             Ok(batch.split_at(batch.len() / 2))
         }
+        (_, [Step { line: 0, .. }, ..]) => Err(error.clone().into()),
         (Code::InDoubt, [first, .., last]) => {
             Err(error.clone().within(format_args!("lines {} to {}", first.line, last.line)).into())
         }

@@ -3,6 +3,7 @@
 mod batches;
 mod json;
 mod options;
+mod rdf;
 mod records;
 mod source;
 
@@ -17,27 +18,32 @@ use self::batches::{Step, Steps, Tally};
 use self::options::WriteOptions;
 use self::source::Source;
 use crate::connection::{Connection, Link};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output, progress};
 use crate::signals::Signals;
 
 const EXAMPLES: &str = "Examples:
   tupled import quakes.jsonl --type quake --key-field id
   jq -c '.items[]' page.json | tupled import - --type job --ttl 1h
+  tupled import catalogue.ttl --graph https://shop.example/catalogue
   tupled import space.jsonl     # what `tupled export` wrote";
 
-/// Write an entry for each line of JSON Lines, or each element of a JSON array
+/// Write an entry for each line of JSON Lines, element of a JSON array or graph of an RDF file
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Import {
-    /// The file, or - for standard input. Nothing is written unless all of it is sound
+    /// The file, or - for standard input. Nothing is written unless all of it is sound. RDF ends in .ttl, .nt, .rdf,
+    /// .owl, .xml, .jsonld, .trig or .nq
     file: PathBuf,
-    /// The type of the new entries. Without it, the file holds whole entries from `tupled export`
+    /// The type of the new entries. Without it, JSON holds whole entries from `tupled export`, and RDF has the type graph
     #[arg(long = "type", value_name = "TYPE")]
     type_name: Option<String>,
     /// Use this field of the data as each entry's key, such as id or user.name
     #[arg(long, alias = "key_field", value_name = "FIELD", requires = "type_name")]
     key_field: Option<String>,
+    /// The IRI for an RDF file's triples, apart from those in named graphs; a new one unless given
+    #[arg(long, value_name = "IRI")]
+    graph: Option<String>,
     #[command(flatten)]
     options: WriteOptions,
     #[command(flatten)]
@@ -65,7 +71,13 @@ impl Import {
 
     /// The file as `write` steps, from its start. This is the one place that knows file formats.
     fn steps(&self, source: &Source) -> Outcome<Steps> {
-        json::steps(source, self.type_name.as_deref(), self.key_field.as_deref(), &self.options)
+        let (type_name, graph) = (self.type_name.as_deref(), self.graph.as_deref());
+        match rdf::syntax_of(&self.file) {
+            Some(_) if self.key_field.is_some() => Err(Failure::invalid("RDF has no fields; leave out --key-field")),
+            Some(syntax) => rdf::steps(source, syntax, type_name.unwrap_or("graph"), graph, &self.options),
+            None if graph.is_some() => Err(Failure::invalid("--graph is for RDF, in a file such as data.ttl")),
+            None => json::steps(source, type_name, self.key_field.as_deref(), &self.options),
+        }
     }
 
     /// Counts the entries, having made sure of them as far as that can be done without writing any.

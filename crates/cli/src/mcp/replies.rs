@@ -26,6 +26,10 @@ pub fn shorten(op: Op, reply: Json<'_>, offset: usize) -> String {
             members([("entries", array(entries).as_str()), ("next", reply.field("next").map_or("null", Json::text))])
         }
         Op::Count if reply.field("groups").is_some() => groups(reply),
+        Op::Query if reply.text().len() > DATA_OF_ONE => {
+            let hint = quoted("the result is cut short; ask for less, with LIMIT and OFFSET");
+            members([("result_part", cut(reply, DATA_OF_ONE)), ("hint", hint)])
+        }
         Op::Atomic => {
             members([("ok", "true"), ("written", &array(reply.elements().skip(1).map(|each| each.text().to_owned())))])
         }

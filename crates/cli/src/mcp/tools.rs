@@ -22,7 +22,7 @@ const fn tool(op: Op, options: &'static [Param], description: &'static str) -> T
     Tool { op, options, description }
 }
 
-pub static TOOLS: [Tool; 13] = [
+pub static TOOLS: [Tool; 14] = [
     tool(
         Op::Write,
         &[Key, Priority, Delay, Ttl, To],
@@ -60,6 +60,11 @@ pub static TOOLS: [Tool; 13] = [
         Op::Count,
         &[State, By],
         "Count matching entries. With type `*` and by `type`, it shows what the board holds.",
+    ),
+    tool(
+        Op::Query,
+        &[Wait, Mediation],
+        "Run a SPARQL 1.1 query over the entries that are RDF graphs. Long results are cut short, so use LIMIT.",
     ),
 ];
 

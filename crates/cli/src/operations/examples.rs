@@ -43,6 +43,7 @@ fn further(op: Op) -> &'static [&'static str] {
         Op::Follow => &["tupled follow", "tupled follow light --current"],
         Op::Atomic => &[r#"tupled atomic '[{"op":"absent","type":"job"}]' && echo 'all jobs are done'"#],
         Op::Begin => &["txn=$(tupled begin | jq -r .txn); tupled take job --txn \"$txn\"; tupled commit \"$txn\""],
+        Op::Query => &["tupled query 'SELECT * { ?s ?p ?o } LIMIT 10'", "tupled query @paid.rq --wait 1m --mediation"],
         Op::Drop => &["tupled drop --space scratch"],
         _ => &[],
     }

@@ -17,7 +17,8 @@ use crate::signals::Signals;
 const PRINT_GRACE: Duration = Duration::from_secs(2);
 
 pub async fn run(link: &Link, mut call: Call<'static>, output: Output) -> Outcome {
-    if call.get(Param::Wait).is_none() {
+    // An empty answer to a query is still an answer, so a query waits only when told to.
+    if call.get(Param::Wait).is_none() && call.op != Op::Query {
         call.set(Param::Wait, "forever");
     }
     if !call.op.changes() && call.get(Param::Reader).is_none() {

@@ -2,6 +2,7 @@
 
 mod pretty;
 pub mod progress;
+mod sparql;
 pub mod table;
 pub mod views;
 

@@ -13,26 +13,33 @@ pub struct Table {
     headings: Vec<String>,
     /// Zero for a column that is not shown.
     widths: Vec<usize>,
+    cuts: bool,
 }
 
 impl Table {
     pub fn new(headings: &[impl AsRef<str>]) -> Table {
         let headings: Vec<_> = headings.iter().map(|heading| visible(heading.as_ref()).to_uppercase()).collect();
-        Table { widths: vec![0; headings.len()], headings }
+        Table { widths: vec![0; headings.len()], headings, cuts: true }
+    }
+
+    /// Lets lines run past the terminal's edge instead.
+    pub fn uncut(self) -> Table {
+        Table { cuts: false, ..self }
     }
 
     pub fn render(&mut self, rows: impl IntoIterator<Item = Vec<String>>) -> String {
         let shown = |cell: String| visible(&cell[..cell.floor_char_boundary(2000)]).into_owned();
         let rows: Vec<Vec<_>> = rows.into_iter().map(|row| row.into_iter().map(shown).collect()).collect();
+        let (widest, terminal) =
+            if self.cuts { (WIDEST_INNER_COLUMN, super::width()) } else { (usize::MAX, usize::MAX) };
         let before = self.widths.clone();
         for row in &rows {
             for ((width, heading), cell) in self.widths.iter_mut().zip(&self.headings).zip(row) {
                 if !cell.is_empty() {
-                    *width = measure_text_width(cell).min(WIDEST_INNER_COLUMN).max(heading.len()).max(*width);
+                    *width = measure_text_width(cell).min(widest).max(heading.len()).max(*width);
                 }
             }
         }
-        let terminal = super::width();
         let mut out = String::new();
         if self.widths != before {
             out += &format!("{}\n", style(self.line(&self.headings, terminal)).bold());

@@ -8,7 +8,7 @@ use tupled_engine::operation::Op;
 
 pub use super::pretty::pretty;
 use super::table::{Table, colour_of};
-use super::{visible, visible_lines};
+use super::visible;
 use crate::values::{elements, field, plain};
 
 const STATES: [&str; 5] = ["ready", "delayed", "claimed", "dead", "moving"];
@@ -20,7 +20,7 @@ pub fn result(op: Op, reply: Json<'_>) -> String {
         Op::Stats => stats(reply),
         Op::Waiters => waiters(reply),
         Op::Explain => explanation(reply),
-        Op::Query if reply.field("rdf").is_some() => visible_lines(&field(reply, "rdf")),
+        Op::Query => super::sparql::result(reply),
         _ => pretty(reply),
     }
 }

@@ -40,6 +40,7 @@ impl Job<'_> {
         let environment = [
             ("TUPLED_ID", self.id.clone()),
             ("TUPLED_TYPE", field(self.entry, "type")),
+            ("TUPLED_GRAPH", field(self.entry, "graph")),
             ("TUPLED_CLAIM", self.claim.clone()),
             ("TUPLED_ATTEMPT", field(self.entry, "attempts")),
             ("TUPLED_URL", self.worker.url.clone()),
@@ -49,9 +50,10 @@ impl Job<'_> {
             // The fault is not the entry's, and the next one would fare no better.
             Err(failure) => return self.release().await.and(Err(failure)),
         };
+        let rdf = self.entry.field("rdf").and_then(Json::string);
         let finished = tokio::select! {
             biased;
-            finished = process.finish(self.data) => Ok(finished),
+            finished = process.finish(rdf.as_deref().map_or(self.data, str::trim_end)) => Ok(finished),
             lost = self.keep_renewed() => Err(Some(lost)),
             () = self.abandoned() => Err(None),
         };

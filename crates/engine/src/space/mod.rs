@@ -9,6 +9,7 @@ mod commit;
 mod explain;
 mod fetch;
 mod follow;
+mod graphs;
 mod import;
 mod readers;
 mod recovery;

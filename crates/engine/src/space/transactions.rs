@@ -88,6 +88,11 @@ impl Transactions {
         self.deadlines.first().copied()
     }
 
+    /// The entries that open transactions hide.
+    pub fn locked(&self) -> impl Iterator<Item = Id> {
+        self.open.values().flat_map(|txn| txn.locked.iter().copied())
+    }
+
     #[inline]
     pub fn is_observing(&self) -> bool {
         self.observed.is_some()

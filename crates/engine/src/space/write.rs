@@ -60,6 +60,10 @@ impl Space {
         };
         let mut result = Object::new(out);
         result.word("id", written.id.spelled()).integer("version", written.version);
+        if let Some(graph) = write.options.as_ref().and_then(|options| options.labels.graph.as_ref()) {
+            // A graph that was kept for its key may have another IRI.
+            result.string("graph", self.store.get(written.id).and_then(Entry::iri).unwrap_or(&graph.iri));
+        }
         if let Some(remark) = written.remark {
             result.raw(remark, "true");
         }

@@ -1,0 +1,151 @@
+//! Brings a worker's copy of a space up to date, from the space's history or else from its entries.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use arcstr::ArcStr;
+use tupled_engine::config::DefaultGraph;
+use tupled_engine::entry::{Entry, State};
+use tupled_engine::error::Error;
+use tupled_engine::history::Event;
+use tupled_engine::json::Json;
+use tupled_engine::space::Space;
+use tupled_engine::time::Now;
+use tupled_engine::token::Id;
+use tupled_hub::Hub;
+
+use crate::message::{Change, Head, Order};
+use crate::process::Worker;
+
+const EVENTS_A_SLICE: usize = 4096;
+const BYTES_A_FRAME: usize = 1 << 20;
+
+/// A place in a space's history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    history: u64,
+    event: u64,
+}
+
+impl Position {
+    pub fn end_of(space: &Space) -> Position {
+        Position { history: space.history().id(), event: space.history().kept().end }
+    }
+
+    /// `None` if they are no longer known.
+    pub fn later_events(self, space: &Space) -> Option<impl Iterator<Item = &Event>> {
+        // A space that nothing has happened in may be forgotten, and then has a new history with the same start.
+        (self.history == space.history().id() || self.event == 0).then(|| space.history().since(self.event))?
+    }
+}
+
+/// The state of a space that a task saw, beyond its graphs.
+#[derive(Debug, Default)]
+pub struct Seen {
+    pub position: Position,
+    pub hidden: Vec<u64>,
+    /// Some transaction holds an entry, whose return no event will announce.
+    pub has_hidden: bool,
+    pub union: bool,
+    pub mediation: bool,
+}
+
+pub fn hidden_graphs(space: &Space) -> Vec<u64> {
+    let mut ids: Vec<_> = space.hidden().filter(|entry| entry.iri().is_some()).map(|entry| entry.id.0).collect();
+    ids.sort_unstable();
+    ids
+}
+
+/// Whether a worker has to know of this event.
+pub fn concerns_workers(event: &Event) -> bool {
+    let indexed = |entry: &Entry| entry.iri().is_some() || entry.type_name == "sys.mapping";
+    indexed(&event.entry) || event.before.as_deref().is_some_and(indexed)
+}
+
+/// The latest state of each entry that has changed, gathered a slice at a time.
+#[derive(Default)]
+struct Backlog {
+    position: Option<Position>,
+    /// While every entry is being listed, the last one seen.
+    listing: Option<Id>,
+    reset: bool,
+    entries: BTreeMap<Id, Option<Entry>>,
+}
+
+impl Backlog {
+    /// `Some` once it has reached the present.
+    fn gather(&mut self, space: &mut Space, now: Now) -> Option<Seen> {
+        let current = space.is_current(now);
+        if let Some(after) = &mut self.listing {
+            if !space.list_graphs(after, |entry| _ = self.entries.insert(entry.id, Some(entry.clone()))) {
+                return None;
+            }
+            self.listing = None;
+        }
+        let end = Position::end_of(space);
+        let Some((from, events)) = self.position.and_then(|from| Some((from, from.later_events(space)?))) else {
+            *self = Backlog { position: Some(end), listing: Some(Id(0)), reset: true, entries: BTreeMap::new() };
+            return None;
+        };
+        let mut position = Position { event: from.event, ..end };
+        for event in events.take(EVENTS_A_SLICE) {
+            position.event += 1;
+            if concerns_workers(event) {
+                self.entries.insert(event.entry.id, (!event.kind.removes()).then(|| event.entry.clone()));
+            }
+        }
+        self.position = Some(position);
+        (position == end && current).then(|| Seen {
+            position,
+            hidden: hidden_graphs(space),
+            has_hidden: space.hidden().next().is_some(),
+            union: space.settings().default_graph == DefaultGraph::Union,
+            mediation: space.settings().mediation,
+        })
+    }
+}
+
+/// Once it returns, the worker has every change made before it was called. They may not be durable yet.
+pub async fn catch_up(worker: &mut Worker, hub: &Hub, space: &str) -> Result<Seen, Error> {
+    let known = worker.spaces.remove(space);
+    let mut backlog = Backlog { position: known.map(|(position, _)| position), ..Backlog::default() };
+    let seen = loop {
+        match hub.with_space(space, |space, now| backlog.gather(space, now))?.0 {
+            Some(seen) => break seen,
+            None => tokio::task::yield_now().await,
+        }
+    };
+    let (mut size, mut reset) = (known.map_or(0, |(_, size)| size), backlog.reset);
+    let mut pending = backlog.entries.into_iter().map(|(id, entry)| describe(id, entry.as_ref())).peekable();
+    while reset || pending.peek().is_some() {
+        let (mut changes, mut texts, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while let Some((change, text)) = pending.next_if(|_| bytes < BYTES_A_FRAME) {
+            bytes += text.len() + size_of::<Change>();
+            changes.push(change);
+            texts.push(text);
+        }
+        let order = Order::Follow { space: space.into(), reset: std::mem::take(&mut reset), changes };
+        size = worker.ask(&order, &texts, std::future::pending()).await?.0.size;
+    }
+    worker.spaces.insert(space.into(), (seen.position, size));
+    worker.largest_size = worker.largest_size.max(size);
+    Ok(seen)
+}
+
+fn describe(id: Id, entry: Option<&Entry>) -> (Change, ArcStr) {
+    let gone = (Change::Gone(id.0), ArcStr::new());
+    let Some(entry) = entry else { return gone };
+    let (status, ready) = (entry.status(), entry.state() == State::Ready);
+    if let Some(graph) = &entry.labels().graph {
+        let place = if status.place.0 > 1 { status.place.0 } else { id.0 };
+        let (iri, type_name) = (graph.iri.to_string(), entry.type_name.to_string());
+        let head =
+            Head { id: id.0, version: status.version, iri, type_name, ready, rank: (Reverse(status.priority), place) };
+        return (Change::Graph(head), graph.rdf.clone());
+    }
+    let construct = Json::new(&entry.data).field("construct").and_then(Json::string);
+    construct.filter(|_| ready && entry.type_name == "sys.mapping").map_or(gone, |construct| {
+        let name = entry.labels().key.as_deref().unwrap_or_default().into();
+        (Change::Mapping { id: id.0, name }, construct.as_ref().into())
+    })
+}

@@ -1,0 +1,155 @@
+//! What the server and a worker say to each other. Both are the same program, so none of this is a stable format.
+//!
+//! A frame is its length and then parts, each after its own length. The first part is a header in JSON,
+//! and the rest are the texts that go with it.
+
+use std::cmp::Reverse;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tupled_engine::access::Access;
+
+use crate::Syntax;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Changes to a space, with a text for each. With `reset`, what the worker had of the space goes first.
+    Follow {
+        space: String,
+        reset: bool,
+        changes: Vec<Change>,
+    },
+    Run {
+        task: Task,
+        scope: Scope,
+        bounds: Bounds,
+    },
+    /// Ends the task being run, if it has not ended by itself. It gets no answer of its own.
+    Stop,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Change {
+    Graph(Head),
+    Mapping { id: u64, name: String },
+    Gone(u64),
+}
+
+/// All that a worker knows of a graph's entry.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Head {
+    pub id: u64,
+    pub version: u64,
+    pub iri: String,
+    pub type_name: String,
+    pub ready: bool,
+    /// Its priority and place, which sort in the order of delivery.
+    pub rank: (Reverse<i64>, u64),
+}
+
+/// What a task may see.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Scope {
+    pub space: String,
+    pub access: Access,
+    /// Graphs that open transactions have taken.
+    pub hidden: Vec<u64>,
+    pub union: bool,
+    pub mediation: bool,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Bounds {
+    pub memory: u64,
+    pub output: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Task {
+    /// Merges documents into the N-Triples of one graph. `None` marks a text that is already stored.
+    Parse {
+        iri: String,
+        syntaxes: Vec<Option<Syntax>>,
+        salt: u64,
+    },
+    /// Rewrites stored graphs, with their derived triples if the scope has mediation.
+    Render(Syntax),
+    CheckMapping,
+    /// Finds the graphs that satisfy a `where`, in the order of delivery.
+    Find {
+        ready_only: bool,
+        most: usize,
+    },
+    /// Tries a `where`, the first text, on each graph that follows it.
+    Test,
+    Query {
+        request: Protocol,
+        results: ResultSyntax,
+        rdf: Syntax,
+    },
+    Update(Protocol),
+}
+
+/// What the SPARQL Protocol can say beside the text.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Protocol {
+    pub base: Option<String>,
+    pub default_graphs: Vec<String>,
+    pub named_graphs: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ResultSyntax {
+    Json,
+    Xml,
+    Csv,
+    Tsv,
+}
+
+/// Each task fills in the members that concern it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Answer {
+    /// A code's name and a message.
+    pub refusal: Option<(String, String)>,
+    /// `Follow`: the triples, graphs and mappings that the worker now has of the space.
+    pub size: usize,
+    /// `Find`: ids and versions.
+    pub found: Vec<(u64, u64)>,
+    /// `Test`: one for each graph.
+    pub verdicts: Vec<bool>,
+    /// `Query`: whether the text is RDF, not a table or boolean.
+    pub is_rdf: bool,
+    /// `Query`: whether there was a solution.
+    pub solved: bool,
+    /// `Update`: each changed graph's IRI, with a text, and whether it remains.
+    pub edits: Vec<(String, bool)>,
+    /// `Update`: the only graphs that its outcome rests on, if those are known.
+    pub read: Option<Vec<String>>,
+}
+
+pub fn encode(header: &impl Serialize, texts: &[impl AsRef<str>]) -> Vec<u8> {
+    let header = serde_json::to_string(header).expect("a header is plain JSON");
+    let parts = || std::iter::once(header.as_str()).chain(texts.iter().map(AsRef::as_ref));
+    let length: usize = parts().map(|part| 8 + part.len()).sum();
+    let mut frame = Vec::with_capacity(8 + length);
+    frame.extend((length as u64).to_be_bytes());
+    for part in parts() {
+        frame.extend((part.len() as u64).to_be_bytes());
+        frame.extend(part.as_bytes());
+    }
+    frame
+}
+
+/// Reads what follows a frame's length.
+pub fn decode<T: DeserializeOwned>(mut frame: &[u8]) -> Option<(T, Vec<&str>)> {
+    let mut parts = Vec::new();
+    while let Some((length, rest)) = frame.split_first_chunk() {
+        let (part, rest) = rest.split_at_checked(u64::from_be_bytes(*length) as usize)?;
+        parts.push(str::from_utf8(part).ok()?);
+        frame = rest;
+    }
+    let header = serde_json::from_str(parts.first()?).ok()?;
+    parts.remove(0);
+    Some((header, parts))
+}

@@ -1,0 +1,125 @@
+//! One worker process, from the server's side.
+
+use std::io;
+use std::pin::pin;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::time::timeout;
+use tupled_engine::error::{Code, Error};
+
+use crate::feed::Position;
+use crate::message::{self, Answer, Order};
+use crate::worker::OUT_OF_MEMORY;
+use crate::{Config, WORKER_COMMAND, too_much};
+
+/// How long a task has to stop by itself, which spares the index, before its process is killed.
+const GRACE: Duration = Duration::from_millis(500);
+
+pub type Response = (Answer, Vec<String>);
+
+/// Dropping it kills the process.
+pub struct Worker {
+    child: Child,
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    /// False from the start of an exchange until its end, so one that is cut short leaves the worker unfit.
+    pub fit: bool,
+    /// How far it has followed each space, and how much it has of it.
+    pub spaces: HashMap<String, (Position, usize)>,
+    pub largest_size: usize,
+    pub used_at: Instant,
+}
+
+impl Worker {
+    pub fn start(config: &Config) -> Result<Worker, Error> {
+        let mut command = Command::new(&config.program);
+        // Its own group keeps a Ctrl-C from ending it while the server is still finishing requests.
+        command.arg0("tupled").arg(WORKER_COMMAND).process_group(0).kill_on_drop(true);
+        let mut child =
+            (command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()).map_err(|fault| {
+                Error::new(Code::TryAgain, format!("the server cannot start a process for RDF: {fault}"))
+            })?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both were piped");
+        let (output, spaces) = (BufReader::with_capacity(64 << 10, output), HashMap::default());
+        Ok(Worker { child, input, output, fit: true, spaces, largest_size: 0, used_at: Instant::now() })
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    pub fn size(&self) -> usize {
+        self.spaces.values().map(|(_, size)| size).sum()
+    }
+
+    /// Sends an order and waits for its answer. If `interruption` comes first, the task is stopped and gives that error.
+    pub async fn ask(
+        &mut self,
+        order: &Order,
+        texts: &[impl AsRef<str>],
+        interruption: impl Future<Output = Error>,
+    ) -> Result<Response, Error> {
+        self.fit = false;
+        let (mut answer, texts) = match self.exchange(message::encode(order, texts), interruption).await {
+            Ok(response) => response?,
+            Err(_) => return Err(self.cause_of_death().await),
+        };
+        match answer.refusal.take().map(|(code, message)| (Code::from_name(&code), message)) {
+            Some((Some(Code::Limit), message)) => Err(too_much(message)),
+            Some((code, message)) => Err(Error::new(code.unwrap_or(Code::Invalid), message)),
+            None => Ok((answer, texts)),
+        }
+    }
+
+    async fn exchange(
+        &mut self,
+        frame: Vec<u8>,
+        interruption: impl Future<Output = Error>,
+    ) -> io::Result<Result<Response, Error>> {
+        self.input.write_all(&frame).await?;
+        drop(frame);
+        let mut response = pin!(receive(&mut self.output));
+        let reason = tokio::select! {
+            biased;
+            response = &mut response => {
+                self.fit = response.is_ok();
+                return response.map(Ok);
+            }
+            reason = interruption => reason,
+        };
+        self.input.write_all(&message::encode(&Order::Stop, &[""; 0])).await?;
+        self.fit = matches!(timeout(GRACE, response).await, Ok(Ok(_)));
+        Ok(Err(reason))
+    }
+
+    async fn cause_of_death(&mut self) -> Error {
+        use std::os::unix::process::ExitStatusExt;
+
+        use rustix::process::Signal;
+        let status = timeout(4 * GRACE, self.child.wait()).await.ok().and_then(Result::ok);
+        let overflowed = [Signal::ABORT, Signal::SEGV, Signal::BUS].map(|signal| Some(signal.as_raw()));
+        match status {
+            Some(status) if status.code() == Some(OUT_OF_MEMORY.into()) => too_much(
+                "it needs more memory than one query or document may use; simplify it, or raise the server's --query-memory",
+            ),
+            Some(status) if overflowed.contains(&status.signal()) => {
+                too_much("it nests too deeply, or has too many parts in a row, to be processed; simplify it")
+            }
+            status => {
+                tracing::warn!("an RDF worker ended unexpectedly: {status:?}");
+                Error::new(Code::TryAgain, "the process that handles RDF ended, and nothing was changed; try again")
+            }
+        }
+    }
+}
+
+async fn receive(output: &mut BufReader<ChildStdout>) -> io::Result<Response> {
+    let mut frame = vec![0; output.read_u64().await? as usize];
+    output.read_exact(&mut frame).await?;
+    let (answer, texts) = message::decode(&frame).ok_or(io::ErrorKind::InvalidData)?;
+    Ok((answer, texts.into_iter().map(String::from).collect()))
+}

@@ -1,0 +1,113 @@
+//! SPARQL queries and updates.
+
+use std::time::Instant;
+
+use arcstr::ArcStr;
+use tupled_engine::access::Right;
+use tupled_engine::call::Call;
+use tupled_engine::error::{Code, Error};
+use tupled_engine::history::Event;
+use tupled_engine::json::Object;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
+use tupled_engine::space::Space;
+use tupled_hub::Reply;
+
+use crate::feed::{concerns_workers, hidden_graphs};
+use crate::layer::Graphs;
+use crate::message::{Protocol, ResultSyntax, Task};
+use crate::pool::{Done, Viewer};
+use crate::waiting::{Parking, Wait};
+use crate::{Syntax, invalid};
+
+impl Graphs {
+    /// The operation `query`.
+    pub async fn query(&self, call: &Call<'_>, viewer: &Viewer, rdf: Syntax) -> Reply {
+        let text = call.get(Param::Sparql).ok_or_else(|| invalid("query needs sparql, such as ASK { ?s ?p ?o }"))?;
+        let mut stand_in = Call::new(Op::Read, &*call.space).with(Param::Type, "*");
+        (call.values().filter(|(param, _)| matches!(param, Param::Wait | Param::As | Param::RequestId)))
+            .for_each(|(param, value)| stand_in.set(param, value));
+        let mut request = viewer.parse(&stand_in).or_else(|error| {
+            // A token that is bound to some types may still query their graphs.
+            let types = viewer.access.types.first().ok_or(error)?;
+            viewer.parse(&stand_in.clone().with(Param::Type, types.as_str()))
+        })?;
+        request.stand_for(Op::Query, call.fingerprint());
+        let (mut pending, mut wait) = match self.park(request, viewer).await? {
+            Parking::Answered(reply) => return Ok(reply),
+            Parking::Parked(pending, wait) => (pending, wait),
+        };
+        let task = Task::Query { request: Protocol::default(), results: ResultSyntax::Json, rdf };
+        let solved = tokio::select! {
+            biased;
+            reply = &mut pending => return reply,
+            solved = self.solve(task, text.into(), viewer, &mut wait) => solved?,
+        };
+        let Some(Done { answer, mut texts, .. }) = solved else { return wait.give_up(pending, viewer).await };
+        let (text, mut out) = (texts.pop().unwrap_or_default(), Vec::new());
+        if !answer.is_rdf {
+            return Ok(Some(text.into_bytes()));
+        }
+        Object::new(&mut out).string("rdf", &text);
+        Ok(Some(out))
+    }
+
+    /// `None` if the time is up.
+    async fn solve(&self, task: Task, text: ArcStr, viewer: &Viewer, wait: &mut Wait) -> Result<Option<Done>, Error> {
+        loop {
+            let done = self.evaluate(task.clone(), text.clone(), viewer).await?;
+            if done.answer.solved || !wait.blocking {
+                return Ok(Some(done));
+            }
+            if !wait.next_chance(&done.seen).await {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Runs a query once, and returns when all that it saw is durable.
+    pub async fn evaluate(&self, task: Task, text: ArcStr, viewer: &Viewer) -> Result<Done, Error> {
+        viewer.access.require(Right::Read)?;
+        let done = self.indexes.run(task, vec![text], Some(viewer)).await.map_err(|error| error.within("the query"))?;
+        viewer.visit(|_, _| done).await
+    }
+
+    /// Applies an update as of one moment: it is worked out again if what it rests on has changed meanwhile.
+    pub async fn update(&self, request: Protocol, text: ArcStr, viewer: &Viewer) -> Result<(), Error> {
+        viewer
+            .access
+            .require(Right::Write)
+            .or_else(|refusal| viewer.access.require(Right::Take).map_err(|_| refusal))?;
+        let started = Instant::now();
+        while started.elapsed() < self.timeout {
+            let done = self.indexes.run(Task::Update(request.clone()), vec![text.clone()], Some(viewer)).await;
+            let done = done.map_err(|error| error.within("the update"))?;
+            let edits: Vec<_> = (done.answer.edits.iter().zip(&done.texts))
+                .map(|((iri, remains), rdf)| (ArcStr::from(iri), remains.then(|| ArcStr::from(rdf))))
+                .collect();
+            let (outcome, ticket) = viewer.hub.with_space(&viewer.space, |space, now| {
+                (space.is_current(now) && still_holds(&done, space))
+                    .then(|| space.change_graphs(now, &edits, &viewer.access))
+            })?;
+            if let Some(outcome) = outcome {
+                return viewer.hub.settle(ticket).await.and(outcome);
+            }
+        }
+        Err(Error::new(
+            Code::TryAgain,
+            "graphs changed each time that the update was worked out, so it was not applied",
+        ))
+    }
+}
+
+fn still_holds(plan: &Done, space: &Space) -> bool {
+    let upsets = |event: &Event| match &plan.answer.read {
+        Some(iris) => {
+            let mut touched = event.before.as_deref().into_iter().chain([&event.entry]).filter_map(|entry| entry.iri());
+            touched.any(|iri| iris.binary_search_by(|read| read.as_str().cmp(iri)).is_ok())
+        }
+        None => concerns_workers(event) || event.entry.type_name == "sys.space",
+    };
+    plan.seen.position.later_events(space).is_some_and(|mut events| !events.any(upsets))
+        && (plan.answer.read.is_some() || hidden_graphs(space) == plan.seen.hidden)
+}

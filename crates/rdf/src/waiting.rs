@@ -1,0 +1,72 @@
+//! A wait that only this layer can satisfy. It is parked in the engine all the same, so that `cancel`, repeats,
+//! `waiters` and the end of its transaction or space all work on it.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+use tupled_engine::error::Error;
+use tupled_engine::request::Request;
+use tupled_engine::space::CallerId;
+use tupled_hub::{Outcome, Pending, Reply};
+
+use crate::feed::Seen;
+use crate::layer::Graphs;
+use crate::pool::Viewer;
+
+/// How often to look again while a transaction hides entries, since no event tells of their return.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+
+pub enum Parking {
+    /// It is a repeat, or was cancelled before it came.
+    Answered(Option<Vec<u8>>),
+    /// The engine's answer, if it gives one, and the layer's side of the wait.
+    Parked(Pending, Wait),
+}
+
+pub struct Wait {
+    pub caller: CallerId,
+    /// It was asked to wait, not merely to look.
+    pub blocking: bool,
+    deadline: Option<Instant>,
+    changes: watch::Receiver<()>,
+}
+
+impl Graphs {
+    pub async fn park(&self, mut request: Request, viewer: &Viewer) -> Result<Parking, Error> {
+        let wait = request.await_offers();
+        let deadline = wait.to_duration().and_then(|wait| Instant::now().checked_add(wait));
+        let mut out = Vec::new();
+        match viewer.hub.submit(&viewer.space, request, &mut out) {
+            (Ok(Outcome::Pending(pending)), _) => {
+                let caller = pending.caller().expect("the engine holds what was submitted to it");
+                let (changes, _) = viewer.hub.with_space(&viewer.space, |space, _| self.changes.watch(space))?;
+                Ok(Parking::Parked(pending, Wait { caller, blocking: wait.0 > 0, deadline, changes }))
+            }
+            (outcome, ticket) => {
+                viewer.hub.settle(ticket).await?;
+                Ok(Parking::Answered(matches!(outcome?, Outcome::Done).then_some(out)))
+            }
+        }
+    }
+}
+
+impl Wait {
+    /// Returns when it is worth looking again, or with false when the time is up.
+    pub async fn next_chance(&mut self, seen: &Seen) -> bool {
+        if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            return false;
+        }
+        tokio::select! {
+            _ = self.changes.changed() => true,
+            () = sleep(LOOK_AGAIN), if seen.has_hidden => true,
+            () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => false,
+        }
+    }
+
+    /// Has the engine answer *no match*, unless it has already answered.
+    pub async fn give_up(&self, pending: Pending, viewer: &Viewer) -> Reply {
+        viewer.hub.with_space(&viewer.space, |space, _| space.end_wait(self.caller))?;
+        pending.await
+    }
+}

@@ -1,0 +1,174 @@
+//! An index as one caller's SPARQL dataset: only the graphs that it may see, arranged as it asked.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::iter::empty;
+use std::rc::Rc;
+
+use foldhash::HashSet;
+use oxrdf::{NamedNode, Term};
+use spareval::{InternalQuad, QueryableDataset};
+use spargebra::algebra::QueryDataset;
+
+use super::guard::is_stopping;
+use super::index::{Index, Pattern, Quad};
+use super::terms::TermId;
+use crate::DEFAULT_GRAPH;
+use crate::message::{Head, Scope};
+
+/// A pattern with this predicate walks the candidates, making each the default graph in turn. That lets one plan try
+/// them all. It is no IRI, so neither data nor a query can hold it.
+pub const CANDIDATE: &str = "candidate";
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Node {
+    Stored(TermId),
+    /// In no graph.
+    Other(Rc<Term>),
+}
+
+enum DefaultGraph<'a> {
+    Union,
+    Merged(HashSet<TermId>),
+    One(Cell<Option<TermId>>, &'a [TermId]),
+}
+
+pub struct Dataset<'a> {
+    index: &'a Index,
+    scope: &'a Scope,
+    hidden: HashSet<u64>,
+    sees_everything: bool,
+    /// The stored default graph, which `GRAPH` does not list.
+    unnamed: Option<TermId>,
+    default: DefaultGraph<'a>,
+    named: Option<HashSet<TermId>>,
+}
+
+impl Scope {
+    pub fn may_read(&self, head: &Head) -> bool {
+        self.access.covers_type(&head.type_name) && self.access.covers_graph(&head.iri)
+    }
+}
+
+impl<'a> Dataset<'a> {
+    pub fn new(index: &'a Index, scope: &'a Scope, chosen: Option<&QueryDataset>) -> Dataset<'a> {
+        let unbounded = scope.access.types.is_empty() && scope.access.graphs.is_empty();
+        let mut dataset = Dataset {
+            index,
+            scope,
+            hidden: scope.hidden.iter().copied().collect(),
+            sees_everything: unbounded && scope.hidden.is_empty() && index.unready == 0,
+            unnamed: index.name_of(DEFAULT_GRAPH),
+            default: DefaultGraph::Union,
+            named: None,
+        };
+        let seen = |iris: &[NamedNode]| -> HashSet<TermId> {
+            iris.iter().filter_map(|iri| index.name_of(iri.as_str())).filter(|name| dataset.sees(*name)).collect()
+        };
+        let one = |name| DefaultGraph::One(Cell::new(name), &[]);
+        let default = match chosen.map(|chosen| seen(&chosen.default)) {
+            Some(names) if names.len() > 1 => DefaultGraph::Merged(names),
+            Some(names) => one(names.into_iter().next()),
+            None if scope.union => DefaultGraph::Union,
+            None => one(dataset.unnamed.filter(|name| dataset.sees(*name))),
+        };
+        dataset.named = chosen.and_then(|chosen| chosen.named.as_deref()).map(seen);
+        Dataset { default, ..dataset }
+    }
+
+    /// With the first candidate as the default graph, until [`CANDIDATE`] moves on.
+    pub fn trying(index: &'a Index, scope: &'a Scope, candidates: &'a [TermId]) -> Dataset<'a> {
+        let default = DefaultGraph::One(Cell::new(candidates.first().copied()), candidates);
+        Dataset { default, ..Dataset::new(index, scope, None) }
+    }
+
+    #[inline]
+    pub fn sees(&self, name: TermId) -> bool {
+        let open = |head: &Head| head.ready && !self.hidden.contains(&head.id) && self.scope.may_read(head);
+        self.sees_everything || self.index.graph(name).is_some_and(|graph| open(&graph.head))
+    }
+
+    #[inline]
+    fn lists(&self, name: TermId) -> bool {
+        self.named.as_ref().map_or_else(|| Some(name) != self.unnamed && self.sees(name), |named| named.contains(&name))
+    }
+
+    fn in_default_graph(&'a self, pattern: Pattern) -> Box<dyn Iterator<Item = Quad> + 'a> {
+        let merged = match &self.default {
+            DefaultGraph::One(name, _) => {
+                return name
+                    .get()
+                    .map_or_else(|| Box::new(empty()) as _, |name| self.index.search_graph(name, pattern));
+            }
+            DefaultGraph::Merged(names) => Some(names),
+            DefaultGraph::Union => None,
+        };
+        let mut last = None;
+        Box::new(self.index.search(pattern).filter(move |&[subject, predicate, object, graph]| {
+            let triple = [subject, predicate, object];
+            merged.map_or_else(|| self.sees(graph), |names| names.contains(&graph))
+                && last.replace(triple) != Some(triple)
+        }))
+    }
+
+    fn quads(&'a self, terms: [Option<&Node>; 3], graph: Option<Option<&Node>>) -> Box<dyn Iterator<Item = Quad> + 'a> {
+        if let (Some(Node::Other(predicate)), DefaultGraph::One(current, candidates)) = (terms[1], &self.default)
+            && matches!(&**predicate, Term::NamedNode(iri) if iri.as_str() == CANDIDATE)
+        {
+            return Box::new(candidates.iter().inspect(|name| current.set(Some(**name))).map(|name| [*name; 4]));
+        }
+        if terms.iter().any(|term| matches!(term, Some(Node::Other(_)))) {
+            return Box::new(empty());
+        }
+        let pattern = terms.map(|term| if let Some(Node::Stored(id)) = term { Some(*id) } else { None });
+        match graph {
+            None => Box::new(self.index.search(pattern).filter(|quad| self.lists(quad[3]))),
+            Some(None) => self.in_default_graph(pattern),
+            Some(Some(Node::Stored(name))) if self.lists(*name) => self.index.search_graph(*name, pattern),
+            Some(Some(_)) => Box::new(empty()),
+        }
+    }
+}
+
+impl<'a> QueryableDataset<'a> for &'a Dataset<'a> {
+    type InternalTerm = Node;
+    type Error = Infallible;
+
+    fn internal_quads_for_pattern(
+        &self,
+        subject: Option<&Node>,
+        predicate: Option<&Node>,
+        object: Option<&Node>,
+        graph: Option<Option<&Node>>,
+    ) -> impl Iterator<Item = Result<InternalQuad<Node>, Infallible>> + use<'a> {
+        let named = graph != Some(None);
+        // The walk of the candidates has its own name for a predicate, which must come back as it was asked for.
+        let asked = predicate.cloned();
+        Dataset::quads(self, [subject, predicate, object], graph).take_while(|_| !is_stopping()).map(move |quad| {
+            let [subject, predicate, object, graph] = quad.map(Node::Stored);
+            let predicate = asked.clone().unwrap_or(predicate);
+            Ok(InternalQuad { subject, predicate, object, graph_name: named.then_some(graph) })
+        })
+    }
+
+    fn internal_named_graphs(&self) -> impl Iterator<Item = Result<Node, Infallible>> + use<'a> {
+        let dataset = *self;
+        let names = dataset.index.changed_since(0).filter(move |name| dataset.lists(*name));
+        names.take_while(|_| !is_stopping()).map(|name| Ok(Node::Stored(name)))
+    }
+
+    fn contains_internal_graph_name(&self, name: &Node) -> Result<bool, Infallible> {
+        Ok(matches!(name, Node::Stored(name) if self.index.graph(*name).is_some() && self.lists(*name)))
+    }
+
+    fn internalize_term(&self, term: Term) -> Result<Node, Infallible> {
+        Ok(self.index.terms.find(&term).map_or_else(|| Node::Other(Rc::new(term)), Node::Stored))
+    }
+
+    fn externalize_term(&self, node: Node) -> Result<Term, Infallible> {
+        Ok(match node {
+            Node::Stored(id) => self.index.terms.get(id).clone(),
+            Node::Other(term) => Rc::unwrap_or_clone(term),
+        })
+    }
+}

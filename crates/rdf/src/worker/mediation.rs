@@ -1,0 +1,163 @@
+//! Derives triples from vocabularies and mappings. Each belongs to the graph that it came from, and goes with it.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use oxrdf::Triple;
+use spareval::QueryResults;
+use spargebra::Query;
+use spargebra::term::TermPattern;
+use tupled_engine::error::{Error, clip};
+
+use super::conditions::{Reach, Searchable};
+use super::dataset::Dataset;
+use super::guard::carry_on;
+use super::index::Index;
+use super::sparql::{evaluate, evaluation_error, parse_query};
+use super::vocabulary::Vocabulary;
+use crate::invalid;
+use crate::message::Scope;
+
+/// How deep mappings may chain. Two that convert a unit each way could otherwise go on for ever.
+const ROUNDS: usize = 8;
+
+pub struct Mapping {
+    query: Query,
+    /// It makes up new terms each time, so it is applied to a graph only once.
+    inventive: bool,
+    reaches_other_graphs: bool,
+}
+
+impl Mapping {
+    pub fn parse(text: &str) -> Result<Mapping, Error> {
+        let query = parse_query(text, None)?;
+        let Query::Construct { template, pattern, dataset: None, .. } = &query else {
+            return Err(invalid("it must be a CONSTRUCT query with no FROM"));
+        };
+        let terms = || template.iter().flat_map(|triple| [&triple.subject, &triple.object]);
+        let printed = pattern.to_string();
+        let inventive = terms().any(|term| matches!(term, TermPattern::BlankNode(_)))
+            || printed.contains("BNODE(")
+            || Reach::of(pattern) == Reach::Moment;
+        Ok(Mapping { inventive, reaches_other_graphs: printed.contains("GRAPH "), query })
+    }
+
+    fn apply(&self, dataset: &Dataset<'_>) -> Result<Vec<Triple>, Error> {
+        let QueryResults::Graph(triples) = evaluate(&self.query, dataset)? else { return Ok(Vec::new()) };
+        triples.map(|triple| carry_on().and(triple.map_err(evaluation_error))).collect()
+    }
+}
+
+/// Each mapping's name and text, by id.
+pub type Mappings = BTreeMap<u64, (String, String)>;
+
+/// What mediation makes of a space for the tokens that may read the same graphs.
+pub struct Mediator {
+    mappings: Vec<(String, Mapping)>,
+    vocabulary: Vocabulary,
+    vocabulary_clock: Option<u64>,
+    /// Each graph with its derived triples.
+    pub view: Searchable,
+    /// The entries whose graphs are out of date there. `None` is all of them.
+    outdated: Option<HashSet<u64>>,
+}
+
+impl Mediator {
+    pub fn new(mappings: &Mappings) -> Result<Mediator, Error> {
+        let parse = |(name, text): &(String, String)| {
+            Ok((name.clone(), Mapping::parse(text).map_err(|error| blame(name, error))?))
+        };
+        Ok(Mediator {
+            mappings: mappings.values().map(parse).collect::<Result<_, Error>>()?,
+            vocabulary: Vocabulary::default(),
+            vocabulary_clock: None,
+            view: Searchable::default(),
+            outdated: None,
+        })
+    }
+
+    pub fn note_change(&mut self, id: u64) {
+        let Some(outdated) = &mut self.outdated else { return };
+        outdated.insert(id);
+        let mostly = outdated.len() > 2 * self.view.index.graph_count() + 1024;
+        if mostly || self.mappings.iter().any(|(_, mapping)| mapping.reaches_other_graphs) {
+            self.forget();
+        }
+    }
+
+    fn forget(&mut self) {
+        (self.view, self.outdated) = (Searchable::default(), None);
+    }
+
+    pub fn read_vocabulary(&mut self, stored: &Index, scope: &Scope) {
+        if self.vocabulary_clock.replace(stored.vocabulary_clock) != Some(stored.vocabulary_clock) {
+            let vocabulary = Vocabulary::of_space(stored, scope);
+            if vocabulary != self.vocabulary {
+                self.vocabulary = vocabulary;
+                self.forget();
+            }
+        }
+    }
+
+    /// Brings the view up to date. If it is stopped, the next call goes on from there.
+    pub fn refresh(&mut self, stored: &mut Index, scope: &Scope) -> Result<(), Error> {
+        let all = || stored.changed_since(0).filter_map(|name| Some(stored.graph(name)?.head.id)).collect();
+        let mut ids: Vec<u64> = self.outdated.get_or_insert_with(all).iter().copied().collect();
+        ids.sort_unstable();
+        for id in ids {
+            let graph = stored.name_of_entry(id).and_then(|name| Some((name, stored.graph(name)?.head.clone())));
+            match graph.filter(|(_, head)| scope.may_read(head)) {
+                Some((name, head)) => {
+                    let triples = self.extend(stored.triples(name).collect(), stored, scope)?;
+                    self.view.index.put(head, triples);
+                }
+                None => self.view.index.remove(id),
+            }
+            self.outdated.iter_mut().for_each(|outdated| _ = outdated.remove(&id));
+        }
+        self.outdated = Some(HashSet::default());
+        Ok(())
+    }
+
+    /// A graph's triples, followed by those derived from them.
+    pub fn extend(&self, mut triples: Vec<Triple>, stored: &mut Index, scope: &Scope) -> Result<Vec<Triple>, Error> {
+        // A graph that has been taken or claimed no longer adds to the space's vocabulary, but is still read by its own.
+        let own = Vocabulary::of_graph(&triples);
+        let mut known: HashSet<Triple> = triples.iter().cloned().collect();
+        let (mut unspent, mut examined): (Vec<_>, _) = (self.mappings.iter().collect(), 0);
+        for round in 0.. {
+            while let Some(triple) = triples.get(examined).cloned() {
+                for vocabulary in [&self.vocabulary, &own] {
+                    vocabulary.consequences(&triple, |new| triples.extend(known.insert(new.clone()).then_some(new)));
+                }
+                examined += 1;
+                carry_on()?;
+            }
+            if round < ROUNDS && !unspent.is_empty() {
+                let mapped = stored.with_guest(triples.clone(), |index, guest| {
+                    apply_all(&mut unspent, &Dataset::trying(index, scope, &[guest]))
+                })?;
+                triples.extend(mapped.into_iter().filter(|new| known.insert(new.clone())));
+            }
+            if examined == triples.len() {
+                break;
+            }
+        }
+        carry_on().map(|()| triples)
+    }
+}
+
+/// Removes from `mappings` those that must not be applied again.
+fn apply_all(mappings: &mut Vec<&(String, Mapping)>, dataset: &Dataset<'_>) -> Result<Vec<Triple>, Error> {
+    let mut all = Vec::new();
+    for named @ (name, mapping) in std::mem::take(mappings) {
+        let triples = mapping.apply(dataset).map_err(|error| blame(name, error))?;
+        mappings.extend((triples.is_empty() || !mapping.inventive).then_some(named));
+        all.extend(triples);
+    }
+    Ok(all)
+}
+
+fn blame(name: &str, error: Error) -> Error {
+    error.within(format_args!("the sys.mapping {:?}", clip(name)))
+}

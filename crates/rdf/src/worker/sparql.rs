@@ -1,0 +1,154 @@
+//! Parses a query, evaluates it and writes its results.
+
+use std::cell::Cell;
+use std::io::{self, Write};
+
+use oxrdf::NamedNode;
+use sparesults::{QueryResultsFormat, QueryResultsSerializer};
+use spareval::{QueryEvaluationError, QueryEvaluator, QueryResults, QuerySolutionIter, QueryTripleIter};
+use spargebra::algebra::QueryDataset;
+use spargebra::{Query, SparqlParser, SparqlSyntaxError};
+use tupled_engine::error::{Error, clip};
+
+use super::Outcome;
+use super::dataset::Dataset;
+use super::guard::carry_on;
+use super::index::Index;
+use crate::message::{Answer, Protocol, ResultSyntax, Scope};
+use crate::syntax::require_size;
+use crate::{Syntax, invalid};
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub results: ResultSyntax,
+    pub rdf: Syntax,
+    pub most: usize,
+}
+
+pub fn parser(base: Option<&str>) -> SparqlParser {
+    base.and_then(|base| SparqlParser::new().with_base_iri(base).ok()).unwrap_or_default()
+}
+
+pub fn parse_query(text: &str, base: Option<&str>) -> Result<Query, Error> {
+    parser(base).parse_query(text).map_err(|fault| syntax_error(&fault, |_, column| column))
+}
+
+/// `column` maps a line and column of the text that was parsed to the column in the text that was given.
+pub fn syntax_error(fault: &SparqlSyntaxError, column: impl Fn(usize, usize) -> usize) -> Error {
+    let text = fault.to_string();
+    let placed = || {
+        let (place, reason) = text.strip_prefix("error at ")?.split_once(": ")?;
+        let (line, at) = place.split_once(':')?;
+        let column = column(line.parse().ok()?, at.parse().ok()?);
+        let reason = if reason.contains("Prefix not found") { "a prefix has no PREFIX line" } else { reason };
+        Some(format!("line {line}, column {column}: {reason:.300}"))
+    };
+    invalid(placed().unwrap_or_else(|| format!("{text:.300}")))
+}
+
+pub fn evaluation_error(fault: QueryEvaluationError) -> Error {
+    match fault {
+        QueryEvaluationError::UnsupportedService(_) => {
+            invalid("SERVICE reaches no network here; write that data to the space as a graph")
+        }
+        fault => invalid(format!("{:.300}", fault.to_string())),
+    }
+}
+
+/// The dataset alone decides what `FROM` means, because it also knows what the caller may see.
+pub fn evaluate<'a>(query: &Query, dataset: &'a Dataset<'a>) -> Result<QueryResults<'a>, Error> {
+    let evaluator = QueryEvaluator::new();
+    let mut prepared = evaluator.prepare(query);
+    *prepared.dataset_mut() = Default::default();
+    prepared.execute(dataset).map_err(evaluation_error)
+}
+
+impl Protocol {
+    pub fn dataset(&self) -> Result<Option<QueryDataset>, Error> {
+        let iri = |text: &String| {
+            NamedNode::new(text).map_err(|fault| invalid(format!("{:?} is not a graph's IRI: {fault}", clip(text))))
+        };
+        let default: Vec<_> = self.default_graphs.iter().map(iri).collect::<Result<_, _>>()?;
+        let named: Vec<_> = self.named_graphs.iter().map(iri).collect::<Result<_, _>>()?;
+        Ok((default.len() + named.len() > 0).then_some(QueryDataset { default, named: Some(named) }))
+    }
+}
+
+pub fn answer(index: &Index, scope: &Scope, query: &Query, request: &Protocol, output: Output) -> Outcome {
+    let dataset = Dataset::new(index, scope, request.dataset()?.as_ref().or(query.dataset()));
+    let serializer = QueryResultsSerializer::from_format(match output.results {
+        ResultSyntax::Json => QueryResultsFormat::Json,
+        ResultSyntax::Xml => QueryResultsFormat::Xml,
+        ResultSyntax::Csv => QueryResultsFormat::Csv,
+        ResultSyntax::Tsv => QueryResultsFormat::Tsv,
+    });
+    let (mut bytes, length) = (Vec::new(), Cell::new(0));
+    let sink = Measured { bytes: &mut bytes, length: &length };
+    let check = || carry_on().and_then(|()| require_size("the result", length.get(), output.most));
+    let (is_rdf, solved) = match evaluate(query, &dataset)? {
+        QueryResults::Boolean(truth) => {
+            serializer.serialize_boolean_to_writer(sink, truth).map_err(unwritable)?;
+            (false, truth)
+        }
+        QueryResults::Solutions(solutions) => (false, write_solutions(solutions, serializer, sink, check)?),
+        QueryResults::Graph(triples) => (true, write_triples(triples, output.rdf, sink, check)?),
+    };
+    let text = String::from_utf8(bytes).map_err(|fault| invalid(fault.to_string()))?;
+    Ok((Answer { is_rdf, solved, ..Answer::default() }, vec![text]))
+}
+
+/// Says whether there were any.
+fn write_solutions(
+    solutions: QuerySolutionIter<'_>,
+    serializer: QueryResultsSerializer,
+    sink: Measured<'_>,
+    check: impl Fn() -> Result<(), Error>,
+) -> Result<bool, Error> {
+    let variables = solutions.variables().to_vec();
+    let (mut writer, mut any) = (serializer.serialize_solutions_to_writer(sink, variables).map_err(unwritable)?, false);
+    for solution in solutions {
+        writer.serialize(&solution.map_err(evaluation_error)?).map_err(unwritable)?;
+        any = true;
+        check()?;
+    }
+    writer.finish().map(|_| any).map_err(unwritable)
+}
+
+/// Says whether there were any.
+fn write_triples(
+    triples: QueryTripleIter<'_>,
+    syntax: Syntax,
+    sink: Measured<'_>,
+    check: impl Fn() -> Result<(), Error>,
+) -> Result<bool, Error> {
+    let (mut writer, mut any) = (oxrdfio::RdfSerializer::from_format(syntax.format()).for_writer(sink), false);
+    for triple in triples {
+        writer.serialize_triple(&triple.map_err(evaluation_error)?).map_err(unwritable)?;
+        any = true;
+        check()?;
+    }
+    writer.finish().map(|_| any).map_err(unwritable)
+}
+
+fn unwritable(fault: io::Error) -> Error {
+    invalid(format!("the result cannot be written in this format: {fault}; ask for another"))
+}
+
+/// A buffer whose length can be read while a serializer owns it.
+struct Measured<'a> {
+    bytes: &'a mut Vec<u8>,
+    length: &'a Cell<usize>,
+}
+
+impl Write for Measured<'_> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bytes.extend_from_slice(bytes);
+        self.length.set(self.bytes.len());
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! The RDFS and OWL statements that mediation applies, and what follows from them.
+
+use foldhash::{HashMap, HashSet};
+use oxrdf::vocab::{rdf, rdfs};
+use oxrdf::{NamedNode, NamedNodeRef, Term, Triple};
+
+use super::index::Index;
+use crate::message::Scope;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Relation {
+    SubClass,
+    SubProperty,
+    Domain,
+    Range,
+    SameClass,
+    SameProperty,
+    Inverse,
+}
+
+const RELATIONS: [(NamedNodeRef<'static>, Relation); 7] = [
+    (rdfs::SUB_CLASS_OF, Relation::SubClass),
+    (rdfs::SUB_PROPERTY_OF, Relation::SubProperty),
+    (rdfs::DOMAIN, Relation::Domain),
+    (rdfs::RANGE, Relation::Range),
+    (NamedNodeRef::new_unchecked("http://www.w3.org/2002/07/owl#equivalentClass"), Relation::SameClass),
+    (NamedNodeRef::new_unchecked("http://www.w3.org/2002/07/owl#equivalentProperty"), Relation::SameProperty),
+    (NamedNodeRef::new_unchecked("http://www.w3.org/2002/07/owl#inverseOf"), Relation::Inverse),
+];
+
+impl Relation {
+    pub fn of(predicate: &NamedNode) -> Option<Relation> {
+        RELATIONS.iter().find(|(iri, _)| iri == predicate).map(|(_, relation)| *relation)
+    }
+}
+
+/// For each class or property, what it is directly related to.
+#[derive(Default, PartialEq, Eq)]
+pub struct Vocabulary(HashMap<Term, HashSet<(Relation, Term)>>);
+
+impl Vocabulary {
+    /// From the ready graphs that the caller may read.
+    pub fn of_space(index: &Index, scope: &Scope) -> Vocabulary {
+        let mut vocabulary = Vocabulary::default();
+        for (iri, relation) in RELATIONS {
+            let Some(predicate) = index.terms.find(&iri.into()) else { continue };
+            for [subject, _, object, graph] in index.search([None, Some(predicate), None]) {
+                if index.graph(graph).is_some_and(|graph| graph.head.ready && scope.may_read(&graph.head)) {
+                    vocabulary.add(index.terms.get(subject), relation, index.terms.get(object));
+                }
+            }
+        }
+        vocabulary
+    }
+
+    pub fn of_graph(triples: &[Triple]) -> Vocabulary {
+        let mut vocabulary = Vocabulary::default();
+        for triple in triples {
+            if let Some(relation) = Relation::of(&triple.predicate) {
+                vocabulary.add(&triple.subject.clone().into(), relation, &triple.object);
+            }
+        }
+        vocabulary
+    }
+
+    fn add(&mut self, subject: &Term, relation: Relation, object: &Term) {
+        let (relation, both_ways) = match relation {
+            Relation::SameClass => (Relation::SubClass, true),
+            Relation::SameProperty => (Relation::SubProperty, true),
+            relation => (relation, relation == Relation::Inverse),
+        };
+        self.0.entry(subject.clone()).or_default().insert((relation, object.clone()));
+        if both_ways {
+            self.0.entry(object.clone()).or_default().insert((relation, subject.clone()));
+        }
+    }
+
+    /// Gives `derive` what follows from one triple in one step.
+    pub fn consequences(&self, triple: &Triple, mut derive: impl FnMut(Triple)) {
+        if self.0.is_empty() {
+            return;
+        }
+        let (subject, predicate) = (Term::from(triple.subject.clone()), Term::from(triple.predicate.clone()));
+        let (object, is_a) = (&triple.object, Term::from(rdf::TYPE));
+        let mut state = |subject: &Term, predicate: &Term, object: &Term| {
+            // A literal cannot be a subject, and only an IRI can be a predicate.
+            if let (Ok(subject), Ok(predicate)) = (subject.clone().try_into(), predicate.clone().try_into()) {
+                derive(Triple { subject, predicate, object: object.clone() });
+            }
+        };
+        for (relation, other) in self.0.get(&predicate).into_iter().flatten() {
+            match relation {
+                Relation::SubProperty => state(&subject, other, object),
+                Relation::Inverse => state(object, other, &subject),
+                Relation::Domain => state(&subject, &is_a, other),
+                Relation::Range => state(object, &is_a, other),
+                _ => {}
+            }
+        }
+        let inherited = match Relation::of(&triple.predicate) {
+            Some(relation @ (Relation::SubClass | Relation::SubProperty)) => relation,
+            None if predicate == is_a => Relation::SubClass,
+            _ => return,
+        };
+        for (_, broader) in self.0.get(object).into_iter().flatten().filter(|(relation, _)| *relation == inherited) {
+            state(&subject, &predicate, broader);
+        }
+    }
+}
