@@ -1,5 +1,6 @@
 //! The real binary, run as people run it, against real servers.
 
+mod admin;
 mod bench;
 mod configure;
 mod farm;
