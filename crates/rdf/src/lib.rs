@@ -58,11 +58,13 @@ impl Default for Config {
     }
 }
 
+type Serving = (Hub, Arc<Graphs>);
+
 /// A server's RDF support: a layer for each of its hubs, and the extension that serves the SPARQL protocols.
 #[derive(Clone)]
 pub struct Rdf {
     config: Config,
-    serving: Arc<Mutex<Option<(Hub, Arc<Graphs>)>>>,
+    serving: Arc<Mutex<Option<Serving>>>,
 }
 
 impl Rdf {
@@ -85,7 +87,7 @@ impl Rdf {
         graphs
     }
 
-    fn serving(&self) -> Result<(Hub, Arc<Graphs>), Error> {
+    fn serving(&self) -> Result<Serving, Error> {
         self.serving.lock().clone().ok_or_else(|| Error::new(Code::TryAgain, "this node is not serving; try again"))
     }
 }

@@ -21,7 +21,7 @@ pub enum Order {
     },
     Run {
         task: Task,
-        scope: Scope,
+        scope: Box<Scope>,
         bounds: Bounds,
     },
     /// Ends the task being run, if it has not ended by itself. It gets no answer of its own.

@@ -124,8 +124,9 @@ impl Pool {
                 }
                 self.timed_out()
             };
-            let (answer, texts) =
-                worker.ask(&Order::Run { task, scope, bounds: self.bounds }, texts, interruption).await?;
+            let (answer, texts) = worker
+                .ask(&Order::Run { task, scope: Box::new(scope), bounds: self.bounds }, texts, interruption)
+                .await?;
             Ok(Done { answer, texts, seen })
         }
         .await;

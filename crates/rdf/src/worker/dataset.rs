@@ -6,8 +6,9 @@ use std::iter::empty;
 use std::rc::Rc;
 
 use foldhash::HashSet;
+use oxrdf::vocab::xsd;
 use oxrdf::{NamedNode, Term};
-use spareval::{InternalQuad, QueryableDataset};
+use spareval::{ExpressionTerm, InternalQuad, QueryableDataset};
 use spargebra::algebra::QueryDataset;
 
 use super::guard::is_stopping;
@@ -88,6 +89,11 @@ impl<'a> Dataset<'a> {
         self.sees_everything || self.index.graph(name).is_some_and(|graph| open(&graph.head))
     }
 
+    pub fn named_graphs(&self) -> Vec<NamedNode> {
+        let listed = self.index.changed_since(0).filter(|name| self.lists(*name));
+        listed.filter_map(|name| self.index.terms.get(name).clone().try_into().ok()).collect()
+    }
+
     #[inline]
     fn lists(&self, name: TermId) -> bool {
         self.named.as_ref().map_or_else(|| Some(name) != self.unnamed && self.sees(name), |named| named.contains(&name))
@@ -163,6 +169,18 @@ impl<'a> QueryableDataset<'a> for &'a Dataset<'a> {
 
     fn internalize_term(&self, term: Term) -> Result<Node, Infallible> {
         Ok(self.index.terms.find(&term).map_or_else(|| Node::Other(Rc::new(term)), Node::Stored))
+    }
+
+    /// Spares integers, which filters and sums meet most, a copy of their text and datatype.
+    fn externalize_expression_term(&self, node: Node) -> Result<ExpressionTerm, Infallible> {
+        if let Node::Stored(id) = node
+            && let Term::Literal(literal) = self.index.terms.get(id)
+            && literal.datatype() == xsd::INTEGER
+            && let Ok(number) = literal.value().parse::<i64>()
+        {
+            return Ok(ExpressionTerm::IntegerLiteral(number.into()));
+        }
+        self.externalize_term(node).map(Into::into)
     }
 
     fn externalize_term(&self, node: Node) -> Result<Term, Infallible> {

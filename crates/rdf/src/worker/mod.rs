@@ -8,6 +8,7 @@ mod guard;
 mod index;
 mod mediation;
 mod replica;
+mod rewrite;
 mod sparql;
 mod terms;
 mod update;

@@ -14,6 +14,7 @@ use super::Outcome;
 use super::dataset::Dataset;
 use super::guard::carry_on;
 use super::index::Index;
+use super::rewrite::conform;
 use crate::message::{Answer, Protocol, ResultSyntax, Scope};
 use crate::syntax::require_size;
 use crate::{Syntax, invalid};
@@ -57,8 +58,13 @@ pub fn evaluation_error(fault: QueryEvaluationError) -> Error {
 
 /// The dataset alone decides what `FROM` means, because it also knows what the caller may see.
 pub fn evaluate<'a>(query: &Query, dataset: &'a Dataset<'a>) -> Result<QueryResults<'a>, Error> {
-    let evaluator = QueryEvaluator::new();
-    let mut prepared = evaluator.prepare(query);
+    let (evaluator, mut query) = (QueryEvaluator::new(), query.clone());
+    let (Query::Select { pattern, .. }
+    | Query::Construct { pattern, .. }
+    | Query::Describe { pattern, .. }
+    | Query::Ask { pattern, .. }) = &mut query;
+    conform(pattern, dataset);
+    let mut prepared = evaluator.prepare(&query);
     *prepared.dataset_mut() = Default::default();
     prepared.execute(dataset).map_err(evaluation_error)
 }

@@ -16,6 +16,7 @@ use super::Outcome;
 use super::dataset::Dataset;
 use super::guard::carry_on;
 use super::index::Index;
+use super::rewrite::conform;
 use super::sparql::{evaluation_error, parser, syntax_error};
 use crate::message::{Answer, Head, Protocol, Scope};
 use crate::syntax::{Labels, push_line, require_size};
@@ -86,7 +87,9 @@ impl Plan<'_> {
                 self.prepare_search();
                 let dataset = Dataset::new(self.index, self.scope, chosen.or(using.as_ref()));
                 let (evaluator, base) = (QueryEvaluator::new(), update.base_iri.clone());
-                let prepared = evaluator.prepare_delete_insert(delete.clone(), insert.clone(), base, None, pattern);
+                let mut pattern = pattern.clone();
+                conform(&mut pattern, &dataset);
+                let prepared = evaluator.prepare_delete_insert(delete.clone(), insert.clone(), base, None, &pattern);
                 let (mut deleted, mut inserted) = (Vec::new(), Vec::new());
                 for change in prepared.execute(&dataset).map_err(evaluation_error)? {
                     match carry_on().and(change.map_err(evaluation_error))? {
