@@ -1,0 +1,135 @@
+"""Triple Space: `where` as graphs grow in number, queries beside pyoxigraph, and memory after graphs have gone."""
+
+import http.client
+import json
+import os
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import pyoxigraph
+from harness import Bench, Connection, Figures, Result, Row, Table, Tupled
+
+PREFIX = "PREFIX : <http://example.org/> "
+TRIPLES_AN_ORDER = 5
+QUERIES = {
+    "group every order by status": "SELECT ?status (COUNT(*) AS ?n) { ?order :status ?status } GROUP BY ?status",
+    "filter by price": "SELECT ?order ?price { ?order :price ?price FILTER(?price > 990) }",
+    "join, sum and rank": "SELECT ?buyer (SUM(?price) AS ?spent) { ?order :buyer ?buyer ; :price ?price }"
+    " GROUP BY ?buyer ORDER BY DESC(?spent) ?buyer LIMIT 10",
+    "one status in full": "SELECT * { ?order :status :s3 ; :number ?number ; :buyer ?buyer ; :price ?price }",
+    "who else paid a buyer's prices": "SELECT DISTINCT ?other { ?a :buyer :b7 ; :price ?price ."
+    " ?b :price ?price ; :buyer ?other }",
+}
+
+
+def run(bench: Bench) -> Iterator[Result]:
+    few, many = bench.size(1000, 50), bench.size(100_000, 200)
+    large, small = bench.medians(partial(take_among, bench, many), partial(take_among, bench, few))
+    yield Row(f"selective `where` take among {many:,} graphs", f"among {few:,}", large, small, "p50", at_most=2)
+    yield from queries(bench)
+    yield memory(bench)
+
+
+def order(n: int) -> str:
+    return f":o{n} a :Order ; :number {n} ; :status :s{n % 7} ; :buyer :b{n % 4999} ; :price {n * 31 % 997} .\n"
+
+
+def write_each(server: Tupled, graphs: Iterable[str]) -> None:
+    graphs = iter(graphs)
+    while batch := list(islice(graphs, 500)):
+        steps = [{"op": "write", "type": "order", "format": "turtle", "data": PREFIX + graph} for graph in batch]
+        server.call("ATOMIC", "main", json.dumps(steps))
+
+
+def microseconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    if not work():
+        raise RuntimeError("a timed call found nothing")
+    return (time.perf_counter() - began) * 1e6
+
+
+def take_among(bench: Bench, size: int) -> Figures:
+    """Each take has a `where` of its own, so no kept outcome helps it. Its graph is then written back."""
+    with Tupled(bench, durable=False) as server:
+        write_each(server, map(order, range(size)))
+        connection, times = Connection(server.port), []
+        connection.call("QUERY", "main", "ASK {}")
+        for n in random.Random(size).sample(range(size), bench.size(1000, 20)):
+            where = f"{PREFIX}{{ ?order a :Order ; :status :s{n % 7} ; :number {n} }}"
+            times.append(microseconds(partial(connection.call, "TAKE", "main", "order", "{}", "where", where)))
+            connection.call("WRITE", "main", "order", PREFIX + order(n), "format", "turtle")
+        server.expect(size, "order")
+        return {"p50": statistics.median(times)}
+
+
+def queries(bench: Bench) -> Iterator[Row]:
+    """Both sides give SPARQL JSON: tupled over HTTP, and pyoxigraph within this process."""
+    orders = bench.size(200_000, 1000)
+    graphs = ["".join(map(order, range(first, first + 1000))) for first in range(0, orders, 1000)]
+    store = pyoxigraph.Store()
+    store.load(PREFIX + "".join(graphs), pyoxigraph.RdfFormat.TURTLE)
+
+    def theirs(query: str) -> bytes:
+        solutions = store.query(query)
+        assert isinstance(solutions, pyoxigraph.QuerySolutions)
+        return solutions.serialize(format=pyoxigraph.QueryResultsFormat.JSON) or b""
+
+    def seconds(ask: Callable[[str], bytes], query: str) -> Figures:
+        return {"seconds": statistics.median(microseconds(partial(ask, query)) for _ in range(3)) / 1e6}
+
+    with Tupled(bench, durable=False) as server:
+        for graph in graphs:
+            write_each(server, [graph])
+        connection = http.client.HTTPConnection("127.0.0.1", server.port)
+
+        def ours(query: str) -> bytes:
+            connection.request("POST", "/v1/spaces/main/sparql", query, {"content-type": "application/sparql-query"})
+            return connection.getresponse().read()
+
+        for name, text in QUERIES.items():
+            query = PREFIX + text
+            if rows_of(ours(query)) != rows_of(theirs(query)):
+                raise RuntimeError(f"tupled and pyoxigraph disagree on {query}")
+            tupled, oxigraph = bench.medians(partial(seconds, ours, query), partial(seconds, theirs, query))
+            work = f"{name}, {orders * TRIPLES_AN_ORDER:,} triples"
+            yield Row(work, "pyoxigraph in memory", tupled, oxigraph, "seconds", at_most=1.5)
+
+
+def rows_of(results: bytes) -> list[str]:
+    return sorted(json.dumps(row, sort_keys=True) for row in json.loads(results)["results"]["bindings"])
+
+
+def memory(bench: Bench) -> Table:
+    """The history is kept small, since `follow` would otherwise rightly hold the last 64 MiB of the graphs."""
+    total, at_once = bench.size(1_000_000, 1000), bench.size(10_000, 500)
+    with Tupled(bench, "--history", "8MiB", durable=False) as server:
+        write_each(server, [order(-1)])
+        server.call("QUERY", "main", "ASK {}")
+        start = peak = megabytes(server)
+        for first in range(0, total, at_once):
+            write_each(server, map(order, range(first, first + at_once)))
+            where = PREFIX + "{ ?order :number ?number FILTER(?number >= 0) }"
+            if json.loads(server.call("PURGE", "main", "order", "{}", "where", where))["count"] != at_once:
+                raise RuntimeError("a purge missed some graphs")
+            peak = max(peak, megabytes(server))
+        time.sleep(bench.size(10, 0))
+        server.call("QUERY", "main", "ASK {}")
+        row: list[str | float] = [f"{total:,}, {at_once:,} at a time", start, peak, megabytes(server)]
+    title = "Resident megabytes of the server and its workers as graphs come and go, with `--history 8MiB`:"
+    return Table(title, ["Graphs", "Start", "Peak", "Afterwards"], [row])
+
+
+def megabytes(server: Tupled) -> float:
+    pages = 0
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            fields = stat.read_text().rpartition(")")[2].split()
+        except OSError:
+            continue
+        pages += int(fields[21]) if int(fields[1]) == server.process.pid else 0
+    return server.megabytes() + pages * os.sysconf("SC_PAGE_SIZE") / 1e6
