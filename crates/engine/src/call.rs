@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::error::{Error, clip, closest, invalid};
 use crate::json::{self, Json};
@@ -139,16 +140,16 @@ impl<'a> Call<'a> {
 
     /// Tells a repeat from another request under the same id. It is stored, so it must never change.
     pub fn fingerprint(&self) -> u64 {
-        use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+        let seed = |name: &str| name.bytes().fold(0u64, |seed, byte| seed.rotate_left(7) ^ u64::from(byte));
         let counts = |(param, value): &(Param, &str)| {
             !matches!((param, *value), (Param::Wait | Param::RequestId, _) | (Param::Pattern, "{}"))
         };
-        self.values().filter(counts).fold(xxh3_64(self.op.name().as_bytes()), |sum, (param, value)| {
+        self.values().filter(counts).fold(seed(self.op.name()), |sum, (param, value)| {
             // HTTP drops the white space in JSON and RESP does not, and a repeat may come by either.
-            let spaced = param.kind() == Kind::Json && value.bytes().any(|byte| byte <= b' ');
+            let spaced = param.kind() == Kind::Json && value.bytes().fold(u8::MAX, u8::min) <= b' ';
             let compact = spaced.then(|| json::compact(value.as_bytes(), json::DEEPEST).ok()).flatten();
             let value = compact.as_deref().unwrap_or(value);
-            sum.wrapping_add(xxh3_64_with_seed(value.as_bytes(), xxh3_64(param.name().as_bytes())))
+            sum.wrapping_add(xxh3_64_with_seed(value.as_bytes(), seed(param.name())))
         })
     }
 }

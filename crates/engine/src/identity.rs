@@ -10,7 +10,7 @@ const MEMBERS: [&str; 5] = ["instance", "device", "person", "app", "group"];
 const LONGEST: usize = 4096;
 
 /// A checked, non-empty object of identity members.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Identity(pub(crate) ArcStr);
 
 /// Where entries with no `to` are filed, and every caller looks.

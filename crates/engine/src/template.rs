@@ -65,6 +65,12 @@ impl Template {
         Ok(Template { types: TypeSet::parse(types)?, type_text: types.into(), pattern, narrowing, equalities, digest })
     }
 
+    /// Matches one entry, whatever its type.
+    pub(crate) fn of_entry(id: Id) -> Template {
+        Template::parse("*,sys", "{}", Narrowing { id: Some(id), ..Narrowing::default() }, &Limits::default())
+            .expect("it is well formed")
+    }
+
     pub fn type_text(&self) -> &str {
         &self.type_text
     }

@@ -91,6 +91,13 @@ impl TypeSet {
         self.0.iter().any(|choice| choice.matches(name))
     }
 
+    /// Whether the caller may use all of it.
+    pub(crate) fn is_open_to(&self, access: &Access) -> bool {
+        self.0.iter().all(|choice| {
+            if *choice == Choice::Any { access.types.is_empty() } else { access.covers_type(choice.root()) }
+        })
+    }
+
     /// Refuses a set of which the caller may use nothing. A wider set is narrowed as it is searched.
     pub(crate) fn require_some(&self, access: &Access) -> Result<(), Error> {
         let overlaps = |choice: &Choice| match choice {

@@ -40,7 +40,7 @@ impl Memory {
         Error::limit(
             Exceeded::Storage,
             format!(
-                "memory is near its limit of {mebibytes} MiB; take or delete entries, or raise the server's --max-memory"
+                "memory is near its limit of {mebibytes} MiB; take or delete entries (those taken under a request id are remembered for 2 minutes), or raise the server's --max-memory"
             ),
         )
     }

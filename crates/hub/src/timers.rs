@@ -61,7 +61,7 @@ pub(crate) fn run(timers: &Timers, shared: &Weak<Shared>) {
             last_round = now;
             hub.shared.clock.compare(crate::clock::wall());
             if hub.shared.memory.is_short() {
-                hub.doors().iter().for_each(|door| shed_history(&hub, door));
+                hub.doors().iter().for_each(|door| shed(&hub, door));
             }
         }
     }
@@ -81,9 +81,9 @@ fn tick(hub: &Hub, door: &Door) {
     std::thread::yield_now();
 }
 
-fn shed_history(hub: &Hub, door: &Door) {
+fn shed(hub: &Hub, door: &Door) {
     if let Some(mut visit) = hub.enter(door) {
-        visit.room.space.shed_history();
+        visit.room.space.shed();
         visit.leave();
     }
 }

@@ -106,8 +106,15 @@ impl Config {
         }
     }
 
-    /// Follows a committed change to a `sys.*` entry.
-    pub fn change(&mut self, old: Option<&Entry>, new: Option<&Entry>) {
+    /// Is shown every change to an entry as it is made or undone, so that a step is bound by the ones before it.
+    #[inline]
+    pub fn follow(&mut self, old: Option<&Entry>, new: Option<&Entry>) {
+        if new.or(old).is_some_and(|entry| is_system(&entry.type_name)) {
+            self.change(old, new);
+        }
+    }
+
+    fn change(&mut self, old: Option<&Entry>, new: Option<&Entry>) {
         if let Some(old) = old {
             match old.type_name.as_str() {
                 "sys.space" => self.settings = Settings::default(),

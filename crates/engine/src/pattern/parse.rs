@@ -29,16 +29,21 @@ const KINDS: [&str; 7] = ["string", "number", "integer", "boolean", "null", "arr
 const MOST_EXPRESSIONS: usize = 16;
 const LARGEST_EXPRESSION: usize = 1 << 20;
 
+/// These run for each element of an array, so their number multiplies the cost of a match.
+const MOST_FOR_EACH_ELEMENT: usize = 64;
+
 pub(super) fn parse(pattern: Json<'_>) -> Result<Test, Error> {
-    Parser { expressions: 0 }.test(pattern)
+    Parser { expressions: 0, tests: 0 }.test(pattern)
 }
 
 struct Parser {
     expressions: usize,
+    tests: usize,
 }
 
 impl Parser {
     fn test(&mut self, pattern: Json<'_>) -> Result<Test, Error> {
+        self.tests += 1;
         if pattern.is_array() {
             return self.tests(pattern).map(Test::Tuple);
         }
@@ -96,7 +101,15 @@ impl Parser {
             }
             "$prefix" => Test::Prefix(string()?.into()),
             "$regex" => self.expression(&string()?)?,
-            "$contains" => Test::Contains(Box::new(self.test(value)?)),
+            "$contains" => {
+                let before = self.tests;
+                let test = self.test(value)?;
+                if self.tests - before > MOST_FOR_EACH_ELEMENT {
+                    let message = format!("$contains holds over {MOST_FOR_EACH_ELEMENT} tests; list values with $in");
+                    return Err(Error::limit(Exceeded::Size, message));
+                }
+                Test::Contains(Box::new(test))
+            }
             "$subset" => Test::Subset(values()?),
             "$and" => all_of(self.tests(list()?)?),
             "$or" => Test::Or(self.tests(list()?)?),

@@ -184,6 +184,14 @@ impl Step {
         }
     }
 
+    pub fn named_entry(&self) -> Option<Id> {
+        match self {
+            Step::Ack(ClaimToken { id, .. }) | Step::Delete { id, .. } => Some(*id),
+            Step::Update(update) => Some(update.id),
+            _ => None,
+        }
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Step::Write(_) => "write",
@@ -205,6 +213,19 @@ impl Action {
             Action::Atomic(steps) => steps,
             _ => &[],
         }
+    }
+
+    /// How many times more it costs to test an entry against its patterns than against a short one.
+    #[inline]
+    pub fn effort(&self) -> usize {
+        let template = match self {
+            Action::Survey(survey) => Some(&survey.template),
+            Action::Follow(follow) => Some(&follow.template),
+            action => {
+                action.steps().iter().filter_map(Step::template).max_by_key(|template| template.pattern.text().len())
+            }
+        };
+        template.map_or(1, |template| 1 + (template.pattern.text().len() / 512).min(127))
     }
 
     pub fn fetch(&self) -> Option<&Fetch> {

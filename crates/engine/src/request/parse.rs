@@ -429,9 +429,13 @@ fn request_id(text: &str, access: &Access, fingerprint: u64) -> Result<RequestId
         .and_then(|(slot, counter)| Some((slot, counter.parse().ok()?)));
     // Token names hold no control characters, so these keep tokens, plain ids and slots apart.
     let (separator, id) = slot.map_or(("\0", text), |(slot, _)| ("\x01", slot));
-    Ok(RequestId {
-        name: [&access.name, separator, id].concat().into(),
-        counter: slot.map(|(_, counter)| counter),
-        fingerprint,
-    })
+    let parts = [&access.name, separator, id];
+    let fill = |name: &mut [u8]| {
+        _ = parts.iter().fold(0, |at, part| {
+            name[at..at + part.len()].copy_from_slice(part.as_bytes());
+            at + part.len()
+        })
+    };
+    let name = ArcStr::init_with(parts.iter().map(|part| part.len()).sum(), fill).expect("text joined to text is text");
+    Ok(RequestId { name, counter: slot.map(|(_, counter)| counter), fingerprint })
 }

@@ -18,7 +18,7 @@ impl Space {
             Some((_, Fate::Waiting(arrival))) => {
                 self.waiters.take(*arrival).into_iter().for_each(|waiter| self.time_out(waiter))
             }
-            Some((latest, Fate::Done(..))) if latest == counter => match self.repeats.take_undo(&id.name) {
+            Some((latest, Fate::Done(..))) if latest == counter => match self.repeats.take_undo(&id.name, self.now) {
                 Some(undo) => self.take_back(*undo),
                 None => return Ok(()),
             },
@@ -44,6 +44,8 @@ impl Space {
     }
 
     fn put_back(&mut self, mut entry: Entry) {
+        // It keeps its turn, which readers may have looked past.
+        self.reader_hints.clear();
         let expired: Vec<_> =
             self.store.rivals(&entry).filter(|rival| rival.is_expired(self.now.time)).map(|rival| rival.id).collect();
         expired.into_iter().for_each(|id| _ = self.remove(EventKind::Expired, id));

@@ -114,6 +114,7 @@ impl Space {
     #[inline]
     pub(super) fn put(&mut self, kind: impl Into<Kind>, entry: Entry) {
         let before = self.store.put(&entry);
+        self.config.follow(before.as_ref(), Some(&entry));
         self.draft.push(Change { id: entry.id, kind: kind.into(), before, after: Some(entry) });
     }
 
@@ -121,6 +122,7 @@ impl Space {
     #[inline]
     pub(super) fn remove(&mut self, kind: impl Into<Kind>, id: Id) -> Option<&Entry> {
         let before = Some(self.store.remove(id)?);
+        self.config.follow(before.as_ref(), None);
         self.draft.push(Change { id, kind: kind.into(), before, after: None });
         self.draft.last()?.before.as_ref()
     }
@@ -128,6 +130,7 @@ impl Space {
     /// Undoes all but the first `keep` changes of the draft.
     pub(super) fn roll_back(&mut self, keep: usize) {
         for change in self.draft.drain(keep..).rev() {
+            self.config.follow(change.after.as_ref(), change.before.as_ref());
             match change.before {
                 Some(before) => self.store.put(&before),
                 None => self.store.remove(change.id),
@@ -173,9 +176,6 @@ impl Space {
         for change in draft.drain(..) {
             if self.log.enabled {
                 self.log.change(&change);
-            }
-            if change.after.as_ref().or(change.before.as_ref()).is_some_and(|entry| is_system(&entry.type_name)) {
-                self.config.change(change.before.as_ref(), change.after.as_ref());
             }
             self.waiters.notice(&change, &self.store);
             if let Kind::Event(kind) = change.kind {

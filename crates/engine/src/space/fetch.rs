@@ -34,6 +34,7 @@ impl Space {
             None => self.store.search(&search)?,
         };
         if hits.len() < fetch.min {
+            self.lack.entries = fetch.min - hits.len();
             return Err(Halt::NoMatch);
         }
         self.hand_out(fetch, hits.iter().map(|hit| hit.id), out)?;

@@ -32,7 +32,7 @@ pub(crate) use self::explain::Findings;
 pub use self::recovery::Snapshot;
 use self::repeats::{Repeats, Undo};
 use self::transactions::Transactions;
-use self::waiters::Waiters;
+use self::waiters::{Lack, Waiters};
 use crate::config::{Config, Settings};
 use crate::entry::Entry;
 use crate::error::{Error, refuse};
@@ -111,9 +111,11 @@ pub struct Space {
     repeats: Repeats,
     /// What would take back the request being run. `None` unless it could be cancelled.
     undo: Option<Undo>,
+    /// Why the last attempt found no match.
+    lack: Lack,
     finished: Finished,
     /// How far each reader has looked in vain, beyond its stored position.
-    reader_hints: foldhash::HashMap<ArcStr, readers::Hint>,
+    reader_hints: foldhash::HashMap<readers::Seeker, readers::Hint>,
     /// Durable values that a layer keeps beside the entries.
     notes: std::collections::BTreeMap<u64, Box<[u8]>>,
     tidy_at: Time,
@@ -144,6 +146,7 @@ impl Space {
             transactions: Transactions::new(&mut random),
             repeats: Repeats::default(),
             undo: None,
+            lack: Lack::default(),
             finished: Finished::default(),
             reader_hints: foldhash::HashMap::default(),
             notes: std::collections::BTreeMap::new(),
@@ -167,7 +170,7 @@ impl Space {
     ) -> Result<Answer, Error> {
         self.catch_up(now);
         if request.id.is_some()
-            && let Some(answer) = self.recognise(caller, &request, out)
+            && let Some(answer) = self.recognise(caller, &mut request, out)
         {
             return answer;
         }
@@ -189,13 +192,17 @@ impl Space {
 
     /// Tries a request once, all or nothing. If `among` is given, no other entry can match.
     fn attempt(&mut self, request: &mut Request, among: Option<&[Id]>, budget: usize, out: &mut Vec<u8>) -> Attempt {
-        let start = out.len();
-        self.store.budget = Budget(budget.saturating_mul(request.action.steps().len().max(1)));
+        let (start, serial_before) = (out.len(), self.serial);
+        self.store.budget =
+            Budget(budget.saturating_mul(request.action.steps().len().max(1)) / request.action.effort());
+        self.lack = Lack::default();
         self.undo = request.id.as_ref().map(|_| Undo::default());
         let outcome = self.dispatch(request, among, out);
         if outcome.is_ok() {
             self.commit();
             self.remember(request, &out[start..]);
+            // A transaction or a consuming rule gives out ids that no record holds. A restart must not issue them again.
+            self.log.counters_due |= self.serial > self.log.reserved && self.serial > serial_before;
         } else {
             out.truncate(start);
             self.roll_back(0);
@@ -261,7 +268,7 @@ impl Space {
     pub fn weight(&self) -> usize {
         /// An entry's share of the ordered sets and of a typical index.
         const BOOKKEEPING: usize = 48;
-        let entries = self.store.bytes + self.store.len * BOOKKEEPING;
+        let entries = self.store.bytes + self.store.aid_bytes + self.store.len * BOOKKEEPING;
         size_of::<Space>() + entries + self.history.bytes + self.repeats.bytes + self.transactions.bytes
     }
 

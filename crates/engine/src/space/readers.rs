@@ -23,12 +23,13 @@ use crate::token::{Id, parse_turn, spell_turn};
 pub(super) struct Hint {
     from: u64,
     template: Arc<Template>,
-    caller: Option<Identity>,
-    access: Arc<Access>,
     reached: u64,
     /// The turns of the matches on the way, while they are too few for `min`.
     found: Vec<u64>,
 }
+
+/// A reader, a caller and a token's name. Callers of one reader may see different entries, so each has a hint.
+pub(super) type Seeker = (ArcStr, Option<Identity>, String);
 
 impl Space {
     pub(super) fn read_as_reader(
@@ -38,6 +39,10 @@ impl Space {
         access: &Arc<Access>,
         out: &mut Vec<u8>,
     ) -> Attempt {
+        if !fetch.template.types.is_open_to(access) {
+            // Its position would pass entries that the token cannot see, and the reader's other callers would lose them.
+            return Err(refuse!(NoPerm, "a reader's template must name only types that this token may read").into());
+        }
         let wanted = describe(&fetch.template);
         let mut record = match self.reader_record(name) {
             Some(record) if same_template(&record, &wanted) => record,
@@ -76,6 +81,9 @@ impl Space {
 
     /// A name is bound by its first use, even if that finds nothing.
     fn enrol(&mut self, name: &ArcStr, record: ReaderRecord) -> Attempt<ReaderRecord> {
+        if let Some(shortage) = &self.shortage {
+            return Err(shortage.clone().into());
+        }
         self.save_reader(name, &record);
         self.commit();
         Ok(record)
@@ -93,13 +101,11 @@ impl Space {
     }
 
     fn next_turns(&mut self, name: &ArcStr, position: u64, fetch: &Fetch, access: &Arc<Access>) -> Attempt<Vec<u64>> {
-        let fits = |hint: &Hint| {
-            (hint.from, &hint.template, &hint.caller, &hint.access)
-                == (position, &fetch.template, &fetch.caller, access)
-        };
+        let fits = |hint: &Hint| hint.from == position && hint.template == fetch.template;
+        let seeker = (name.clone(), fetch.caller.clone(), access.name.clone());
         let (mut reached, found) = self
             .reader_hints
-            .remove(name)
+            .remove(&seeker)
             .filter(fits)
             .map_or((position, Vec::new()), |hint| (hint.reached, hint.found));
         let (mut found, want) = (self.still_in_line(found, fetch, access), fetch.limit.unwrap_or(1));
@@ -110,9 +116,12 @@ impl Space {
                 if found.len() < want { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             });
         }
-        let (template, caller) = (fetch.template.clone(), fetch.caller.clone());
-        let hint = Hint { from: position, template, caller, access: access.clone(), reached, found: found.clone() };
-        self.reader_hints.insert(name.clone(), hint);
+        if outcome.is_err() || (found.len() < fetch.min && reached > position) {
+            self.reader_hints.insert(
+                seeker,
+                Hint { from: position, template: fetch.template.clone(), reached, found: found.clone() },
+            );
+        }
         outcome?;
         Ok(found)
     }

@@ -22,7 +22,6 @@ use crate::operation::Op;
 use crate::record::{Action, Chunk, Damaged, Record, Records};
 use crate::time::{Now, Span, Time};
 use crate::token::{Id, TxnToken};
-use crate::type_name::is_system;
 
 const SUBJECT: u64 = 0xF << 60;
 pub(super) const MEMO_KEYS: u64 = 1 << 60;
@@ -172,9 +171,7 @@ impl Space {
             Some(after) => self.store.put(after),
             None => Some(self.store.remove(id).ok_or(MISSING)?),
         };
-        if after.as_ref().or(before.as_ref()).is_some_and(|entry| is_system(&entry.type_name)) {
-            self.config.change(before.as_ref(), after.as_ref());
-        }
+        self.config.follow(before.as_ref(), after.as_ref());
         if let Some(event) = event.filter(|_| with_events) {
             self.chronicle(event, before, after);
         }
@@ -229,7 +226,13 @@ impl Space {
         // A request from before the drop must still not happen twice, but what it took cannot come back.
         (self.replies, self.repeats, self.shortage, self.tidy_at) =
             (old.replies, old.repeats, old.shortage, old.tidy_at);
-        self.repeats.memos.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| _ = self.repeats.take_undo(name));
+        self.repeats
+            .memos
+            .keys()
+            .cloned()
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|name| _ = self.repeats.take_undo(name, self.now));
         self.log.clear();
         self.repeats
             .records()

@@ -11,9 +11,10 @@ use super::{Answer, CallerId, Space};
 use crate::codec::{Decoder, put_bytes, put_entry, put_number};
 use crate::entry::Entry;
 use crate::error::{Code, Error, invalid, refuse};
+use crate::json::write_array;
 use crate::record::{Action, Damaged};
-use crate::request::{Request, RequestId};
-use crate::time::{Span, Time};
+use crate::request::{Request, RequestId, Verb};
+use crate::time::{Now, Span, Time};
 use crate::token::{Id, TxnToken};
 
 const WINDOW: Span = Span::seconds(120);
@@ -35,10 +36,33 @@ pub(super) enum Fate {
     /// Nothing came of it, so a repeat runs afresh.
     Open,
     Waiting(Arrival),
-    Done(Box<[u8]>, Option<Box<Undo>>),
+    Done(Kept, Option<Box<Undo>>),
+    /// A read was answered. A repeat reads again, but must not wait: its client has stopped listening for it.
+    Seen,
     NoMatch,
     Refused(Error),
     Cancelled,
+}
+
+/// A result, as it is remembered.
+#[derive(Debug)]
+pub(super) enum Kept {
+    Text(Box<[u8]>),
+    /// The entries in its `Undo`. Keeping their text too would make a space grow as it is drained.
+    Taken {
+        as_array: bool,
+    },
+}
+
+impl Kept {
+    fn show(&self, undo: Option<&Undo>, now: Now, out: &mut Vec<u8>) {
+        let taken = undo.iter().flat_map(|undo| &undo.taken);
+        match self {
+            Kept::Text(text) => out.extend_from_slice(text),
+            Kept::Taken { as_array: true } => write_array(taken, out, |entry, out| entry.show(now, out)),
+            Kept::Taken { as_array: false } => taken.for_each(|entry| entry.show(now, out)),
+        }
+    }
 }
 
 /// The latest request under one id or slot.
@@ -66,8 +90,9 @@ pub(super) struct Repeats {
 impl Fate {
     fn weight(&self) -> usize {
         match self {
-            Fate::Done(reply, undo) => {
-                reply.len() + undo.iter().flat_map(|undo| &undo.taken).map(Entry::weight).sum::<usize>()
+            Fate::Done(kept, undo) => {
+                let text = if let Kept::Text(text) = kept { text.len() } else { 0 };
+                text + undo.iter().flat_map(|undo| &undo.taken).map(Entry::weight).sum::<usize>()
             }
             _ => 0,
         }
@@ -108,10 +133,16 @@ impl Repeats {
         Some(memo)
     }
 
-    pub fn take_undo(&mut self, name: &str) -> Option<Box<Undo>> {
-        let Fate::Done(_, undo) = &mut self.memos.get_mut(name)?.fate else { return None };
-        self.bytes -= undo.iter().flat_map(|undo| &undo.taken).map(Entry::weight).sum::<usize>();
-        undo.take()
+    /// From then on the request cannot be taken back, though a repeat still gets its result.
+    pub fn take_undo(&mut self, name: &str, now: Now) -> Option<Box<Undo>> {
+        let fate = &mut self.memos.get_mut(name)?.fate;
+        let before = fate.weight();
+        let Fate::Done(kept, undo) = fate else { return None };
+        let (undo, mut text) = (undo.take()?, Vec::new());
+        kept.show(Some(&undo), now, &mut text);
+        *kept = Kept::Text(text.into());
+        self.bytes = self.bytes + fate.weight() - before;
+        Some(undo)
     }
 
     /// The window counts serving time, so it starts again with a restart.
@@ -133,8 +164,9 @@ impl Repeats {
         let id = RequestId { name: from.text()?.into(), counter: Some(from.number()?), fingerprint: from.number()? };
         let fate = match from.number()? {
             0 => Fate::Cancelled,
-            1 => Fate::Done(from.bytes()?.into(), None),
-            2 => Fate::Done(from.bytes()?.into(), Some(Box::new(Undo::decode(&mut from)?))),
+            1 => Fate::Done(Kept::Text(from.bytes()?.into()), None),
+            2 => Fate::Done(Kept::Text(from.bytes()?.into()), Some(Box::new(Undo::decode(&mut from)?))),
+            form @ (3 | 4) => Fate::Done(Kept::Taken { as_array: form == 4 }, Some(Box::new(Undo::decode(&mut from)?))),
             _ => return Err(Damaged("a remembered request has an unknown outcome")),
         };
         let memo = self.set(&id, fate, now);
@@ -148,9 +180,14 @@ impl Memo {
         put_bytes(out, name);
         put_number(out, self.counter);
         put_number(out, self.fingerprint);
-        let Fate::Done(reply, undo) = &self.fate else { return out.push(0) };
-        out.push(1 + u8::from(undo.is_some()));
-        put_bytes(out, reply);
+        let Fate::Done(kept, undo) = &self.fate else { return out.push(0) };
+        match kept {
+            Kept::Text(text) => {
+                out.push(1 + u8::from(undo.is_some()));
+                put_bytes(out, text);
+            }
+            Kept::Taken { as_array } => out.push(3 + u8::from(*as_array)),
+        }
         undo.iter().for_each(|undo| undo.encode(out));
     }
 }
@@ -191,10 +228,10 @@ impl Space {
     pub(super) fn recognise(
         &mut self,
         caller: CallerId,
-        request: &Request,
+        request: &mut Request,
         out: &mut Vec<u8>,
     ) -> Option<Result<Answer, Error>> {
-        let id = request.id.as_ref()?;
+        let Request { id: Some(id), .. } = request else { return None };
         let memo = self.repeats.memos.get(&id.name)?;
         let counter = id.counter.unwrap_or(0);
         if counter > memo.counter {
@@ -215,8 +252,12 @@ impl Space {
             }
             Fate::NoMatch => Ok(Answer::NoMatch),
             Fate::Refused(error) => Err(error.clone()),
-            Fate::Done(reply, _) => {
-                out.extend_from_slice(reply);
+            Fate::Seen => {
+                request.wait = Span::ZERO;
+                return None;
+            }
+            Fate::Done(kept, undo) => {
+                kept.show(undo.as_deref(), self.now, out);
                 Ok(Answer::Done)
             }
             Fate::Waiting(arrival) => {
@@ -230,15 +271,19 @@ impl Space {
 
     #[inline]
     pub(super) fn remember(&mut self, request: &Request, reply: &[u8]) {
-        let (Some(id), undo) = (&request.id, self.undo.take()) else { return };
-        // A slot's repeat overlaps its first copy, so even a plain read must not wait a second time.
-        if !(request.has_effect() || (id.counter.is_some() && request.op.may_not_match())) {
-            return self.note_abandoned(request);
+        let Some(id) = &request.id else { return };
+        let undo = self.undo.take();
+        if !request.has_effect() {
+            return self.note_fruitless(request, if request.op.may_not_match() { Fate::Seen } else { Fate::Open });
         }
         let undo = undo.filter(|undo| !undo.is_empty()).map(|undo| Box::new(Undo { txn: request.txn, ..undo }));
         // A restart ends every transaction, and a repeat must then be told so.
         let in_transaction = request.txn.is_some() || request.op == crate::operation::Op::Begin;
-        self.settle_memo(id, Fate::Done(reply.into(), undo), request.has_effect() && !in_transaction);
+        let kept = match request.action.fetch().filter(|fetch| fetch.verb == Verb::Take) {
+            Some(take) => Kept::Taken { as_array: take.limit.is_some() },
+            None => Kept::Text(reply.into()),
+        };
+        self.settle_memo(id, Fate::Done(kept, undo), !in_transaction);
     }
 
     pub(super) fn settle_memo(&mut self, id: &RequestId, fate: Fate, durable: bool) {

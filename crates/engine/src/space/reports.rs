@@ -10,7 +10,6 @@ use crate::operation::Op;
 use crate::request::Action;
 use crate::store::Shelf;
 use crate::time::Time;
-use crate::type_name::Choice;
 
 const MOST_WAITERS: usize = 1000;
 const MOST_TYPES: usize = 1000;
@@ -19,12 +18,9 @@ const MOST_STEPS: usize = 16;
 impl Space {
     /// Those whose templates reach no further than the token does.
     fn waiters_open_to<'a>(&'a self, access: &'a Access) -> impl Iterator<Item = &'a Waiter> {
-        let covered = |choice: &Choice| {
-            if *choice == Choice::Any { access.types.is_empty() } else { access.covers_type(choice.root()) }
-        };
         self.waiters.iter().filter(move |waiter| {
             let open = |template: &std::sync::Arc<crate::template::Template>| {
-                template.types.0.iter().all(covered)
+                template.types.is_open_to(access)
                     && template.narrowing.graph.as_ref().is_none_or(|iri| access.covers_graph(iri))
             };
             waiter.templates().next().is_some() && waiter.templates().all(open)

@@ -77,6 +77,7 @@ impl Space {
     ) -> Attempt {
         let start = out.len();
         for (position, step) in (1..).zip(steps) {
+            self.lack.step = position - 1;
             out.push(if position == 1 { b'[' } else { b',' });
             self.step(step, access, None, allowance, out).map_err(|halt| match halt {
                 Halt::Refused(error) => Halt::Refused(error.within(format_args!("step {position}"))),

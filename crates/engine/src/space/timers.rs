@@ -104,7 +104,7 @@ impl Space {
     /// Gives back the memory of whatever has gone unused.
     fn tidy(&mut self) {
         let more_later = self.store.tidy() | self.finished.age();
-        self.reader_hints.retain(|name, _| self.store.by_key(crate::config::READER, name).is_some());
+        self.reader_hints = Default::default();
         self.history.shed(self.limits.history);
         self.shrink_buffers();
         if self.holds_nothing() && self.log.is_stored() {
@@ -114,8 +114,9 @@ impl Space {
             if more_later || !self.repeats.is_empty() { self.now.time.after(TIDY_EVERY) } else { Time::NEVER };
     }
 
-    /// Lets go of most of the history, which draining a space would not free.
-    pub fn shed_history(&mut self) {
+    /// Lets go of what draining a space would not free: large views, and most of the history.
+    pub fn shed(&mut self) {
+        self.store.shed();
         self.history.shed(self.limits.history / 16);
     }
 }

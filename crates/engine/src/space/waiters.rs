@@ -11,7 +11,7 @@ use super::CallerId;
 use super::commit::Change;
 use crate::entry::Entry;
 use crate::identity::{EVERYONE, Identity};
-use crate::request::{Action, Request, Verb};
+use crate::request::{Action, Fetch, Request, Step, Verb, Write};
 use crate::store::Store;
 use crate::template::Template;
 use crate::time::Time;
@@ -31,7 +31,19 @@ pub(super) struct Waiter {
     /// Its search ran out of budget, so it is not known that nothing matches.
     pub stalled: bool,
     pub stalls: u32,
-    groups: SmallVec<[GroupId; 1]>,
+    pub lack: Lack,
+    /// The step that its groups were chosen for.
+    filed_for: Option<usize>,
+    groups: SmallVec<[(GroupId, Routes); 1]>,
+}
+
+/// What a request was short of when it last found no match.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Lack {
+    /// The position of the step that failed.
+    pub step: usize,
+    /// How many more entries it needed.
+    pub entries: usize,
 }
 
 /// What sort of change could serve a waiter. Those that only look come first, and are served first.
@@ -72,6 +84,7 @@ impl Interest {
 }
 
 type GroupId = u64;
+type Routes = SmallVec<[u64; 4]>;
 
 /// The waiters that share a template, so that a change is matched once for them all.
 #[derive(Debug)]
@@ -125,6 +138,8 @@ impl Waiter {
             until,
             stalled: false,
             stalls: 0,
+            lack: Lack::default(),
+            filed_for: None,
             groups: SmallVec::new(),
         })
     }
@@ -134,8 +149,39 @@ impl Waiter {
         self.request.action.steps().iter().filter_map(|step| step.template()).chain(followed)
     }
 
-    fn routes(&self) -> SmallVec<[u64; 4]> {
-        Identity::routes(self.request.identity.as_ref().filter(|_| Interest::of(&self.request).needs_offer()))
+    /// The one search that holds it up, if only an offer to that search can help. In an `atomic` that is so when
+    /// no earlier step could choose differently, which spares a crowd of them from being tried at every change.
+    fn blocker(&self) -> Option<&Fetch> {
+        let (earlier, rest) = self.request.action.steps().split_at_checked(self.lack.step)?;
+        let settled = |step: &Step| matches!(step, Step::Ack(_) | Step::Write(Write { options: None, .. }));
+        match rest.first()? {
+            Step::Fetch(fetch) if self.request.action.fetch().is_some() => {
+                Some(fetch).filter(|_| Interest::of(&self.request).needs_offer())
+            }
+            Step::Fetch(fetch)
+                if fetch.verb != Verb::Read && self.request.txn.is_none() && earlier.iter().all(settled) =>
+            {
+                Some(fetch)
+            }
+            _ => None,
+        }
+    }
+
+    /// All that it must hear of. A step that names an entry can turn into an error, which ends the wait.
+    fn concerns(&self) -> impl Iterator<Item = (Arc<Template>, Interest)> {
+        let (blocker, interest) = (self.blocker(), Interest::of(&self.request));
+        let offers = blocker.map(|fetch| {
+            (fetch.template.clone(), if fetch.verb == Verb::Read { Interest::Read } else { Interest::Take })
+        });
+        let changes =
+            self.templates().filter(move |_| blocker.is_none()).map(move |template| (template.clone(), interest));
+        let named = self.request.action.steps().iter().filter_map(Step::named_entry);
+        offers.into_iter().chain(changes).chain(named.map(|id| (Arc::new(Template::of_entry(id)), Interest::Act)))
+    }
+
+    fn routes(&self, interest: Interest) -> Routes {
+        let step = self.request.action.steps().get(self.filed_for.unwrap_or(0)).filter(|_| interest.needs_offer());
+        Identity::routes(if let Some(Step::Fetch(fetch)) = step { fetch.caller.as_ref() } else { None })
     }
 }
 
@@ -164,11 +210,13 @@ impl Waiters {
 
     /// Keeps a waiter that nothing serves at present.
     pub fn wait(&mut self, mut waiter: Box<Waiter>) {
-        if waiter.groups.is_empty() {
-            let (interest, routes) = (Interest::of(&waiter.request), waiter.routes());
-            let groups =
-                waiter.templates().map(|template| self.join(template, interest, &routes, waiter.arrival)).collect();
-            waiter.groups = groups;
+        let step = waiter.blocker().map(|_| waiter.lack.step);
+        if waiter.groups.is_empty() || waiter.filed_for != step {
+            waiter.filed_for = step;
+            let old = std::mem::take(&mut waiter.groups);
+            self.leave(waiter.arrival, &old);
+            let join = |(template, interest)| self.join(&template, interest, waiter.routes(interest), waiter.arrival);
+            waiter.groups = waiter.concerns().map(join).collect();
         }
         waiter.stalled = false;
         self.deadlines.extend((waiter.until != Time::NEVER).then_some((waiter.until, waiter.arrival)));
@@ -187,10 +235,13 @@ impl Waiters {
     pub fn retire(&mut self, waiter: &Waiter) {
         self.by_caller.remove(&waiter.caller);
         self.deadlines.remove(&(waiter.until, waiter.arrival));
-        let routes = waiter.routes();
-        for id in &waiter.groups {
+        self.leave(waiter.arrival, &waiter.groups);
+    }
+
+    fn leave(&mut self, arrival: Arrival, groups: &[(GroupId, Routes)]) {
+        for (id, routes) in groups {
             let Some(group) = self.groups.get_mut(id) else { continue };
-            routes.iter().for_each(|route| _ = group.members.remove(&(*route, waiter.arrival)));
+            routes.iter().for_each(|route| _ = group.members.remove(&(*route, arrival)));
             if group.members.is_empty()
                 && let Some(group) = self.groups.remove(id)
             {
@@ -211,7 +262,13 @@ impl Waiters {
         Some(std::mem::replace(&mut waiter.caller, caller))
     }
 
-    fn join(&mut self, template: &Arc<Template>, interest: Interest, routes: &[u64], arrival: Arrival) -> GroupId {
+    fn join(
+        &mut self,
+        template: &Arc<Template>,
+        interest: Interest,
+        routes: Routes,
+        arrival: Arrival,
+    ) -> (GroupId, Routes) {
         let id = *self.group_ids.entry((template.clone(), interest)).or_insert_with(|| {
             self.last_group += 1;
             self.last_group
@@ -223,7 +280,7 @@ impl Waiters {
             members: BTreeSet::new(),
         });
         group.members.extend(routes.iter().map(|route| (*route, arrival)));
-        id
+        (id, routes)
     }
 
     #[inline]
@@ -318,13 +375,9 @@ impl Waiters {
     }
 
     /// All that is on offer to a waiter in this round: entries may have reached it by several routes.
-    pub fn offers_for(&self, waiter: &Waiter) -> impl Iterator<Item = &[Id]> {
-        let group = waiter.groups.first().copied().unwrap_or_default();
-        waiter
-            .routes()
-            .into_iter()
-            .filter_map(move |route| self.rousing_of.get(&(group, route)))
-            .map(|position| &self.rousings[*position].offers[..])
+    pub fn offers_for<'a>(&'a self, waiter: &'a Waiter) -> impl Iterator<Item = &'a [Id]> {
+        let keys = waiter.groups.iter().take(1).flat_map(|(group, routes)| routes.iter().map(|route| (*group, *route)));
+        keys.filter_map(|key| self.rousing_of.get(&key)).map(|position| &self.rousings[*position].offers[..])
     }
 }
 

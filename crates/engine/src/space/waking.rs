@@ -12,7 +12,8 @@ impl Space {
         if let Some(txn) = request.txn {
             self.transactions.add_waiter(txn, caller, &self.waiters);
         }
-        let waiter = Waiter::new(caller, request, self.now.time);
+        let mut waiter = Waiter::new(caller, request, self.now.time);
+        waiter.lack = self.lack;
         if stalled {
             self.waiters.stall(waiter)
         } else {
@@ -97,6 +98,14 @@ impl Space {
         {
             cursor.event = cursor.event.max(self.waiters.events_offered);
         }
+        if interest.needs_offer() && waiter.lack.entries > 1 {
+            // An offer may be counted twice or be of no use, which only brings the next search forward.
+            waiter.lack.entries =
+                waiter.lack.entries.saturating_sub(self.waiters.offers_for(&waiter).map(<[Id]>::len).sum());
+            if waiter.lack.entries > 0 {
+                return self.waiters.wait(waiter);
+            }
+        }
         // Nothing served it before these changes, so if one entry is enough, it is among their offers.
         let simple = interest.needs_offer() && waiter.request.action.fetch().is_some_and(|fetch| fetch.min == 1);
         let offers: Option<Vec<Id>> =
@@ -120,7 +129,10 @@ impl Space {
         match self.attempt(&mut waiter.request, among, budget, &mut out) {
             Ok(()) => self.answer(&waiter, Ok(Some(out))),
             Err(Halt::Stalled) => self.waiters.stall(waiter),
-            Err(Halt::NoMatch) if waiter.until > self.now.time => self.waiters.wait(waiter),
+            Err(Halt::NoMatch) if waiter.until > self.now.time => {
+                waiter.lack = self.lack;
+                self.waiters.wait(waiter);
+            }
             Err(Halt::NoMatch) => self.time_out(waiter),
             Err(Halt::Refused(error)) => self.refuse_waiter(&waiter, error),
         }

@@ -93,6 +93,8 @@ pub(crate) struct Store {
     expiries: BTreeSet<(Time, Id)>,
     pub len: usize,
     pub bytes: usize,
+    /// Roughly what indexes and views take.
+    pub aid_bytes: usize,
     pub budget: Budget,
 }
 
@@ -241,18 +243,27 @@ impl Store {
         self.expiries.first().copied()
     }
 
-    /// The claimed entries whose leases end before `time`.
+    /// The claimed entries whose leases end by `time`.
     pub fn claimed_until(&self, time: Time) -> impl Iterator<Item = &Entry> {
         self.alarms
-            .range(..(time, Id(0)))
+            .range(..=(time, Id(u64::MAX)))
             .filter_map(|(_, id)| self.get(*id))
             .filter(|entry| entry.state() == State::Claimed)
+    }
+
+    /// Lets go of the views that no search is in the middle of, and of the weight of entries that have gone.
+    pub fn shed(&mut self) {
+        for shelf in self.shelves.values_mut() {
+            shelf.views.retain(|view| view.unfinished || view.weight() < 1 << 16);
+            shelf.weigh_aids(&mut self.aid_bytes);
+        }
     }
 
     /// Drops idle indexes and views, and empty shelves. Says whether there may be more to drop later.
     pub fn tidy(&mut self) -> bool {
         self.shelves.retain(|_, shelf| {
             shelf.drop_unused(self.stock.now);
+            shelf.weigh_aids(&mut self.aid_bytes);
             shelf.len() > 0
         });
         if self.len == 0 {

@@ -53,7 +53,9 @@ impl Store {
         }
         let mut best = Hits::new();
         for_each_shelf(&mut self.shelves, &template.types, access, |shelf| {
-            let hits = shelf.search(search, &self.stock, &mut self.budget)?;
+            let hits = shelf.search(search, &self.stock, &mut self.budget);
+            shelf.weigh_aids(&mut self.aid_bytes);
+            let hits = hits?;
             if best.is_empty() {
                 best = hits;
             } else {

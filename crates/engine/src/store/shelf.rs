@@ -18,6 +18,9 @@ use crate::token::Id;
 
 const MOST_INDEXES: usize = 16;
 const MOST_VIEWS: usize = 64;
+/// A type's views may take this much memory, or as much as its entries do.
+const SMALLEST_VIEW_ALLOWANCE: usize = 1 << 20;
+const INDEX_BYTES_AN_ENTRY: usize = 40;
 const INDEX_IDLE: Span = Span::seconds(600);
 const VIEW_IDLE: Span = Span::seconds(120);
 
@@ -37,6 +40,8 @@ pub(crate) struct Shelf {
     pub(super) routed: usize,
     pub(super) indexes: Vec<Index>,
     pub(super) views: Vec<View>,
+    /// What its indexes and views weighed at the last search.
+    aid_bytes: usize,
 }
 
 /// The fields that a search could look up, with the digests that it would look for.
@@ -149,13 +154,22 @@ impl Shelf {
 
     /// Gives the new view's position.
     pub(super) fn add_view(&mut self, view: View) -> usize {
-        while self.views.len() >= MOST_VIEWS {
+        let allowance = self.bytes.max(SMALLEST_VIEW_ALLOWANCE);
+        while self.views.len() >= MOST_VIEWS || self.views.iter().map(View::weight).sum::<usize>() > allowance {
             let finished = self.views.iter().enumerate().filter(|(_, view)| !view.unfinished);
             let Some((idlest, _)) = finished.min_by_key(|(_, view)| view.used_at) else { break };
             self.views.swap_remove(idlest);
         }
         self.views.push(view);
         self.views.len() - 1
+    }
+
+    /// Brings the store's total up to date. Every entry's own weight already allows for one index.
+    #[inline]
+    pub(super) fn weigh_aids(&mut self, total: &mut usize) {
+        let indexes = self.indexes.len().saturating_sub(1) * self.len() * INDEX_BYTES_AN_ENTRY;
+        let bytes = indexes + self.views.iter().map(View::weight).sum::<usize>();
+        *total = *total + bytes - std::mem::replace(&mut self.aid_bytes, bytes);
     }
 
     pub(super) fn drop_unused(&mut self, now: Time) {

@@ -43,6 +43,7 @@ impl Store {
                 shelf.touch_indexes(&lookups, self.stock.now);
                 if lasting && shelf.len() > SORTABLE && narrowest(&shelf.indexes, &lookups).is_none() {
                     shelf.grow_index(&lookups, &self.stock, &mut self.budget)?;
+                    shelf.weigh_aids(&mut self.aid_bytes);
                 }
                 Ok(())
             })?;

@@ -27,6 +27,8 @@ pub(super) struct View {
     frontier: Option<Rank>,
     /// It may also hold entries that a lane or the clock has since ruled out.
     matched: BTreeSet<(SortKey, Rank)>,
+    /// The longest key that it has held, for an upper bound on its size.
+    longest_key: usize,
     pub used_at: Time,
     /// A stalled search relies on it to make progress, so it must not be evicted.
     pub unfinished: bool,
@@ -42,6 +44,7 @@ impl View {
             order: search.order.clone(),
             frontier: None,
             matched: BTreeSet::new(),
+            longest_key: 0,
             used_at: now,
             unfinished: false,
         }
@@ -70,8 +73,18 @@ impl View {
     /// Called whenever an entry may have come to match.
     pub fn offer(&mut self, entry: &Entry, stock: &Stock) {
         if let Some(rank) = self.behind(entry).filter(|_| self.admits(entry, stock)) {
-            self.matched.insert((self.order.key(entry, 0), rank));
+            self.hold(entry, rank);
         }
+    }
+
+    fn hold(&mut self, entry: &Entry, rank: Rank) {
+        let key = self.order.key(entry, 0);
+        self.longest_key = self.longest_key.max(key.len());
+        self.matched.insert((key, rank));
+    }
+
+    pub fn weight(&self) -> usize {
+        self.matched.len() * 2 * (size_of::<(SortKey, Rank)>() + self.longest_key)
     }
 
     pub fn withdraw(&mut self, entry: &Entry) {
@@ -99,7 +112,7 @@ impl View {
         {
             if let Some(entry) = stock.at(rank) {
                 if self.admits(entry, stock) {
-                    self.matched.insert((self.order.key(entry, 0), rank));
+                    self.hold(entry, rank);
                     hits.extend(in_rank_order.then(|| Hit { key: SortKey::new(), rank, id: entry.id }));
                 }
                 self.frontier = Some(rank);

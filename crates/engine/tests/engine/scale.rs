@@ -135,3 +135,32 @@ fn ids_and_fences_rise_through_a_drop_a_restart_and_a_restore() {
     assert!(ids.is_sorted_by(|a, b| a < b) && fences.is_sorted_by(|a, b| a < b), "{ids:?} {fences:?}");
     assert!(fences[8] < 1 << 53);
 }
+
+#[test]
+fn ids_that_a_rule_consumed_are_not_issued_again_after_a_restart() {
+    let mut rig = Rig::new(Limits::default());
+    rig.run(r#"write sys.rule {"type":"noise","consume":true} key swallow"#);
+    let last = (0..3000).map(|_| rig.run("write noise {}")["id"].to_string()).last().unwrap();
+    rig.restart(Span::ZERO, false);
+    assert!(rig.run("write job {}")["id"].to_string() > last);
+}
+
+#[test]
+fn two_callers_of_one_reader_both_finish_a_long_search() {
+    let mut rig = filled("");
+    let callers = [r#"{"instance":"a"}"#, r#"{"instance":"b"}"#]
+        .map(|identity| rig.start(&call_of(&["read", "job", r#"{"n":-1}"#, "reader", "r", "as", identity]).unwrap()).0);
+    (0..MANY / 10).for_each(|_| rig.space.tick(rig.now));
+    assert!(rig.space.replies().eq(callers.map(|caller| (caller, Ok(None)))));
+}
+
+#[test]
+fn neither_reading_nor_draining_under_request_ids_makes_a_space_much_heavier() {
+    let mut rig = Rig::new(Limits { history: 0, ..Limits::default() });
+    (0..200).for_each(|n| _ = rig.run(&format!(r#"write job {{"n":{n},"s":"{n}{}"}}"#, "x".repeat(10_000))));
+    let full = rig.space.weight();
+    (0..64).for_each(|n| _ = rig.run(&format!(r#"read job {{"n":{{"$gte":{n}}}}} order data.s request_id ~r{n}.1"#)));
+    assert!((full + full / 10..full * 5 / 2).contains(&rig.space.weight()), "views are counted, and bounded");
+    (0..200).for_each(|n| _ = rig.run(&format!("take job {{}} request_id t{n}")));
+    assert!(rig.space.weight() < full + full / 10);
+}
