@@ -103,7 +103,7 @@ impl Space {
     /// It resends and cancels as the typed methods do, but waits only if the call has a `wait`. A call whose space
     /// is empty goes to this one.
     pub async fn request(&self, call: Call<'static>) -> Result<Option<String>> {
-        self.exchange(call, Ok).await
+        self.exchange(Box::new(call), Ok).await
     }
 
     /// Gives dropped calls, claims and transactions up to 5 s to tell the space, then closes it for every clone.
@@ -141,7 +141,7 @@ impl Space {
     /// If `accept` refuses the result, the call is cancelled, which puts back what it took.
     pub(crate) async fn exchange<T>(
         &self,
-        mut call: Call<'static>,
+        mut call: Box<Call<'static>>,
         accept: impl FnOnce(Option<String>) -> Result<T>,
     ) -> Result<T> {
         let View { core, name, identity } = &*self.0;
@@ -191,13 +191,12 @@ impl Core {
     async fn run(&self, call: &mut Call<'static>, flight: &mut Flight) -> Reply {
         let closed = || Error::new(Code::TryAgain, "this Space has been closed; open another");
         // Made before the flag is read, so that a close in between is not missed.
-        let closing = waits(call).then(|| self.closing.notified());
+        let closing = waits(call).then(|| Box::pin(self.closing.notified()));
         if self.closed.load(SeqCst) {
             return Err(closed());
         }
-        let reply = pin!(self.send(call, flight));
-        let Some(closing) = closing else { return reply.await };
-        match select(reply, pin!(closing)).await {
+        let Some(closing) = closing else { return self.send(call, flight).await };
+        match select(pin!(self.send(call, flight)), closing).await {
             Either::Left((reply, _)) => reply,
             Either::Right(_) => Err(closed()),
         }
@@ -207,7 +206,7 @@ impl Core {
         match &self.backend {
             Backend::Remote(remote) => remote.run(call, flight).await,
             #[cfg(feature = "embedded")]
-            Backend::Embedded(embedded) => embedded.run(call, flight).await,
+            Backend::Embedded(embedded) => Box::pin(embedded.run(call, flight)).await,
         }
     }
 
@@ -235,7 +234,7 @@ fn waits(call: &Call<'_>) -> bool {
 /// A call that has not returned. Dropping it frees its slot, after a `cancel` if the space may be acting on it.
 struct Pending<'a> {
     core: &'a Arc<Core>,
-    call: Call<'static>,
+    call: Box<Call<'static>>,
     flight: Flight,
 }
 

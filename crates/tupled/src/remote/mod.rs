@@ -86,11 +86,10 @@ impl Remote {
             return Box::pin(self.follow(call, wait, flight)).await;
         }
         loop {
-            let started = Instant::now();
             // Only a caller that chose the id can have cancelled it from elsewhere, which ends a leg early.
-            let is_given = matches!(flight.id, RequestId::Given(_));
+            let started = matches!(flight.id, RequestId::Given(_)).then(Instant::now);
             match self.leg(call, wait, flight).await {
-                Ok(None) if is_given && started.elapsed() < self.heartbeat => return Ok(None),
+                Ok(None) if started.is_some_and(|started| started.elapsed() < self.heartbeat) => return Ok(None),
                 Ok(None) if !wait.left().is_zero() => flight.next_leg(),
                 reply => return reply,
             }
@@ -118,7 +117,7 @@ impl Remote {
         }
     }
 
-    /// Sends one request until it is answered.
+    /// Sends one request until it is answered. Rare paths are boxed, to keep every call's future small.
     async fn leg(&self, call: &mut Call<'static>, wait: Wait, flight: &mut Flight) -> Reply {
         let waits = !matches!(wait, Wait::No);
         let is_slow = is_slow(call);
@@ -135,7 +134,7 @@ impl Remote {
                 Ok(connection) => connection,
                 // `LIMIT` here is the server's count of connections, which may include ours that broke.
                 Err(error) if error.is_passing() || error.code() == Code::Limit => {
-                    retry.pause(error).await?;
+                    Box::pin(retry.pause(error)).await?;
                     continue;
                 }
                 Err(error) => return Err(error),
@@ -145,7 +144,7 @@ impl Remote {
             let mut sent = Instant::now();
             let answer = if waits {
                 let waiting = Waiting { remote: self, connection: &connection, wait, patience };
-                waiting.answer(call, flight, &mut sent, &mut retry).await
+                Box::pin(waiting.answer(call, flight, &mut sent, &mut retry)).await
             } else {
                 connection.send(words(call, flight), patience).await.ok()
             };
@@ -171,7 +170,7 @@ impl Remote {
             flight.unsettled = retry.is_in_doubt();
             self.pool.move_on(connection.host);
             drop(connection);
-            retry.pause(cause).await?;
+            Box::pin(retry.pause(cause)).await?;
         }
     }
 }

@@ -93,7 +93,7 @@ impl Step {
 }
 
 fn steps_text(steps: impl IntoIterator<Item = Step>) -> Result<String> {
-    let steps = steps.into_iter().map(|step| Ok((step.op, step.values.0?))).collect::<Result<Vec<_>>>()?;
+    let steps = steps.into_iter().map(|step| Ok((step.op, *step.values.0?))).collect::<Result<Vec<_>>>()?;
     let mut text = Vec::new();
     write_array(&steps, &mut text, |(op, call), out| {
         let mut step = Object::new(out);

@@ -13,12 +13,13 @@ use crate::{Call, Error, Op, Param, Result, Space};
 
 pub(crate) type Running<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
+/// Boxed, because a call is moved through each builder method and each layer of futures.
 #[derive(Clone, Debug)]
-pub(crate) struct Values(pub Result<Call<'static>>);
+pub(crate) struct Values(pub Result<Box<Call<'static>>>);
 
 impl Values {
     pub fn new(op: Op) -> Values {
-        Values(Ok(Call::new(op, "")))
+        Values(Ok(Box::new(Call::new(op, ""))))
     }
 
     pub fn text(self, param: Param, value: impl Into<String>) -> Values {
