@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { scratchFolder, startServer, tupled, until } from "../../clients/typescript/test/support/server.js";
 import { visit } from "./site.js";
 
-const VIEWS = ["overview", "entries", "live", "callers", "explain", "rules", "types", "settings", "spaces"];
+const VIEWS = ["overview", "entries", "live", "callers", "explain", "sparql", "rules", "types", "settings", "spaces"];
 const writes = (count, entry) => ({ steps: Array.from({ length: count }, (_, n) => ({ op: "write", ...entry(n) })) });
 
 test("the overview counts by type and state, and its charts move", async (t) => {

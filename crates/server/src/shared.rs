@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 use tupled_engine::call::Call;
+use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
 use tupled_engine::time::Span;
 use tupled_hub::Service;
@@ -46,9 +47,10 @@ impl Shared {
     }
 }
 
-/// Whether a call may wait for a match, and so must end when its caller hangs up or loses the right to it.
+/// Whether a call may wait for a match or run for long, and so must end when its caller hangs up or loses the right.
 pub(crate) fn waits(call: &Call<'_>) -> bool {
-    call.get(Param::Wait).is_some_and(|wait| wait.parse::<Span>().is_ok_and(|wait| wait != Span::ZERO))
+    call.op == Op::Query
+        || call.get(Param::Wait).is_some_and(|wait| wait.parse::<Span>().is_ok_and(|wait| wait != Span::ZERO))
 }
 
 /// Whether serving a call for a client that has gone would cost an entry.

@@ -12,6 +12,7 @@ import { overview } from "./overview.js";
 import { rules } from "./rules.js";
 import { settings } from "./settings.js";
 import { spaces } from "./spaces.js";
+import { sparql } from "./sparql.js";
 import { types } from "./types.js";
 
 /**
@@ -41,4 +42,4 @@ import { types } from "./types.js";
  */
 
 /** @type {View[]} */
-export const VIEWS = [overview, entries, entry, live, callers, explain, rules, types, settings, spaces];
+export const VIEWS = [overview, entries, entry, live, callers, explain, sparql, rules, types, settings, spaces];

@@ -7,3 +7,4 @@ mod connecting;
 mod delivery;
 mod following;
 mod linearizability;
+mod rdf;
