@@ -1,0 +1,92 @@
+//! The frames of a stream that carries clients' calls. Each call has a number, so replies come in any order.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tupled_engine::access::Access;
+use tupled_engine::call::Call;
+use tupled_engine::codec::{Decoder, put_bytes};
+use tupled_engine::error::{Code, Error, Exceeded};
+use tupled_engine::operation::Op;
+use tupled_engine::record::Damaged;
+
+use super::Attempt;
+use crate::wire::{UNKNOWN, Wire, wire_enum};
+
+pub(super) enum Up {
+    Idle,
+    /// The caller's permissions, as JSON, for the calls that follow.
+    Caller(String),
+    Call(u64, Bytes),
+    HangUp(u64),
+}
+
+pub(super) enum Down {
+    Idle,
+    Reply(u64, Attempt),
+}
+
+wire_enum!(Up: 0 => Idle, 1 => Caller(access), 2 => Call(number, call), 3 => HangUp(number));
+wire_enum!(Down: 0 => Idle, 1 => Reply(number, attempt));
+wire_enum!(Exceeded: 0 => Size, 1 => Count, 2 => Storage);
+
+pub(super) fn encode_access(access: &Access) -> String {
+    serde_json::to_string(access).expect("permissions are only strings and lists")
+}
+
+pub(super) fn decode_access(json: &str) -> std::io::Result<Arc<Access>> {
+    Ok(Arc::new(serde_json::from_str(json)?))
+}
+
+/// By name, and not as RESP words, which would fill in arguments that the client left out.
+pub(super) fn encode_call(call: &Call<'_>) -> Bytes {
+    let mut out = Vec::with_capacity(128);
+    let values = call.values().flat_map(|(param, value)| [param.name(), value]);
+    [call.op.name(), &call.space].into_iter().chain(values).for_each(|text| put_bytes(&mut out, text));
+    out.into()
+}
+
+pub(super) fn decode_call(bytes: &[u8]) -> Result<Call<'_>, Damaged> {
+    let mut from = Decoder(bytes);
+    let op = Op::from_name(from.bytes()?).ok_or(UNKNOWN)?;
+    let mut call = Call::new(op, from.text()?);
+    while !from.0.is_empty() {
+        let (name, mut known) = (from.text()?, op.describe().arguments.iter().copied().chain(op.describe().options()));
+        call.set(known.find(|param| param.name() == name).ok_or(UNKNOWN)?, from.text()?);
+    }
+    Ok(call)
+}
+
+impl Wire for Attempt {
+    fn put(&self, out: &mut Vec<u8>) {
+        match self {
+            Attempt::Declined => out.push(0),
+            Attempt::InDoubt => out.push(1),
+            Attempt::Answered(Ok(None)) => out.push(2),
+            Attempt::Answered(Ok(Some(json))) => {
+                out.push(3);
+                put_bytes(out, json);
+            }
+            Attempt::Answered(Err(error)) => {
+                out.push(4);
+                put_bytes(out, error.code.name());
+                error.exceeded.put(out);
+                error.message.put(out);
+            }
+        }
+    }
+
+    fn take(from: &mut Decoder<'_>) -> Result<Attempt, Damaged> {
+        Ok(match from.number()? {
+            0 => Attempt::Declined,
+            1 => Attempt::InDoubt,
+            2 => Attempt::Answered(Ok(None)),
+            3 => Attempt::Answered(Ok(Some(from.bytes()?.into()))),
+            4 => {
+                let code = Code::from_name(from.text()?).ok_or(UNKNOWN)?;
+                Attempt::Answered(Err(Error { code, exceeded: Wire::take(from)?, message: Wire::take(from)? }))
+            }
+            _ => return Err(UNKNOWN),
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! Runs a call wherever the leader is, and again if the leader changes under it.
+
+mod message;
+mod serving;
+mod slots;
+mod uplink;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+use tupled_engine::access::Access;
+use tupled_engine::call::Call;
+use tupled_engine::error::{Code, Error};
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
+use tupled_engine::time::Span;
+use tupled_hub::{Hub, Reply};
+
+pub(crate) use self::serving::serve;
+use self::slots::Slot;
+pub(crate) use self::slots::Slots;
+pub(crate) use self::uplink::Uplink;
+use crate::node::{Phase, Seat, Shared};
+use crate::peer::Peer;
+
+/// Between attempts, unless the leader changes sooner.
+const PAUSE: Duration = Duration::from_millis(25);
+
+/// What came of giving a call to a leader.
+enum Attempt {
+    Answered(Reply),
+    /// It had no effect.
+    Declined,
+    InDoubt,
+}
+
+async fn attempt_here(hub: &Hub, call: Call<'_>, access: &Arc<Access>) -> Attempt {
+    // These work in slices, so being stopped does not mean that nothing happened.
+    let is_gradual = matches!(call.op, Op::Purge | Op::Retry);
+    match hub.call(call, access).await {
+        Err(error) if hub.is_stopped() && error.code == Code::TryAgain && !is_gradual => Attempt::Declined,
+        Err(error) if hub.is_stopped() && matches!(error.code, Code::TryAgain | Code::InDoubt) => Attempt::InDoubt,
+        reply => Attempt::Answered(reply),
+    }
+}
+
+/// A call that this node has taken on. Dropping it is the client's hanging up.
+struct Errand {
+    node: Arc<Shared>,
+    call: Call<'static>,
+    access: Arc<Access>,
+    /// The source of its request id, if the client gave none. It is kept until the call is answered.
+    slot: Option<Slot>,
+    /// Whether the latest attempt got as far as a leader.
+    was_delivered: bool,
+}
+
+pub(crate) async fn call(node: Arc<Shared>, call: Call<'static>, access: Arc<Access>) -> Reply {
+    let mut errand = Errand { node, call, access, slot: None, was_delivered: false };
+    let reply = errand.run().await?;
+    errand.slot.take().into_iter().for_each(|slot| errand.node.slots.give_back(slot));
+    reply
+}
+
+impl Errand {
+    /// The outer error means that no leader answered.
+    async fn run(&mut self) -> Result<Reply, Error> {
+        let node = self.node.clone();
+        let wait = self.call.get(Param::Wait).and_then(|wait| wait.parse::<Span>().ok());
+        let waits = wait.is_some_and(|wait| wait != Span::ZERO);
+        let has_effect = self.call.op.changes() || self.call.get(Param::Reader).is_some();
+        let (began, mut seats) = (Instant::now(), node.seat.subscribe());
+        let (mut deadline, mut in_doubt) = (began + node.options.patience(), false);
+        loop {
+            let Seat { hub, leader, phase } = seats.borrow_and_update().clone();
+            let tried = Instant::now();
+            let attempt = match (hub, leader) {
+                _ if phase == Phase::Stopping => break,
+                (Some(hub), _) => {
+                    self.was_delivered = true;
+                    attempt_here(&hub, self.call.clone(), &self.access).await
+                }
+                (None, Some(leader)) => {
+                    if has_effect && self.call.get(Param::RequestId).is_none() && self.call.op != Op::Cancel {
+                        self.call.set(Param::RequestId, self.slot.insert(node.slots.take()).id());
+                    }
+                    self.attempt_at(&leader, waits).await
+                }
+                (None, None) => Attempt::Declined,
+            };
+            match attempt {
+                Attempt::Answered(reply) => return Ok(reply),
+                Attempt::Declined => {}
+                Attempt::InDoubt => in_doubt |= has_effect,
+            }
+            if in_doubt && self.call.get(Param::RequestId).is_none() {
+                break;
+            }
+            if let Some(wait) = wait.and_then(Span::to_duration) {
+                self.call.set(Param::Wait, Span::from(wait.saturating_sub(began.elapsed())).to_string());
+            }
+            // Time spent waiting for a match is not time spent without a leader.
+            if std::mem::take(&mut self.was_delivered) && waits && tried.elapsed() > node.options.election_timeout {
+                deadline = Instant::now() + node.options.patience();
+            }
+            if Instant::now() >= deadline {
+                break;
+            }
+            _ = timeout(PAUSE, seats.changed()).await;
+        }
+        let mut error = node.unavailable();
+        if in_doubt {
+            error.code = Code::InDoubt;
+            error = error.within("the request may have been applied, so repeat it only with the same request_id");
+        }
+        Err(error)
+    }
+
+    async fn attempt_at(&mut self, leader: &Peer, waits: bool) -> Attempt {
+        let node = &self.node;
+        let mut seats = node.seat.subscribe();
+        let mut moved_on = std::pin::pin!(async {
+            let has_moved = |seat: &Seat| {
+                let is_replaced = seat.hub.is_some() || seat.leader.as_ref().is_some_and(|other| other != leader);
+                is_replaced || (waits && seat.phase == Phase::Stopping)
+            };
+            _ = seats.wait_for(has_moved).await;
+        });
+        let link = tokio::select! {
+            biased;
+            link = node.uplink.to(&node.dialer, leader) => link,
+            () = &mut moved_on => None,
+        };
+        let Some(link) = link else { return Attempt::Declined };
+        self.was_delivered = true;
+        node.forwarded.fetch_add(1, Relaxed);
+        tokio::select! {
+            biased;
+            attempt = link.call(&self.call, &self.access) => attempt,
+            () = moved_on => Attempt::InDoubt,
+        }
+    }
+}
+
+impl Drop for Errand {
+    /// The leader may have handed out an entry that nobody will now receive, and only this node knows the id.
+    fn drop(&mut self) {
+        let hands_out = matches!(self.call.op, Op::Read | Op::Take | Op::Claim);
+        let (Some(slot), Ok(runtime)) = (self.slot.take().filter(|_| hands_out), tokio::runtime::Handle::try_current())
+        else {
+            return;
+        };
+        let cancel = Call::new(Op::Cancel, self.call.space.clone()).with(Param::RequestId, slot.id());
+        let cancelling: tupled_hub::Replying = Box::pin(call(self.node.clone(), cancel, self.access.clone()));
+        runtime.spawn(cancelling);
+    }
+}

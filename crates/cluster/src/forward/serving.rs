@@ -1,0 +1,70 @@
+//! The leader's end of a follower's stream of calls.
+
+use std::collections::HashMap;
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::future::abortable;
+use futures_util::stream::{FuturesUnordered, unfold};
+use tokio::sync::mpsc;
+use tupled_engine::access::Access;
+use tupled_engine::error::{Code, Error, Exceeded};
+
+use super::message::{Down, Up, decode_access, decode_call};
+use super::{Attempt, attempt_here};
+use crate::node::Shared;
+use crate::peer::{Connection, send_all};
+
+/// Far more than one follower's connections can have in flight.
+const MOST_CALLS: usize = 1 << 18;
+
+/// When it ends, as it does if the follower falls silent, every wait that came by it is hung up.
+pub(crate) async fn serve(node: &Shared, Connection { reader, writer }: Connection) -> io::Result<()> {
+    // Each call has one reply, and a follower that does not read them is cut off.
+    let (replies, queued) = mpsc::unbounded_channel();
+    let mut sending = pin!(send_all(writer, queued, Down::Idle));
+    let mut frames = pin!(unfold(reader, async |mut reader| Some((reader.receive::<Up>().await, reader))));
+    // In one task, so that calls start in the order sent.
+    let (mut running, mut handles) = (FuturesUnordered::new(), HashMap::new());
+    let mut caller = Arc::new(Access::default());
+    loop {
+        tokio::select! {
+            Some(ended) = running.next() => {
+                if let Ok((number, attempt)) = ended {
+                    handles.remove(&number);
+                    _ = replies.send(Down::Reply(number, attempt));
+                }
+            }
+            Some(frame) = frames.next() => match frame? {
+                Up::Idle => {}
+                Up::Caller(access) => caller = decode_access(&access)?,
+                Up::Call(number, _) if handles.len() >= MOST_CALLS => {
+                    let error = Error::limit(Exceeded::Count, "this node has too many calls at the leader; use another");
+                    _ = replies.send(Down::Reply(number, Attempt::Answered(Err(error))));
+                }
+                Up::Call(number, call) => {
+                    let (call, handle) = abortable(run(node, number, call, caller.clone()));
+                    handles.insert(number, handle);
+                    running.push(call);
+                }
+                Up::HangUp(number) => handles.remove(&number).into_iter().for_each(|handle| handle.abort()),
+            },
+            sent = &mut sending => return sent,
+        }
+    }
+}
+
+async fn run(node: &Shared, number: u64, call: Bytes, access: Arc<Access>) -> (u64, Attempt) {
+    let attempt = match (node.hub(), decode_call(&call)) {
+        (None, _) => Attempt::Declined,
+        (Some(hub), Ok(call)) => attempt_here(&hub, call, &access).await,
+        (_, Err(_)) => {
+            let message = "the leader does not know this operation or one of its options; upgrade every node";
+            Attempt::Answered(Err(Error::new(Code::Invalid, message)))
+        }
+    };
+    (number, attempt)
+}

@@ -1,0 +1,117 @@
+//! Passes HTTP requests that need the hub, upgrades included, to the leader.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header::{CONNECTION, ORIGIN, UPGRADE};
+use axum::http::{HeaderValue, StatusCode, Version};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
+use hyper_util::rt::TokioIo;
+use tokio::time::{Instant, sleep};
+use tupled::Stream;
+use tupled_engine::error::{Code, Error};
+use tupled_server::{Extension, error_response};
+
+use crate::Node;
+use crate::node::Shared;
+use crate::peer::Peer;
+
+/// Marks a request that has been passed on once, so that two confused nodes cannot pass it to and fro.
+const PASSED_ON: &str = "tupled-passed-on";
+
+const PAUSE: Duration = Duration::from_millis(25);
+
+impl Node {
+    /// Makes another feature's routes work on any node, by running them on the leader.
+    pub fn at_leader(&self, extension: Arc<dyn Extension>) -> Arc<dyn Extension> {
+        Arc::new(AtLeader { node: self.0.clone(), extension })
+    }
+}
+
+struct AtLeader {
+    node: Arc<Shared>,
+    extension: Arc<dyn Extension>,
+}
+
+impl Extension for AtLeader {
+    fn routes(&self) -> Router {
+        wrap(&self.node, self.extension.routes())
+    }
+
+    fn self_authenticating_routes(&self) -> Router {
+        wrap(&self.node, self.extension.self_authenticating_routes())
+    }
+
+    fn metrics(&self, out: &mut String) {
+        self.extension.metrics(out);
+    }
+}
+
+pub(super) fn wrap(node: &Arc<Shared>, routes: Router) -> Router {
+    if routes.has_routes() { routes.route_layer(from_fn_with_state(node.clone(), route)) } else { routes }
+}
+
+async fn route(State(node): State<Arc<Shared>>, request: Request, next: Next) -> Response {
+    let deadline = Instant::now() + node.options.patience();
+    while Instant::now() < deadline {
+        if node.hub().is_some() {
+            return next.run(request).await;
+        }
+        if let Some(leader) = node.live_leader().filter(|_| !request.headers().contains_key(PASSED_ON))
+            && let Ok(stream) = node.dialer.open(&leader.address).await
+        {
+            let is_safe = request.method().is_safe();
+            let response = tokio::select! {
+                response = pass_on(stream, request) => response.ok(),
+                () = lost(&node, &leader) => None,
+            };
+            let code = if is_safe { Code::TryAgain } else { Code::InDoubt };
+            return response
+                .unwrap_or_else(|| error_response(Error::new(code, "the leader was lost before it answered")));
+        }
+        sleep(PAUSE).await;
+    }
+    error_response(node.unavailable())
+}
+
+async fn lost(node: &Shared, leader: &Peer) {
+    while node.live_leader().as_ref() == Some(leader) {
+        sleep(node.options.election_timeout).await;
+    }
+    // A leader that has just removed itself still answers.
+    sleep(node.options.election_timeout).await;
+}
+
+/// The caller's token goes with it, and the leader checks that again.
+async fn pass_on(stream: Stream, mut request: Request) -> io::Result<Response> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
+    // It ends once the response is read or dropped, which is how a hang-up reaches the leader.
+    tokio::spawn(connection.with_upgrades());
+    let caller = request.headers().contains_key(UPGRADE).then(|| hyper::upgrade::on(&mut request));
+    *request.version_mut() = Version::HTTP_11;
+    let headers = request.headers_mut();
+    headers.insert(PASSED_ON, HeaderValue::from_static("1"));
+    // This node has already dealt with these.
+    for name in [ORIGIN.as_str(), "sec-fetch-site", "expect"] {
+        headers.remove(name);
+    }
+    let mut response = sender.send_request(request).await.map_err(io::Error::other)?;
+    match caller.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+        Some(caller) => {
+            let leader = hyper::upgrade::on(&mut response);
+            tokio::spawn(async move {
+                if let Ok((caller, leader)) = tokio::try_join!(caller, leader) {
+                    _ = tokio::io::copy_bidirectional(&mut TokioIo::new(caller), &mut TokioIo::new(leader)).await;
+                }
+            });
+        }
+        None => _ = response.headers_mut().remove(CONNECTION),
+    }
+    Ok(response.map(Body::new))
+}

@@ -1,0 +1,101 @@
+//! Serving as the leader: a hub for each stretch of leadership, and handing over at the end.
+
+mod reign;
+mod rounds;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::Instant;
+use openraft::async_runtime::WatchReceiver;
+use tokio::time::{sleep, timeout};
+
+use crate::node::{Member, Phase, Shared};
+use crate::peer::Peer;
+use crate::types::{LeaderId, Raft};
+
+/// Between attempts to open an epoch, so that a leader with no majority does not spin.
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// Runs a hub whenever this node leads. It ends when the node retires.
+pub(crate) async fn lead(node: Arc<Shared>, member: Member) {
+    loop {
+        let id = tokio::select! {
+            biased;
+            () = node.reaches(Phase::Retiring) => return,
+            id = elected(&member.raft) => id,
+        };
+        let had_hub = reign::run(&node, &member, id).await;
+        if node.seat.borrow().phase != Phase::Serving || (had_hub && member.machine.rebuild().await.is_err()) {
+            return;
+        }
+        sleep(PAUSE).await;
+    }
+}
+
+fn leadership(raft: &Raft) -> Option<LeaderId> {
+    let metrics = raft.server_metrics();
+    let metrics = metrics.borrow_watched();
+    let id = metrics.vote.leader_id;
+    (metrics.state.is_leader() && metrics.vote.committed && id.node_id == metrics.id).then_some(id)
+}
+
+/// Waits until `found` gives something, asking it again whenever Raft's roles change.
+async fn until<T>(raft: &Raft, mut found: impl FnMut() -> Option<T>) -> T {
+    let mut changes = raft.server_metrics();
+    loop {
+        if let Some(value) = found() {
+            return value;
+        }
+        if changes.changed().await.is_err() {
+            return std::future::pending().await;
+        }
+    }
+}
+
+async fn elected(raft: &Raft) -> LeaderId {
+    until(raft, || leadership(raft)).await
+}
+
+async fn deposed(raft: &Raft, id: LeaderId) {
+    until(raft, || (leadership(raft) != Some(id)).then_some(())).await
+}
+
+/// Keeps the node's seat up to date with who else leads. It ends when Raft stops.
+pub(crate) async fn follow(node: &Shared, raft: &Raft) {
+    let mut changes = raft.server_metrics();
+    loop {
+        let leader = {
+            let metrics = changes.borrow_watched();
+            let id = metrics.current_leader.filter(|id| *id != metrics.id);
+            id.and_then(|id| Some(Peer { id, address: metrics.membership_config.get_node(&id)?.clone() }))
+        };
+        node.seat.send_if_modified(|seat| {
+            let changed = seat.leader != leader;
+            if let Some(leader) = leader.as_ref().filter(|_| changed) {
+                tracing::info!("following {}", leader.address);
+            }
+            seat.leader = leader;
+            changed
+        });
+        if changes.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Asks the best placed follower to take over, and waits a while for it to do so.
+pub(crate) async fn hand_over(node: &Shared, raft: &Raft) {
+    let metrics = raft.metrics().borrow_watched().clone();
+    let (Some(matched), Some(heard)) = (metrics.replication, metrics.heartbeat) else { return };
+    let heard = |id: &u64| heard.get(id).copied().flatten().map(|at| *at);
+    let others = metrics.membership_config.voter_ids().filter(|id| *id != metrics.id);
+    let alive = others.filter(|id| heard(id).is_some_and(|at| Instant::elapsed(&at) < node.options.silence()));
+    let Some(heir) = alive.max_by_key(|id| (matched.get(id).copied().flatten(), heard(id))) else { return };
+    if raft.trigger().transfer_leader(heir).await.is_ok() {
+        let mut seat = node.seat.subscribe();
+        if let Ok(Ok(seat)) = timeout(node.options.silence(), seat.wait_for(|seat| seat.leader.is_some())).await {
+            seat.leader.iter().for_each(|leader| tracing::info!("handed over to {}", leader.address));
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! One hub's life, from the batch that opens its epoch to the first doubt.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesOrdered;
+use futures_util::{FutureExt, StreamExt};
+use openraft::Instant;
+use openraft::async_runtime::WatchReceiver;
+use openraft::impls::ProgressResponder;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+use tupled_hub::Hub;
+
+use super::deposed;
+use super::rounds::{Round, Rounds, Verdict};
+use crate::node::{Member, Phase, Shared};
+use crate::storage::aside;
+use crate::types::{Batch, LeaderId, Place, random_id};
+
+/// How long a change waits if nobody waits for it, as when an entry expires.
+const STRAY_DELAY: Duration = Duration::from_millis(100);
+
+/// Added to each round while folding is far behind.
+const BRAKE: Duration = Duration::from_millis(20);
+
+struct Reign<'a> {
+    node: &'a Shared,
+    member: &'a Member,
+    id: LeaderId,
+    /// Of the next batch.
+    place: Place,
+    /// Of the rounds in flight, oldest first.
+    verdicts: VecDeque<Verdict>,
+}
+
+/// Says whether it started a hub, whose spaces are then lost.
+pub(super) async fn run(node: &Shared, member: &Member, id: LeaderId) -> bool {
+    let epoch = random_id();
+    let mut reign = Reign { node, member, id, place: Place { epoch, sequence: 0 }, verdicts: VecDeque::new() };
+    // Once this is applied, so is every earlier entry, and no straggler from an earlier hub can count.
+    let opened = tokio::select! {
+        accepted = async { reign.propose(Vec::new()).await.await } => accepted,
+        () = deposed(&member.raft, id) => false,
+        () = node.reaches(Phase::Retiring) => false,
+    };
+    if !opened {
+        return false;
+    }
+    let Some((spaces, new_history)) = member.machine.lend(epoch).await else { return false };
+    let rounds = Arc::new(Rounds::new(node.guard.clone()));
+    let journal = rounds.clone();
+    let hub = aside(move || Hub::start(spaces.recovery, Some(journal), spaces.now, new_history)).await;
+    (node.attach)(&hub);
+    node.reigns.fetch_add(1, Relaxed);
+    node.seat.send_modify(|seat| seat.hub = Some(hub.clone()));
+    tracing::info!(term = id.term, "leading the cluster");
+
+    let reason = reign.replicate(&hub, &rounds).await;
+    node.seat.send_modify(|seat| seat.hub = None);
+    hub.stop();
+    rounds.close();
+    reign.verdicts.drain(..).for_each(|verdict| _ = verdict.set(false));
+    tracing::info!("no longer leading, as {reason}");
+    // Freeing a large space takes a while.
+    tokio::task::spawn_blocking(move || drop(hub));
+    true
+}
+
+impl<'a> Reign<'a> {
+    /// Runs rounds until it must stop, and says why.
+    async fn replicate(&mut self, hub: &Hub, rounds: &Rounds) -> &'static str {
+        let (node, member) = (self.node, self.member);
+        let mut in_flight = FuturesOrdered::<BoxFuture<'a, bool>>::new();
+        let mut deposed = pin!(deposed(&member.raft, self.id));
+        let mut retiring = pin!(node.reaches(Phase::Retiring));
+        let mut ticks = interval(STRAY_DELAY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let mut strays = hub.is_stopped();
+            tokio::select! {
+                biased;
+                Some(confirmed) = in_flight.next() => {
+                    if !confirmed {
+                        return "a majority did not confirm a round";
+                    }
+                    self.verdicts.pop_front().into_iter().for_each(|verdict| _ = verdict.set(true));
+                }
+                () = &mut deposed => return "its term has ended",
+                () = &mut retiring, if !hub.is_stopped() => hub.stop(),
+                _ = ticks.tick() => {
+                    if self.is_cut_off() {
+                        return "it cannot reach a majority";
+                    }
+                    strays = true;
+                }
+                () = rounds.bell.notified() => {}
+            }
+            // Requests that have already arrived can still join the round.
+            tokio::task::yield_now().await;
+            if let Some(Round { batches, verdict }) = rounds.begin(in_flight.len(), strays) {
+                self.verdicts.push_back(verdict);
+                in_flight.push_back(self.launch(batches).await);
+            }
+            if hub.is_stopped() && in_flight.is_empty() {
+                return "it is stopping";
+            }
+        }
+    }
+
+    async fn launch(&mut self, batches: Vec<Vec<u8>>) -> BoxFuture<'a, bool> {
+        let (node, member, id) = (self.node, self.member, self.id);
+        if batches.is_empty() {
+            return member.confirm(&node.options).map(move |read| read.is_some_and(|at| at.leader_id == id)).boxed();
+        }
+        if node.store.log_bytes() > node.options.retention().backlog_limit() {
+            sleep(BRAKE).await;
+        }
+        let mut outcomes = Vec::with_capacity(batches.len());
+        for chunks in batches {
+            outcomes.push(self.propose(chunks).await);
+        }
+        futures_util::future::join_all(outcomes).map(|accepted| !accepted.contains(&false)).boxed()
+    }
+
+    /// Queues a batch. The future that it gives says whether the batch was committed and accepted.
+    async fn propose(&mut self, chunks: Vec<u8>) -> impl Future<Output = bool> + Send + use<> {
+        let batch = Batch { place: self.place, chunks: chunks.into() };
+        self.place.sequence += 1;
+        let (responder, outcome) = ProgressResponder::complete_only();
+        // Bound to this leadership, or it might be appended in a later term. A failure drops the responder.
+        _ = self.member.raft.write(batch).with_leader(self.id).responder(responder).await;
+        async { matches!(outcome.await, Ok(Ok(response)) if response.data) }
+    }
+
+    /// Raft leaves a leader that is cut off in office, and its proposals unanswered.
+    fn is_cut_off(&self) -> bool {
+        let metrics = self.member.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        metrics.membership_config.voter_ids().any(|id| id != metrics.id)
+            && metrics.last_quorum_acked.is_some_and(|at| Instant::elapsed(&*at) > self.node.options.silence())
+    }
+}

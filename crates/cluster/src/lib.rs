@@ -1,0 +1,24 @@
+//! One server on several machines. openraft keeps the log, and the leader's hub fills it.
+//!
+//! The leader runs a request first and replicates its changes afterwards, holding the reply until they are
+//! committed. Followers replay those changes, and pass their own clients' calls to the leader.
+//! `docs/cluster.md` describes the behaviour and the formats.
+
+mod forming;
+mod forward;
+mod http;
+mod identity;
+mod leader;
+mod membership;
+mod node;
+mod options;
+mod peer;
+mod recover;
+mod status;
+mod storage;
+mod types;
+mod wire;
+
+pub use node::Node;
+pub use options::{Options, StartError, parse_addresses};
+pub use recover::recover;

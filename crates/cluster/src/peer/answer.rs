@@ -1,0 +1,94 @@
+//! The called side of a stream between nodes.
+
+use std::io;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{CONNECTION, UPGRADE};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use hyper_util::rt::TokioIo;
+use openraft::raft::{AppendEntriesResponse, TransferLeaderRequest};
+use tupled_engine::error::{Code, Error};
+
+use super::dial::LONGEST_IDLE;
+use super::handshake::{Addressee, PATH, PROTOCOL};
+use super::{Answer, Connection, Question, snapshot};
+use crate::node::{Member, Shared};
+use crate::{forward, status};
+
+pub(crate) fn route(node: Arc<Shared>) -> Router {
+    Router::new().route(PATH, get(upgrade)).with_state(node)
+}
+
+async fn upgrade(State(node): State<Arc<Shared>>, request: Request) -> Response {
+    if request.headers().get(UPGRADE).is_none_or(|protocol| protocol != PROTOCOL) {
+        let message = format!("this route is for nodes that speak {PROTOCOL}; run versions of tupled that share one");
+        return tupled_server::error_response(Error::new(Code::Invalid, message));
+    }
+    tokio::spawn(async move {
+        let Ok(upgraded) = hyper::upgrade::on(request).await else { return };
+        let link = Connection::new(TokioIo::new(upgraded), node.options.silence());
+        if let Err(fault) = serve(&node, link).await {
+            tracing::debug!(%fault, "a stream from a node ended");
+        }
+    });
+    (StatusCode::SWITCHING_PROTOCOLS, [(CONNECTION, "upgrade"), (UPGRADE, PROTOCOL)]).into_response()
+}
+
+fn check(node: &Shared, to: Addressee) -> Result<(), &'static str> {
+    let Some((cluster, id)) = to else { return Ok(()) };
+    match node.dialer.cluster.get() {
+        Some(own) if *own != cluster => Err("it holds another cluster's data"),
+        _ if id != node.dialer.node => {
+            Err("its folder is not the one that joined; if that is lost, put it back in with `tupled cluster add`")
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn serve(node: &Arc<Shared>, mut link: Connection) -> io::Result<()> {
+    let to = node.dialer.secret.receive(&mut link, |to| check(node, to)).await?;
+    loop {
+        link.reader.silence = LONGEST_IDLE * 2;
+        let question = link.receive().await?;
+        link.reader.silence = node.options.silence();
+        // It may have joined a cluster since the greeting.
+        let member = node.member.get().filter(|_| to.is_some() && check(node, to).is_ok());
+        let answer = match (question, member) {
+            (Question::Standing, _) => Answer::Standing(node.standing()),
+            (Question::Calls, Some(_)) => return forward::serve(node, link).await,
+            (Question::Snapshot(vote, mark), Some(member)) => {
+                return snapshot::receive(&mut link, &member.raft, &node.options.data, vote, mark).await;
+            }
+            (Question::Calls | Question::Snapshot(..), None) => return Ok(()),
+            (question, Some(member)) => answer(node, member, question).await.unwrap_or(Answer::Unable),
+            (_, None) => Answer::Unable,
+        };
+        link.send(&answer).await?;
+    }
+}
+
+async fn answer(node: &Shared, member: &Member, question: Question) -> Option<Answer> {
+    let raft = &member.raft;
+    Some(match question {
+        Question::Append(request) => {
+            let response = raft.append_entries(request).await.ok()?;
+            if !matches!(response, AppendEntriesResponse::HigherVote(_)) {
+                *node.heard_leader.lock() = Some(std::time::Instant::now());
+            }
+            Answer::Append(response)
+        }
+        Question::Vote(request) => Answer::Vote(raft.vote(request).await.ok()?),
+        Question::PreVote(request) => Answer::Vote(raft.pre_vote(request).await.ok()?),
+        Question::TakeOver(from, to, last) => {
+            raft.handle_transfer_leader(TransferLeaderRequest::new(from, to, last)).await.ok()?.ok()?;
+            Answer::Done
+        }
+        Question::Committed => Answer::Committed(member.confirm(&node.options).await?.index + 1),
+        Question::Status if node.hub().is_some() => Answer::Status(status::own(node).to_string()),
+        _ => return None,
+    })
+}

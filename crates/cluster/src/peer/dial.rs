@@ -1,0 +1,126 @@
+//! Opens streams to other nodes, and keeps a few for the next question.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tupled::{Address, Code, Stream};
+
+use super::handshake::{Addressee, Secret, refusal};
+use super::{Answer, Connection, Question, Standing};
+use crate::Options;
+
+const IDLE_PER_PEER: usize = 4;
+
+/// The called side closes a stream that has been idle for twice as long.
+pub(super) const LONGEST_IDLE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Peer {
+    pub id: u64,
+    pub address: String,
+}
+
+pub(crate) struct Dialer {
+    pub(super) secret: Secret,
+    pub node: u64,
+    /// Set once this node has a cluster.
+    pub cluster: OnceLock<u64>,
+    /// Only for its TLS settings.
+    transport: Address,
+    silence: Duration,
+    idle: Mutex<HashMap<Peer, Vec<(Instant, Connection)>>>,
+    /// Why the node at each address last turned this one away.
+    refusals: Mutex<HashMap<String, String>>,
+}
+
+impl Dialer {
+    pub fn new(options: &Options, node: u64) -> Dialer {
+        let url = if options.tls { "tupleds://localhost" } else { "tupled://localhost" };
+        let transport: Address = url.parse().expect("the URL is well formed");
+        Dialer {
+            secret: Secret::new(&options.secret),
+            node,
+            cluster: OnceLock::new(),
+            transport: options.ca_file.iter().fold(transport, Address::with_ca_file),
+            silence: options.silence(),
+            idle: Mutex::default(),
+            refusals: Mutex::default(),
+        }
+    }
+
+    /// A stream on which nothing has been said.
+    pub async fn open(&self, address: &str) -> io::Result<Stream> {
+        timeout(self.silence, self.transport.open(address)).await?.map_err(|error| match error.code() {
+            Code::TryAgain => io::Error::other(error.message().to_owned()),
+            _ => refusal(error.message()),
+        })
+    }
+
+    async fn greet(&self, address: &str, to: Addressee) -> io::Result<Connection> {
+        let mut link = Connection::new(self.open(address).await?, self.silence);
+        self.secret.greet(&mut link, address, self.node, to).await.map(|()| link)
+    }
+
+    pub async fn connect(&self, peer: &Peer) -> io::Result<Connection> {
+        let greeted = self.greet(&peer.address, self.cluster.get().map(|cluster| (*cluster, peer.id))).await;
+        let mut refusals = self.refusals.lock();
+        match &greeted {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                if refusals.insert(peer.address.clone(), error.to_string()) != Some(error.to_string()) {
+                    tracing::warn!("cannot work with {}: {error}", peer.address);
+                }
+            }
+            _ => _ = refusals.remove(&peer.address),
+        }
+        greeted
+    }
+
+    pub fn refusal(&self, address: &str) -> Option<String> {
+        self.refusals.lock().get(address).cloned()
+    }
+
+    /// Asks whoever is at an address, in any cluster or none.
+    pub async fn standing(&self, address: &str) -> io::Result<Standing> {
+        match exchange(&mut self.greet(address, None).await?, &Question::Standing).await? {
+            Answer::Standing(standing) => Ok(standing),
+            _ => Err(io::Error::other("it gave the wrong kind of answer")),
+        }
+    }
+
+    /// The question may arrive twice. Dropping the future closes the stream, so no answer reaches the wrong asker.
+    pub async fn ask(&self, peer: &Peer, question: &Question) -> io::Result<Answer> {
+        let kept = self.idle.lock().get_mut(peer).and_then(Vec::pop);
+        if let Some((_, mut link)) = kept.filter(|(since, _)| since.elapsed() < LONGEST_IDLE) {
+            match exchange(&mut link, question).await {
+                Ok(answer) => return Ok(self.keep(peer, link, answer)),
+                // The others are as old, and most likely as dead.
+                Err(_) => _ = self.idle.lock().remove(peer),
+            }
+        }
+        let mut link = self.connect(peer).await?;
+        let answer = exchange(&mut link, question).await?;
+        Ok(self.keep(peer, link, answer))
+    }
+
+    fn keep(&self, peer: &Peer, link: Connection, answer: Answer) -> Answer {
+        let mut idle = self.idle.lock();
+        match idle.get_mut(peer) {
+            Some(links) if links.len() < IDLE_PER_PEER => links.push((Instant::now(), link)),
+            Some(_) => {}
+            None => {
+                idle.retain(|_, links| links.iter().any(|(since, _)| since.elapsed() < LONGEST_IDLE));
+                idle.insert(peer.clone(), vec![(Instant::now(), link)]);
+            }
+        }
+        answer
+    }
+}
+
+async fn exchange(link: &mut Connection, question: &Question) -> io::Result<Answer> {
+    link.send(question).await?;
+    link.receive().await
+}

@@ -1,0 +1,101 @@
+//! Raft's messages, as questions to peers.
+
+use std::io;
+use std::sync::Arc;
+
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
+    VoteRequest, VoteResponse,
+};
+use openraft::type_config::alias::SnapshotOf;
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+
+use super::{Answer, Dialer, Peer, Question, snapshot};
+use crate::storage::Image;
+use crate::types::{Types, Vote};
+
+type Outcome<T> = Result<T, RPCError<Types>>;
+
+pub(crate) struct Network(pub Arc<Dialer>);
+
+/// It keeps to the dialer's time limits, which allow for a message's size, and not to openraft's, which do not.
+pub(crate) struct Client {
+    dialer: Arc<Dialer>,
+    peer: Peer,
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Client;
+
+    async fn new_client(&mut self, id: u64, address: &String) -> Client {
+        Client { dialer: self.0.clone(), peer: Peer { id, address: address.clone() } }
+    }
+}
+
+fn unable<T>() -> Outcome<T> {
+    Err(Unreachable::new(&io::Error::other("the node could not do what was asked")).into())
+}
+
+impl Client {
+    async fn ask(&self, question: Question) -> Outcome<Answer> {
+        let answer = if matches!(&question, Question::Append(request) if !request.entries.is_empty()) {
+            self.dialer.ask(&self.peer, &question).await
+        } else {
+            // openraft soon gives up on a heartbeat or a vote. If that closed the stream, a link on which the
+            // handshake takes longer would never carry one.
+            let (dialer, peer) = (self.dialer.clone(), self.peer.clone());
+            let asking = tokio::spawn(async move { dialer.ask(&peer, &question).await });
+            asking.await.unwrap_or_else(|fault| Err(fault.into()))
+        };
+        answer.map_err(|error| Unreachable::new(&error).into())
+    }
+
+    async fn canvass(&self, question: Question) -> Outcome<VoteResponse<Types>> {
+        if let Answer::Vote(response) = self.ask(question).await? { Ok(response) } else { unable() }
+    }
+}
+
+impl RaftNetworkV2<Types> for Client {
+    type SnapshotData = Image;
+
+    async fn append_entries(
+        &mut self,
+        rpc: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Outcome<AppendEntriesResponse<Types>> {
+        if let Answer::Append(response) = self.ask(Question::Append(rpc)).await? { Ok(response) } else { unable() }
+    }
+
+    async fn vote(&mut self, rpc: VoteRequest<Types>, _: RPCOption) -> Outcome<VoteResponse<Types>> {
+        self.canvass(Question::Vote(rpc)).await
+    }
+
+    async fn pre_vote(&mut self, rpc: VoteRequest<Types>, _: RPCOption) -> Outcome<VoteResponse<Types>> {
+        self.canvass(Question::PreVote(rpc)).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        rpc: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Outcome<TransferLeaderResponse<Types>> {
+        let question = Question::TakeOver(*rpc.from_leader(), *rpc.to_node_id(), rpc.last_log_id().copied());
+        if let Answer::Done = self.ask(question).await? { Ok(Ok(())) } else { unable() }
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: SnapshotOf<Types, Image>,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let send = async { snapshot::send(self.dialer.connect(&self.peer).await?, vote, snapshot.snapshot).await };
+        tokio::select! {
+            closed = cancel => Err(closed.into()),
+            sent = send => sent.map(SnapshotResponse::new).map_err(|error| Unreachable::new(&error).into()),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Folds the committed log, has Raft let go of what is folded, and watches the disk.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use openraft::async_runtime::WatchReceiver;
+use tupled_journal::{DiskGuard, Retention, Store, StoreError};
+
+use super::{Machine, Mark, aside, or_stop};
+use crate::types::{Raft, position};
+
+const ROUND: Duration = Duration::from_millis(250);
+
+/// For this long after a fold, cutting is left to the commits, which would otherwise queue behind it.
+const CUT_DELAY: Duration = Duration::from_secs(1);
+
+/// Folding takes room before it frees any. With less than this, what is left is better spent on commits.
+const ROOM_TO_FOLD: u64 = 1 << 20;
+
+/// Runs until Raft stops.
+pub(crate) async fn keep_up(raft: Raft, machine: Machine, store: Arc<Store>, guard: Arc<DiskGuard>, keep: Retention) {
+    let mut last_fold = Instant::now();
+    loop {
+        let (mark, folded_before) = (machine.saved().await, store.folded().position);
+        let (folder, guard, is_idle) = (store.clone(), guard.clone(), last_fold.elapsed() >= CUT_DELAY);
+        let more = or_stop(aside(move || step(&folder, &guard, &mark, keep, is_idle)).await);
+        let folded = store.folded().position;
+        if folded > folded_before {
+            last_fold = Instant::now();
+        }
+        if !more {
+            tokio::time::sleep(ROUND).await;
+        }
+        let metrics = raft.data_metrics().borrow_watched().clone();
+        if !more && metrics.last_applied > metrics.snapshot && raft.trigger().snapshot().await.is_err() {
+            return;
+        }
+        if folded > position(metrics.purged) && raft.trigger().purge_log(folded - 1).await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Does the most pressing piece of work, and says whether there may be more.
+fn step(store: &Store, guard: &DiskGuard, mark: &Mark, keep: Retention, is_idle: bool) -> Result<bool, StoreError> {
+    let fold = |keep| store.fold(position(mark.applied), &|entry| mark.counts(entry), keep);
+    if guard.measure() {
+        if guard.free() < ROOM_TO_FOLD {
+            return Ok(false);
+        }
+        // History holds on to entries that are gone, so draining would free nothing if it were kept.
+        let window = (guard.free() / 1024).clamp(4 << 10, Retention::DEFAULT.window);
+        let more = fold(Retention { history: 0, window })? || fold(Retention::NOTHING)? || store.cut()?;
+        return if more { Ok(true) } else { store.shrink(true).map(|()| false) };
+    }
+    if fold(keep)? || ((is_idle || store.log_bytes() > keep.backlog_limit()) && store.cut()?) {
+        return Ok(true);
+    }
+    if is_idle {
+        store.shrink(false)?;
+    }
+    Ok(false)
+}
