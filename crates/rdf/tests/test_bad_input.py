@@ -62,8 +62,10 @@ def test_a_syntax_error_gives_its_place_and_stores_nothing(space, format, text, 
 def test_bad_sparql_gives_its_place_at_once_even_when_waiting(space, endpoint):
     with pytest.raises(tupled.Invalid, match="line 2, column"):
         space.query("SELECT *\n{ ?s ?p }", wait="1h")
-    with pytest.raises(tupled.Invalid, match="where: line 1, column"):
+    with pytest.raises(tupled.Invalid, match="where: line 1, column 8"):
         space.take("order", where="{ ?s ?p", wait="1h")
+    with pytest.raises(tupled.Invalid, match="line 2, column 6: shop: is not declared"):
+        space.take("order", where=PREFIXES + "\n{ :é shop:price :b } # no line end")
     with pytest.raises(tupled.Invalid, match="braces"):
         space.take("order", where="?s ?p ?o")
     with pytest.raises(tupled.Invalid, match="IRI"):

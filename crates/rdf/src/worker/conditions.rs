@@ -9,16 +9,17 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use oxrdf::{NamedNode, Term, Variable};
 use spareval::QueryResults;
-use spargebra::Query;
 use spargebra::algebra::GraphPattern;
 use spargebra::term::{TermPattern, TriplePattern};
+use spargebra::{Query, SparqlParser};
 use tupled_engine::access::Access;
 use tupled_engine::error::Error;
 
 use super::dataset::{CANDIDATE, Dataset};
 use super::guard::carry_on;
 use super::index::Index;
-use super::sparql::{evaluate, evaluation_error, parser, syntax_error};
+use super::parsing::Source;
+use super::sparql::{evaluate, evaluation_error};
 use super::terms::TermId;
 use crate::invalid;
 use crate::message::Scope;
@@ -58,16 +59,11 @@ pub struct Condition {
 
 impl Condition {
     pub fn parse(text: &str) -> Result<Condition, Error> {
-        const OPENING: &str = "ASK {";
-        let (prologue, body) = text.split_at(body_start(text).ok_or_else(|| {
+        let start = body_start(text).ok_or_else(|| {
             invalid("it must be a graph pattern in braces, after any PREFIX lines, such as { ?order ?property 42 }")
-        })?);
-        let start = (prologue.split('\n').count(), prologue.rsplit('\n').next().unwrap_or_default().chars().count());
-        let shift = |line, column| if line == start.0 && column > start.1 + OPENING.len() { OPENING.len() } else { 0 };
-        let parsed = parser(None).parse_query(&format!("{prologue}{OPENING}{body} }}"));
-        let Query::Ask { pattern, base_iri, .. } =
-            parsed.map_err(|fault| syntax_error(&fault, |line, column| column - shift(line, column)))?
-        else {
+        })?;
+        let source = Source { text, base: None, inserted: ("ASK {", start), appended: "\n}" };
+        let Query::Ask { pattern, base_iri, .. } = source.parse(SparqlParser::parse_query)? else {
             return Err(invalid("it must be a graph pattern in braces, not a whole query"));
         };
         let (needs, reach) = (needs(&pattern), Reach::of(&pattern));

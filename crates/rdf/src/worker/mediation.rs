@@ -13,7 +13,8 @@ use super::conditions::{Reach, Searchable};
 use super::dataset::Dataset;
 use super::guard::carry_on;
 use super::index::Index;
-use super::sparql::{evaluate, evaluation_error, parse_query};
+use super::parsing;
+use super::sparql::{evaluate, evaluation_error};
 use super::vocabulary::Vocabulary;
 use crate::invalid;
 use crate::message::Scope;
@@ -30,7 +31,7 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn parse(text: &str) -> Result<Mapping, Error> {
-        let query = parse_query(text, None)?;
+        let query = parsing::query(text, None)?;
         let Query::Construct { template, pattern, dataset: None, .. } = &query else {
             return Err(invalid("it must be a CONSTRUCT query with no FROM"));
         };

@@ -7,6 +7,7 @@ mod dataset;
 mod guard;
 mod index;
 mod mediation;
+mod parsing;
 mod replica;
 mod rewrite;
 mod sparql;
@@ -94,7 +95,7 @@ fn perform(replica: &mut Replica, task: Task, scope: &Scope, bounds: Bounds, tex
             Ok((Answer { verdicts, ..none }, Vec::new()))
         }
         Task::Query { request, results, rdf } => {
-            let query = sparql::parse_query(first, request.base.as_deref())?;
+            let query = parsing::query(first, request.base.as_deref())?;
             let output = sparql::Output { results, rdf, most: bounds.output };
             sparql::answer(&replica.seen_by(scope)?.index, scope, &query, &request, output)
         }

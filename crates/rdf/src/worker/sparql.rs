@@ -1,4 +1,4 @@
-//! Parses a query, evaluates it and writes its results.
+//! Evaluates a query and writes its results.
 
 use std::cell::Cell;
 use std::io::{self, Write};
@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use oxrdf::NamedNode;
 use sparesults::{QueryResultsFormat, QueryResultsSerializer};
 use spareval::{QueryEvaluationError, QueryEvaluator, QueryResults, QuerySolutionIter, QueryTripleIter};
+use spargebra::Query;
 use spargebra::algebra::QueryDataset;
-use spargebra::{Query, SparqlParser, SparqlSyntaxError};
 use tupled_engine::error::{Error, clip};
 
 use super::Outcome;
@@ -24,27 +24,6 @@ pub struct Output {
     pub results: ResultSyntax,
     pub rdf: Syntax,
     pub most: usize,
-}
-
-pub fn parser(base: Option<&str>) -> SparqlParser {
-    base.and_then(|base| SparqlParser::new().with_base_iri(base).ok()).unwrap_or_default()
-}
-
-pub fn parse_query(text: &str, base: Option<&str>) -> Result<Query, Error> {
-    parser(base).parse_query(text).map_err(|fault| syntax_error(&fault, |_, column| column))
-}
-
-/// `column` maps a line and column of the text that was parsed to the column in the text that was given.
-pub fn syntax_error(fault: &SparqlSyntaxError, column: impl Fn(usize, usize) -> usize) -> Error {
-    let text = fault.to_string();
-    let placed = || {
-        let (place, reason) = text.strip_prefix("error at ")?.split_once(": ")?;
-        let (line, at) = place.split_once(':')?;
-        let column = column(line.parse().ok()?, at.parse().ok()?);
-        let reason = if reason.contains("Prefix not found") { "a prefix has no PREFIX line" } else { reason };
-        Some(format!("line {line}, column {column}: {reason:.300}"))
-    };
-    invalid(placed().unwrap_or_else(|| format!("{text:.300}")))
 }
 
 pub fn evaluation_error(fault: QueryEvaluationError) -> Error {

@@ -16,8 +16,9 @@ use super::Outcome;
 use super::dataset::Dataset;
 use super::guard::carry_on;
 use super::index::Index;
+use super::parsing;
 use super::rewrite::conform;
-use super::sparql::{evaluation_error, parser, syntax_error};
+use super::sparql::evaluation_error;
 use crate::message::{Answer, Head, Protocol, Scope};
 use crate::syntax::{Labels, push_line, require_size};
 use crate::{DEFAULT_GRAPH, invalid};
@@ -43,8 +44,7 @@ struct Plan<'a> {
 }
 
 pub fn plan(index: &mut Index, scope: &Scope, text: &str, request: &Protocol, most: usize) -> Outcome {
-    let update =
-        parser(request.base.as_deref()).parse_update(text).map_err(|fault| syntax_error(&fault, |_, column| column))?;
+    let update = parsing::update(text, request.base.as_deref())?;
     let chosen = request.dataset()?;
     let mut plan = Plan { index, scope, drafts: BTreeMap::new(), places: 0, searched: false };
     let outcome = update.operations.iter().try_for_each(|operation| plan.add(operation, &update, chosen.as_ref()));
