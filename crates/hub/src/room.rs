@@ -24,7 +24,10 @@ pub(crate) type Door = Arc<Mutex<Room>>;
 pub(crate) struct Room {
     pub space: Space,
     pub callers: HashMap<CallerId, oneshot::Sender<(Reply, Ticket)>>,
-    last_caller: u64,
+    pub last_caller: u64,
+    /// When a request last came, and how many had come by the timer thread's last visit.
+    pub called_at: Time,
+    pub callers_at_tick: u64,
     /// Its latest chunk. Anything seen in the space may depend on it.
     pub ticket: Ticket,
     /// When the timer thread is due to come.
@@ -44,6 +47,8 @@ impl Room {
             space,
             callers,
             last_caller: 0,
+            called_at: Time(0),
+            callers_at_tick: 0,
             ticket,
             scheduled: Time::NEVER,
             weight: 0,
@@ -85,7 +90,7 @@ impl<'a> Visit<'a> {
     #[inline]
     pub fn run(&mut self, request: Request, out: &mut Vec<u8>) -> Result<Outcome, Error> {
         let room = &mut *self.room;
-        room.last_caller += 1;
+        (room.last_caller, room.called_at) = (room.last_caller + 1, self.now.time);
         let caller = CallerId(room.last_caller);
         Ok(match room.space.handle(self.now, caller, request, out)? {
             Answer::Done => Outcome::Done,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use tupled_engine::time::Time;
+use tupled_engine::time::{Span, Time};
 
 use crate::Hub;
 use crate::hub::Shared;
@@ -13,6 +13,12 @@ use crate::room::{Door, Visit};
 
 /// How often the wall clock and the memory in use are looked at, in milliseconds.
 const ROUND: u64 = 500;
+
+/// While callers are about, a long job rests between slices and leaves them the cores and the disk. Under heavy
+/// traffic it does not, since expiry must keep up with the writes.
+const BREATHER: Duration = Duration::from_micros(100);
+const RECENTLY: Span = Span(2);
+const HEAVY_TRAFFIC: u64 = 16;
 
 #[derive(Default)]
 pub(crate) struct Timers {
@@ -75,10 +81,14 @@ fn tick(hub: &Hub, door: &Door) {
         return hub.evict(room);
     }
     room.space.tick(*now);
+    let requests = room.last_caller - room.callers_at_tick;
+    room.callers_at_tick = room.last_caller;
+    let more = room.space.next_deadline().is_some_and(|due| due <= now.time);
+    let leisurely = more && requests < HEAVY_TRAFFIC && now.time.since(room.called_at) <= RECENTLY;
     visit.gives_way = true;
     visit.leave();
     // Better to lose the core now than later, with the lock held.
-    std::thread::yield_now();
+    if leisurely { std::thread::sleep(BREATHER) } else { std::thread::yield_now() }
 }
 
 fn shed(hub: &Hub, door: &Door) {

@@ -59,7 +59,7 @@ impl<'a> Json<'a> {
     /// The text of a string, with its escapes undone.
     pub fn string(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if inner.as_bytes().contains(&b'\\') {
+        if plain_length(&self.0.as_bytes()[1..]) < inner.len() {
             serde_json::from_str(self.0).ok().map(Cow::Owned)
         } else {
             Some(Cow::Borrowed(inner))
@@ -82,13 +82,22 @@ impl<'a> Json<'a> {
     }
 
     pub fn field(self, name: &str) -> Option<Json<'a>> {
-        let named = |key: Json<'_>| match key.0.len().cmp(&(name.len() + 2)) {
-            // Escapes only ever make a key longer.
-            Ordering::Less => false,
-            Ordering::Equal => key.0.get(1..=name.len()) == Some(name) && !name.contains('\\'),
-            Ordering::Greater => key.0.as_bytes().contains(&b'\\') && key.string().is_some_and(|key| key == name),
-        };
-        self.members().find(|(key, _)| named(*key)).map(|(_, value)| value)
+        let (bytes, mut at) = (self.0.as_bytes(), 1);
+        while self.is_object() && bytes.get(at) == Some(&b'"') {
+            let plain = at + 1 + plain_length(&bytes[at + 1..]);
+            let escaped = bytes.get(plain) != Some(&b'"');
+            let key_end = if escaped { string_end(bytes, at) } else { plain + 1 };
+            let end = value_end(bytes, key_end + 1)?;
+            let named = match escaped {
+                true => Json(self.0.get(at..key_end)?).string().is_some_and(|key| key == name),
+                false => bytes[at + 1..plain] == *name.as_bytes(),
+            };
+            if named {
+                return self.0.get(key_end + 1..end).map(Json);
+            }
+            at = end + 1;
+        }
+        None
     }
 
     /// Equality by value: key order, escapes and the spelling of numbers do not count.
@@ -154,16 +163,22 @@ impl<'a> Iterator for Values<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Json<'a>> {
-        let bytes = self.0.as_bytes();
-        let end = match bytes.first()? {
-            b'"' => string_end(bytes, 0),
-            b'{' | b'[' => container_end(bytes),
-            _ => bytes.iter().position(|&byte| byte == b',').unwrap_or(bytes.len()),
-        };
+        let end = value_end(self.0.as_bytes(), 0)?;
         let value = self.0.get(..end)?;
         self.0 = self.0.get(end + 1..).unwrap_or("");
         Some(Json(value))
     }
+}
+
+/// Where the value that begins at `start` ends.
+#[inline]
+fn value_end(bytes: &[u8], start: usize) -> Option<usize> {
+    let rest = bytes.get(start..)?;
+    Some(match rest.first()? {
+        b'"' => string_end(bytes, start),
+        b'{' | b'[' => start + container_end(rest),
+        _ => start + rest.iter().take_while(|&&byte| byte != b',' && byte != b'}').count(),
+    })
 }
 
 /// How many bytes come before the first quote, backslash or control character.
