@@ -33,6 +33,8 @@ impl Logging {
         // Libraries are kept to warnings, since their detailed logs may show what a request holds.
         let targets = Targets::new()
             .with_default(self.log_level.min(Level::WARN))
+            // It warns of every failed heartbeat, and the cluster reports what matters in its own words.
+            .with_target("openraft", (self.log_level >= Level::DEBUG).then_some(Level::WARN))
             .with_target("tupled", self.log_level)
             .with_target(STARTED, Level::INFO);
         // A log that nobody reads any more is no reason to stop serving.

@@ -1,6 +1,9 @@
 //! The commands of whoever runs a server.
 
+mod backend;
 mod backup;
+mod cluster;
+mod cluster_node;
 mod logging;
 mod offline;
 mod rdf;
@@ -20,6 +23,7 @@ pub enum Command {
     /// Add, list and remove access tokens
     #[command(subcommand)]
     Token(token::Command),
+    Cluster(cluster::Cluster),
     Backup(backup::Backup),
     Restore(offline::Restore),
     Check(offline::Check),
@@ -29,6 +33,7 @@ pub fn run(command: Command) -> ExitCode {
     match command {
         Command::Serve(settings) => failure::conclude(serve::run(&settings)),
         Command::Token(command) => failure::conclude(command.run()),
+        Command::Cluster(cluster) => crate::block_on(cluster.run()),
         Command::Backup(backup) => crate::block_on(backup.run()),
         Command::Restore(restore) => failure::conclude(restore.run()),
         Command::Check(check) => failure::conclude(check.run()),

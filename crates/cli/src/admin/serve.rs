@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tupled_hub::{Hub, Service};
+use tupled_hub::Hub;
 use tupled_journal::Sync;
-use tupled_server::{Config, Extension, Server, StartError, Storage};
+use tupled_server::{Config, Extension, Server, StartError};
 
+use super::backend::Backend;
 use super::logging::STARTED;
 use super::settings::Settings;
 use crate::failure::{Failure, Outcome};
@@ -33,6 +34,7 @@ pub fn run(settings: &Settings) -> Outcome {
 async fn serve(settings: &Settings) -> Outcome {
     let data = settings.data()?;
     let mut config = settings.server();
+    let cluster = settings.cluster.options(settings, &mut config)?;
     let wanted_connections = config.max_connections;
     fit_file_limit(&mut config);
     let server = Server::bind(config.clone()).map_err(|error| match error {
@@ -40,11 +42,11 @@ async fn serve(settings: &Settings) -> Outcome {
         _ => Failure::invalid(error.to_string()),
     })?;
 
-    let (hub, storage) = open(settings, data.as_deref())?;
     let rdf = settings.rdf.build(&config);
-    hub.attach(vec![rdf.layer(&hub)]);
-    let service: Arc<dyn Service> = Arc::new(hub.clone());
-    let extensions: Vec<Arc<dyn Extension>> = vec![Arc::new(storage.clone()), Arc::new(rdf)];
+    let features: Vec<Arc<dyn Extension>> = vec![Arc::new(rdf.clone())];
+    let attach = move |hub: &Hub| hub.attach(vec![rdf.layer(hub)]);
+    let backend = Backend::open(settings, cluster, attach).await?;
+    let (service, extensions) = (backend.service(), backend.extensions(features));
     if settings.demo {
         tupled_server::demo::start(service.clone()).await?;
     }
@@ -53,27 +55,16 @@ async fn serve(settings: &Settings) -> Outcome {
     let (url, dashboard, kept) = (server.url(), server.dashboard_url(), describe(data.as_deref(), settings.sync));
     tracing::info!(target: STARTED, "listening on {url} with the dashboard at {dashboard} and data {kept}");
     warn_of_risks(&server, &config, wanted_connections);
+    let stopping = backend.clone();
     let stop = async move {
         signals.next().await;
         tracing::info!("stopping");
-        hub.stop();
+        stopping.stop().await;
     };
     // On a worker, so that a new connection is not handed from one thread to another.
     let served = tokio::spawn(server.run(service, extensions, stop)).await;
-    if let Storage::Disk(journal) = storage {
-        journal.close();
-    }
+    backend.close().await;
     served.unwrap_or_else(|fault| Err(fault.into())).map_err(|error| Failure::local("cannot serve", &error))
-}
-
-fn open(settings: &Settings, data: Option<&Path>) -> Outcome<(Hub, Storage)> {
-    let Some(folder) = data else {
-        let hub = Hub::in_memory(settings.hub());
-        return Ok((hub.clone(), Storage::Memory(hub)));
-    };
-    let opened = Hub::open(folder, settings.hub(), settings.journal());
-    let (hub, journal) = opened.map_err(|error| Failure::Local(error.to_string()))?;
-    Ok((hub, Storage::Disk(journal)))
 }
 
 fn describe(data: Option<&Path>, sync: Sync) -> String {

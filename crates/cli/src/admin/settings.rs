@@ -49,6 +49,8 @@ pub struct Settings {
     #[command(flatten)]
     limits: LimitFlags,
     #[command(flatten)]
+    pub cluster: super::cluster_node::ClusterFlags,
+    #[command(flatten)]
     pub rdf: super::rdf::RdfFlags,
     #[command(flatten)]
     pub logging: Logging,
