@@ -3,13 +3,14 @@ use std::sync::Arc;
 
 use openraft::storage::{RaftLogStorageExt, RaftStateMachine};
 use openraft::testing::log::{StoreBuilder, Suite};
+use openraft::type_config::alias::SnapshotOf;
 use openraft::{EntryPayload, StorageError};
 use tempfile::TempDir;
 use tupled_engine::record::{Action, Chunk, Record};
 use tupled_engine::time::Now;
 use tupled_journal::{Retention, Store, push_chunk};
 
-use super::{Log, Machine};
+use super::{Image, Log, Machine};
 use crate::types::{Batch, Entry, LeaderId, LogId, Place, Types};
 
 fn open(dir: &Path) -> (Log, Machine) {
@@ -62,7 +63,7 @@ async fn a_batch_after_a_gap_never_counts_in_memory_on_disk_or_in_a_snapshot() {
     machine.rebuild().await.unwrap();
     assert_eq!(notes(&machine, 9).await, [1, 6]);
 
-    let snapshot: openraft::Snapshot<_, _, _> = machine.save().await.unwrap().into();
+    let snapshot: SnapshotOf<Types, Image> = machine.save().await.unwrap().into();
     other.install_snapshot(&snapshot.meta, snapshot.snapshot).await.unwrap();
     assert_eq!(notes(&other, 9).await, [1, 6]);
 
