@@ -39,16 +39,17 @@ async def work(space: Space, machine: Machine) -> None:
     what_i_can_run = {"needs": {"$subset": machine.tools}, "gpu_gb": {"$lte": machine.gpu_gb}}
     while True:
         try:
-            async with space.claim("job", what_i_can_run, lease="3s", as_={"device": machine.name}) as claim:
+            async with space.claim("job", what_i_can_run, lease="6s", as_={"device": machine.name}) as claim:
                 job = claim.data_as(Job)
                 if job.flaky and claim.attempts == 1:
                     raise ConnectionError("the mirror is down")
                 for _ in range(job.steps):
                     if claim.lost:
-                        break
+                        break  # The block then ends by raising Lost.
                     await asyncio.sleep(0.02)
-                # The ack and the result are one step, so each job has exactly one result.
-                await claim.reply("result", {"ran_on": machine.name})
+                else:
+                    # The ack and the result are one step, so each job has exactly one result.
+                    await claim.reply("result", {"ran_on": machine.name})
         except ConnectionError as error:
             print(f"{machine.name}: {job.name!r} failed ({error}); it will be tried again")
         except tupled.Lost:

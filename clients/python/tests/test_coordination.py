@@ -4,6 +4,7 @@ import os
 import subprocess
 import threading
 from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 
@@ -12,10 +13,10 @@ from tupled.testing import Server
 from waiting import PATIENCE, in_thread, until
 
 
-def test_a_claim_outlives_its_lease_and_acks_at_the_end(space):
+def test_a_claim_is_renewed_again_and_again_and_acks_at_the_end(space):
     space.write("job", {})
-    with space.claim("job", lease="2s") as job:
-        until(lambda: space.show(job.id).lease_until > job.lease_until + timedelta(seconds=2))
+    with space.claim("job", lease="6s") as job:
+        until(lambda: space.show(job.id).lease_until > job.lease_until + timedelta(seconds=3))
         assert space.show(job.id).attempts == 1
     assert not job.lost
     assert space.count() == 0
@@ -60,6 +61,39 @@ def test_a_holder_that_is_cut_off_learns_that_it_is_lost(connect, proxy, tupled_
         job.__exit__(None, None, None)
 
 
+def test_work_that_was_told_to_stop_is_not_acked_when_the_server_returns(connect, durable_server):
+    space = connect(durable_server.url, connect_timeout="1m")
+    space.write("job", {})
+    job = space.claim("job", lease="2s")
+    job.__enter__()
+    durable_server.stop()
+    until(lambda: job.lost)
+    durable_server.start()
+    with pytest.raises(tupled.Lost):
+        job.__exit__(None, None, None)
+    assert space.read("job", wait="1m").id == job.id
+
+
+@pytest.mark.parametrize("lease", ["1d", "forever"])
+def test_the_holder_of_a_long_lease_hears_that_its_entry_was_deleted(space, lease, monkeypatch):
+    monkeypatch.setattr("tupled._claim._LONGEST_GAP", 0.05)
+    space.write("job", {})
+    job = space.claim("job", lease=lease)
+    job.__enter__()
+    space.delete(job.id)
+    until(lambda: job.lost)
+    with pytest.raises(tupled.Lost):
+        job.__exit__(None, None, None)
+
+
+@pytest.mark.parametrize("op", ["release", "fail"])
+def test_a_claim_may_be_ended_through_its_space(space, op):
+    space.write("job", {})
+    with space.claim("job") as job:
+        getattr(space, op)(job)
+    assert (job.lost, space.count()) == (False, 1)
+
+
 def test_ending_a_claim_yourself_replaces_the_ack(space):
     space.write("job", {})
     with space.claim("job") as job:
@@ -97,6 +131,12 @@ def test_a_lock_has_one_holder_at_a_time(space):
     assert len(fences) == 40
 
 
+def test_a_subtype_is_another_lock(space):
+    space.write("printer.colour", {}, max_attempts=0)
+    assert space.hold("printer", wait=0) is None
+    assert space.hold("printer.colour", wait=0)
+
+
 def test_a_lock_is_released_after_an_exception(space):
     space.write("lock", {}, max_attempts=0)
     with pytest.raises(RuntimeError), space.hold("lock"):
@@ -104,12 +144,15 @@ def test_a_lock_is_released_after_an_exception(space):
     assert space.hold("lock", wait="10s").error is None
 
 
-def test_a_transaction_outlives_its_lease_and_commits_at_the_end(space):
+def test_a_transaction_is_renewed_and_commits_at_the_end(connect, proxy):
+    space = connect(proxy.url)
     space.write("coin", {})
-    with space.transaction(lease="2s") as txn:
+    with space.transaction(lease="6s") as txn:
         txn.take("coin")
         txn.write("sweet", {})
-        assert space.read("coin,sweet", wait="2200ms") is None
+        # A second renewal is sent only if the first was granted.
+        until(lambda: sum(txn.txn in words for words in proxy.sent("renew")) >= 2)
+        assert space.read("coin,sweet", wait=0) is None
     assert [entry.type for entry in space.list()] == ["sweet"]
 
 
@@ -163,6 +206,32 @@ def test_a_call_whose_request_expires_fails(space):
 
 def test_a_call_that_times_out_deletes_its_request(space):
     assert space.call("ask", {}, result="answer", wait="100ms") is None
+    assert space.count() == 0
+
+
+def test_a_call_that_is_cut_off_after_its_write_is_in_doubt(connect, proxy, tupled_space, monkeypatch):
+    space = connect(proxy.url, connect_timeout="100ms")
+    # The write gets the connection that is open, and nothing after it gets one.
+    monkeypatch.setattr("tupled._pool._MOST_IDLE", 0)
+    proxy.refusing = True
+    with pytest.raises(tupled.InDoubt, match="was written"):
+        space.call("ask", {}, result="answer")
+    assert tupled_space.count() == 1
+    proxy.refusing = False
+    until(lambda: tupled_space.count() == 0)
+
+
+def test_presence_keeps_every_digit(space):
+    exact = {"x": Decimal("0.12345678901234567890123")}
+    with space.presence("online", exact, key="ada"):
+        assert space.count("online", exact) == 1
+
+
+def test_leaving_spares_a_successor_with_the_same_key(space):
+    old = space.presence("online", {}, key="ada", ttl="1h")
+    with space.presence("online", {}, key="ada", ttl="1h"):
+        old.leave()
+        assert space.count() == 1
     assert space.count() == 0
 
 

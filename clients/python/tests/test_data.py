@@ -165,3 +165,9 @@ def test_rdf_and_link_options_go_out_as_plain_text(connect, proxy):
     assert proxy.sent("write")[0][2:8] == ["note", turtle, "format", "turtle", "graph", "urn:g"]
     assert proxy.sent("read")[0][2:] == ["note", "{}", "where", where, "mediation", "true", "scope", "all"]
     assert proxy.sent("query")[0][2:] == [f"ASK {where}"]
+
+
+@pytest.mark.parametrize("pattern", ['{"w": 640}', 640])
+def test_a_pattern_that_no_entry_could_match_is_refused(space, pattern):
+    with pytest.raises(tupled.Invalid, match="pattern must be a dict"):
+        space.take("job", pattern, wait=0)

@@ -1,7 +1,7 @@
 import { onAbort, pause } from "./abort.js";
 import { milliseconds } from "./duration.js";
 import type { Entry, Written } from "./entry.js";
-import { CallFailedError, InvalidError, NotFoundError, unless } from "./errors.js";
+import { CallFailedError, InDoubtError, InvalidError, NotFoundError, TryAgainError, unless } from "./errors.js";
 import type { Json } from "./json.js";
 import type { CallOptions } from "./options.js";
 import type { Session } from "./session.js";
@@ -23,9 +23,10 @@ export async function call<T>(session: Session, type: string, data: unknown, opt
   signal?.throwIfAborted();
   // The write is not aborted with the call, because its id is needed to withdraw it.
   const writing = session.request<Written>("write", { type, data }, placement);
-  const withdraw = async (): Promise<void> => {
+  /** Whether the request was still there. */
+  const withdraw = async (): Promise<boolean> => {
     const { id } = await writing;
-    await unless(NotFoundError, session.requestWhileClosing("delete", { id }));
+    return (await unless(NotFoundError, session.requestWhileClosing("delete", { id }))) !== null;
   };
   const ended = new AbortController();
   const listeners = [signal, session.closing].map((source) =>
@@ -34,9 +35,10 @@ export async function call<T>(session: Session, type: string, data: unknown, opt
       session.track(withdraw());
     }),
   );
+  let id: string | undefined;
   try {
     const aborted = new Promise<never>((_, reject) => onAbort(ended.signal, () => reject(ended.signal.reason)));
-    const { id } = await Promise.race([writing, aborted]);
+    ({ id } = await Promise.race([writing, aborted]));
     const common = { as: placement.as, signal: ended.signal };
     const answerTo = { type: result, pattern: { job: id } };
     const left = Math.max(0, deadline - performance.now());
@@ -48,12 +50,16 @@ export async function call<T>(session: Session, type: string, data: unknown, opt
       if (late !== null) return late;
       throw failure(id, await unless(NotFoundError, session.request<Entry<unknown>>("show", { id }, common)));
     }
-    if (answer === null) await withdraw();
-    return answer;
+    if (answer !== null || (await withdraw())) return answer;
+    // It was served just as the time ran out, and nobody else would collect the result.
+    return await session.request<T | null>("take", answerTo, { ...common, wait: 0 });
   } catch (error) {
     // A dead request stays, to be looked at and retried.
     if (!(error instanceof CallFailedError) && !ended.signal.aborted) session.track(withdraw());
-    throw error;
+    if (id === undefined || !(error instanceof TryAgainError)) throw error;
+    throw new InDoubtError(`the request ${id} was written and may have been served (${error.message})`, {
+      cause: error,
+    });
   } finally {
     for (const forget of listeners) forget();
   }

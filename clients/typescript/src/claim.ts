@@ -37,7 +37,7 @@ export class ClaimControls<T> {
     this.#lease = lease;
   }
 
-  /** Aborts when the claim is lost, because its entry was deleted or its lease lapsed. Pass it to the work. */
+  /** Aborts when the claim is lost, because its entry was deleted or its lease ran out unrenewed. Pass it to the work. */
   get signal(): AbortSignal {
     return this.#lease.lost;
   }
@@ -50,7 +50,7 @@ export class ClaimControls<T> {
   async run<R>(work: (claim: Claim<T>) => R | Promise<R>): Promise<R> {
     try {
       const result = await work(this as unknown as Claim<T>);
-      this.signal.throwIfAborted();
+      this.#lease.throwIfLost();
       if (!this.#lease.isOver) await this.ack();
       return result;
     } catch (error) {

@@ -1,4 +1,5 @@
 import { pause } from "./abort.js";
+import { milliseconds } from "./duration.js";
 import type { Change, Changes, Data } from "./entry.js";
 import { isPassing } from "./errors.js";
 import type { FollowOptions } from "./options.js";
@@ -8,7 +9,10 @@ const WAIT = 10_000;
 /** Between replies that came early and empty, as they do when a browser has no connection to spare for a wait. */
 const POLL_GAP = 250;
 
-/** The changes to a template, in order. It resumes by itself, for as long as the server keeps the history. */
+/**
+ * The changes to a template, in order. It resumes by itself, for as long as the server keeps the history.
+ * With `wait`, it ends once that long has passed with no change.
+ */
 export class Follower<T = Data> implements AsyncIterable<Change<T>> {
   /** Resolves once the starting point is fixed, so that no later change can be missed. */
   readonly started: Promise<void>;
@@ -37,24 +41,29 @@ export class Follower<T = Data> implements AsyncIterable<Change<T>> {
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Change<T>, void> {
     await this.started;
+    const patience = milliseconds(this.#options.wait ?? Infinity, "wait");
     for (;;) {
       this.#options.signal?.throwIfAborted();
       const change = this.#events.pop();
       this.#cursor = this.#events.length === 0 ? this.#afterEvents : (change?.cursor ?? this.#cursor);
       if (change) yield change;
-      else await this.#fetchMore();
+      else if (!(await this.#fetchMore(performance.now() + patience))) return;
     }
   }
 
-  async #fetchMore(): Promise<void> {
-    const askedAt = performance.now();
-    try {
-      await this.#fetch(this.#afterEvents, WAIT);
-    } catch (error) {
-      if (!isPassing(error)) throw error;
+  /** Whether any events came before the deadline. */
+  async #fetchMore(deadline: number): Promise<boolean> {
+    for (;;) {
+      const askedAt = performance.now();
+      try {
+        await this.#fetch(this.#afterEvents, Math.max(0, Math.min(deadline - askedAt, WAIT)));
+      } catch (error) {
+        if (!isPassing(error) || performance.now() >= deadline) throw error;
+      }
+      if (this.#events.length > 0) return true;
+      if (performance.now() >= deadline) return false;
+      await pause(Math.max(0, Math.min(askedAt + POLL_GAP, deadline) - performance.now()), this.#options.signal);
     }
-    if (this.#events.length === 0)
-      await pause(Math.max(0, askedAt + POLL_GAP - performance.now()), this.#options.signal);
   }
 
   async #fetch(after: string | undefined, wait: number): Promise<void> {

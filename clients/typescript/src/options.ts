@@ -130,8 +130,11 @@ export type ListOptions = RetryOptions & Scope & Format & Optional<{ limit: numb
 export type CountOptions = RetryOptions & Scope & Optional<{ by: "type" | "state" | `data.${string}` }>;
 export type PurgeOptions = RetryOptions & Scope & Optional<{ dry_run: boolean }>;
 export type ExplainOptions = CommonOptions & Narrowing;
-export type FollowOptions = TemplateOptions & Format & Optional<{ after: string; current: boolean; limit: number }>;
-export type ChangesOptions = FollowOptions & Waiting & Optional<{ cursors: boolean }>;
+export type FollowOptions = TemplateOptions &
+  Format &
+  Waiting &
+  Optional<{ after: string; current: boolean; limit: number }>;
+export type ChangesOptions = FollowOptions & Optional<{ cursors: boolean }>;
 export type AtomicOptions = CommonOptions & Waiting & InTransaction;
 export type BeginOptions = LeaseOptions & Optional<{ mode: "locking" | "optimistic" }>;
 export type QueryOptions = CommonOptions & Waiting & Format & Optional<{ mediation: boolean }>;
@@ -162,7 +165,7 @@ export type ConnectOptions = Optional<{
   identity: Identity;
   /** Certificates to trust for `tupleds://` in place of the system's, as PEM text. Node.js only. */
   ca: string;
-  /** How long a call tries to reach a server before it gives up with nothing sent. 5 s unless given. */
+  /** How long a call tries to reach a server before it gives up with nothing sent. 10 s unless given. */
   timeout: Duration;
   /** Aborts the connecting, and nothing after it. */
   signal: AbortSignal;

@@ -3,12 +3,12 @@
 import { onAbort, pause } from "./abort.js";
 import { milliseconds } from "./duration.js";
 import type { Data, Written } from "./entry.js";
-import { InvalidError, isPassing, LimitError, NotFoundError, unless } from "./errors.js";
+import { ConflictError, InvalidError, isPassing, LimitError, NotFoundError, unless } from "./errors.js";
 import { parse, stringify } from "./json.js";
 import type { PresenceOptions } from "./options.js";
 import type { Session } from "./session.js";
 
-const DEFAULT_TTL = "15s";
+const DEFAULT_TTL = "30s";
 
 /** A keyed entry that is rewritten before it expires, so that it lasts as long as its owner does. */
 export class Presence<T = Data> {
@@ -17,7 +17,7 @@ export class Presence<T = Data> {
   readonly #left = new AbortController();
   readonly #failed = new AbortController();
   #data: unknown;
-  #id: string | undefined;
+  #written: Written | undefined;
   /** Writes go one at a time, so that an old one cannot land after a newer one, or after leaving. */
   #lastWrite: Promise<unknown> = Promise.resolve();
   #leaving: Promise<void> | undefined;
@@ -54,11 +54,12 @@ export class Presence<T = Data> {
     await this.#write(snapshot(data));
   }
 
-  /** Stops the rewriting and deletes the entry. */
+  /** Stops the rewriting and deletes the entry unless someone else has written its key since. */
   leave(): Promise<void> {
     this.#left.abort();
     this.#leaving ??= this.#lastWrite.then(async () => {
-      await unless(NotFoundError, this.#session.requestWhileClosing("delete", { id: this.#id }));
+      const ours = { id: this.#written?.id, if_version: this.#written?.version };
+      await unless(ConflictError, unless(NotFoundError, this.#session.requestWhileClosing("delete", ours)));
     });
     return this.#leaving;
   }
@@ -71,7 +72,7 @@ export class Presence<T = Data> {
   #write(newData?: unknown, signal?: AbortSignal): Promise<void> {
     const write = this.#lastWrite.then(async () => {
       const data = newData ?? this.#data;
-      this.#id = (await this.#session.request<Written>("write", { ...this.#fixed, data }, { signal })).id;
+      this.#written = await this.#session.request<Written>("write", { ...this.#fixed, data }, { signal });
       this.#data = data;
     });
     this.#lastWrite = write.catch(() => {});

@@ -69,6 +69,9 @@ function encodeAll(given: object, prefix: string): Map<string, Value> {
 function encode(name: string, value: unknown, isRdf: boolean, place: string): Value {
   if (DURATIONS.has(name)) return { text: durationText(value, place), quoted: true };
   if (name === "steps" && Array.isArray(value)) return { text: encodeSteps(value), quoted: false };
+  // No entry's data is anything else, so a wait would never end.
+  if (name === "pattern" && (typeof value !== "object" || value === null))
+    throw new InvalidError(`${place} must be an object or an array; {} matches anything`);
   const isText = typeof value === "string" && (!JSON_VALUES.has(name) || (name === "data" && isRdf));
   if (isText && /\p{Surrogate}/u.test(value))
     throw new InvalidError(`${place} has a lone surrogate; use whole characters`);

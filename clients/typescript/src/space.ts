@@ -146,12 +146,13 @@ export class Space extends Operations {
   async hold<R>(name: string, work: (lock: Claim) => R | Promise<R>, given: HoldOptions = {}): Promise<R | null> {
     if (typeof work !== "function") throw new InvalidError("hold needs a function to run while it has the lock");
     const { pattern = {}, ...options } = given;
-    const lock = await this.claim(name, pattern, options);
+    // A subtype would be a different lock.
+    const lock = await this.claim(typeof name === "string" ? `=${name}` : name, pattern, options);
     if (lock === null) return null;
     const lease = this.#session.leases.get(lock.claim);
     try {
       const result = await work(lock);
-      lock.signal.throwIfAborted();
+      lease?.throwIfLost();
       if (!lease?.isOver) await lock.release();
       return result;
     } finally {

@@ -36,7 +36,7 @@ export class Transaction extends Operations {
   async run<R>(work: (transaction: Transaction) => R | Promise<R>): Promise<R> {
     try {
       const result = await work(this);
-      this.signal.throwIfAborted();
+      this.#lease.throwIfLost();
       if (!this.#lease.isOver) await this.commit();
       return result;
     } finally {

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { after, describe, test } from "node:test";
 import { connect, InDoubtError, LostError } from "tupled";
 import { seeded, startProxy } from "./support/proxy.js";
@@ -122,6 +123,60 @@ test("a change that cannot be confirmed within the window is in doubt, and is no
   proxy.judge = (_, isReply) => (isReply ? "cut" : 0);
   await assert.rejects(space.write("job", {}), InDoubtError);
   assert.deepEqual([proxy.cuts, (await direct.count("job")).count], [1, 1]);
+});
+
+test("a holder that is cut off is told to stop", async (t) => {
+  const { proxy, space, direct } = await behindProxy(t, "tupled");
+  await direct.write("microscope", {}, { max_attempts: 0 });
+  const work = async ({ signal }) => {
+    proxy.judge = () => "cut";
+    await until(() => signal.aborted);
+    proxy.judge = () => 0;
+  };
+  await assert.rejects(space.hold("microscope", work, { lease: "1s" }), { name: "LostError", message: /no renewal/ });
+});
+
+test("after an outage longer than the lease, only work that was not told to stop is acked", async (t) => {
+  const flags = ["--data", scratchFolder()];
+  let current = await startServer(flags);
+  const space = await connect(current.freshUrl(), { timeout: "60s" });
+  t.after(() => space.close().then(() => current.stop()));
+  await Promise.all([space.write("job", {}), space.write("job", {})]);
+  const [heedless, heedful] = await space.claim("job", {}, { limit: 2, lease: "3s" });
+  const stopped = assert.rejects(
+    heedful.run(({ signal }) => once(signal, "abort")),
+    LostError,
+  );
+  await heedless.run(async () => {
+    await current.stop();
+    await until(() => heedful.lost);
+    current = await startServer(flags, current.port);
+  });
+  await stopped;
+  assert.deepEqual(
+    (await space.list("job")).entries.map(({ id }) => id),
+    [heedful.id],
+  );
+});
+
+test("a call that is served just as its time runs out gives the result", async (t) => {
+  const { proxy, space, direct } = await behindProxy(t, "tupled");
+  proxy.judge = (chunk) => (chunk.includes("delete") ? "cut" : 0);
+  const calling = space.call("ask", {}, { result: "answer", wait: "20ms" });
+  await until(() => proxy.cuts > 0);
+  await (await direct.claim("ask")).reply("answer", 42);
+  proxy.judge = () => 0;
+  assert.equal((await calling).data.output, 42);
+});
+
+test("a call that is cut off after its write is in doubt", async (t) => {
+  const { proxy, direct } = await behindProxy(t, "tupled");
+  const space = await connect(`tupled://127.0.0.1:${proxy.port}/${direct.name}`, { timeout: "100ms" });
+  // Only a new connection, as a wait needs, starts with PING.
+  proxy.judge = (chunk) => (chunk.includes("PING") ? "cut" : 0);
+  await assert.rejects(space.call("ask", {}, { result: "answer" }), InDoubtError);
+  await until(async () => (await direct.count("ask")).count === 0);
+  await space.close();
 });
 
 test("waits, followers, claims and presence carry on through a restart, and a transaction is lost", async (t) => {

@@ -117,3 +117,12 @@ test("TLS works with a trusted certificate, and refuses any other", async (t) =>
   assert.equal((await taking).data.n, 1);
   await space.close();
 });
+
+test("a misspelt option of connect, and a pattern that no entry could match, are refused", async (t) => {
+  await refused(connect(server.freshUrl(), { tokn: "x" }), InvalidError, /no option "tokn"/);
+  const space = await connect(server.freshUrl());
+  t.after(() => space.close());
+  for (const pattern of [null, '{"w":640}']) {
+    await refused(space.take("job", pattern, { wait: 0 }), InvalidError, /pattern must be an object/);
+  }
+});

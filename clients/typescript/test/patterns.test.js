@@ -246,3 +246,38 @@ test("close ends waits, lets writes finish, and refuses later calls", async (t) 
   assert.equal((await writing).version, 1);
   await assert.rejects(space.stats(), /closed/);
 });
+
+test("a subtype is another lock", async (t) => {
+  const space = await fresh(t);
+  await space.write("printer.colour", {}, { max_attempts: 0 });
+  assert.equal(await space.hold("printer", assert.fail, { wait: 0 }), null);
+  assert.equal(await space.hold("printer.colour", () => "held", { wait: 0 }), "held");
+});
+
+test("the holder of a long lease hears that its entry was deleted", async (t) => {
+  const space = await fresh(t);
+  const { id } = await space.write("job", {});
+  const job = await space.claim("job", {}, { lease: "forever" });
+  await space.delete(id);
+  await until(() => job.lost);
+});
+
+test("leaving spares a successor with the same key", async (t) => {
+  const space = await fresh(t);
+  const old = await space.presence("online", "ada", {}, { ttl: "1h" });
+  const successor = await space.presence("online", "ada", {}, { ttl: "1h" });
+  await old.leave();
+  assert.equal(await size(space, "online"), 1);
+  await successor.leave();
+  assert.equal(await size(space, "online"), 0);
+});
+
+test("a follower with a wait ends when the changes do", async (t) => {
+  const space = await fresh(t);
+  await space.write("light", {});
+  for (const wait of [0, "50ms"]) {
+    const events = [];
+    for await (const { event } of space.follow("light", {}, { current: true, wait })) events.push(event);
+    assert.deepEqual(events, ["current", "synced"]);
+  }
+});

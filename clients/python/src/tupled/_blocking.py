@@ -77,7 +77,7 @@ class Presence(_Scoped):
         return self._core.lost
 
     update = _blocking(_presence.Presence.update)
-    close = _blocking(_presence.Presence.close)
+    leave = _blocking(_presence.Presence.leave)
 
 
 class Follower:

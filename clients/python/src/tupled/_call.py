@@ -8,7 +8,7 @@ from ._client import Client
 from ._durations import Duration, to_seconds
 from ._exchange import Halted
 from ._replies import Entry
-from .errors import CallFailed, NotFound, TupledError
+from .errors import CallFailed, InDoubt, NotFound, TryAgain, TupledError
 
 _WATCH_AFTER = 0.05
 """Most answers come sooner than this, and then cost no second wait."""
@@ -23,7 +23,10 @@ async def call(
     writing = client.exchange("write", {"type": type, "data": data}, options)
     writing.undo = lambda written: client.run_tidying("delete", {"id": written["id"]})
     id = (await writing.run())["id"]
-    return await _Call(client, type, id, result, {"as_": options.get("as_")}).outcome(wait)
+    try:
+        return await _Call(client, type, id, result, {"as_": options.get("as_")}).outcome(wait)
+    except TryAgain as outage:
+        raise InDoubt(f"the request {id} was written and may have been served ({outage})") from outage
 
 
 class _Call:

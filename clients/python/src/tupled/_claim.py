@@ -13,6 +13,8 @@ from ._replies import Claimed
 from .errors import Lost, TupledError
 
 _LONGEST_ERROR = 2000
+_LONGEST_GAP = 10.0
+"""Between renewals, so that the holder of a long lease still hears that its entry was deleted."""
 
 
 def printable(error: str | BaseException | None) -> str | None:
@@ -35,13 +37,16 @@ class Claim(Claimed):
         self._held = held
         self._ended = False
         self._refused = False
+        self._told_to_stop = False
         token = self._token = {"claim": self.claim}
-        self._keeper = Keeper(client, lease or DEFAULT_LEASE, lambda: client.exchange("renew", token, {}))
+        self._keeper = Keeper(client, lease or DEFAULT_LEASE, lambda: client.exchange("renew", token, {}), _LONGEST_GAP)
 
     @property
     def lost(self) -> bool:
         """Whether the work must stop: the entry was deleted, or its lease ran out unrenewed."""
-        return self._refused or (not self._ended and self._keeper.lost)
+        # A claim can outlive its lease while the server is down. Work that was told to stop must not then be acked.
+        self._told_to_stop = not self._ended and (self._told_to_stop or self._keeper.lost)
+        return self._refused or self._told_to_stop
 
     async def ack(self, *, write: options_of.Steps = ()) -> None:
         """Finishes the entry. Each of `write`, a dict of `type`, `data` and options, is written in the same step."""
@@ -73,6 +78,7 @@ class Claim(Claimed):
         return datetime.fromisoformat(reply["lease_until"])
 
     async def __aenter__(self) -> Self:
+        self._client.open_claims[self.claim] = self._note_end
         self._keeper.start()
         return self
 
@@ -80,6 +86,9 @@ class Claim(Claimed):
         try:
             if self._ended or self._keeper.inherited:
                 return
+            if error is None and self._told_to_stop:
+                await self._client.tidy(self._client.run_tidying("release", self._token))
+                raise Lost(f"the claim on {self.id} was lost before its work ended: it was deleted, or went unrenewed")
             if error is None:
                 await (self.release() if self._held else self.ack())
             elif isinstance(error, Exception) and not self._held:
@@ -87,6 +96,7 @@ class Claim(Claimed):
             else:
                 await self._client.tidy(self._client.run_tidying("release", self._token))
         finally:
+            self._client.open_claims.pop(self.claim, None)
             self._keeper.stop()
 
     async def _report(self, error: Exception) -> None:
@@ -101,6 +111,9 @@ class Claim(Claimed):
         except Lost:
             self._ended = self._refused = True
             raise
+        self._note_end()
+        return reply
+
+    def _note_end(self) -> None:
         self._ended = True
         self._keeper.stop()
-        return reply

@@ -1,7 +1,7 @@
 """One client's life: its calls in flight, the tidying that outlasts them, and closing."""
 
 import os
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -24,6 +24,12 @@ class Client:
         self.closed = False
         self.in_flight: dict[object, int] = {}
         """Exchanges and tidying under way, each with the id of its process: a forked child runs none of them."""
+        self.open_claims: dict[str, Callable[[], None]] = {}
+        """For the token of each claim in a `with` block, how to tell the block that it has nothing left to end."""
+
+    def claim_ended(self, token: str) -> None:
+        if tell := self.open_claims.get(token):
+            tell()
 
     def exchange(self, op: str, arguments: Mapping[str, object], options: Mapping[str, object]) -> Exchange:
         if self.settings.identity and options.get("as_") is None:

@@ -23,9 +23,16 @@ class _NotJson(Exception):
         self.path = ""
 
 
+@dataclasses.dataclass(frozen=True)
+class Encoded:
+    """A value as it was when it was encoded."""
+
+    text: str
+
+
 def encode(value: object, name: str) -> str:
     try:
-        return _encode(value, 0)
+        return value.text if isinstance(value, Encoded) else _encode(value, 0)
     except _NotJson as fault:
         raise Invalid(f"{name}{fault.path:.120} {fault.reason}") from None
 

@@ -18,12 +18,15 @@ DEFAULT_LEASE = "30s"
 class Keeper:
     """Sends a renewal after each third of the lifetime, from `start` until `stop` or a refusal."""
 
-    def __init__(self, client: Client, lifetime: object, renewal: Callable[[], Exchange]) -> None:
+    def __init__(
+        self, client: Client, lifetime: object, renewal: Callable[[], Exchange], longest_gap: float = math.inf
+    ) -> None:
         self.latest: Any = None
         """The result of the last renewal."""
         self._client = client
         self._renewal = renewal
         self._lifetime = to_seconds(lifetime, "lease")
+        self._longest_gap = longest_gap
         self._renewed_at = monotonic()
         self._refused = False
         self._process = os.getpid()
@@ -40,9 +43,13 @@ class Keeper:
         """Whether this is a forked child's copy, which must leave the parent's lease alone."""
         return self._process != os.getpid()
 
+    @property
+    def _gap(self) -> float:
+        return min(self._lifetime / 3, self._longest_gap)
+
     def start(self) -> None:
         self._process = os.getpid()
-        if self._signals is None and math.isfinite(self._lifetime):
+        if self._signals is None and math.isfinite(self._gap):
             runtime = self._client.runtime
             self._signals = runtime.signal(), runtime.signal()
             runtime.spawn(self._keep(*self._signals))
@@ -76,7 +83,7 @@ class Keeper:
     async def _keep(self, stopping: Signal, stopped: Signal) -> None:
         try:
             tried_at = self._renewed_at
-            while not await stopping.wait(max(tried_at + self._lifetime / 3 - monotonic(), 0.001)):
+            while not await stopping.wait(max(tried_at + self._gap - monotonic(), 0.001)):
                 tried_at = monotonic()
                 renewal = self._under_way = self._renewal()
                 # A connection that has silently died must be noticed while there is still time for another.

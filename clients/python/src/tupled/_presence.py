@@ -8,11 +8,11 @@ from ._client import Client
 from ._clock import monotonic
 from ._exchange import Exchange
 from ._keeper import Keeper
-from .errors import NotFound
+from .errors import Conflict, NotFound
 
 
 class Presence:
-    """An entry that is rewritten after each third of its `ttl`, until `close` or the end of a `with` block."""
+    """An entry that is rewritten after each third of its `ttl`, until `leave` or the end of a `with` block."""
 
     def __init__(self, client: Client, type: str, options: dict[str, Any]) -> None:
         self._client = client
@@ -29,7 +29,7 @@ class Presence:
     async def update(self, data: object) -> None:
         """Replaces the data, now and in every later rewrite."""
         # A copy, so that the caller may go on changing the original.
-        data = _json.decode(_json.encode(data, "data").encode(errors="backslashreplace"))
+        data = _json.Encoded(_json.encode(data, "data"))
         await self._keeper.settle()
         try:
             sent_at = monotonic()
@@ -40,18 +40,19 @@ class Presence:
             if self._data is not None:
                 self._keeper.start()
 
-    async def close(self) -> None:
-        """Stops rewriting the entry, and deletes it."""
+    async def leave(self) -> None:
+        """Stops rewriting the entry, and deletes it unless somebody else has written its key since."""
         await self._keeper.settle()
-        with suppress(NotFound):
-            await self._client.run("delete", {"id": self._keeper.latest["id"]}, {})
+        written = self._keeper.latest
+        with suppress(NotFound, Conflict):
+            await self._client.run("delete", {"id": written["id"]}, {"if_version": written["version"]})
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if not self._keeper.inherited:
-            await (self.close() if error is None else self._client.tidy(self.close()))
+            await (self.leave() if error is None else self._client.tidy(self.leave()))
 
     def _writing(self, data: object) -> Exchange:
         return self._client.exchange("write", {"type": self._type, "data": data}, self._options)

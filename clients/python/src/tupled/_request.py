@@ -75,6 +75,9 @@ def _word(name: str, value: object) -> bytes:
         text = _json.encode([_step(step) for step in value], name)
     elif name in _JSON:
         text = _json.encode(value, name)
+        # No entry's data is anything else, so a wait would never end.
+        if name == "pattern" and not text.startswith(("{", "[")):
+            raise Invalid(f'pattern must be a dict or a list, such as {{"w": 640}}, not {value!r:.80}')
     elif name in _DURATIONS:
         text = _durations.to_text(value, name)
     elif isinstance(value, str):

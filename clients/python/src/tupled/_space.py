@@ -62,7 +62,8 @@ class Space(Operations):
 
         Write that entry once, with `max_attempts=0`. Several entries make a semaphore.
         """
-        return Opening(self._claim(name, pattern, options, held=True))
+        # A subtype would be a different lock.
+        return Opening(self._claim(f"={name}" if isinstance(name, str) else name, pattern, options, held=True))
 
     async def renew(self, claim: str | Claimed, **options: Unpack[options_of.Renew]) -> datetime:
         """Extends the lease of a claim or a transaction, given its token, and gives the new end."""
@@ -71,12 +72,14 @@ class Space(Operations):
     async def release(self, claim: str | Claimed, **options: Unpack[options_of.Release]) -> None:
         """Gives a claimed entry back without counting the attempt."""
         await self._run("release", {"claim": token_of(claim)}, options)
+        self._client.claim_ended(token_of(claim))
 
     async def fail(
         self, claim: str | Claimed, error: str | BaseException | None = None, **options: Unpack[options_of.Fail]
     ) -> str:
         """Ends a claim as a failed attempt, and gives the entry's new state."""
         reply = await self._run("fail", {"claim": token_of(claim)}, {"error": printable(error), **options})
+        self._client.claim_ended(token_of(claim))
         return str(reply["state"])
 
     async def show(self, id: str, **options: Unpack[options_of.Rendering]) -> Entry:
@@ -165,7 +168,7 @@ class Space(Operations):
         data: object,
         *,
         key: str,
-        ttl: Duration = "10s",
+        ttl: Duration = "30s",
         to: options_of.Identity | None = None,
         as_: options_of.Identity | None = None,
     ) -> Opening[Presence]:
