@@ -1,0 +1,10 @@
+//! Linked servers and embedded spaces, through real connections that are cut and processes that are killed.
+
+mod boundary;
+mod clustered;
+mod discovery;
+mod health;
+mod membership;
+mod offline;
+mod rig;
+mod searching;

@@ -1,0 +1,188 @@
+//! Runs the hand-off over real links: it holds each message until what it depends on is durable.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use tupled_engine::space::Space;
+use tupled_engine::token::Id;
+
+use crate::Result;
+use crate::handoff::{self, Arrival, OFFER_BYTES, Offer, Purpose, Verdict, Verdicts};
+use crate::map::Route;
+use crate::notes::SiteId;
+use crate::site::Site;
+use crate::wire::{Answer, Message};
+
+const ROUND: Duration = Duration::from_secs(1);
+/// A broken route is noticed from the map, so this is only for what that misses.
+const RESEND_AFTER: Duration = Duration::from_secs(10);
+/// How long an entry stays for a caller that waits in the RDF layer.
+const KEEP: Duration = Duration::from_millis(500);
+const MOST_HELD_VERDICTS: usize = 4096;
+const MOST_RETURNS: usize = 4096;
+
+type Letter = (SiteId, Route, Message);
+
+#[derive(Default)]
+pub struct Post {
+    verdicts: Vec<Letter>,
+    flights: HashMap<SiteId, Flight>,
+    /// Entries that each site has lately sent back, and why.
+    pub returns: HashMap<SiteId, BTreeMap<Id, Verdict>>,
+}
+
+/// The offers to one site that have had no verdict yet.
+struct Flight {
+    routes: BTreeSet<Route>,
+    heard: Instant,
+}
+
+impl Site {
+    pub async fn run_courier(self: Arc<Self>) {
+        let mut last_round = Instant::now();
+        loop {
+            _ = tokio::time::timeout(ROUND, self.courier.notified()).await;
+            let is_round = last_round.elapsed() >= ROUND;
+            if is_round {
+                last_round = Instant::now();
+                self.state.lock().kept.retain(|_, until| *until > last_round);
+            }
+            let busy = self.outbox.lock().loads().any(|(_, load)| load > 0);
+            if !busy && self.state.lock().post.is_empty() {
+                continue;
+            }
+            let Ok((letters, ticket)) = self.with_space(|space| self.gather(space, is_round)) else { return };
+            if !letters.is_empty() && self.hub.settle(ticket).await.is_err() {
+                return;
+            }
+            letters.into_iter().for_each(|(to, route, message)| self.send(to, route, message));
+        }
+    }
+
+    fn gather(&self, space: &Space, is_round: bool) -> Vec<Letter> {
+        let (mut outbox, mut guard) = (self.outbox.lock(), self.state.lock());
+        let state = &mut *guard;
+        let mut letters = std::mem::take(&mut state.post.verdicts);
+        for (to, load) in outbox.loads().collect::<Vec<_>>() {
+            let backlog =
+                |route: &Route| state.connections.get(&route[0]).map_or(0, |first| first.queued.load(Relaxed));
+            let flights = &mut state.post.flights;
+            if load == 0 {
+                // An empty offer lets the other side forget what is settled.
+                if is_round && flights.remove(&to).is_some() {
+                    let letter = state.map.route_for_entries(to, "*").zip(outbox.offer(space, to));
+                    letters.extend(letter.map(|(route, offer)| (to, route, Message::Offer(offer))));
+                }
+                continue;
+            }
+            let is_lost = |flight: &Flight| {
+                let overdue = flight.heard.elapsed() > RESEND_AFTER;
+                flight.routes.iter().any(|route| !state.map.is_intact(route) || (overdue && backlog(route) == 0))
+            };
+            if flights.get(&to).is_some_and(is_lost) {
+                flights.remove(&to);
+                outbox.rewind(to);
+            }
+            let types: BTreeSet<&str> =
+                outbox.unoffered(to).take(1024).filter_map(|id| Some(space.get(id)?.type_name.as_str())).collect();
+            if types.is_empty() {
+                continue;
+            }
+            let route = state.map.route_for_entries(to, &Vec::from_iter(types).join(","));
+            let Some(route) = route.filter(|route| backlog(route) < 4 * OFFER_BYTES) else { continue };
+            let flight = flights.entry(to).or_insert(Flight { routes: BTreeSet::new(), heard: Instant::now() });
+            if !flight.routes.is_empty() && !flight.routes.contains(&route) {
+                // By another route this could overtake earlier offers, so it brings them along.
+                outbox.rewind(to);
+                flight.routes.clear();
+            }
+            if flight.routes.insert(route.clone()) {
+                flight.heard = Instant::now();
+            }
+            letters.extend(outbox.offer(space, to).map(|offer| (to, route, Message::Offer(offer))));
+            if outbox.unoffered(to).next().is_some() {
+                self.courier.notify_one();
+            }
+        }
+        letters
+    }
+
+    pub fn take_offer(&self, from: SiteId, back: Route, offer: &Offer) -> Result {
+        let closed = self.leaving.load(Relaxed).then_some("it is leaving the SuperSpace");
+        self.with_space(|space| {
+            let (verdicts, arrivals) = handoff::receive(space, from, offer, closed);
+            let mut state = self.state.lock();
+            if let Some(by) = state.connections.get(&back[0]) {
+                by.traffic.entries_in.fetch_add(arrivals.iter().filter(|new| new.id.is_some()).count() as u64, Relaxed);
+            }
+            let (mut favoured, mut answers) = (Vec::new(), Vec::new());
+            for group in arrivals.chunk_by(|a, b| a.purpose == b.purpose) {
+                let Purpose::Search(number) = group[0].purpose else { continue };
+                let Some(asked) = state.take_asked(from, number) else { continue };
+                let ids: Vec<Id> = group.iter().filter_map(|arrival| arrival.id).collect();
+                let is_refused = |arrival: &&Arrival| matches!(arrival.verdict, Verdict::Refused(_));
+                let refused = group.iter().filter(is_refused).map(|arrival| arrival.source_id).collect();
+                answers.push((asked.answer, Answer::Arrived(ids.len(), refused)));
+                match asked.caller {
+                    Some(caller) => favoured.push((caller, ids)),
+                    None => state.kept.extend(ids.into_iter().map(|id| (id, Instant::now() + KEEP))),
+                }
+            }
+            if !verdicts.is_empty() && state.post.verdicts.len() < MOST_HELD_VERDICTS {
+                state.post.verdicts.push((from, back, Message::Verdicts(verdicts)));
+            }
+            drop(state);
+            space.wake_favouring(&favoured);
+            answers.into_iter().for_each(|(asker, answer)| _ = asker.send(Ok(answer)));
+        })?;
+        self.courier.notify_one();
+        Ok(())
+    }
+
+    pub fn take_verdicts(&self, from: SiteId, verdicts: Verdicts) -> Result {
+        self.with_space(|space| {
+            let (mut outbox, mut guard) = (self.outbox.lock(), self.state.lock());
+            let state = &mut *guard;
+            let settled = outbox.settle(space, from, &state.name_of(from), verdicts);
+            if let Some(flight) = state.post.flights.get_mut(&from) {
+                if let Some(by) = flight.routes.first().and_then(|route| state.connections.get(&route[0])) {
+                    by.traffic.entries_out.fetch_add(settled.delivered, Relaxed);
+                }
+                flight.heard = Instant::now();
+                if outbox.load(from) == 0 {
+                    flight.routes.clear();
+                }
+            }
+            let returns = state.post.returns.entry(from).or_default();
+            returns.extend(settled.returned);
+            while returns.len() > MOST_RETURNS {
+                returns.pop_first();
+            }
+            space.wake_favouring(&[]);
+        })?;
+        self.settled.send_replace(());
+        self.courier.notify_one();
+        Ok(())
+    }
+
+    /// Resolves once nothing is on its way to a site.
+    pub async fn delivered_to(&self, to: SiteId) {
+        let mut settled = self.settled.subscribe();
+        while self.outbox.lock().load(to) > 0 {
+            _ = settled.changed().await;
+        }
+    }
+}
+
+impl Post {
+    pub fn forget(&mut self, site: SiteId) {
+        self.flights.remove(&site);
+        self.returns.remove(&site);
+    }
+
+    fn is_empty(&self) -> bool {
+        self.verdicts.is_empty() && self.flights.is_empty()
+    }
+}

@@ -1,0 +1,229 @@
+//! How a connection begins: one side dials and says hello, the other welcomes it, and the first is ready.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
+use tupled_engine::access::Access;
+use tupled_engine::error::{Code, Error};
+use tupled_engine::space::Space;
+
+use crate::connection::Terms;
+use crate::map::{Advert, MOST_SITES};
+use crate::notes::{self, Note, SiteId};
+use crate::permit::{Bounds, Permit};
+use crate::settings::Settings;
+use crate::site::{PAUSED, Site};
+use crate::wire::{Card, Frame, SILENCE, malformed};
+use crate::{Result, http, refuse};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const LARGEST_HELLO: usize = 128 << 10;
+const LONGEST_NAME: usize = 1024;
+
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
+pub type Stream = Box<dyn Transport>;
+pub type Opening = Pin<Box<dyn Future<Output = Result<Stream>> + Send>>;
+
+/// What a URL names.
+pub struct Target {
+    /// There is at least one.
+    pub hosts: Vec<String>,
+    pub space: String,
+    /// Opens a plain or TLS stream to one of the hosts.
+    pub open: Box<dyn Fn(&str) -> Opening + Send + Sync>,
+}
+
+/// Reads a URL, given the PEM file of the authority to trust if the link names one.
+pub type Dialer = fn(&str, Option<&str>) -> Result<Target>;
+
+/// The other side has welcomed us, and waits to hear that we are ready.
+pub struct Greeted {
+    stream: Stream,
+    session: u64,
+    pub card: Card,
+    pub permit: Permit,
+    adverts: Vec<Advert>,
+}
+
+impl Site {
+    pub async fn keep_dialling(self: Arc<Self>, name: String, settings: Arc<Settings>) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let began = Instant::now();
+            let (Ok(problem) | Err(problem)) = self.dial(&name, &settings).await;
+            if began.elapsed() > LONGEST_PAUSE {
+                pause = FIRST_PAUSE;
+            }
+            {
+                let mut state = self.state.lock();
+                let Some(link) = state.links.get_mut(&name) else { return };
+                if link.problem.as_ref() != Some(&problem) {
+                    tracing::warn!(space = self.space, link = ?name, problem = ?problem.message, "a link is down");
+                }
+                link.needless = problem.code == Code::Conflict;
+                link.problem = Some(problem);
+                self.advertise(&mut state);
+            }
+            tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// Makes a connection, and says how it ended.
+    async fn dial(self: &Arc<Self>, name: &str, settings: &Settings) -> Result<Error> {
+        let token = self.state.lock().links.get(name).and_then(|link| link.private.token.clone());
+        let Greeted { stream, session, card, permit, adverts } = self.greet(name, settings, token.as_deref()).await?;
+        let terms = Terms { session, peer: card.id, link: name.into(), dialled: true, permit };
+        let open = self.with_space(|space| {
+            let mut state = self.state.lock();
+            let rank = |name: &str| state.links.get(name).map(|link| link.entry.id);
+            let twins = state.connections.values().filter(|open| open.dialled && open.peer == card.id);
+            for twin in twins.filter(|twin| twin.link != name && !twin.is_closing()) {
+                if rank(&twin.link) < rank(name) {
+                    return Err(refuse!(Conflict, "it is a duplicate of the link {}; remove one of them", twin.link));
+                }
+                twin.close(false);
+            }
+            let link = state.links.get_mut(name).ok_or_else(|| refuse!(NotFound, "the link has been removed"))?;
+            (link.private.peer, link.problem, link.needless) = (Some(card.id), None, false);
+            link.private.store(space, notes::subject(name));
+            self.remember(space, &mut state, card.id, |peer| (peer.name, peer.link) = (card.name, Some(name.into())));
+            let open = self.register(&mut state, terms);
+            let ours = if open.connection.permit.transit { state.map.all_adverts() } else { Vec::new() };
+            open.connection.send(Frame::Ready(ours).encode());
+            if open.connection.permit.transit {
+                let news = adverts.into_iter().filter_map(|advert| state.map.learn(advert)).collect();
+                state.flood(news, None);
+            }
+            self.advertise(&mut state);
+            Ok(open)
+        });
+        let open = open?.0?;
+        tracing::info!(space = self.space, link = ?name, "a link is up");
+        // It outlives this task, so that a link that is removed can still say so.
+        let (ended, end) = tokio::sync::oneshot::channel();
+        self.spawn(async move { _ = ended.send(open.run(stream).await) });
+        Ok(end.await.unwrap_or_else(|_| refuse!(TryAgain, "this space has stopped")))
+    }
+
+    /// Tries each of the URL's hosts in turn.
+    pub async fn greet(&self, name: &str, settings: &Settings, token: Option<&str>) -> Result<Greeted> {
+        // Nobody may learn an identity that a crash could still take back.
+        self.durably(|_| ()).await?;
+        let target = (self.options.dialer)(&settings.url, settings.ca_file.as_deref())?;
+        let mut problem = refuse!(Invalid, "the URL names no host");
+        for host in &target.hosts {
+            let upgrade = async { http::upgrade((target.open)(host).await?, host, &target.space, token).await };
+            let greeted = match timeout(SILENCE, upgrade).await {
+                Ok(Ok(stream)) => self.say_hello(stream, name, settings).await,
+                Ok(Err(error)) if error.code == Code::NoAuth && token.is_none() => {
+                    Err(refuse!(NoAuth, "the other side needs a token; add the link again with --token-file"))
+                }
+                Ok(Err(error)) if error.code == Code::NoAuth => Err(refuse!(
+                    NoAuth,
+                    "the other side does not know the link's token; add the link again with a new one"
+                )),
+                Ok(Err(error)) if error.code == Code::NotFound => {
+                    Err(refuse!(Invalid, "the server at {host} is of an incompatible version that has no links"))
+                }
+                Ok(Err(error)) => Err(Error { message: format!("{:.400}", error.message), ..error }),
+                Err(_) => Err(refuse!(TryAgain, "{host} did not answer within {} s", SILENCE.as_secs())),
+            };
+            match greeted {
+                Err(error) if matches!(error.code, Code::TryAgain | Code::InDoubt) => problem = error,
+                settled => return settled,
+            }
+        }
+        Err(problem)
+    }
+
+    async fn say_hello(&self, mut stream: Stream, name: &str, settings: &Settings) -> Result<Greeted> {
+        let (card, session, share) = (self.card.clone(), notes::random(), settings.share.clone());
+        write(&mut stream, &Frame::Hello { card, link: name.into(), session, share: share.clone() }).await?;
+        match Frame::read(&mut stream, self.largest_frame()).await?.0 {
+            Frame::Welcome { card, .. } if card.id == self.id() => {
+                Err(refuse!(Conflict, "it leads to this space itself, or to a copy of its data; remove the link"))
+            }
+            Frame::Welcome { card, mut permit, adverts } if card.name.len() <= LONGEST_NAME => {
+                permit.bounds.narrow(&Bounds { types: share, graphs: None });
+                Ok(Greeted { stream, session, card, permit, adverts })
+            }
+            Frame::Unwelcome(reason) => Err(refuse!(NoPerm, "the other side says: {reason:.400}")),
+            _ => Err(malformed()),
+        }
+    }
+
+    /// Serves a space that has dialled in, until the connection ends.
+    pub async fn accept(self: Arc<Self>, mut stream: Stream, access: Arc<Access>) -> Result {
+        let Frame::Hello { card, link, session, share } = Frame::read(&mut stream, LARGEST_HELLO).await?.0 else {
+            return Err(malformed());
+        };
+        if card.name.len().max(link.len()) > LONGEST_NAME {
+            return Err(malformed());
+        }
+        let permit = Permit::of(&access, share);
+        let adverts = |transit| if transit { self.state.lock().map.all_adverts() } else { Vec::new() };
+        let refusal = self.durably(|_| {
+            let state = self.state.lock();
+            let guests = state.peers.values().filter(|peer| peer.guest.is_some()).count();
+            let full = guests.max(state.connections.len()) >= MOST_SITES && !state.peers.contains_key(&card.id);
+            (self.is_paused().then(|| format!("its links are {PAUSED}")))
+                .or(full.then(|| format!("it has {MOST_SITES} links, which is the most that a space can")))
+        });
+        if let Some(reason) = refusal.await? {
+            return write(&mut stream, &Frame::Unwelcome(reason)).await;
+        }
+        let welcome =
+            Frame::Welcome { card: self.card.clone(), permit: permit.clone(), adverts: adverts(permit.transit) };
+        write(&mut stream, &welcome).await?;
+        let Frame::Ready(theirs) = Frame::read(&mut stream, self.largest_frame()).await?.0 else {
+            return Err(malformed());
+        };
+        let terms = Terms { session, peer: card.id, link: link.clone(), dialled: false, permit: permit.reversed() };
+        let (open, _) = self.with_space(|space| {
+            let mut state = self.state.lock();
+            if card.id == self.id() || state.connections.contains_key(&session) {
+                return Err(malformed());
+            }
+            state
+                .connections
+                .values()
+                .filter(|old| !old.dialled && old.peer == card.id)
+                .for_each(|old| old.close(false));
+            // A server that keeps nothing comes back as a new space, and the old one is not to be expected.
+            let namesakes = state.peers.iter().filter(|(_, peer)| peer.name == card.name && peer.guest.is_some());
+            let away =
+                namesakes.map(|(id, _)| *id).filter(|id| state.connections.values().all(|open| open.peer != *id));
+            for id in away.collect::<Vec<_>>() {
+                self.remember(space, &mut state, id, |peer| peer.guest = None);
+            }
+            self.remember(space, &mut state, card.id, |peer| (peer.name, peer.guest) = (card.name, Some(link)));
+            let open = self.register(&mut state, terms);
+            self.advertise(&mut state);
+            Ok(open)
+        })?;
+        let open = open?;
+        // Whatever was learnt since the welcome has not been passed on to this neighbour.
+        open.connection.send(Frame::Adverts(adverts(permit.transit)).encode());
+        self.learn(theirs, &open.connection);
+        Err(open.run(stream).await)
+    }
+
+    pub fn forget_guest(&self, space: &mut Space, id: SiteId) {
+        let mut state = self.state.lock();
+        self.remember(space, &mut state, id, |peer| peer.guest = None);
+        self.advertise(&mut state);
+    }
+}
+
+async fn write(stream: &mut Stream, frame: &Frame) -> Result {
+    let written = timeout(SILENCE, async { stream.write_all(&frame.encode()).await.and(stream.flush().await) }).await;
+    written.ok().and_then(|outcome| outcome.ok()).ok_or_else(|| refuse!(TryAgain, "the connection broke as it began"))
+}

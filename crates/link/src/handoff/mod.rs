@@ -1,0 +1,264 @@
+//! Moves an entry between two spaces exactly once. There is no I/O here.
+//!
+//! 1. The source marks the entry `moving`, to one destination and under a rising number.
+//! 2. The destination takes it in or refuses it, and notes that in its ledger for the source.
+//! 3. On the verdict, the source removes the entry or takes it back. It never does so on a time-out.
+//!
+//! A message may be lost, repeated or overtaken, but must not be sent before the changes made with it
+//! are durable. The destination judges numbers in order, so its ledger is one mark and the few refusals
+//! that the source has yet to hear of.
+
+mod parcel;
+#[cfg(test)]
+mod simulation;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tupled_engine::entry::{Entry, State};
+use tupled_engine::error::Code;
+use tupled_engine::history::EventKind;
+use tupled_engine::space::Space;
+use tupled_engine::token::Id;
+
+use self::parcel::{Load, Parcel, Trip};
+pub use self::parcel::{Purpose, Travel};
+use crate::notes::{self, Note, SiteId};
+
+/// An offer stops growing at this size.
+pub const OFFER_BYTES: usize = 4 << 20;
+/// The most hand-offs that may be under way to one space.
+pub const MOST_UNSETTLED: usize = 20_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offer {
+    /// Every hand-off below this number is settled at the source.
+    pub floor: u64,
+    pub parcels: Vec<Parcel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Accepted,
+    Refused(String),
+    /// Refused for a reason that should pass.
+    Deferred(String),
+    /// The source has said that this was settled. It can only still care if it has been restored.
+    Forgotten,
+}
+
+pub type Verdicts = Vec<(u64, Verdict)>;
+
+/// What a destination remembers of one source.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ledger {
+    floor: u64,
+    /// The highest number judged.
+    judged: u64,
+    refusals: BTreeMap<u64, Verdict>,
+}
+
+impl Ledger {
+    /// Whether the source is known to have heard every verdict.
+    pub fn is_settled(&self) -> bool {
+        self.floor > self.judged
+    }
+}
+
+/// A parcel that has just been judged.
+pub struct Arrival {
+    pub purpose: Purpose,
+    pub source_id: u64,
+    pub id: Option<Id>,
+    pub verdict: Verdict,
+}
+
+/// Step 2. While `closed` gives a reason, nothing is taken in.
+pub fn receive(space: &mut Space, from: SiteId, offer: &Offer, closed: Option<&str>) -> (Verdicts, Vec<Arrival>) {
+    let mut ledger = Ledger::load(space, from.0).unwrap_or_default();
+    ledger.floor = ledger.floor.max(offer.floor);
+    ledger.refusals = ledger.refusals.split_off(&ledger.floor);
+    let (mut verdicts, mut arrivals, mut held_up) = (Vec::new(), Vec::new(), None::<String>);
+    for parcel in &offer.parcels {
+        let verdict = if parcel.number < ledger.floor {
+            Verdict::Forgotten
+        } else if parcel.number <= ledger.judged {
+            ledger.refusals.get(&parcel.number).cloned().unwrap_or(Verdict::Accepted)
+        } else if (parcel.after >= ledger.floor && parcel.after > ledger.judged)
+            || ledger.refusals.len() > MOST_UNSETTLED
+        {
+            break;
+        } else {
+            // What is forwarded after a deferred entry must not overtake it.
+            let in_order = !matches!(parcel.purpose, Purpose::Search(_));
+            let (id, verdict) = match closed.or(held_up.as_deref().filter(|_| in_order)) {
+                Some(reason) => (None, Verdict::Deferred(reason.into())),
+                None => judge(space, parcel),
+            };
+            if let (Verdict::Deferred(reason), true) = (&verdict, in_order) {
+                held_up = Some(reason.clone());
+            }
+            ledger.judged = parcel.number;
+            ledger.refusals.extend((verdict != Verdict::Accepted).then(|| (parcel.number, verdict.clone())));
+            arrivals.push(Arrival { purpose: parcel.purpose, source_id: parcel.id, id, verdict: verdict.clone() });
+            verdict
+        };
+        verdicts.push((parcel.number, verdict));
+    }
+    ledger.store(space, from.0);
+    (verdicts, arrivals)
+}
+
+fn judge(space: &mut Space, parcel: &Parcel) -> (Option<Id>, Verdict) {
+    let Some(load) = &parcel.load else {
+        return (None, Verdict::Deferred("a link on the way does not share the entry's type or graph".into()));
+    };
+    let entry = load.unpack(parcel.id, space.now().skew);
+    match space.finish_arrival(&entry, parcel.purpose == Purpose::Forward { replace: true }) {
+        Ok(id) => (id, Verdict::Accepted),
+        Err(error) if error.code == Code::TryAgain => (None, Verdict::Deferred(format!("{:.300}", error.message))),
+        Err(error) => (None, Verdict::Refused(format!("{:.300}", error.to_string()))),
+    }
+}
+
+/// The source's side. All that matters in it is also in the moving entries themselves.
+pub struct Outbox {
+    site: SiteId,
+    queues: BTreeMap<SiteId, Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    unsettled: BTreeMap<u64, Id>,
+    /// The highest number offered since the last rewind.
+    offered: u64,
+}
+
+/// What came of some verdicts.
+#[derive(Default)]
+pub struct Settled {
+    pub delivered: u64,
+    /// Entries that are back, and why.
+    pub returned: Vec<(Id, Verdict)>,
+}
+
+impl Outbox {
+    pub fn recover(site: SiteId, space: &mut Space) -> Outbox {
+        let mut outbox = Outbox { site, queues: BTreeMap::new() };
+        for entry in notes::entries(space, "*", Some(State::Moving)) {
+            if let Some(trip) = Travel::of(&entry).trip {
+                outbox.queues.entry(trip.to).or_default().unsettled.insert(trip.number, entry.id);
+            }
+        }
+        outbox
+    }
+
+    /// Each space that has been sent anything, and how many entries are on their way to it.
+    pub fn loads(&self) -> impl Iterator<Item = (SiteId, usize)> {
+        self.queues.iter().map(|(to, queue)| (*to, queue.unsettled.len()))
+    }
+
+    pub fn load(&self, to: SiteId) -> usize {
+        self.queues.get(&to).map_or(0, |queue| queue.unsettled.len())
+    }
+
+    /// The entries that [`Outbox::offer`] has yet to give.
+    pub fn unoffered(&self, to: SiteId) -> impl Iterator<Item = Id> {
+        self.queues.get(&to).into_iter().flat_map(|queue| queue.unsettled.range(queue.offered + 1..).map(|(_, id)| *id))
+    }
+
+    /// Step 1. Says whether the entry was free to go.
+    pub fn depart(&mut self, space: &mut Space, id: Id, to: SiteId, purpose: Purpose) -> bool {
+        let queue = self.queues.entry(to).or_default();
+        let Some(entry) = space.get(id).filter(|entry| entry.is_free()).cloned() else { return false };
+        if queue.unsettled.len() >= MOST_UNSETTLED {
+            return false;
+        }
+        let trip = Trip { to, number: space.issue_number(), purpose, dead: entry.state() == State::Dead };
+        queue.unsettled.insert(trip.number, id);
+        let note = Travel { trip: Some(trip), ..Travel::of(&entry) }.note();
+        space.start_move(entry, note);
+        true
+    }
+
+    /// The next hand-offs to send. With none, the offer still lets the destination forget the old ones.
+    pub fn offer(&mut self, space: &Space, to: SiteId) -> Option<Offer> {
+        let queue = self.queues.get_mut(&to)?;
+        let floor = queue.unsettled.keys().next().copied().unwrap_or(queue.offered + 1);
+        let mut after = queue.unsettled.range(..=queue.offered).next_back().map_or(0, |(number, _)| *number);
+        let (mut parcels, mut bytes) = (Vec::new(), 0);
+        for (&number, &id) in queue.unsettled.range(queue.offered + 1..) {
+            let Some((entry, trip)) = moving(space, id) else { continue };
+            if bytes > 0 && bytes + entry.weight() > 2 * OFFER_BYTES {
+                break;
+            }
+            bytes += entry.weight();
+            let load = Some(Load::pack(&entry, self.site, space.now().skew));
+            parcels.push(Parcel { number, after, purpose: trip.purpose, id: id.0, load });
+            after = number;
+        }
+        queue.offered = queue.offered.max(after);
+        Some(Offer { floor, parcels })
+    }
+
+    /// Has everything unsettled offered again, because it or its verdict may have been lost.
+    pub fn rewind(&mut self, to: SiteId) {
+        if let Some(queue) = self.queues.get_mut(&to)
+            && let Some(first) = queue.unsettled.keys().next()
+        {
+            queue.offered = first - 1;
+        }
+    }
+
+    /// Step 3. `name` is what people call the destination.
+    pub fn settle(&mut self, space: &mut Space, to: SiteId, name: &str, verdicts: Verdicts) -> Settled {
+        let mut settled = Settled::default();
+        let Some(queue) = self.queues.get_mut(&to) else { return settled };
+        for (number, verdict) in verdicts {
+            let Some((entry, trip)) = queue.unsettled.remove(&number).and_then(|id| moving(space, id)) else {
+                continue;
+            };
+            let cause_of_death = match (&verdict, trip.purpose) {
+                (Verdict::Accepted, _) => {
+                    space.finish_move(entry.id, EventKind::Moved);
+                    settled.delivered += 1;
+                    continue;
+                }
+                (Verdict::Refused(reason), Purpose::Forward { .. }) => {
+                    Some(format!("{name} refused it: {reason:.300}"))
+                }
+                (Verdict::Forgotten, _) => Some(format!(
+                    "it was on its way to {name} when the backup was made, and probably arrived; delete it, or retry it"
+                )),
+                _ => None,
+            };
+            settled.returned.push((entry.id, verdict));
+            take_back(space, entry, trip, cause_of_death);
+        }
+        settled
+    }
+
+    /// Settles everything on its way to a space that will never give a verdict, and says how much that was.
+    pub fn abandon(&mut self, space: &mut Space, to: SiteId, reclaim: bool) -> usize {
+        let unsettled = self.queues.remove(&to).unwrap_or_default().unsettled;
+        for id in unsettled.values() {
+            match moving(space, *id) {
+                Some((entry, trip)) if reclaim => take_back(space, entry, trip, None),
+                _ => space.finish_move(*id, EventKind::Deleted),
+            }
+        }
+        unsettled.len()
+    }
+}
+
+fn moving(space: &Space, id: Id) -> Option<(Entry, Trip)> {
+    let entry = space.get(id)?;
+    Some((entry.clone(), Travel::of(entry).trip?))
+}
+
+fn take_back(space: &mut Space, entry: Entry, trip: Trip, cause_of_death: Option<String>) {
+    let travel = Travel { trip: None, ..Travel::of(&entry) };
+    let death = (trip.dead || cause_of_death.is_some()).then(|| cause_of_death.map(Into::into));
+    space.undo_move(entry, (!travel.via.is_empty()).then(|| travel.note()), death);
+}

@@ -1,0 +1,249 @@
+//! The links of all of a hub's spaces.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use tokio::runtime::Handle;
+use tupled_engine::access::{Access, Right};
+use tupled_engine::call::{Call, check_space_name};
+use tupled_engine::json::{self, Json};
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
+use tupled_engine::request::Parser;
+use tupled_engine::space::{Reply, Space};
+use tupled_hub::{Hub, Layer, Next, Replying};
+
+use crate::notes::{self, Identity, Note, Private};
+use crate::settings::{LINK, Settings};
+use crate::site::Site;
+use crate::{Command, Dialer, Result, Stream, http, mirror, refuse, report, search, survey};
+
+/// How long adding a link waits to see it come up, so that the next call can use it.
+const FIRST_DIAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Options {
+    /// Runs the links' tasks. It needs I/O and timers.
+    pub runtime: Handle,
+    pub dialer: Dialer,
+    /// Where others can dial this server, without a space. An embedded space has none.
+    pub server_url: Option<String>,
+}
+
+/// Attach it to its hub as the outermost layer. Its tasks end when the hub stops.
+pub struct Links {
+    this: Weak<Links>,
+    options: Arc<Options>,
+    /// Let go of when it stops, since it owns this layer.
+    hub: RwLock<Option<Hub>>,
+    sites: RwLock<BTreeMap<String, Arc<Site>>>,
+}
+
+impl Links {
+    pub fn start(hub: &Hub, options: Options) -> Arc<Links> {
+        let links = Arc::new_cyclic(|this| Links {
+            this: this.clone(),
+            options: Arc::new(options),
+            hub: RwLock::new(Some(hub.clone())),
+            sites: RwLock::default(),
+        });
+        for name in hub.space_names() {
+            let is_linked = |space: &Space| space.holds_type(LINK) || Identity::load(space, 0).is_some();
+            match hub.with_space(&name, |space, _| (mirror::protect(space), is_linked(space))) {
+                Ok(((true, _), _)) => mirror::release_if_orphan(hub, &name),
+                Ok(((_, true), _)) => _ = links.open(&name),
+                _ => {}
+            }
+        }
+        let (hub, this) = (hub.clone(), links.clone());
+        links.options.runtime.spawn(async move {
+            hub.stopped().await;
+            this.hub.write().take();
+            let sites = std::mem::take(&mut *this.sites.write());
+            sites.values().for_each(|site| site.close());
+        });
+        links
+    }
+
+    fn hub(&self) -> Result<Hub> {
+        self.hub.read().clone().ok_or_else(|| refuse!(TryAgain, "this server has stopped serving"))
+    }
+
+    fn site(&self, space: &str) -> Option<Arc<Site>> {
+        self.sites.read().get(space).cloned()
+    }
+
+    pub(crate) fn open(&self, name: &str) -> Result<Arc<Site>> {
+        let hub = self.hub()?;
+        let (site, _) = hub.with_space(name, |space, _| {
+            if let Some(reason) = &space.read_only {
+                return Err(refuse!(NoPerm, "a mirror cannot be linked: {reason}"));
+            }
+            Ok(self.sites.write().entry(name.into()).or_insert_with(|| Site::start(&hub, &self.options, space)).clone())
+        })?;
+        site
+    }
+
+    /// Checks a space that wants to dial in. What this gives serves its stream, until the future given with it ends.
+    pub fn admit<Cut: Future<Output: Send> + Send + 'static>(
+        &self,
+        space: &str,
+        access: Arc<Access>,
+    ) -> Result<impl FnOnce(Stream, Cut) + Send + use<Cut>> {
+        check_space_name(space)?;
+        access.require_space(space)?;
+        access.require(Right::Write).or(access.require(Right::Take)).or(access.require(Right::Read))?;
+        let site = self.open(space)?;
+        Ok(move |stream: Stream, cut: Cut| {
+            let served = site.clone().accept(stream, access);
+            site.spawn(async move {
+                tokio::select! {
+                    _ = served => {}
+                    _ = cut => {}
+                }
+            });
+        })
+    }
+
+    /// The result is JSON. Dropping the future stops a leave where it is.
+    pub async fn manage(&self, space: &str, command: Command, access: &Access) -> Result<String> {
+        check_space_name(space)?;
+        access.require_space(space)?;
+        access.require_whole_space()?;
+        self.hub()?;
+        let result = match (self.site(space), command) {
+            (Some(site), command) => self.inside_runtime(async move { site.manage(command).await }).await?,
+            (None, Command::List {}) => report::unlinked(),
+            (None, Command::Confirm {}) => serde_json::json!({"ok": true}),
+            (None, _) => return Err(refuse!(NotFound, "the space {space} has no links")),
+        };
+        Ok(result.to_string())
+    }
+
+    /// Each linked space's name, and what `link list` says of it.
+    pub fn reports(&self) -> Vec<(String, serde_json::Value)> {
+        let sites = self.sites.read().clone();
+        sites.into_iter().map(|(name, site)| (name, site.report())).collect()
+    }
+
+    /// An embedded space's callers may have no runtime for timers.
+    fn inside_runtime<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
+        let (runtime, mut work) = (self.options.runtime.clone(), Box::pin(work));
+        std::future::poll_fn(move |context| {
+            let _inside = runtime.enter();
+            work.as_mut().poll(context)
+        })
+    }
+
+    async fn everywhere(self: Arc<Self>, mut call: Call<'static>, access: Arc<Access>, next: Next) -> Reply {
+        access.require(Right::Remote)?;
+        search::check(&call)?;
+        let (site, is_survey) = (self.site(&call.space), matches!(call.op, Op::List | Op::Count | Op::Purge));
+        match site {
+            Some(site) if !is_survey => search::fetch(site, call, access).await,
+            site => {
+                call.remove(Param::Scope);
+                match is_survey {
+                    true => survey::survey(next.hub(), site.as_deref(), call, &access).await,
+                    false => next.call(call, &access).await,
+                }
+            }
+        }
+    }
+
+    /// Checks a link, and keeps its token out of its entry.
+    async fn add_link(self: Arc<Self>, mut call: Call<'static>, access: Arc<Access>, next: Next) -> Reply {
+        access.require_type(LINK)?;
+        let hub = next.hub();
+        let written = call.get(Param::Data).unwrap_or_default();
+        let (data, token) = without_token(written).map_err(|error| error.within(LINK))?;
+        let settings = Settings::parse(&data, &call.space, hub.limits()).map_err(|error| error.within(LINK))?;
+        (self.options.dialer)(&settings.url, settings.ca_file.as_deref()).map_err(|error| error.within(LINK))?;
+        if call.get(Param::Txn).is_some() {
+            // The engine refuses it if it has a token.
+            return next.call(call, &access).await;
+        }
+        call.set(Param::Data, data);
+        let request = Parser::new(*hub.limits()).parse(&call, &access)?;
+        let name = call.get(Param::Key).ok_or_else(|| refuse!(Invalid, "{LINK}: it needs a key, which is its name"))?;
+        let site = self.open(&call.space)?;
+        if let Some((into, _)) = &settings.mirror {
+            access.require_space(into)?;
+        }
+
+        let (reloading, mut out) = (site.reloading.lock().await, Vec::new());
+        let mirror = settings.mirror.as_ref().map(|(into, _)| into);
+        if let Some(into) = mirror {
+            hub.with_space(into, |space, _| mirror::adopt(space, &site.space, name))?.0?;
+        }
+        let written = hub.submit(&site.space, request, &mut out).0.map(drop);
+        let kept = out.ends_with(br#""kept":true}"#);
+        let stored = site.with_space(|space| {
+            let Some(token) = token.filter(|_| written.is_ok() && !kept) else { return };
+            let old = Private::load(space, notes::subject(name)).filter(|old| old.url == settings.url);
+            let token = (!token.is_empty()).then_some(token);
+            Private { url: settings.url.clone(), token, ..old.unwrap_or_default() }.store(space, notes::subject(name));
+        });
+        mirror.into_iter().for_each(|into| mirror::release_if_orphan(hub, into));
+        drop(reloading);
+        hub.settle(stored?.1).await.and(written)?;
+        site.reload().await?;
+        let has_tried = |state: &crate::site::State| {
+            state.connection_of(name).is_some() || state.links.get(name).is_none_or(|link| link.problem.is_some())
+        };
+        if !site.is_paused() {
+            _ = tokio::time::timeout(FIRST_DIAL, site.until(has_tried)).await;
+        }
+        Ok(Some(out))
+    }
+}
+
+fn without_token(data: &str) -> Result<(String, Option<String>)> {
+    let data = json::check(data, json::DEEPEST)?;
+    if !data.starts_with('{') {
+        return Err(refuse!(Invalid, "its data must be an object"));
+    }
+    let token = Json::new(&data).field("token").map(|token| {
+        let token = token.string().ok_or_else(|| refuse!(Invalid, "its token must be a string"))?;
+        http::check_token(&token).map(|()| token.into_owned())
+    });
+    let members = Json::new(&data).members().filter(|(name, _)| name.string().as_deref() != Some("token"));
+    let members: Vec<_> = members.map(|(name, value)| format!("{}:{}", name.text(), value.text())).collect();
+    Ok((format!("{{{}}}", members.join(",")), token.transpose()?))
+}
+
+impl Layer for Links {
+    #[inline]
+    fn wants(&self, call: &Call<'_>) -> bool {
+        match call.op {
+            Op::Write => call.get(Param::Type) == Some(LINK),
+            _ => call.get(Param::Scope).is_some_and(|scope| scope.eq_ignore_ascii_case("all")),
+        }
+    }
+
+    fn serve(self: Arc<Self>, call: Call<'static>, access: Arc<Access>, next: Next) -> Replying {
+        match call.op {
+            Op::Write => Box::pin(self.inside_runtime(self.clone().add_link(call, access, next))),
+            _ => Box::pin(self.inside_runtime(self.clone().everywhere(call, access, next))),
+        }
+    }
+
+    fn changed(&self, space: &Space) {
+        let is_alive = self.sites.read().get(space.name()).map(|site| site.notice(space));
+        let dropped = (is_alive == Some(false)).then(|| self.sites.write().remove(space.name())).flatten();
+        if is_alive != Some(true)
+            && (dropped.is_some() || space.holds_type(LINK))
+            && let Some(links) = self.this.upgrade()
+        {
+            let name = space.name().to_owned();
+            self.options.runtime.spawn(async move {
+                match dropped {
+                    Some(site) => site.dissolve().await,
+                    None => _ = links.open(&name),
+                }
+            });
+        }
+    }
+}

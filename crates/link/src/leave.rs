@@ -1,0 +1,268 @@
+//! `link leave`, and what the other sites do for a site that leaves.
+//!
+//! Every step can be repeated, so a leave that fails or is interrupted is simply run again.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tupled_engine::access::Access;
+use tupled_engine::call::Call;
+use tupled_engine::entry::Entry;
+use tupled_engine::error::clip;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
+use tupled_engine::request::Parser;
+
+use crate::forward::Walk;
+use crate::handoff::{Ledger, Purpose, Verdict};
+use crate::notes::{self, Note, SiteId};
+use crate::settings::{LINK, Settings};
+use crate::site::Site;
+use crate::wire::{Answer, Message, Question, Wish};
+use crate::{Result, refuse};
+
+/// How long a leave waits without progress, as for claims and transactions to end.
+const PATIENCE: Duration = Duration::from_secs(35);
+const RETRY: Duration = Duration::from_millis(50);
+
+struct Leaving<'a>(&'a Site);
+
+impl Drop for Leaving<'_> {
+    fn drop(&mut self) {
+        self.0.leaving.store(false, Relaxed);
+        self.0.topology.send_replace(());
+    }
+}
+
+impl Site {
+    pub async fn leave(self: &Arc<Self>, to: &str) -> Result<Value> {
+        let heir = {
+            let state = self.state.lock();
+            let named = self.sites_named(&state, to);
+            let heir = state.connections.values().find(|open| named.contains(&open.peer) && open.permit.give);
+            heir.map(|open| open.peer).ok_or_else(|| match named.is_empty() {
+                true => refuse!(NotFound, "no neighbour is called {:?}; `tupled link list` shows them", clip(to)),
+                false => refuse!(TryAgain, "{} has no link that is up and may carry entries to it", clip(to)),
+            })?
+        };
+        if self.leaving.swap(true, Relaxed) {
+            return Err(refuse!(TryAgain, "this space is already leaving"));
+        }
+        let _leaving = Leaving(self);
+        let moved = self.hand_all_to(heir, to).await?;
+        self.settle_with_all().await?;
+        let moved = moved + self.hand_all_to(heir, to).await?;
+        let (relinked, stranded) = self.reconnect_neighbours(heir).await;
+        self.depart().await?;
+        Ok(json!({"moved": moved, "relinked": relinked, "stranded": stranded}))
+    }
+
+    async fn hand_all_to(&self, heir: SiteId, name: &str) -> Result<usize> {
+        let (all, mut moved, mut progress) = (notes::template("*"), 0, Instant::now());
+        self.state.lock().post.returns.remove(&heir);
+        loop {
+            let bounds = {
+                let state = self.state.lock();
+                let open = state.connections.values().find(|open| open.peer == heir && open.permit.give);
+                open.ok_or_else(|| refuse!(TryAgain, "the link to {name} has gone down; leave again"))?
+                    .permit
+                    .bounds
+                    .clone()
+            };
+            let (mut walk, mut caught_up, seen) = (Walk::default(), false, AtomicUsize::new(0));
+            let unshared = parking_lot::Mutex::new(None);
+            let wanted = |entry: &Entry| {
+                seen.fetch_add(1, Relaxed);
+                let shared = bounds.covers(entry);
+                if !shared {
+                    *unshared.lock() = Some(entry.type_name.clone());
+                }
+                shared
+            };
+            while !caught_up {
+                let (sent, _) = self.with_space(|space| {
+                    let (batch, done) = walk.next_batch(space, &all, wanted);
+                    caught_up = done;
+                    let mut outbox = self.outbox.lock();
+                    let sent = batch.into_iter().filter(|id| outbox.depart(space, *id, heir, Purpose::Leave)).count();
+                    space.wake_favouring(&[]);
+                    sent
+                })?;
+                self.courier.notify_one();
+                let waited = tokio::time::timeout(PATIENCE, self.delivered_to(heir)).await;
+                waited.map_err(|_| refuse!(TryAgain, "{name} has stopped answering; leave again"))?;
+                let returns = self.state.lock().post.returns.remove(&heir).unwrap_or_default();
+                if let Some((id, Verdict::Refused(why))) =
+                    returns.iter().find(|(_, why)| matches!(why, Verdict::Refused(_)))
+                {
+                    return Err(refuse!(
+                        Conflict,
+                        "{name} refused entry {id} ({why}); change or delete it, and leave again"
+                    ));
+                }
+                if sent > returns.len() {
+                    (moved, progress) = (moved + sent - returns.len(), Instant::now());
+                }
+                if !returns.is_empty() {
+                    break;
+                }
+                tokio::task::yield_now().await;
+            }
+            if let Some(name) = unshared.lock().take() {
+                return Err(refuse!(Conflict, "the link does not share {name}; share it or purge it, and leave again"));
+            }
+            if seen.into_inner() == 0 {
+                return Ok(moved);
+            } else if progress.elapsed() > PATIENCE {
+                return Err(refuse!(
+                    TryAgain,
+                    "some entries are still claimed, in a transaction or moving; let that end, and leave again"
+                ));
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    /// A site that has not heard a verdict of ours would wait for it for ever.
+    async fn settle_with_all(&self) -> Result {
+        let (ledgers, _) = self.with_space(|space| Ledger::load_all(space))?;
+        let (reachable, known) = {
+            let state = self.state.lock();
+            (state.map.reachable(), state.map.known())
+        };
+        let unheard = ledgers.iter().filter(|(_, ledger)| !ledger.is_settled()).map(|(site, _)| SiteId(*site));
+        let mut late = unheard.filter(|site| known.contains(site)).find(|site| !reachable.contains_key(site));
+        for (to, route) in reachable {
+            if late.is_none() && self.ask((to, route), Question::Settle, None, PATIENCE).await.is_err() {
+                late = Some(to);
+            }
+        }
+        late.map_or(Ok(()), |site| {
+            let name = self.state.lock().name_of(site);
+            Err(refuse!(TryAgain, "{name} may still have entries on their way here; leave again once it is back"))
+        })
+    }
+
+    /// Gives the names of the neighbours that are now linked to the heir, and of those that are not.
+    async fn reconnect_neighbours(&self, heir: SiteId) -> (Vec<String>, Vec<String>) {
+        let (mut relinked, mut stranded) = (Vec::new(), Vec::new());
+        let neighbours: BTreeSet<SiteId> = {
+            let state = self.state.lock();
+            let own = &state.map.own;
+            let away = own.missing.iter().filter(|(site, _)| *site != Some(heir));
+            stranded.extend(away.map(|(site, name)| site.map_or(name.clone(), |site| state.name_of(site))));
+            own.edges.iter().map(|edge| edge.peer).filter(|peer| *peer != heir).collect()
+        };
+        for neighbour in neighbours {
+            let name = self.state.lock().name_of(neighbour);
+            let linked =
+                self.ask_to_link(neighbour, heir, true).await || self.ask_to_link(heir, neighbour, false).await;
+            if linked { relinked.push(name) } else { stranded.push(name) }
+        }
+        (relinked, stranded)
+    }
+
+    async fn ask_to_link(&self, dialler: SiteId, site: SiteId, inherit: bool) -> bool {
+        let (route, question) = {
+            let state = self.state.lock();
+            let direct = |peer| state.connections.values().find(|open| open.peer == peer);
+            let (Some(first), Some(second)) = (direct(dialler), direct(site)) else { return false };
+            let link = state.links.iter().find(|(_, link)| link.private.peer == Some(site));
+            let (name, url) = match link {
+                Some((name, link)) => (name.clone(), link.private.url.clone()),
+                None => (site.to_string(), state.peers.get(&site).map(|peer| peer.name.clone()).unwrap_or_default()),
+            };
+            let mut bounds = first.permit.bounds.clone();
+            bounds.narrow(&second.permit.bounds);
+            (vec![first.session], Question::Relink(Wish { site, url, name, share: bounds.types, inherit }))
+        };
+        self.ask((dialler, route), question, None, PATIENCE).await.is_ok()
+    }
+
+    async fn depart(self: &Arc<Self>) -> Result {
+        let connections: Vec<_> = self.state.lock().connections.values().cloned().collect();
+        for open in connections {
+            // The answer may be lost as the link goes.
+            _ = self.ask((open.peer, vec![open.session]), Question::Part, None, PATIENCE).await;
+        }
+        self.hub.call(Call::new(Op::Purge, &*self.space).with(Param::Type, LINK), Access::full()).await?;
+        let guests: Vec<SiteId> = self.state.lock().peers.keys().copied().collect();
+        self.durably(|space| guests.into_iter().for_each(|guest| self.forget_guest(space, guest))).await?;
+        self.reload().await?;
+        self.state.lock().connections.values().for_each(|open| open.close(true));
+        self.until(|state| state.connections.values().all(|open| !open.is_closing())).await;
+        Ok(())
+    }
+
+    pub async fn settle_with(&self, leaver: SiteId) -> Result<Answer> {
+        {
+            let mut state = self.state.lock();
+            state.departing.retain(|_, until| *until > Instant::now());
+            if state.map.known().contains(&leaver) {
+                state.departing.insert(leaver, Instant::now() + PATIENCE);
+            }
+        }
+        self.delivered_to(leaver).await;
+        self.durably(|_| Answer::Nothing).await
+    }
+
+    /// The new link has no token and shares no more than the way through the leaver did.
+    pub async fn relink(self: &Arc<Self>, leaver: SiteId, back: &[u64], number: u64, wish: Wish) -> Result<Answer> {
+        let Wish { site, url, name, share, inherit } = wish;
+        let (name, mut data, mut bounds) = {
+            let state = self.state.lock();
+            if state.connections.values().any(|open| open.peer == site) {
+                return Ok(Answer::Nothing);
+            }
+            let by = state.connections.get(&back[0]).filter(|_| back.len() == 1 && state.map.known().contains(&site));
+            let permit = by
+                .map(|by| &by.permit)
+                .filter(|p| p.transit && p.show && p.take && p.give && p.bounds.graphs.is_none());
+            let permit = permit.ok_or_else(|| refuse!(NoPerm, "the link's token is too narrow to make new links"))?;
+            let old = state.links.iter().find(|(_, link)| inherit && link.private.peer == Some(leaver));
+            let data: Option<Members> = old.and_then(|(_, link)| serde_json::from_str(&link.entry.data).ok());
+            let free = if state.links.contains_key(&name) { site.to_string() } else { name };
+            (old.map_or(free, |(name, _)| name.clone()), data.unwrap_or_default(), permit.bounds.clone())
+        };
+        bounds.narrow(&crate::permit::Bounds { types: share, graphs: None });
+        let raw = |value: Value| serde_json::value::to_raw_value(&value).expect("it is JSON");
+        data.insert("url".into(), raw(json!(url)));
+        data.extend(bounds.types.map(|types| ("share".into(), raw(json!(types)))));
+        let data = serde_json::to_string(&data).expect("it is JSON");
+        let settings = Settings::parse(&data, &self.space, self.hub.limits())?;
+        if self.greet(&name, &settings, None).await?.card.id != site {
+            return Err(refuse!(NotFound, "another space answers at that URL"));
+        }
+        let write = Call::new(Op::Write, &*self.space).with(Param::Type, LINK).with(Param::Data, data);
+        let write = Parser::new(*self.hub.limits()).parse(&write.with(Param::Key, name), Access::full())?;
+        // Replacing the link ends the connection that asked, and the answer must get out first.
+        let _reloads_wait = self.reloading.lock().await;
+        let (written, ticket) = self.hub.submit(&self.space, write, &mut Vec::new());
+        written.map(drop)?;
+        self.hub.settle(ticket).await?;
+        self.send(leaver, back.to_vec(), Message::Answer(number, Ok(Answer::Nothing)));
+        Ok(Answer::Nothing)
+    }
+
+    pub async fn part_from(&self, leaver: SiteId, back: &[u64]) -> Result<Answer> {
+        if back.len() > 1 {
+            return Err(refuse!(NoPerm, "only a neighbour can remove its link"));
+        }
+        self.durably(|space| {
+            let state = self.state.lock();
+            let ours = state.links.values().filter(|link| link.private.peer == Some(leaver));
+            let ids: Vec<_> = ours.map(|link| link.entry.id).collect();
+            drop(state);
+            ids.into_iter().for_each(|id| space.finish_move(id, tupled_engine::history::EventKind::Deleted));
+            space.wake_favouring(&[]);
+            self.forget_guest(space, leaver);
+            Answer::Nothing
+        })
+        .await
+    }
+}
+
+type Members = std::collections::BTreeMap<String, Box<serde_json::value::RawValue>>;

@@ -1,0 +1,45 @@
+//! Links spaces into a SuperSpace.
+//!
+//! Each linked space is a *site*. Sites tell each other which links are up, so each has a map of the
+//! whole, and sends its questions and hand-offs along a route of its own choosing. The sites on the
+//! way store nothing: they pass a message on, within what each link permits.
+
+mod answer;
+mod connection;
+mod courier;
+mod dial;
+mod forward;
+mod handoff;
+mod http;
+mod layer;
+mod leave;
+mod manage;
+mod map;
+mod mirror;
+mod notes;
+mod permit;
+mod report;
+mod router;
+#[cfg(feature = "server")]
+mod routes;
+mod search;
+mod settings;
+mod site;
+mod survey;
+mod wire;
+
+pub use self::dial::{Dialer, Opening, Stream, Target, Transport};
+pub use self::http::request;
+pub use self::layer::{Links, Options};
+pub use self::manage::{Command, Fate};
+#[cfg(feature = "server")]
+pub use self::routes::Routes;
+
+macro_rules! refuse {
+    ($code:ident, $($message:tt)*) => {
+        tupled_engine::error::Error::new(tupled_engine::error::Code::$code, format!($($message)*))
+    };
+}
+pub(crate) use refuse;
+
+pub(crate) type Result<T = (), E = tupled_engine::error::Error> = std::result::Result<T, E>;

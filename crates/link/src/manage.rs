@@ -1,0 +1,88 @@
+//! An admin's commands for a space's links.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tupled_engine::error::clip;
+
+use crate::notes::{Identity, Note, SiteId};
+use crate::site::{Site, State};
+use crate::{Result, refuse};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "lowercase", deny_unknown_fields)]
+pub enum Command {
+    List {},
+    /// Hands every entry to a neighbour, and removes every link.
+    Leave {
+        to: String,
+    },
+    /// Settles the entries on their way to a space that is gone for good, and stops expecting it.
+    Resolve {
+        name: String,
+        entries: Fate,
+    },
+    /// Resumes links that a restore has paused.
+    Confirm {},
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    Reclaim,
+    Discard,
+}
+
+impl Site {
+    pub async fn manage(self: &Arc<Self>, command: Command) -> Result<Value> {
+        match command {
+            Command::List {} => self.durably(|_| ()).await.map(|()| self.report()),
+            Command::Leave { to } => self.leave(&to).await,
+            Command::Resolve { name, entries } => self.resolve(&name, entries).await,
+            Command::Confirm {} => self.confirm().await,
+        }
+    }
+
+    /// A name can mean several, when a link has led to a space that was since replaced.
+    pub fn sites_named(&self, state: &State, name: &str) -> BTreeSet<SiteId> {
+        let peers = state.peers.iter().filter(|(_, peer)| peer.name == name || peer.link.as_deref() == Some(name));
+        let known = state.map.known().into_iter().filter(|site| state.map.name(*site) == Some(name));
+        peers.map(|(site, _)| *site).chain(known).chain(SiteId::parse(name).filter(|_| name.len() == 15)).collect()
+    }
+
+    async fn resolve(&self, name: &str, fate: Fate) -> Result<Value> {
+        let count = self.durably(|space| {
+            let (mut outbox, mut state) = (self.outbox.lock(), self.state.lock());
+            let (mut sites, reachable) = (self.sites_named(&state, name), state.map.reachable());
+            if sites.is_empty() && !state.links.contains_key(name) {
+                return Err(refuse!(NotFound, "no space is called {:?}; `tupled link list` shows them", clip(name)));
+            }
+            if !sites.is_empty() && sites.iter().all(|site| reachable.contains_key(site)) {
+                return Err(refuse!(Conflict, "{} can be reached, so its entries settle by themselves", clip(name)));
+            }
+            sites.retain(|site| !reachable.contains_key(site));
+            let count: usize = sites.iter().map(|site| outbox.abandon(space, *site, fate == Fate::Reclaim)).sum();
+            for site in sites {
+                state.post.forget(site);
+                if state.peers.contains_key(&site) {
+                    self.remember(space, &mut state, site, |peer| peer.guest = None);
+                }
+            }
+            self.advertise(&mut state);
+            space.wake_favouring(&[]);
+            Ok(count)
+        });
+        let count = count.await??;
+        self.settled.send_replace(());
+        Ok(json!({"count": count}))
+    }
+
+    async fn confirm(self: &Arc<Self>) -> Result<Value> {
+        self.durably(|space| Identity { id: self.id(), history: space.history().id() }.store(space, 0)).await?;
+        self.paused.store(false, Relaxed);
+        self.reload().await.map(|()| json!({"ok": true}))
+    }
+}

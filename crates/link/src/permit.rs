@@ -1,0 +1,110 @@
+//! What may cross a link: the rights and bounds of its token, within the types that it shares.
+
+use serde::{Deserialize, Serialize};
+use tupled_engine::access::{Access, Right};
+use tupled_engine::entry::Entry;
+use tupled_engine::type_name::{is_system, is_within};
+
+/// `None` is no bound, and an empty list lets nothing through.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bounds {
+    pub types: Option<Vec<String>>,
+    pub graphs: Option<Vec<String>>,
+}
+
+impl Bounds {
+    pub fn of(access: &Access) -> Bounds {
+        let list = |list: &Vec<String>| (!list.is_empty()).then(|| list.clone());
+        Bounds { types: list(&access.types), graphs: list(&access.graphs) }
+    }
+
+    pub fn narrow(&mut self, other: &Bounds) {
+        intersect(&mut self.types, other.types.as_deref(), is_within);
+        intersect(&mut self.graphs, other.graphs.as_deref(), |iri, prefix| iri.starts_with(prefix));
+    }
+
+    /// Whether it takes in a type and all of its subtypes. Only the absence of bounds covers `*`.
+    pub fn covers_type(&self, name: &str) -> bool {
+        self.types.as_ref().is_none_or(|types| types.iter().any(|allowed| is_within(name, allowed)))
+    }
+
+    pub fn touches_type(&self, name: &str) -> bool {
+        self.covers_type(name) || self.types.iter().flatten().any(|allowed| name == "*" || is_within(allowed, name))
+    }
+
+    pub fn covers(&self, entry: &Entry) -> bool {
+        let graph = |iri: &str| self.graphs.as_ref().is_none_or(|graphs| graphs.iter().any(|at| iri.starts_with(at)));
+        !is_system(&entry.type_name) && self.covers_type(&entry.type_name) && entry.iri().is_none_or(|iri| graph(iri))
+    }
+
+    /// Never an admin's, which is what keeps `sys.*` at home.
+    pub fn access(&self, name: String, right: Right) -> Access {
+        // An empty list in an `Access` is no bound, so it gets a name that nothing has.
+        let list = |list: &Option<Vec<String>>| match list {
+            Some(list) if list.is_empty() => vec!["\0".into()],
+            list => list.clone().unwrap_or_default(),
+        };
+        Access { name, rights: vec![right], spaces: Vec::new(), types: list(&self.types), graphs: list(&self.graphs) }
+    }
+}
+
+fn intersect(ours: &mut Option<Vec<String>>, theirs: Option<&[String]>, within: impl Fn(&str, &str) -> bool) {
+    let Some(theirs) = theirs else { return };
+    let Some(ours) = ours else { return *ours = Some(theirs.to_vec()) };
+    let inside = |names: &[String], wider: &[String]| -> Vec<String> {
+        names.iter().filter(|name| wider.iter().any(|wide| within(name, wide))).cloned().collect()
+    };
+    *ours = [inside(ours, theirs), inside(theirs, ours)].concat();
+    ours.sort_unstable();
+    ours.dedup();
+}
+
+/// What a message needs of each link that it crosses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Nothing,
+    Read,
+    Take,
+    Give,
+}
+
+/// As one end of a link sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Permit {
+    /// This end may read the other's entries.
+    pub read: bool,
+    /// The other end may read this one's.
+    pub show: bool,
+    /// Entries may move to this end.
+    pub take: bool,
+    /// Entries may move to the other end.
+    pub give: bool,
+    /// The link also joins the spaces beyond its ends.
+    pub transit: bool,
+    pub bounds: Bounds,
+}
+
+impl Permit {
+    /// For the end that dials.
+    pub fn of(access: &Access, share: Option<Vec<String>>) -> Permit {
+        let mut bounds = Bounds::of(access);
+        bounds.narrow(&Bounds { types: share, graphs: None });
+        let [read, take, give, transit] =
+            [Right::Read, Right::Take, Right::Write, Right::Remote].map(|r| access.has(r));
+        Permit { read, show: true, take, give, transit, bounds }
+    }
+
+    #[must_use]
+    pub fn reversed(&self) -> Permit {
+        Permit { read: self.show, show: self.read, take: self.give, give: self.take, ..self.clone() }
+    }
+
+    pub fn allows(&self, need: Need) -> bool {
+        match need {
+            Need::Nothing => true,
+            Need::Read => self.read,
+            Need::Take => self.take,
+            Need::Give => self.give,
+        }
+    }
+}

@@ -1,0 +1,371 @@
+//! `read`, `take` and `claim` with `scope all`.
+//!
+//! The caller is an ordinary waiter in its own space, so the engine handles its place in line, its
+//! repeats and its cancelling. Meanwhile a search brings it entries. The search asks where the last
+//! ones were found, then everywhere, and then leaves a question waiting at every site.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tupled_engine::access::{Access, Right};
+use tupled_engine::call::Call;
+use tupled_engine::json::{self, Json};
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
+use tupled_engine::request::Parser;
+use tupled_engine::space::{CallerId, Reply};
+use tupled_engine::time::Span;
+use tupled_hub::Outcome;
+
+use crate::answer::{LONGEST_WAIT, listed, needs_rdf, text};
+use crate::map::Route;
+use crate::notes::{SiteId, subject};
+use crate::permit::{Bounds, Need};
+use crate::site::Site;
+use crate::wire::{Answer, Query, Question, SILENCE};
+use crate::{Result, refuse};
+
+/// How long the first look everywhere may take, however short the caller's wait.
+const FIRST_LOOK: Duration = Duration::from_secs(12);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// How long the RDF layer is given to use an entry before another is fetched.
+const RDF_TURN: Duration = Duration::from_millis(100);
+const MOST_HINTS: usize = 100_000;
+const MOST_REFUSED: usize = 10_000;
+
+pub async fn fetch(site: Arc<Site>, mut call: Call<'static>, access: Arc<Access>) -> Reply {
+    let wait =
+        call.get(Param::Wait).map_or(Ok(Span::ZERO), str::parse::<Span>).map_err(|error| error.within("wait"))?;
+    // The search ends the wait. The engine's own deadline is only a backstop.
+    call.set(Param::Wait, Span(wait.0.saturating_add(2 * Span::from(FIRST_LOOK).0)).to_string());
+    let request = Parser::for_layer(*site.hub.limits()).parse(&call, &access)?;
+    let wait = wait.to_duration().unwrap_or(Duration::MAX);
+    if needs_rdf(&call) {
+        return fetch_graphs(&site, call, &access, wait).await;
+    }
+    let mut out = Vec::new();
+    let mut pending = match site.hub.submit(&site.space, request, &mut out) {
+        (Ok(Outcome::Pending(pending)), _) => pending,
+        (outcome, ticket) => {
+            site.hub.settle(ticket).await?;
+            return Ok(matches!(outcome?, Outcome::Done).then_some(out));
+        }
+    };
+    let mut search = Search::new(&site, &call, &access, pending.caller());
+    let copy = tokio::select! {
+        biased;
+        reply = &mut pending => return reply,
+        copy = search.run(wait) => copy,
+    };
+    if let Some(copy) = copy {
+        return Ok(Some(copy.into_bytes()));
+    }
+    site.hub.with_space(&site.space, |space, _| pending.caller().inspect(|caller| space.stop_waiting(*caller)))?;
+    pending.await
+}
+
+/// Such a caller waits in the RDF layer, which cannot be told to stop early, so the first look comes first.
+async fn fetch_graphs(site: &Site, mut call: Call<'static>, access: &Arc<Access>, wait: Duration) -> Reply {
+    let (began, mut search) = (std::time::Instant::now(), Search::new(site, &call, access, None));
+    if let Ok(Some(copy)) = timeout(FIRST_LOOK, search.look()).await {
+        return Ok(Some(copy.into_bytes()));
+    }
+    call.remove(Param::Scope);
+    call.set(Param::Wait, Span::from(wait.saturating_sub(began.elapsed())).to_string());
+    let keep_looking = async {
+        loop {
+            sleep(RDF_TURN).await;
+            if let Some(copy) = search.run(Duration::MAX).await {
+                return copy;
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        reply = site.hub.call(call, access) => reply,
+        copy = keep_looking => Ok(Some(copy.into_bytes())),
+    }
+}
+
+struct Search<'a> {
+    site: &'a Site,
+    /// The caller's template and order, as a `read`.
+    read: Call<'static>,
+    access: &'a Access,
+    caller: Option<CallerId>,
+    moves: bool,
+    /// Without one, the result is a single entry.
+    limit: Option<usize>,
+    min: usize,
+    /// Keys among the site's hints, the more exact one first.
+    hints: [u64; 2],
+    /// How many matches each site had when last asked. This site is among them.
+    counts: HashMap<SiteId, usize>,
+    refused: HashMap<SiteId, Vec<u64>>,
+    topology: watch::Receiver<()>,
+    /// Grows while entries are announced that cannot then be had.
+    pause: Duration,
+}
+
+impl<'a> Search<'a> {
+    fn new(site: &'a Site, call: &Call<'static>, access: &'a Access, caller: Option<CallerId>) -> Search<'a> {
+        let amount = |param| call.get(param).and_then(|text| text.parse().ok());
+        let mut read = call.clone();
+        read.op = Op::Read;
+        for param in [Param::Scope, Param::Wait, Param::Limit, Param::Min, Param::Lease, Param::Txn, Param::RequestId] {
+            read.remove(param);
+        }
+        Search {
+            hints: [subject(&read.words().collect::<String>()), subject(call.get(Param::Type).unwrap_or_default())],
+            site,
+            read,
+            access,
+            caller,
+            moves: call.op != Op::Read,
+            limit: amount(Param::Limit).or(amount(Param::Min)),
+            min: amount(Param::Min).unwrap_or(1),
+            counts: HashMap::new(),
+            refused: HashMap::new(),
+            topology: site.topology.subscribe(),
+            pause: Duration::ZERO,
+        }
+    }
+
+    /// Gives what a `read` found elsewhere. Otherwise it ends when the caller has been served or time is up.
+    async fn run(&mut self, wait: Duration) -> Option<String> {
+        let began = std::time::Instant::now();
+        let mut copy = timeout(wait.max(FIRST_LOOK), self.look()).await.ok()?;
+        while copy.is_none() && began.elapsed() < wait && self.is_wanted().await {
+            let again = async {
+                match self.watch().await {
+                    None => self.look().await,
+                    copy => copy,
+                }
+            };
+            copy = timeout(wait.saturating_sub(began.elapsed()), again).await.ok()?;
+        }
+        copy
+    }
+
+    async fn is_wanted(&self) -> bool {
+        match self.caller {
+            Some(caller) => self.site.with_space(|space| space.still_waits(caller)).is_ok_and(|(waits, _)| waits),
+            None => matches!(self.read_here(self.min, Span::ZERO).await, Ok(None)),
+        }
+    }
+
+    fn asking_for(&self, min: usize, wait: Span) -> Call<'static> {
+        let limit = self.limit.unwrap_or(1).max(min);
+        let call = self.read.clone().with(Param::Limit, limit.to_string()).with(Param::Min, min.to_string());
+        call.with(Param::Wait, wait.to_string())
+    }
+
+    async fn read_here(&self, min: usize, wait: Span) -> Result<Option<String>> {
+        let access = Arc::new(Bounds::of(self.access).access(self.access.name.clone(), Right::Read));
+        Ok(self.site.hub.call(self.asking_for(min, wait), &access).await?.map(text))
+    }
+
+    fn query(&self, to: SiteId, call: &Call<'_>) -> Query {
+        let except = self.refused.get(&to).cloned().unwrap_or_default();
+        Query { except, ..Query::new(call, &self.access.name, Bounds::of(self.access)) }
+    }
+
+    /// How many matches a site has and, for a `read`, what they are.
+    async fn inquire(
+        &self,
+        to: SiteId,
+        route: Route,
+        min: usize,
+        wait: Span,
+    ) -> (SiteId, Result<(usize, Vec<String>)>) {
+        let query = self.query(to, &self.asking_for(min, wait));
+        let question = if self.moves { Question::Probe(query) } else { Question::Run(query) };
+        let patience = SILENCE + wait.to_duration().unwrap_or_default();
+        let found = self.site.ask((to, route), question, None, patience).await.and_then(|answer| match answer {
+            Answer::Count(count) if self.moves => Ok((count.min(self.limit.unwrap_or(1)), Vec::new())),
+            Answer::Json(reply) if !self.moves => {
+                let reply = json::check(&reply, json::DEEPEST)?;
+                let copies: Vec<String> = listed(&reply).iter().map(|entry| entry.text().into()).collect();
+                Ok((copies.len(), copies))
+            }
+            _ => Ok((0, Vec::new())),
+        });
+        (to, found)
+    }
+
+    fn routes(&mut self) -> BTreeMap<SiteId, Route> {
+        self.topology.mark_unchanged();
+        if self.moves && self.site.leaving.load(Relaxed) {
+            return BTreeMap::new();
+        }
+        let need = if self.moves { Need::Take } else { Need::Read };
+        self.site.state.lock().map.routes(need, self.read.get(Param::Type).unwrap_or_default())
+    }
+
+    /// Goes on until the caller is served, or no site within reach has enough.
+    async fn look(&mut self) -> Option<String> {
+        while self.is_wanted().await {
+            let mut routes = self.routes();
+            self.counts.clear();
+            let hinted = self.hints.iter().find_map(|key| self.site.state.lock().hints.get(key).copied());
+            let only = routes.keys().next().copied().filter(|_| routes.len() == 1);
+            let likely = only.or(hinted).filter(|_| self.min == 1 && (self.moves || self.limit.is_none()));
+            if let Some((to, route)) = likely.and_then(|site| routes.remove_entry(&site)) {
+                if self.moves {
+                    if self.pull(to, route).await {
+                        continue;
+                    }
+                } else if let (_, Ok((1.., copies))) = self.inquire(to, route, 1, Span::ZERO).await {
+                    return self.present(copies);
+                }
+            }
+            let copies = self.census(&routes).await;
+            if self.counts.values().sum::<usize>() < self.min {
+                break;
+            } else if !self.moves {
+                return self.present(copies);
+            }
+            let mut progress = false;
+            routes.retain(|site, _| self.counts.get(site).is_some_and(|count| *count > 0));
+            for (to, route) in routes {
+                progress |= self.is_wanted().await && self.pull(to, route).await;
+            }
+            // Two callers that each need several could otherwise trade the same few at full speed.
+            if (!progress || self.min > 1) && self.is_wanted().await {
+                self.back_off().await;
+            }
+        }
+        None
+    }
+
+    /// Asks every site at once, until there is enough.
+    async fn census(&mut self, routes: &BTreeMap<SiteId, Route>) -> Vec<String> {
+        let (mut counts, mut copies) = (HashMap::new(), Vec::new());
+        if self.min > 1
+            && let Ok(Some(here)) = self.read_here(1, Span::ZERO).await
+        {
+            copies.extend(listed(&here).iter().map(|entry| entry.text().to_owned()));
+            counts.insert(self.site.id(), copies.len());
+        }
+        let enough = if self.moves { self.min } else { self.limit.unwrap_or(1) };
+        let mut inquiries: FuturesUnordered<_> =
+            routes.iter().map(|(to, route)| self.inquire(*to, route.clone(), 1, Span::ZERO)).collect();
+        while counts.values().sum::<usize>() < enough
+            && let Some((site, found)) = inquiries.next().await
+        {
+            if let Ok((count @ 1.., found)) = found {
+                self.note_hint(site);
+                counts.insert(site, count);
+                copies.extend(found);
+            }
+        }
+        drop(inquiries);
+        self.counts = counts;
+        copies
+    }
+
+    /// Says whether anything arrived or was ruled out.
+    async fn pull(&mut self, to: SiteId, route: Route) -> bool {
+        let question = Question::Pull(self.query(to, &self.asking_for(1, Span::ZERO)));
+        let Ok(Answer::Arrived(count, refused)) = self.site.ask((to, route), question, self.caller, SILENCE).await
+        else {
+            return false;
+        };
+        let known = self.refused.entry(to).or_default();
+        let ruled_out = !refused.is_empty() && known.len() < MOST_REFUSED;
+        known.extend(refused.into_iter().take(MOST_REFUSED - known.len()));
+        if count > 0 {
+            self.note_hint(to);
+        }
+        count > 0 || ruled_out
+    }
+
+    /// Waits until some site has more than it had, the map changes, or the questions run out.
+    async fn watch(&mut self) -> Option<String> {
+        let stale = self.topology.has_changed().unwrap_or(false);
+        self.back_off().await;
+        if stale {
+            return None;
+        }
+        let (routes, mut topology) = (self.routes(), self.topology.clone());
+        let more_than = |site| self.counts.get(&site).map_or(1, |count| count + 1);
+        let mut inquiries: FuturesUnordered<_> =
+            routes.into_iter().map(|(to, route)| self.inquire(to, route, more_than(to), LONGEST_WAIT)).collect();
+        let elsewhere = async {
+            // A site that fails is left alone until the next round.
+            while let Some((site, found)) = inquiries.next().await {
+                if let Ok((1.., copies)) = found {
+                    return (site, copies);
+                }
+            }
+            std::future::pending().await
+        };
+        let found = tokio::select! {
+            found = elsewhere => Some(found),
+            Ok(Some(_)) = self.read_here(more_than(self.site.id()), LONGEST_WAIT), if self.min > 1 => return None,
+            _ = topology.changed() => return None,
+            () = sleep(Duration::from_millis(LONGEST_WAIT.0)) => None,
+        };
+        drop(inquiries);
+        let Some((site, copies)) = found else {
+            // What stood in the way of these may have gone by now.
+            self.refused.clear();
+            return None;
+        };
+        self.note_hint(site);
+        if self.moves { None } else { self.present(copies) }
+    }
+
+    async fn back_off(&mut self) {
+        if !self.pause.is_zero() {
+            sleep(self.pause.mul_f32(fastrand::f32())).await;
+        }
+        self.pause = (self.pause * 3 / 2).clamp(Duration::from_millis(1), LONGEST_PAUSE);
+    }
+
+    fn note_hint(&self, site: SiteId) {
+        let hints = &mut self.site.state.lock().hints;
+        if hints.len() >= MOST_HINTS {
+            hints.clear();
+        }
+        hints.extend(self.hints.map(|key| (key, site)));
+    }
+
+    /// The reply to a `read`, if the copies are enough.
+    fn present(&self, mut copies: Vec<String>) -> Option<String> {
+        // An entry that moved between two answers is in both.
+        let mut seen = HashSet::new();
+        copies.retain(|copy| {
+            let entry = Json::new(copy);
+            let first_id = entry.is_object().then(|| entry.field("origin").or(entry.field("id"))).flatten();
+            first_id.is_some_and(|id| {
+                seen.insert((id.text().to_owned(), entry.field("data").map(|data| subject(data.text()))))
+            })
+        });
+        copies.truncate(self.limit.unwrap_or(1));
+        (copies.len() >= self.min).then(|| match self.limit {
+            Some(_) => format!("[{}]", copies.join(",")),
+            None => copies.concat(),
+        })
+    }
+}
+
+/// Refuses the options that have no meaning across spaces.
+pub fn check(call: &Call<'_>) -> Result {
+    if call.get(Param::Reader).is_some() {
+        return Err(refuse!(Invalid, "a reader follows one space; leave out scope, or read from a mirror"));
+    }
+    if call.get(Param::Txn).is_some() && call.op != Op::Take {
+        return Err(refuse!(
+            Invalid,
+            "in a transaction only take may have scope all; take the entry and write it back"
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! The messages between sites. A frame is a length of four bytes, big-endian, and then postcard.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tupled_engine::call::Call;
+use tupled_engine::operation::Op;
+
+use crate::handoff::{Offer, Verdicts};
+use crate::map::{Advert, Route};
+use crate::notes::SiteId;
+use crate::permit::{Bounds, Need, Permit};
+use crate::{Result, refuse};
+
+/// The value of the `Upgrade` header. Any change to the types below needs a new one.
+pub const PROTOCOL: &str = "tupled-link/1";
+
+/// How long a neighbour may send nothing before its link counts as down.
+pub const SILENCE: Duration = Duration::from_secs(5);
+
+#[derive(Serialize, Deserialize)]
+pub enum Frame {
+    Hello {
+        card: Card,
+        link: String,
+        session: u64,
+        share: Option<Vec<String>>,
+    },
+    Welcome {
+        card: Card,
+        permit: Permit,
+        adverts: Vec<Advert>,
+    },
+    Unwelcome(String),
+    /// The dialler has no objection either, and these are its adverts.
+    Ready(Vec<Advert>),
+    Ping(u64),
+    Pong(u64),
+    Adverts(Vec<Advert>),
+    /// The link has been removed.
+    Bye,
+    Routed(Envelope),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Card {
+    pub id: SiteId,
+    /// Its URL, if it is on a server.
+    pub name: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Envelope {
+    pub from: SiteId,
+    pub to: SiteId,
+    pub route: Route,
+    /// The position in the route of the link being crossed.
+    pub hop: usize,
+    pub message: Message,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    Ask(u64, Question),
+    /// The asker no longer wants its answer.
+    Forget(u64),
+    Answer(u64, Result<Answer, String>),
+    Offer(Offer),
+    Verdicts(Verdicts),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Question {
+    /// A `read`, `list`, `count`, `purge` or `follow`.
+    Run(Query),
+    /// How many entries could a `Pull` have?
+    Probe(Query),
+    /// Hand over what this `read` finds. An offer is the answer, unless there is nothing.
+    Pull(Query),
+    /// The asker is leaving: settle every hand-off to it, and start no more.
+    Settle,
+    /// Link to this space in place of the asker.
+    Relink(Wish),
+    /// Remove every link to the asker.
+    Part,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Wish {
+    pub site: SiteId,
+    pub url: String,
+    pub name: String,
+    pub share: Option<Vec<String>>,
+    /// The space has the asker's entries now, so it takes over what was forwarded there or mirrored from there.
+    pub inherit: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Query {
+    /// As a RESP command.
+    pub words: Vec<String>,
+    pub caller: String,
+    /// The caller's own, narrowed by each link crossed.
+    pub bounds: Bounds,
+    /// Entries that the asker has refused.
+    pub except: Vec<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    Nothing,
+    Json(String),
+    Count(usize),
+    TooOld,
+    /// Made by the asker itself from an offer: how many it took in, and the ids that it refused for good.
+    Arrived(usize, Vec<u64>),
+}
+
+impl Query {
+    pub fn new(call: &Call<'_>, caller: &str, bounds: Bounds) -> Query {
+        Query { words: call.words().map(Into::into).collect(), caller: caller.into(), bounds, except: Vec::new() }
+    }
+
+    pub fn op(&self) -> Option<Op> {
+        Op::from_name(self.words.first()?.as_bytes())
+    }
+}
+
+impl Message {
+    /// What the sender must be permitted on each link.
+    pub fn need(&self) -> Need {
+        match self {
+            Message::Ask(_, Question::Run(query)) if query.op() != Some(Op::Purge) => Need::Read,
+            Message::Ask(_, Question::Run(_) | Question::Probe(_) | Question::Pull(_)) | Message::Verdicts(_) => {
+                Need::Take
+            }
+            Message::Offer(_) => Need::Give,
+            _ => Need::Nothing,
+        }
+    }
+
+    /// Cuts it down to what a link lets through.
+    pub fn confine(&mut self, bounds: &Bounds) {
+        match self {
+            Message::Ask(_, Question::Run(query) | Question::Probe(query) | Question::Pull(query)) => {
+                query.bounds.narrow(bounds)
+            }
+            Message::Offer(offer) => {
+                offer.parcels.iter_mut().for_each(|parcel| _ = parcel.load.take_if(|load| !bounds.covers(&load.0)))
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Frame {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = postcard::to_extend(self, vec![0; 4]).expect("a frame can be encoded");
+        let length = u32::try_from(bytes.len() - 4).unwrap_or(u32::MAX);
+        bytes[..4].copy_from_slice(&length.to_be_bytes());
+        bytes
+    }
+
+    /// Also gives its size. A large frame may take any time, as long as bytes keep coming.
+    pub async fn read(from: &mut (impl AsyncRead + Unpin), largest: usize) -> Result<(Frame, usize)> {
+        let silent = |_| refuse!(TryAgain, "the other side has sent nothing for {} s", SILENCE.as_secs());
+        let closed = || refuse!(TryAgain, "the other side closed the connection");
+        let length =
+            tokio::time::timeout(SILENCE, from.read_u32()).await.map_err(silent)?.map_err(|_| closed())? as usize;
+        if length > largest {
+            return Err(refuse!(
+                Limit,
+                "the other side sent a message of {length} bytes, over this side's --max-request"
+            ));
+        }
+        let (mut bytes, mut rest) = (Vec::with_capacity(length.min(64 << 10)), from.take(length as u64));
+        while bytes.len() < length {
+            if tokio::time::timeout(SILENCE, rest.read_buf(&mut bytes)).await.map_err(silent)?.unwrap_or(0) == 0 {
+                return Err(closed());
+            }
+        }
+        postcard::from_bytes(&bytes).map(|frame| (frame, length + 4)).map_err(|_| malformed())
+    }
+}
+
+pub fn malformed() -> tupled_engine::error::Error {
+    refuse!(Invalid, "the other side sent a message that makes no sense in {PROTOCOL}")
+}

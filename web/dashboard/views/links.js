@@ -1,0 +1,131 @@
+/** @import { Column } from "../parts/widgets.js" */
+/** @import { View } from "./registry.js" */
+import { request } from "../core/api.js";
+import { h, show, svg } from "../core/dom.js";
+import { bytes, counted, entries, number } from "../core/format.js";
+import { card, empty, loading, table } from "../parts/widgets.js";
+
+/**
+ * @typedef {{entries: number, messages: number, bytes: number}} Traffic
+ * @typedef {{name: string, direction: string, state: string, url?: string, problem?: string, space?: string,
+ *   round_trip_ms?: number, sent: Traffic, received: Traffic}} Link
+ * @typedef {{id: string, name: string, state: string, hops?: number, moving: number,
+ *   neighbours: {id: string, up: boolean}[]}} Site
+ * @typedef {{id?: string, links: Link[], spaces: Site[]}} Report
+ */
+
+const COLUMN = 230;
+const ROW = 76;
+const LONGEST_LABEL = 28;
+
+/** The colours of the entry states that mean the same. @type {Record<string, string>} */
+const TONES = { up: "ready", reachable: "ready", here: "claimed", connecting: "delayed", paused: "delayed" };
+
+/** @type {View} */
+export const links = {
+  name: "links",
+  title: "Links",
+  about: "The spaces that this one is joined to, and how their links are doing.",
+  group: "Configure",
+  key: "k",
+  icon: "M10 14a4 4 0 0 0 6 0l3-3a4 4 0 0 0-6-6l-1 1M14 10a4 4 0 0 0-6 0l-3 3a4 4 0 0 0 6 6l1-1",
+  render({ space, signal, may, keepFresh }) {
+    if (!may("admin"))
+      return card("Links", null, empty("Only an admin can see links", "Sign in with an admin's token."));
+    const area = h("div", { class: "links" }, loading());
+    keepFresh(area, 1000, async () => {
+      const report = /** @type {Report} */ (await request(`spaces/${encodeURIComponent(space)}/links`, { signal }));
+      if (report.links.length === 0 && report.spaces.length < 2) {
+        const advice = ["Join another space with ", h("code", {}, "tupled link add NAME URL"), "."];
+        return show(area, card("Links", null, empty("This space has no links", advice)));
+      }
+      show(
+        area,
+        card("SuperSpace", counted(report.spaces.length, "space"), map(report)),
+        card("Links", null, list(report)),
+      );
+    });
+    return area;
+  },
+};
+
+/** @param {string} state */
+function health(state) {
+  return h("span", { class: "badge", "data-tone": TONES[state] ?? "dead" }, state);
+}
+
+/** Columns go by the number of hops from here, with the spaces out of reach last. @param {Report} report */
+function map({ id: here, spaces, links: own }) {
+  const beyond = 1 + Math.max(...spaces.map(({ hops }) => hops ?? 0));
+  /** @type {Site[][]} */
+  const columns = Array.from({ length: beyond + 1 }, () => []);
+  for (const site of spaces) columns[site.hops ?? beyond]?.push(site);
+  const filled = columns.filter((column) => column.length > 0);
+  const width = COLUMN * filled.length;
+  const height = ROW * Math.max(...filled.map((column) => column.length)) + 24;
+  const places = new Map(
+    filled.flatMap((column, x) =>
+      column.map((site, y) => [
+        site.id,
+        { x: COLUMN * (x + 0.5), y: ((height - 24) * (y + 0.5)) / column.length, site },
+      ]),
+    ),
+  );
+
+  /** @type {Map<string, SVGElement>} */
+  const edges = new Map();
+  for (const from of places.values()) {
+    for (const { id, up } of from.site.neighbours) {
+      const key = [from.site.id, id].sort().join("-");
+      const to = places.get(id);
+      if (!to || edges.has(key)) continue;
+      const bend = from.x === to.x ? COLUMN / 2 : 0;
+      const [x, y] = [(from.x + to.x) / 2, (from.y + to.y) / 2];
+      const link = from.site.id === here ? own.find(({ space }) => space === id) : undefined;
+      const moved = link && `${number(link.sent.entries)} out, ${number(link.received.entries)} in`;
+      const path = svg("path", {
+        d: `M${from.x} ${from.y}Q${x + bend} ${y} ${to.x} ${to.y}`,
+        class: up ? "up" : "down",
+      });
+      const label = svg("text", { x: x + bend / 2, y: y - 8, class: "note" }, up ? moved : "down");
+      edges.set(key, svg("g", { "data-key": key, "data-tone": up ? "ready" : "dead" }, path, label));
+    }
+  }
+  const nodes = [...places.values()].map(({ x, y, site: { id, name, state, moving } }) => {
+    const short = name.replace(/^tupleds?:\/\//, "");
+    return svg(
+      "g",
+      { "data-key": id, "data-tone": TONES[state] ?? "dead" },
+      svg("title", {}, `${name}: ${state}`),
+      svg("circle", { cx: x, cy: y, r: 10 }),
+      svg("text", { x, y: y + 28 }, short.length > LONGEST_LABEL ? `…${short.slice(1 - LONGEST_LABEL)}` : short),
+      svg("text", { x, y: y + 44, class: "note" }, moving > 0 ? `${entries(moving)} on the way` : state),
+    );
+  });
+  const picture = { width, height, role: "img", "aria-label": "A map of the linked spaces" };
+  return h("div", { class: "scroll" }, svg("svg", picture, [...edges.values()], nodes));
+}
+
+/** @param {Report} report */
+function list(report) {
+  /** @param {Traffic} traffic */
+  const amount = (traffic) => [entries(traffic.entries), h("small", {}, bytes(traffic.bytes))];
+  /** @type {Column<Link>[]} */
+  const columns = [
+    { title: "Link", kind: "name", cell: ({ name }) => name },
+    { title: "State", cell: ({ state }) => health(state) },
+    {
+      title: "To",
+      kind: "wide",
+      cell: ({ url, problem }) => [url ?? "It dials in", problem && h("small", {}, problem)],
+    },
+    {
+      title: "Round trip",
+      kind: "number minor",
+      cell: (link) => link.round_trip_ms && `${link.round_trip_ms.toFixed(1)} ms`,
+    },
+    { title: "Sent", kind: "number minor", cell: ({ sent }) => amount(sent) },
+    { title: "Received", kind: "number minor", cell: ({ received }) => amount(received) },
+  ];
+  return table(columns, report.links, ({ direction, name, space }) => `${direction} ${space} ${name}`);
+}
