@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use fastrand::Rng;
-use tupled_engine::record::{Chunk, Damaged, Record};
+use tupled_engine::record::{Action, Chunk, Damaged, Record, Records};
 
 use super::disk::NAMES;
 use super::model::{Change, Model, Workload};
@@ -135,7 +135,9 @@ fn a_folder_whose_values_cannot_be_read_is_refused_unchanged() {
 fn a_check_replays_a_crashed_folder_and_changes_nothing() {
     let dir = tempfile::tempdir().unwrap();
     let (local, ..) = open(dir.path(), crate::Options::default());
-    let changes = Workload::new(9).changes(50);
+    // A `Clear` is folded at once, by a thread that would race with the copy below.
+    let clears = |change: &Change| Records(&change.records).any(|record| record.unwrap().action == Action::Clear);
+    let changes: Vec<_> = Workload::new(9).changes(80).into_iter().filter(|change| !clears(change)).take(50).collect();
     changes.iter().for_each(|change| commit(&local, change));
     let files = contents(dir.path());
     let (crashed, mut found) = (folder_of(&files), Model::default());
