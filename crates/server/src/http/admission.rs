@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use tupled_engine::access::Access;
 use tupled_engine::error::{Code, Error};
 
+use super::connection::Socket;
 use super::response::Refusal;
 use crate::config::Config;
 use crate::shared::Shared;
@@ -32,6 +33,7 @@ pub(super) async fn admit(
         login.present(token).inspect_err(|_| tracing::debug!(%peer, "refused an unknown token"))?;
     }
     login.access()?;
+    head.extensions.get::<Socket>().into_iter().for_each(Socket::admit);
     let body = read_body(body, &shared.config).await?;
     // The body may have taken long enough for the token to change.
     login.refresh();

@@ -13,10 +13,11 @@ use axum::routing::{MethodRouter, get};
 use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc};
-use tupled_engine::access::Access;
+
 use tupled_engine::error::{Code, Error, Exceeded};
 
 use super::response::Refusal;
+use crate::login::Login;
 use crate::shared::Shared;
 
 const AT_ONCE: usize = 2;
@@ -24,12 +25,13 @@ const PIECE: usize = 64 << 10;
 
 pub(super) fn route() -> MethodRouter<Arc<Shared>> {
     let turns = Arc::new(Semaphore::new(AT_ONCE));
-    get(async move |State(shared): State<Arc<Shared>>, Extension(access): Extension<Arc<Access>>| {
-        send(&shared, &access, turns.clone()).await
+    get(async move |State(shared): State<Arc<Shared>>, Extension(login): Extension<Login>| {
+        send(&shared, login, turns.clone()).await
     })
 }
 
-async fn send(shared: &Shared, access: &Access, turns: Arc<Semaphore>) -> Result<Response, Refusal> {
+async fn send(shared: &Shared, login: Login, turns: Arc<Semaphore>) -> Result<Response, Refusal> {
+    let access = login.access()?;
     if !access.is_full() {
         let message = "a backup holds everything, so it needs an admin token with no bound on spaces, types or graphs";
         return Err(Error::new(Code::NoPerm, message).into());
@@ -58,7 +60,16 @@ async fn send(shared: &Shared, access: &Access, turns: Arc<Semaphore>) -> Result
     };
     // A failure from here on breaks the connection, so that no client takes a part for the whole.
     let ending = stream::once(async { outcome.await.map(|()| Bytes::new()) });
-    let body = stream::iter([first]).chain(stream::poll_fn(move |cx| pieces.poll_recv(cx))).map(Ok).chain(ending);
+    let rest = stream::unfold((pieces, login), async |(mut pieces, mut login)| {
+        // Dropping the pieces makes the writer fail.
+        let piece = tokio::select! {
+            biased;
+            _ = login.revoked() => None,
+            piece = pieces.recv() => piece,
+        };
+        Some((piece?, (pieces, login)))
+    });
+    let body = stream::iter([first]).chain(rest).map(Ok).chain(ending);
     let headers =
         [(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, "attachment; filename=\"tupled.backup\"")];
     Ok((headers, Body::from_stream(body)).into_response())

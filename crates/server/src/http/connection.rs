@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
@@ -17,6 +18,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::time::{Sleep, sleep, timeout};
 
 use crate::hang_ups::{HangUps, Watch};
 use crate::listener::Seat;
@@ -35,7 +37,9 @@ pub(crate) async fn serve(
     seat: Seat,
 ) -> io::Result<()> {
     let ahead = BytesMut::from(&opening.received[..]);
-    let mut socket = Socket(Arc::new(Mutex::new(Inner { stream: opening.stream, ahead, waits: 0, _seat: seat })));
+    let (stream, patience, admitted) = (opening.stream, shared.config.request_timeout, shared.config.auth.is_none());
+    let mut socket =
+        Socket(Arc::new(Mutex::new(Inner { stream, ahead, waits: 0, admitted, patience, stalled: None, _seat: seat })));
     let router = TowerToHyperService::new(router.clone());
     let handle = socket.clone();
     let service = service_fn(move |mut request: hyper::Request<Incoming>| {
@@ -56,7 +60,7 @@ pub(crate) async fn serve(
             biased;
             served = connection.as_mut() => served,
             () = poll_fn(|cx| socket.poll_hang_up(cx)) => return Ok(()),
-            () = shared.stopping() => {
+            () = socket.outstay(shared) => {
                 connection.as_mut().graceful_shutdown();
                 return connection.await.map_err(io::Error::other);
             }
@@ -81,7 +85,29 @@ struct Inner {
     /// Read from the stream, and not yet by hyper.
     ahead: BytesMut,
     waits: usize,
+    /// A request on it has given a token, or none is needed.
+    admitted: bool,
+    patience: Duration,
+    /// Runs while the client reads nothing of what waits for it.
+    stalled: Option<Pin<Box<Sleep>>>,
     _seat: Seat,
+}
+
+impl Inner {
+    /// Gives up on a client that has stopped reading, which would otherwise keep its seat for ever.
+    fn unless_stalled<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        write: impl FnOnce(Pin<&mut Stream>, &mut Context<'_>) -> Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        let written = write(Pin::new(&mut self.stream), cx);
+        if written.is_ready() {
+            self.stalled = None;
+            return written;
+        }
+        let stalled = self.stalled.get_or_insert_with(|| Box::pin(sleep(self.patience)));
+        stalled.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
+    }
 }
 
 /// While it lives, a hang-up ends the connection at once.
@@ -101,6 +127,19 @@ impl Drop for Waiting<'_> {
 }
 
 impl Socket {
+    pub fn admit(&self) {
+        self.0.lock().admitted = true;
+    }
+
+    /// Resolves when the connection should end after its current request.
+    async fn outstay(&self, shared: &Shared) {
+        let early = timeout(shared.config.request_timeout, shared.stopping()).await;
+        let admitted = self.0.lock().admitted;
+        if early.is_err() && admitted {
+            shared.stopping().await;
+        }
+    }
+
     pub fn begin_wait(&self, hang_ups: Option<&Arc<HangUps>>) -> Waiting<'_> {
         let mut inner = self.0.lock();
         inner.waits += 1;
@@ -134,11 +173,11 @@ impl AsyncRead for Socket {
 
 impl AsyncWrite for Socket {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0.lock().stream).poll_write(cx, bytes)
+        self.0.lock().unless_stalled(cx, |stream, cx| stream.poll_write(cx, bytes))
     }
 
     fn poll_write_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, parts: &[IoSlice]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0.lock().stream).poll_write_vectored(cx, parts)
+        self.0.lock().unless_stalled(cx, |stream, cx| stream.poll_write_vectored(cx, parts))
     }
 
     fn is_write_vectored(&self) -> bool {

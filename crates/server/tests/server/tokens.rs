@@ -1,6 +1,7 @@
 //! Logging in, and the token file.
 
 use std::fs;
+use std::io::{Read as _, Write as _};
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
@@ -80,6 +81,24 @@ fn a_stranger_gets_little_room_and_little_time() {
     http.response().assert_refused(401, "NOAUTH");
     assert_starts(idle.rest(), "-NOAUTH ");
     assert_eq!(silent.rest(), "");
+}
+
+#[test]
+fn a_stranger_cannot_keep_a_seat_by_asking_on_or_by_not_reading() {
+    let file = TokenFile::new();
+    let token = file.add("ops", &[Admin], &[], &[]);
+    let server = start_with(Config { request_timeout: Duration::from_secs(1), max_connections: 1, ..file.config() });
+    let mut deaf = server.socket();
+    deaf.write_all("GET /shell.js HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(2000).as_bytes()).unwrap();
+    deaf.peek(&mut [0]).unwrap();
+    eventually(|| server.connect().ask(&format!("AUTH {token}")).starts_with("+OK"));
+
+    let server = start_with(Config { request_timeout: Duration::from_secs(1), ..file.config() });
+    let mut asker = server.socket();
+    eventually(|| {
+        let asked = asker.write_all(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n");
+        asked.is_err() || !matches!(asker.read(&mut [0; 1024]), Ok(1..))
+    });
 }
 
 #[test]
