@@ -78,6 +78,29 @@ impl Connection {
         self.builder().and(self.address()).map(drop)
     }
 
+    /// The variables that lead another program to the same space, as the same caller.
+    pub fn environment(&self) -> Outcome<Vec<(&'static str, String)>> {
+        let ca_file = self.ca_file.as_ref().and_then(|path| std::path::absolute(path).ok()?.to_str().map(String::from));
+        let given = [
+            ("TUPLED_URL", Some(self.full_url()?)),
+            ("TUPLED_AS", self.identity()?),
+            ("TUPLED_TOKEN", self.token()?),
+            ("TUPLED_CA", ca_file),
+        ];
+        Ok(given.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+    }
+
+    fn identity(&self) -> Outcome<Option<String>> {
+        let given = self.identity.iter().any(|word| !word.is_empty());
+        given.then(|| values::json("--as or TUPLED_AS", &self.identity)).transpose()
+    }
+
+    fn token(&self) -> Outcome<Option<String>> {
+        let read =
+            |path: &PathBuf| Ok(values::text("--token-file", &format!("@{}", path.display()))?.trim().to_owned());
+        self.token_file.as_ref().map(read).transpose()
+    }
+
     /// A URL that leads another program to the same space.
     pub fn full_url(&self) -> Outcome<String> {
         let address = self.address()?;
@@ -99,11 +122,11 @@ impl Connection {
             tupled_engine::call::check_space_name(space)?;
             builder = builder.space(space);
         }
-        if self.identity.iter().any(|word| !word.is_empty()) {
-            builder = builder.identity(values::json("--as or TUPLED_AS", &self.identity)?);
+        if let Some(identity) = self.identity()? {
+            builder = builder.identity(identity);
         }
-        if let Some(path) = &self.token_file {
-            builder = builder.token(values::text("--token-file", &format!("@{}", path.display()))?.trim());
+        if let Some(token) = self.token()? {
+            builder = builder.token(token);
         }
         if let Some(path) = &self.ca_file {
             builder = builder.ca_file(path);

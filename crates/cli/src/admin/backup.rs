@@ -62,7 +62,10 @@ impl Backup {
         let summary = tupled_journal::verify_backup(&mut BufReader::new(part.as_file()))
             .map_err(|error| Error::new(Code::TryAgain, format!("nothing was saved, as {error}")))?;
         if to_output {
-            return part.rewind().and_then(|()| io::copy(&mut part, &mut io::stdout())).map(drop).map_err(unwritable);
+            return match part.rewind().and_then(|()| io::copy(&mut part, &mut io::stdout())) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Failure::OutputClosed),
+                copied => copied.map(drop).map_err(unwritable),
+            };
         }
         part.as_file().sync_all().map_err(unwritable)?;
         part.persist(&path).map_err(|failed| unwritable(failed.error))?;

@@ -2,6 +2,7 @@
 
 use tupled_engine::error::clip;
 use tupled_engine::json::Json;
+use tupled_engine::request::checked_name;
 use tupled_engine::type_name::check_type_name;
 
 use super::batches::{Step, Steps};
@@ -47,12 +48,14 @@ fn key(data: Json<'_>, name: &str) -> Outcome<String> {
             None => value.field(part),
         })
     };
-    match data.field(name).or_else(by_path) {
+    let key = match data.field(name).or_else(by_path) {
         Some(key) if key.is_string() => Ok(key.text().to_owned()),
         Some(key) if key.is_number() => Ok(quoted(key.text())),
         Some(other) => Err(Failure::invalid(format!("the key {name} is {}, not text or a number", clip(other.text())))),
         None => Err(Failure::invalid(format!("the entry has no field {name} to be its key"))),
-    }
+    }?;
+    checked_name(&values::plain(Json::new(&key))).map_err(|error| error.within(format_args!("the key {name}")))?;
+    Ok(key)
 }
 
 fn whole_entry(entry: Json<'_>) -> Outcome<String> {

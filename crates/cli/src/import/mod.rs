@@ -83,7 +83,8 @@ impl Import {
     /// Counts the entries, having made sure of them as far as that can be done without writing any.
     async fn check(&self, link: &Link, source: &Source) -> Outcome<u64> {
         let bar = progress::bytes("checking", source.size);
-        let guarded = self.options.refuse_conflicts() || has_guards(link).await;
+        // Only the server can judge the members of a whole entry.
+        let guarded = self.type_name.is_none() || self.options.refuse_conflicts() || has_guards(link).await;
         let (mut total, mut longest, mut deepest) = (0, 0, 0);
         let mut batches = batches::read_ahead(self.steps(source)?);
         while let Some(batch) = batches.recv().await {

@@ -13,6 +13,7 @@ use super::Worker;
 use super::process::{Finished, LONGEST_OUTPUT, Process};
 use super::server::log;
 use crate::failure::{Failure, Outcome};
+use crate::output;
 use crate::values::{self, field, quoted};
 
 /// A renewal is also how a worker learns that its entry was deleted.
@@ -43,8 +44,8 @@ impl Job<'_> {
             ("TUPLED_GRAPH", field(self.entry, "graph")),
             ("TUPLED_CLAIM", self.claim.clone()),
             ("TUPLED_ATTEMPT", field(self.entry, "attempts")),
-            ("TUPLED_URL", self.worker.url.clone()),
         ];
+        let environment = environment.into_iter().chain(self.worker.environment.iter().cloned());
         let mut process = match Process::start(&options.command, environment, options.result.is_some()) {
             Ok(process) => process,
             // The fault is not the entry's, and the next one would fare no better.
@@ -104,7 +105,14 @@ impl Job<'_> {
         Ok(())
     }
 
-    async fn report(&self, Finished { status, output, complaint }: Finished) -> Outcome {
+    async fn report(&self, Finished { status, output, complaint, cut_off }: Finished) -> Outcome {
+        if !status.success() && self.worker.options.result.is_none() && output::is_closed() {
+            // It shares our output, so it died of that and not of its entry.
+            return self.release().await.and(Err(Failure::OutputClosed));
+        }
+        if cut_off {
+            log(format!("{}: something that the command started kept its output open, and was killed", self.id)).await;
+        }
         if !status.success() {
             let how = match status.signal() {
                 Some(signal) => format!("killed by signal {signal}"),

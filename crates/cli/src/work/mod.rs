@@ -75,7 +75,8 @@ pub struct Work {
 struct Worker<'a> {
     options: &'a Work,
     server: Server,
-    url: String,
+    /// What lets a command reach the space as the worker does.
+    environment: Vec<(&'static str, String)>,
     /// Set when running commands are to be stopped, not waited for.
     abandon: watch::Sender<bool>,
     done: Cell<u64>,
@@ -86,10 +87,10 @@ impl Work {
     pub async fn run(self) -> Outcome {
         let pattern = values::json("pattern", &self.pattern)?;
         self.check(&pattern)?;
-        let url = self.connection.full_url()?;
+        let environment = self.connection.environment()?;
         let server = Server::connect(&self.connection).await?;
         let (done, failed) = Default::default();
-        let worker = Worker { options: &self, server, url, abandon: watch::Sender::new(false), done, failed };
+        let worker = Worker { options: &self, server, environment, abandon: watch::Sender::new(false), done, failed };
         output::hint(&format!("working on {}; Ctrl-C to stop", self.types));
         let outcome = worker.serve(&pattern).await;
         worker.server.link.close().await;

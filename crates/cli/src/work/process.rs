@@ -19,8 +19,8 @@ pub const LONGEST_OUTPUT: usize = 8 << 20;
 const LONGEST_COMPLAINT: usize = 2000;
 /// Between SIGTERM and SIGKILL.
 const STOP_GRACE: Duration = Duration::from_millis(400);
-/// How long what the command left running may keep its output open.
-const STRAGGLER_GRACE: Duration = Duration::from_secs(1);
+/// How long what the command left running, such as a filter on its output, may keep that open.
+const STRAGGLER_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Process {
     child: Child,
@@ -33,6 +33,8 @@ pub struct Finished {
     pub output: Option<Vec<u8>>,
     /// The end of standard error.
     pub complaint: String,
+    /// Its output was still open when the grace ran out.
+    pub cut_off: bool,
 }
 
 /// Finds a mistyped program before there is an entry to try it on.
@@ -82,7 +84,7 @@ impl Process {
             std::future::pending().await
         };
         let (group, child) = (self.group, &mut self.child);
-        let status = {
+        let (status, cut_off) = {
             let drain = async { tokio::join!(capture(stdout, &mut output), relay(stderr, &mut complaint)) };
             let mut drain = std::pin::pin!(futures_util::future::maybe_done(drain));
             let status = tokio::select! {
@@ -90,13 +92,19 @@ impl Process {
                 never = feed => never,
                 never = async { drain.as_mut().await; std::future::pending().await } => never,
             };
-            if tokio::time::timeout(STRAGGLER_GRACE, drain).await.is_err() {
+            let cut_off = tokio::time::timeout(STRAGGLER_GRACE, drain).await.is_err();
+            if cut_off {
                 signal(group, Signal::KILL);
             }
-            status
+            (status, cut_off)
         };
         let start = complaint.iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80).count();
-        Ok(Finished { status, output, complaint: String::from_utf8_lossy(&complaint[start..]).trim().to_owned() })
+        Ok(Finished {
+            status,
+            output,
+            cut_off,
+            complaint: String::from_utf8_lossy(&complaint[start..]).trim().to_owned(),
+        })
     }
 
     /// Ends the command and all that it started.

@@ -142,3 +142,25 @@ fn an_export_reads_back_whole() {
     assert_eq!(exported.len(), copied.len());
     exported.iter().zip(&copied).for_each(|(original, copy)| assert_eq!(original, copy));
 }
+
+#[test]
+fn entries_that_are_older_than_the_configuration_are_imported_as_they_were() {
+    let server = Server::in_memory();
+    server.json(&["settings", "max_attempts=3"]);
+    server.json(&["type", "add", "job", "{}"]);
+    server.fill("job", 1500);
+    server.json(&["settings", "default_ttl=1h", "max_entries=10"]);
+    server.json(&["type", "add", "job", "missing=1"]);
+    server.json(&["settings", "default_ttl=1h", "--space", "copy"]);
+    let exported = server.run(&["export"]).ok();
+    assert_eq!(server.feed(&["import", "-", "--space", "copy"], &exported).json()["count"], 1502);
+    assert!(!server.run(&["export", "--space", "copy"]).ok().contains("expires_at"));
+}
+
+#[test]
+fn a_bad_key_late_in_a_file_stops_all_of_it() {
+    let server = Server::in_memory();
+    let file = numbered(10_000..11_500) + "{\"n\":\"\"}\n";
+    server.feed(&["import", "-", "--type", "job", "--key-field", "n"], file).refused(2, "line 1501");
+    assert_eq!(server.count(&[]), 0);
+}

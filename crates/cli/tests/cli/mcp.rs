@@ -56,7 +56,7 @@ fn an_agent_lists_the_tools_then_writes_claims_and_acks_a_task() {
     agent.send("tools/list", "{}");
     let tools = agent.reply()["result"]["tools"].take();
     let names: Vec<_> = tools.as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap()).collect();
-    assert_eq!(names.join(" "), "write read take claim ack renew release fail show update delete list count");
+    assert_eq!(names.join(" "), "write read take claim ack renew release fail show update delete list count query");
     assert_eq!(tools[0]["inputSchema"]["required"], json!(["type", "data"]));
     let id = agent.json("write", json!({"type": "task.review", "data": {"pr": 7}}))["id"].take();
     let task = agent.json("claim", json!({"type": "task", "pattern": r#"{"pr":7}"#, "wait": "1s"}));

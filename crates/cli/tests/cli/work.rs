@@ -1,7 +1,7 @@
 use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::{Value, json};
 
-use crate::harness::{Server, wait_until};
+use crate::harness::{Running, Server, wait_until};
 
 /// Runs one job that may not be tried again. Gives its result's data, or else the dead entry.
 fn outcome_of(script: &str) -> Value {
@@ -163,4 +163,18 @@ fn a_command_does_not_outlive_a_killed_worker() {
     let command = saved_process(&server);
     drop(worker);
     await_end(command);
+}
+
+#[test]
+fn output_that_trails_the_command_is_part_of_its_result() {
+    assert_eq!(outcome_of("(sleep 1.5; echo 7) &")["output"], 7);
+}
+
+#[test]
+fn a_closed_pipe_ends_the_worker_quietly_and_costs_no_attempts() {
+    let server = Server::in_memory();
+    server.fill("job", 5);
+    Running::start(&mut server.shell("tupled work job --until-empty -- yes | true")).finish().ok();
+    let jobs = server.list("job");
+    assert!(jobs.len() == 5 && jobs.iter().all(|job| job["state"] == "ready" && job["attempts"].is_null()), "{jobs:?}");
 }

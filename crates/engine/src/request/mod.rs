@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 
 pub use self::parse::Parser;
-pub(crate) use self::values::checked_name;
+pub use self::values::checked_name;
 use crate::access::Access;
 use crate::entry::{Labels, State};
 use crate::identity::Identity;

@@ -121,7 +121,8 @@ impl<'a> Values<'a, '_> {
     }
 }
 
-pub(crate) fn checked_name(text: &str) -> Result<ArcStr, Error> {
+/// A key, a lane or a reader's name.
+pub fn checked_name(text: &str) -> Result<ArcStr, Error> {
     if (1..=LONGEST_NAME).contains(&text.len()) {
         Ok(text.into())
     } else {

@@ -69,6 +69,7 @@ impl Space {
             return Err(invalid!("that claim is on another entry"));
         }
         let mut entry = self.find_to_change(update.id, update.if_version, access)?.clone();
+        let may_see = access.has(Right::Read) || (update.claim.is_some() && access.has(Right::Take));
         // Taken strictly, an empty patch would turn a tuple into an empty object.
         if update.patch != "{}" {
             let mut data = String::with_capacity(entry.data.len() + update.patch.len());
@@ -76,7 +77,9 @@ impl Space {
             at_most("the patched data's size in bytes", data.len(), self.limits.entry, "--max-entry")?;
             allowance.count_bytes(data.len())?;
             entry.data = data.into();
-            self.config.check(&entry, &self.limits)?;
+            // The reasons quote the data.
+            let unexplained = || invalid!("the patched data would break a declared type");
+            self.config.check(&entry, &self.limits).map_err(|error| if may_see { error } else { unexplained() })?;
         }
         let (now, turn) = (self.now.time, Serial(self.next_serial()));
         let status = entry.status_mut();
@@ -91,7 +94,7 @@ impl Space {
             (Some(delay), _) => (status.state, status.ready_at) = (State::Delayed, now.after(delay)),
         }
         status.turn = if status.state == State::Delayed { Serial::PENDING } else { turn };
-        if access.has(Right::Read) || (update.claim.is_some() && access.has(Right::Take)) {
+        if may_see {
             entry.show(self.now, out);
         } else {
             Object::new(out).word("id", entry.id.spelled()).integer("version", entry.status().version);

@@ -74,7 +74,9 @@ impl Space {
     pub(super) fn compose(&mut self, write: &Write) -> Entry {
         let now = self.now.time;
         let entry = Entry::plain(Id(self.next_serial()), write.type_name.clone(), write.data.clone(), now);
-        let default_ttl = self.config.settings.default_ttl.filter(|_| !is_system(&write.type_name));
+        // An imported entry that has no expiry is to have none.
+        let is_new = || write.options.as_ref().is_none_or(|options| options.imported.is_none());
+        let default_ttl = self.config.settings.default_ttl.filter(|_| is_new() && !is_system(&write.type_name));
         let expiry = |ttl: Option<Span>| ttl.or(default_ttl).map_or(Time::NEVER, |ttl| now.after(ttl));
         let Some(options) = &write.options else {
             return if default_ttl.is_some() {
