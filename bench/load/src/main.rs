@@ -3,6 +3,7 @@
 mod client;
 mod cycle;
 mod devices;
+mod etcd;
 mod farm;
 mod pipeline;
 mod tally;
@@ -63,6 +64,8 @@ enum Work {
     },
     /// Routed events to waiting devices, at a fixed rate a second
     Devices { rate: u64 },
+    /// etcd's gRPC `Put`, of a new key each time
+    Etcd,
     /// Workers on jobs that sleep for this many milliseconds
     Farm {
         sleep: u64,
@@ -81,6 +84,7 @@ async fn main() -> anyhow::Result<()> {
         Work::Wake { peer } => wake::run(load, peer).await?,
         Work::Client { take } => client::run(load, take).await?,
         Work::Devices { rate } => devices::run(load, rate).await?,
+        Work::Etcd => etcd::run(load).await?,
         Work::Farm { sleep, flaky } => farm::run(load, sleep, flaky).await?,
     };
     println!("{figures}");

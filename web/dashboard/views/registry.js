@@ -4,6 +4,7 @@
 /** @import { Monitor } from "../core/monitor.js" */
 /** @import { Stats } from "../core/replies.js" */
 import { callers } from "./callers.js";
+import { cluster } from "./cluster.js";
 import { entries } from "./entries.js";
 import { entry } from "./entry.js";
 import { explain } from "./explain.js";
@@ -42,4 +43,17 @@ import { types } from "./types.js";
  */
 
 /** @type {View[]} */
-export const VIEWS = [overview, entries, entry, live, callers, explain, sparql, rules, types, settings, spaces];
+export const VIEWS = [
+  overview,
+  entries,
+  entry,
+  live,
+  callers,
+  explain,
+  sparql,
+  rules,
+  types,
+  settings,
+  spaces,
+  cluster,
+];
