@@ -37,10 +37,10 @@ pub struct Connection {
     identity: Vec<String>,
     /// A file that holds the access token, in place of TUPLED_TOKEN
     #[arg(long, alias = "token_file", global = true, value_name = "FILE")]
-    token_file: Option<PathBuf>,
+    pub token_file: Option<PathBuf>,
     /// Trust the certificates in this PEM file, in place of TUPLED_CA or the system's
     #[arg(long, alias = "ca_file", global = true, value_name = "FILE")]
-    ca_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
     /// How long to keep trying a server that cannot be reached. For a match, see --wait
     #[arg(long, global = true, value_name = "DURATION", value_parser = values::duration)]
     timeout: Option<Span>,

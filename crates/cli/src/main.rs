@@ -5,9 +5,11 @@ mod bench;
 mod command_line;
 mod configure;
 mod connection;
+mod discover;
 mod export;
 mod failure;
 mod import;
+mod links;
 mod mcp;
 mod operations;
 mod output;
@@ -53,6 +55,8 @@ enum Command {
     Work(work::Work),
     #[command(flatten)]
     Configure(configure::Command),
+    Link(links::Links),
+    Discover(discover::Discover),
     Bench(bench::Bench),
     Mcp(mcp::Mcp),
     /// Print a script that completes these commands in a shell
@@ -74,6 +78,8 @@ fn main() -> ExitCode {
         Command::Export(export) => block_on(export.run()),
         Command::Work(work) => block_on(work.run()),
         Command::Configure(command) => block_on(command.run()),
+        Command::Link(links) => block_on(links.run()),
+        Command::Discover(discover) => failure::conclude(discover.run()),
         Command::Bench(bench) => block_on(bench.run()),
         Command::Mcp(mcp) => block_on(mcp.run()),
         Command::Completions { shell } => failure::conclude(completions(shell)),

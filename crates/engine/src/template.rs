@@ -32,11 +32,18 @@ pub struct Narrowing {
     pub graph: Option<ArcStr>,
     /// Only these entries, at these versions, sorted by id: the outcome of a test that the engine cannot run.
     pub among: Option<Arc<[(Id, u64)]>>,
+    /// Only entries that a search may move: those in no lane, apart from these, which are sorted.
+    pub movable_except: Option<Arc<[Id]>>,
 }
 
 impl Narrowing {
     pub(crate) fn is_empty(&self) -> bool {
-        self.id.is_none() && self.key.is_none() && self.from.is_none() && self.graph.is_none() && self.among.is_none()
+        self.id.is_none()
+            && self.key.is_none()
+            && self.from.is_none()
+            && self.graph.is_none()
+            && self.among.is_none()
+            && self.movable_except.is_none()
     }
 
     fn admits(&self, entry: &Entry) -> bool {
@@ -46,6 +53,8 @@ impl Narrowing {
             && (self.graph.is_none() || self.graph.as_ref() == entry.iri())
             && self.from.as_ref().is_none_or(|from| from.matches(labels.from.as_ref().map_or("{}", |from| from.text())))
             && self.among.as_ref().is_none_or(|among| among.binary_search(&(entry.id, entry.status().version)).is_ok())
+            && (self.movable_except.as_ref())
+                .is_none_or(|except| labels.lane.is_none() && except.binary_search(&entry.id).is_err())
     }
 }
 

@@ -17,6 +17,8 @@ use crate::{Call, Error, Param, Result, Space};
 pub(crate) struct Embedded {
     hub: Hub,
     journal: Option<Arc<Local>>,
+    #[cfg(feature = "links")]
+    pub links: Arc<tupled_link::Links>,
 }
 
 /// # Without a server
@@ -52,7 +54,13 @@ impl Space {
 impl Embedded {
     /// Every embedded space starts here.
     fn start(hub: Hub, journal: Option<Arc<Local>>, identity: Option<String>) -> Space {
-        Space::new(Backend::Embedded(Embedded { hub, journal }), DEFAULT_SPACE, identity)
+        let embedded = Embedded {
+            #[cfg(feature = "links")]
+            links: crate::links::attach(&hub),
+            hub,
+            journal,
+        };
+        Space::new(Backend::Embedded(embedded), DEFAULT_SPACE, identity)
     }
 
     pub async fn run(&self, call: &mut Call<'static>, flight: &mut Flight) -> Reply {

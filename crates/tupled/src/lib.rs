@@ -48,6 +48,8 @@ mod entry;
 mod error;
 mod events;
 mod lease;
+#[cfg(feature = "links")]
+pub mod links;
 mod outcome;
 mod presence;
 mod remote;

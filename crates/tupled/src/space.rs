@@ -56,6 +56,11 @@ impl Space {
         Space(Arc::new(View { core: Arc::new(core), name: name.to_owned(), identity }))
     }
 
+    #[cfg(feature = "links")]
+    pub(crate) fn backend(&self) -> &Backend {
+        &self.0.core.backend
+    }
+
     /// Connects to a server at a URL such as `tupled://127.0.0.1:8875/main`.
     ///
     /// Separate several hosts with commas, and use `tupleds://` for TLS. `TUPLED_TOKEN`, `TUPLED_AS` and

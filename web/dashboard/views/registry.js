@@ -8,6 +8,7 @@ import { cluster } from "./cluster.js";
 import { entries } from "./entries.js";
 import { entry } from "./entry.js";
 import { explain } from "./explain.js";
+import { links } from "./links.js";
 import { live } from "./live.js";
 import { overview } from "./overview.js";
 import { rules } from "./rules.js";
@@ -53,6 +54,7 @@ export const VIEWS = [
   sparql,
   rules,
   types,
+  links,
   settings,
   spaces,
   cluster,

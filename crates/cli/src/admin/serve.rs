@@ -12,6 +12,7 @@ use tupled_server::{Config, Extension, Server, StartError};
 use super::backend::Backend;
 use super::logging::STARTED;
 use super::settings::Settings;
+use crate::discover::Announcement;
 use crate::failure::{Failure, Outcome};
 use crate::signals::Signals;
 
@@ -43,14 +44,16 @@ async fn serve(settings: &Settings) -> Outcome {
     })?;
 
     let rdf = settings.rdf.build(&config);
-    let features: Vec<Arc<dyn Extension>> = vec![Arc::new(rdf.clone())];
-    let attach = move |hub: &Hub| hub.attach(vec![rdf.layer(hub)]);
+    let links = tupled_link::Routes::new(crate::links::options(server.url()));
+    let features: Vec<Arc<dyn Extension>> = vec![Arc::new(links.clone()), Arc::new(rdf.clone())];
+    let attach = move |hub: &Hub| hub.attach(vec![links.layer(hub), rdf.layer(hub)]);
     let backend = Backend::open(settings, cluster, attach).await?;
     let (service, extensions) = (backend.service(), backend.extensions(features));
     if settings.demo {
         tupled_server::demo::start(service.clone()).await?;
     }
 
+    let _announcement = settings.announce.then(|| Announcement::start(&server, &config, &service)).transpose()?;
     let mut signals = Signals::catch()?;
     let (url, dashboard, kept) = (server.url(), server.dashboard_url(), describe(data.as_deref(), settings.sync));
     tracing::info!(target: STARTED, "listening on {url} with the dashboard at {dashboard} and data {kept}");

@@ -38,6 +38,9 @@ pub struct Settings {
     /// Run a small job farm and a room of devices, in memory
     #[arg(long, env = "TUPLED_DEMO", value_parser = BoolishValueParser::new())]
     pub demo: bool,
+    /// Let `tupled discover` find this server on the local network, by mDNS
+    #[arg(long, env = "TUPLED_ANNOUNCE", value_parser = BoolishValueParser::new())]
+    pub announce: bool,
     /// `always` syncs before each reply; a duration such as 1s is how much a crash may lose
     #[arg(long, env = "TUPLED_SYNC", value_name = "WHEN", default_value = "always", value_parser = sync)]
     pub sync: Sync,

@@ -192,6 +192,9 @@ fn parse(entry: &Entry, limits: &Limits) -> Result<Parsed, Error> {
             Pattern::parse(pattern.text(), limits).map(Parsed::Type).map_err(|error| error.within("pattern"))
         }
         "sys.rule" => Rule::parse(key, data, limits).map(Arc::new).map(Parsed::Rule),
+        "sys.link" if data.field("token").is_some() => {
+            Err(invalid!("a token is kept apart from the entry, so give it in a write of its own"))
+        }
         "sys.link" => needs_text("url"),
         "sys.mapping" => needs_text("construct"),
         _ => serde_json::from_str::<ReaderRecord>(data.text())

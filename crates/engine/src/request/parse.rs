@@ -368,6 +368,7 @@ fn narrowing(values: Values<'_, '_>) -> Result<Option<Narrowing>, Error> {
         from: values.parsed(Param::From, |from| Pattern::parse(from, values.limits))?,
         graph: values.get(Param::Graph).map(ArcStr::from),
         among: None,
+        movable_except: None,
     };
     Ok((!narrowing.is_empty()).then_some(narrowing))
 }

@@ -11,6 +11,7 @@ mod fetch;
 mod follow;
 mod graphs;
 mod import;
+mod moves;
 mod readers;
 mod recovery;
 mod repeats;

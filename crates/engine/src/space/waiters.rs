@@ -78,7 +78,7 @@ impl Interest {
         matches!(self, Interest::Read | Interest::Take)
     }
 
-    fn consumes(self) -> bool {
+    pub fn consumes(self) -> bool {
         matches!(self, Interest::Take | Interest::Act)
     }
 }

@@ -76,7 +76,7 @@ impl Space {
     }
 
     /// Spares the rest of a crowd from being tried once its first few have taken everything.
-    fn offers_remain(&mut self, rousing: usize) -> bool {
+    pub(super) fn offers_remain(&mut self, rousing: usize) -> bool {
         let rousing = &mut self.waiters.rousings[rousing];
         let taking = rousing.interest == Interest::Take;
         let gone = |id: &mut Id| {
@@ -88,7 +88,7 @@ impl Space {
         !rousing.offers.is_empty() || !rousing.interest.needs_offer()
     }
 
-    fn rouse(&mut self, arrival: Arrival, interest: Interest) {
+    pub(super) fn rouse(&mut self, arrival: Arrival, interest: Interest) {
         let Some(mut waiter) = self.waiters.take(arrival) else { return };
         if waiter.stalled {
             return self.waiters.stall(waiter);

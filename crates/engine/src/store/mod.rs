@@ -113,6 +113,11 @@ impl Store {
         self.get(*self.shelves.get(type_name)?.keys.get(key)?)
     }
 
+    #[inline]
+    pub fn shelf_len(&self, type_name: &str) -> usize {
+        self.shelves.get(type_name).map_or(0, Shelf::len)
+    }
+
     pub fn by_graph(&self, iri: &str) -> Option<&Entry> {
         self.get(*self.graphs.get(iri)?)
     }
