@@ -2,12 +2,16 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+use futures_util::stream::{BoxStream, unfold};
+use futures_util::{Stream, StreamExt};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
+use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
-    VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
@@ -17,6 +21,11 @@ use crate::storage::Image;
 use crate::types::{Types, Vote};
 
 type Outcome<T> = Result<T, RPCError<Types>>;
+
+type Appended<'a> = BoxStream<'a, Outcome<StreamAppendResult<Types>>>;
+
+/// How long the news of a commit waits for entries to travel with.
+const LINGER: Duration = Duration::from_millis(1);
 
 pub(crate) struct Network(pub Arc<Dialer>);
 
@@ -36,6 +45,21 @@ impl RaftNetworkFactory<Types> for Network {
 
 fn unable<T>() -> Outcome<T> {
     Err(Unreachable::new(&io::Error::other("the node could not do what was asked")).into())
+}
+
+/// Under load each commit is followed at once by the next round, which would queue behind a message that only
+/// announces the commit. The later message says all that the earlier one does.
+async fn next_worth_sending<S>(mut input: S) -> Option<(AppendEntriesRequest<Types>, S)>
+where
+    S: Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+{
+    let mut request = input.next().await?;
+    if request.entries.is_empty()
+        && let Ok(Some(later)) = tokio::time::timeout(LINGER, input.next()).await
+    {
+        request = later;
+    }
+    Some((request, input))
 }
 
 impl Client {
@@ -66,6 +90,13 @@ impl RaftNetworkV2<Types> for Client {
         _: RPCOption,
     ) -> Outcome<AppendEntriesResponse<Types>> {
         if let Answer::Append(response) = self.ask(Question::Append(rpc)).await? { Ok(response) } else { unable() }
+    }
+
+    fn stream_append<'s, S>(&'s mut self, input: S, option: RPCOption) -> BoxFuture<'s, Outcome<Appended<'s>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        stream_append_sequential(self, Box::pin(unfold(input.fuse(), next_worth_sending)), option)
     }
 
     async fn vote(&mut self, rpc: VoteRequest<Types>, _: RPCOption) -> Outcome<VoteResponse<Types>> {
