@@ -101,12 +101,12 @@ impl<T> Claim<T> {
 
     /// Acks, and in the same step writes the result that [`Space::call`] waits for:
     /// `{"job": ID, "input": DATA, "output": …}`.
-    pub async fn answer(self, kind: impl Into<String>, output: impl Serialize) -> Result<()> {
+    pub async fn reply(self, kind: impl Into<String>, output: impl Serialize) -> Result<()> {
         let result = self.result(kind, output);
         self.ack_with([result]).await.map(drop)
     }
 
-    /// The write that [`answer`](Claim::answer) makes, to be given options and passed to
+    /// The write that [`reply`](Claim::reply) makes, to be given options and passed to
     /// [`ack_with`](Claim::ack_with).
     pub fn result(&self, kind: impl Into<String>, output: impl Serialize) -> Step {
         #[derive(Serialize)]

@@ -66,7 +66,7 @@ pub use claim::{Claim, Hold};
 pub use entry::Entry;
 pub use error::{Error, Result};
 pub use events::{Event, EventKind, Events};
-pub use outcome::{Count, Group, Page, Results, Written};
+pub use outcome::{Answer, Count, Group, Page, Results, Written};
 pub use presence::Presence;
 #[doc(inline)]
 pub use request::Step;

@@ -8,6 +8,16 @@ use serde_json::value::RawValue;
 use crate::encode::from_json;
 use crate::{Entry, Error, Result};
 
+/// The data of a result entry, as [`Space::call`](crate::Space::call) gives it.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Answer<T> {
+    /// The id of the request.
+    pub job: String,
+    /// What the worker replied.
+    pub output: T,
+}
+
 /// The result of a write.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[non_exhaustive]

@@ -40,7 +40,7 @@ impl Presence {
     }
 
     /// Replaces the entry's data, now and in later rewrites.
-    pub async fn set(&self, data: impl Serialize) -> Result<()> {
+    pub async fn update(&self, data: impl Serialize) -> Result<()> {
         let (caller, written) = oneshot::channel();
         let change = (to_json("data", data)?, caller);
         self.changes.send(change).await.map_err(stopped)?;

@@ -43,6 +43,8 @@ async fn serve(settings: &Settings) -> Outcome {
         _ => Failure::invalid(error.to_string()),
     })?;
 
+    // Before recovery, which can take a while, so that a stop during it is clean too.
+    let mut signals = Signals::catch()?;
     let rdf = settings.rdf.build(&config);
     let links = tupled_link::Routes::new(crate::links::options(server.url()));
     let features: Vec<Arc<dyn Extension>> = vec![Arc::new(links.clone()), Arc::new(rdf.clone())];
@@ -54,7 +56,7 @@ async fn serve(settings: &Settings) -> Outcome {
     }
 
     let _announcement = settings.announce.then(|| Announcement::start(&server, &config, &service)).transpose()?;
-    let mut signals = Signals::catch()?;
+
     let (url, dashboard, kept) = (server.url(), server.dashboard_url(), describe(data.as_deref(), settings.sync));
     tracing::info!(target: STARTED, "listening on {url} with the dashboard at {dashboard} and data {kept}");
     warn_of_risks(&server, &config, wanted_connections);

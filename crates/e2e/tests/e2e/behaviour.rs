@@ -172,7 +172,7 @@ mod promises {
         assert!(!job.is_lost());
         space.delete(&job.id).await?;
         job.lost().await;
-        assert_eq!(code(job.answer("done", 1).await), Some(Code::Lost));
+        assert_eq!(code(job.reply("done", 1).await), Some(Code::Lost));
         assert_eq!(space.count("done").await?.count, 0);
         Ok(())
     }
@@ -191,7 +191,7 @@ mod promises {
         space.release(&token).await?;
         assert_eq!(code(space.ack(token).await), Some(Code::Lost));
 
-        claim().await?.answer("done", "ok").await?;
+        claim().await?.reply("done", "ok").await?;
         let result = json!({"job": id, "input": {"width": 2, "extra": true}, "output": "ok"});
         assert_eq!(space.take::<Value>("done").await?.data, result);
         assert_eq!(space.count("*").await?.count, 0);
@@ -279,15 +279,16 @@ mod promises {
             let job = space.claim::<Job>("job").await?;
             match job.data.width {
                 0 => job.fail("no width").retry(false).await.map(drop),
-                width => job.answer("done", width * 2).await,
+                width => job.reply("done", width * 2).await,
             }
         };
-        assert_eq!(tokio::join!(call(21), serve()), (Ok(42), Ok(())));
+        let (answer, served) = tokio::join!(call(21), serve());
+        assert_eq!((answer?.data.output, served), (42, Ok(())));
         let error = tokio::join!(call(0), serve()).0.unwrap_err();
         assert!(error.code() == Code::Lost && error.message().contains("no width"), "{error}");
         assert_eq!(space.purge("*").state(State::Dead).await?.count, 1);
 
-        assert_eq!(call(1).wait("20ms").await?, None);
+        assert!(call(1).wait("20ms").await?.is_none());
         until_count(space, "*", 0).await;
         tokio::select! {
             _ = call(1) => panic!("nobody serves it"),
@@ -299,8 +300,8 @@ mod promises {
 
     pub async fn presence_lasts_as_long_as_its_owner(space: &Space) -> Result<()> {
         let here = space.presence("device", "front", Job { width: 1 }).ttl("3s").await?;
-        here.set(Job { width: 2 }).await?;
-        assert_eq!(code(here.set("not an object").await), Some(Code::Invalid));
+        here.update(Job { width: 2 }).await?;
+        assert_eq!(code(here.update("not an object").await), Some(Code::Invalid));
         assert!(space.atomic([Step::absent("device")]).wait("3500ms").await?.is_none());
         assert_eq!(space.read::<Job>("device").key("front").await?.data.width, 2);
         here.leave().await?;

@@ -112,9 +112,9 @@ fn blocking_threads_share_a_remote_space() {
         threads.spawn(|| {
             let job = space.claim::<[u32; 2]>("sum").block().unwrap();
             let sum = job.data[0] + job.data[1];
-            job.answer("answer", sum).block().unwrap();
+            job.reply("answer", sum).block().unwrap();
         });
-        assert_eq!(space.call::<u32>("sum", [2, 3], "answer").block(), Ok(5));
+        assert_eq!(space.call::<u32>("sum", [2, 3], "answer").block().unwrap().data.output, 5);
     });
     space.close().block();
 }

@@ -4,15 +4,15 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use futures_util::future::{Either, select};
+use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::oneshot;
 
 use super::options::options;
 use super::{Draft, Maybe, One, Running, Shape, Step, Values};
 use crate::background::runtime;
-use crate::{Code, Error, IntoDuration, Op, Param, Result, Space, Written};
+use crate::{Answer, Code, Entry, Error, IntoDuration, Op, Param, Result, Space, Written};
 
 /// How long a result may trail the end of its request.
 const GRACE: Duration = Duration::from_secs(1);
@@ -41,17 +41,12 @@ impl<T, S> Call<T, S> {
 }
 
 impl<T: DeserializeOwned + Send + 'static, S: Shape> IntoFuture for Call<T, S> {
-    type Output = Result<S::Of<T>>;
-    type IntoFuture = Running<S::Of<T>>;
+    type Output = Result<S::Of<Entry<Answer<T>>>>;
+    type IntoFuture = Running<S::Of<Entry<Answer<T>>>>;
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async { S::gather(Vec::from_iter(ask(self.write, self.result, self.wait).await?)) })
     }
-}
-
-#[derive(Deserialize)]
-struct Answer<T> {
-    output: T,
 }
 
 /// A request entry, which is deleted if its caller stops waiting.
@@ -69,21 +64,44 @@ impl Drop for Asked {
     }
 }
 
-async fn ask<T: DeserializeOwned + Send + 'static>(write: Draft, result: String, wait: String) -> Result<Option<T>> {
+async fn ask<T: DeserializeOwned + Send + 'static>(
+    write: Draft,
+    result: String,
+    wait: String,
+) -> Result<Option<Entry<Answer<T>>>> {
     wait.parse::<tupled_engine::time::Span>().map_err(|error| error.within("wait"))?;
     let kind = write.values.get(Param::Type).unwrap_or_default().to_owned();
-    let space = write.space.clone();
-    let mut asked = write_to_the_end(write).await?;
-    let id = asked.id.clone();
+    let asked = write_to_the_end(write).await?;
+    collect(asked, kind, result, wait).await.map_err(|error| match error.code() {
+        // The request has been written, so calling again could have it done twice.
+        Code::TryAgain => Error::new(Code::InDoubt, error.message()),
+        _ => error,
+    })
+}
 
+async fn collect<T: DeserializeOwned + Send + 'static>(
+    mut asked: Asked,
+    kind: String,
+    result: String,
+    wait: String,
+) -> Result<Option<Entry<Answer<T>>>> {
+    let (space, id) = (asked.space.clone(), asked.id.clone());
     // Neither wait consumes anything, so it does not matter which of their replies comes first.
     let pattern = json!({"job": id});
     let answered = space.read::<IgnoredAny>(&result).matching(&pattern).wait(wait).into_future();
     let ended = space.atomic([Step::absent(kind).id(&id)]).into_future();
+    let take = space.take::<Answer<T>>(result).matching(pattern);
     match select(answered, ended).await {
         Either::Left((answer, ended)) => {
             if answer?.is_none() {
-                return Ok(None);
+                drop(ended);
+                // A worker may have finished just as the time ran out.
+                let withdrawn = space.delete(&id).await;
+                asked.is_waited_for = false;
+                return match withdrawn {
+                    Err(error) if error.code() == Code::NotFound => take.wait("0").await,
+                    withdrawn => withdrawn.map(|()| None),
+                };
             }
             let_finish(ended);
         }
@@ -92,13 +110,10 @@ async fn ask<T: DeserializeOwned + Send + 'static>(write: Draft, result: String,
             let_finish(answered);
         }
     }
-    let answer = space.take::<Answer<T>>(result).matching(pattern).wait(GRACE).await?;
+    let answer = take.wait(GRACE).await?;
     // A dead request stays, for someone to look into.
     asked.is_waited_for = false;
-    match answer {
-        Some(entry) => Ok(Some(entry.data.output)),
-        None => Err(failure(&space, &id).await),
-    }
+    if answer.is_some() { Ok(answer) } else { Err(failure(&space, &id).await) }
 }
 
 /// The two waits nearly always end together, and dropping the second would cost its connection.
@@ -132,9 +147,9 @@ async fn failure(space: &Space, id: &str) -> Error {
 
 /// # Request and answer
 impl Space {
-    /// Writes a request, takes its result from the type `result`, and gives that result's `output`.
+    /// Writes a request, and takes its result entry from the type `result`.
     ///
-    /// A worker replies with [`Claim::answer`](crate::Claim::answer), or is run by `tupled work --result`. A request
+    /// A worker replies with [`Claim::reply`](crate::Claim::reply), or is run by `tupled work --result`. A request
     /// that goes dead, expires or is deleted gives `LOST`, with the reason. A call that times out or is dropped
     /// deletes its request.
     ///
@@ -144,9 +159,9 @@ impl Space {
     /// tokio::spawn(async move {
     ///     let job = worker.claim::<Vec<u32>>("sum").await?;
     ///     let sum: u32 = job.data.iter().sum();
-    ///     job.answer("answer", sum).await
+    ///     job.reply("answer", sum).await
     /// });
-    /// assert_eq!(space.call::<u32>("sum", [2, 3], "answer").await?, 5);
+    /// assert_eq!(space.call::<u32>("sum", [2, 3], "answer").await?.data.output, 5);
     /// # Ok(()) });
     /// ```
     pub fn call<T: DeserializeOwned>(

@@ -21,7 +21,7 @@ impl Space {
     /// # use serde_json::json;
     /// # tupled::example(async |space| {
     /// let here = space.presence("device", "projector", json!({"busy": false})).ttl("10s").await?;
-    /// here.set(json!({"busy": true})).await?;
+    /// here.update(json!({"busy": true})).await?;
     /// assert_eq!(space.count("device").matching(json!({"busy": true})).await?.count, 1);
     /// here.leave().await?;
     /// assert_eq!(space.count("device").await?.count, 0);
