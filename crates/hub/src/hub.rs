@@ -152,6 +152,17 @@ impl Hub {
         self.shared.stop.send_replace(true);
     }
 
+    /// Stops, and frees the spaces, which an idle connection's session would otherwise keep in memory.
+    pub fn discard(&self) {
+        self.stop();
+        for door in self.doors() {
+            let mut room = door.lock();
+            let empty = Space::new(room.space.name(), self.shared.limits, self.now(), 0, false);
+            let _freed_after_unlocking = std::mem::replace(&mut room.space, empty);
+            drop(room);
+        }
+    }
+
     #[inline]
     pub fn is_stopped(&self) -> bool {
         self.shared.stopped.load(Ordering::SeqCst)

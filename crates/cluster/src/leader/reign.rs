@@ -65,8 +65,8 @@ pub(super) async fn run(node: &Shared, member: &Member, id: LeaderId) -> bool {
     rounds.close();
     reign.verdicts.drain(..).for_each(|verdict| _ = verdict.set(false));
     tracing::info!("no longer leading, as {reason}");
-    // Freeing a large space takes a while.
-    tokio::task::spawn_blocking(move || drop(hub));
+    // Before they are read again, so that memory never holds two copies.
+    aside(move || hub.discard()).await;
     true
 }
 
