@@ -49,6 +49,7 @@ impl Graphs {
         let reply = match (call.op, call.get(Param::Where)) {
             (Op::Query, _) => return self.query(&call, &viewer, rendering.syntax).await,
             (Op::Write, _) => return self.write(call, &viewer).await,
+            (Op::Update, _) => return self.patch(&call, &viewer).await,
             (Op::Atomic, _) => return self.atomic(call, &viewer).await,
             (_, Some(condition)) => self.matching(&call, condition, &viewer).await?,
             (_, None) => viewer.submit(viewer.parse(&call)?).await?,
@@ -63,6 +64,7 @@ impl Layer for Graphs {
         let asks = || call.values().any(|(param, _)| matches!(param, Param::Format | Param::Where | Param::Mediation));
         match call.op {
             Op::Query => true,
+            Op::Update => call.get(Param::Patch).is_some_and(|patch| patch.contains("\"construct\"")),
             Op::Write => asks() || call.get(Param::Type) == Some("sys.mapping"),
             Op::Atomic => {
                 let steps = call.get(Param::Steps).unwrap_or_default();

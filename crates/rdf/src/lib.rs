@@ -32,6 +32,8 @@ pub use crate::syntax::{Syntax, split};
 /// The IRI of the entry that holds the triples given to SPARQL's default graph.
 pub const DEFAULT_GRAPH: &str = "urn:tupled:default";
 
+const LONGEST_IRI: usize = 4096;
+
 /// The argument on which [`Config::program`] must call [`worker::run`].
 pub const WORKER_COMMAND: &str = "rdf-worker";
 

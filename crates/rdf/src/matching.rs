@@ -4,7 +4,7 @@ use arcstr::ArcStr;
 use tokio::time::Instant;
 use tupled_engine::call::Call;
 use tupled_engine::entry::State;
-use tupled_engine::error::Error;
+use tupled_engine::error::{Code, Error};
 use tupled_engine::json::{Json, Object};
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
@@ -71,9 +71,9 @@ impl Search<'_> {
         let needs_all =
             [Param::Limit, Param::Min, Param::Order, Param::Reader].iter().any(|param| call.get(*param).is_some());
         let ready_only = call.get(Param::Reader).is_none();
-        let mut most = if needs_all { usize::MAX } else { FIRST_FEW };
+        let (mut most, started) = (if needs_all { usize::MAX } else { FIRST_FEW }, Instant::now());
         loop {
-            let (found, seen) = self.find(ready_only, most).await?;
+            let (found, mut seen) = self.find(ready_only, most).await?;
             let cut_short = found.len() == most;
             let ((outdated, waiting), _) = self.viewer.hub.with_space(&self.viewer.space, |space, now| {
                 // A graph on its way to another space has no event to say so, and would never be found otherwise.
@@ -83,11 +83,16 @@ impl Search<'_> {
                             && (!ready_only || matches!(entry.state(), State::Ready | State::Moving))
                     })
                 };
-                (!found.iter().all(stands), space.offer(now, wait.caller, found))
+                let outdated = !found.iter().all(stands);
+                // A transaction may have taken a match since the search.
+                seen.has_hidden |= space.hidden().next().is_some();
+                (outdated, space.offer(now, wait.caller, found))
             })?;
             // If a match has gone meanwhile another may have come, so there may never have been a moment with none.
             if waiting && cut_short && !outdated {
                 most = most.saturating_mul(16);
+            } else if waiting && outdated && wait.is_over() && started.elapsed() > self.graphs.timeout {
+                return Err(Error::new(Code::TryAgain, "the graphs that satisfy where kept changing; try again"));
             } else if !waiting || (!outdated && !wait.next_chance(&seen).await) {
                 return Ok(());
             }

@@ -5,15 +5,17 @@ use std::time::Instant;
 use arcstr::ArcStr;
 use tupled_engine::access::Right;
 use tupled_engine::call::Call;
+use tupled_engine::entry::Entry;
 use tupled_engine::error::{Code, Error};
 use tupled_engine::history::Event;
 use tupled_engine::json::Object;
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
 use tupled_engine::space::Space;
+use tupled_engine::token::Id;
 use tupled_hub::Reply;
 
-use crate::feed::{concerns_workers, hidden_graphs};
+use crate::feed::hidden_graphs;
 use crate::layer::Graphs;
 use crate::message::{Protocol, ResultSyntax, Task};
 use crate::pool::{Done, Viewer};
@@ -101,13 +103,16 @@ impl Graphs {
 }
 
 fn still_holds(plan: &Done, space: &Space) -> bool {
-    let upsets = |event: &Event| match &plan.answer.read {
-        Some(iris) => {
-            let mut touched = event.before.as_deref().into_iter().chain([&event.entry]).filter_map(|entry| entry.iri());
-            touched.any(|iri| iris.binary_search_by(|read| read.as_str().cmp(iri)).is_ok())
-        }
-        None => concerns_workers(event) || event.entry.type_name == "sys.space",
+    let was_read = |entry: &Entry| {
+        let listed = |iris: &Vec<String>, iri: &str| iris.binary_search_by(|read| read.as_str().cmp(iri)).is_ok();
+        entry.iri().is_some_and(|iri| plan.answer.read.as_ref().is_none_or(|iris| listed(iris, iri)))
     };
+    let upsets = |event: &Event| {
+        was_read(&event.entry) || event.before.as_deref().is_some_and(was_read) || event.entry.type_name == "sys.space"
+    };
+    let (before, now) = (&plan.seen.hidden, hidden_graphs(space));
+    let toggled =
+        before.iter().chain(&now).filter(|id| before.binary_search(id).is_ok() != now.binary_search(id).is_ok());
     plan.seen.position.later_events(space).is_some_and(|mut events| !events.any(upsets))
-        && (plan.answer.read.is_some() || hidden_graphs(space) == plan.seen.hidden)
+        && !toggled.filter_map(|id| space.get(Id(*id))).any(was_read)
 }

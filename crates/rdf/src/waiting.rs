@@ -52,9 +52,13 @@ impl Graphs {
 }
 
 impl Wait {
+    pub fn is_over(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+
     /// Returns when it is worth looking again, or with false when the time is up.
     pub async fn next_chance(&mut self, seen: &Seen) -> bool {
-        if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+        if self.is_over() {
             return false;
         }
         tokio::select! {

@@ -2,10 +2,12 @@
 
 use tupled_engine::access::{Access, Right};
 use tupled_engine::call::Call;
+use tupled_engine::entry::Entry;
 use tupled_engine::error::Error;
 use tupled_engine::json::{self, Json, write_string};
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
+use tupled_engine::token::Id;
 use tupled_engine::type_name::is_system;
 use tupled_hub::Reply;
 
@@ -13,9 +15,8 @@ use crate::layer::Graphs;
 use crate::message::Task;
 use crate::pool::Viewer;
 use crate::replies::Rendering;
-use crate::{Syntax, invalid, too_much};
-
-const LONGEST_IRI: usize = 4096;
+use crate::syntax::require_size;
+use crate::{LONGEST_IRI, Syntax, invalid, too_much};
 
 impl Graphs {
     pub async fn write(&self, mut call: Call<'static>, viewer: &Viewer) -> Reply {
@@ -33,10 +34,12 @@ impl Graphs {
         let fingerprint = call.fingerprint();
         let given = call.remove(Param::Steps).unwrap_or_default();
         let given = json::check(&given, json::DEEPEST).map_err(|fault| Error::from(fault).within("steps"))?;
-        let (mut steps, mut renderings) = (Vec::new(), Vec::new());
+        let (mut steps, mut renderings, mut bytes) = (Vec::new(), Vec::new(), 0);
         for (position, step) in (1..).zip(Json::new(&given).elements()) {
             let prepared = self.prepare_step(step, &viewer.access).await;
             let (step, rendering) = prepared.map_err(|error| error.within(format_args!("step {position}")))?;
+            bytes += step.len();
+            require_size("the size of the steps, with their graphs as N-Triples,", bytes, viewer.hub.limits().request)?;
             steps.push(step);
             renderings.push(rendering);
             if position > viewer.hub.limits().batch {
@@ -103,6 +106,16 @@ impl Graphs {
         let about_iri = |error: &Error| error.message.starts_with("graph: ");
         let mut done = done.map_err(|error| if about_iri(&error) { error } else { error.within("the RDF") })?;
         Ok(done.texts.pop().unwrap_or_default())
+    }
+
+    /// An `update` that may change a mapping's query.
+    pub async fn patch(&self, call: &Call<'_>, viewer: &Viewer) -> Reply {
+        let (request, id) = (viewer.parse(call)?, Id::parse(call.get(Param::Id).unwrap_or_default()));
+        let is_mapping = |entry: &Entry| entry.type_name == "sys.mapping" && entry.is_open_to(&viewer.access);
+        if viewer.hub.with_space(&viewer.space, |space, _| space.get(id).is_some_and(is_mapping))?.0 {
+            self.check_mapping(call.get(Param::Patch).unwrap_or_default()).await?;
+        }
+        viewer.submit(request).await
     }
 
     /// Data with no `construct` is left for the engine to refuse.

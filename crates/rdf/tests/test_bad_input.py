@@ -179,3 +179,9 @@ def test_workers_start_only_for_rdf_are_replaced_if_killed_and_end_with_the_serv
         server.stop()
         state = ["ps", "-o", "stat=", "-p", str(pid)]
         eventually(lambda: subprocess.run(state, capture_output=True, text=True, check=False).stdout[:1] in ("", "Z"))
+
+
+def test_steps_that_swell_together_are_refused(strict):
+    text = f"PREFIX : <urn:{'x' * 8000}> :a :b " + ", ".join(map(str, range(300))) + " ."
+    with pytest.raises(tupled.Limit, match="size of the steps"):
+        strict.atomic([{"op": "write", "type": "order", "format": "turtle", "data": text}] * 100)

@@ -94,3 +94,21 @@ def test_a_bad_mapping_is_refused(space, text, complaint):
     with pytest.raises(tupled.Invalid, match=complaint):
         space.write("sys.mapping", {"construct": text}, key="bad")
     assert space.count("sys.mapping") == 0
+
+
+def test_an_update_cannot_break_a_mapping(space):
+    mapping = space.write("sys.mapping", {"construct": CENTS}, key="cents")
+    with pytest.raises(tupled.Invalid, match="line 1"):
+        space.update(mapping.id, {"construct": "junk"})
+    space.atomic([{"op": "update", "id": mapping.id, "patch": {"construct": "junk"}}])
+    assert space.query("ASK {}", mediation=True)["boolean"]
+
+
+def test_a_vocabulary_applies_again_once_a_transaction_gives_it_back(space):
+    write(space, ":a :m 1 .")
+    write(space, ":m rdfs:subPropertyOf :n .", type="vocabulary")
+    txn = space.begin(lease="5m")
+    txn.take("vocabulary")
+    assert select(space, "SELECT ?n { :a :n ?n }", mediation=True) == []
+    txn.abort()
+    assert select(space, "SELECT ?n { :a :n ?n }", mediation=True) == ["1"]

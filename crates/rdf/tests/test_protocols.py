@@ -161,3 +161,21 @@ def test_an_agent_queries_through_mcp(space, tupled_url):
     short, long = asyncio.run(ask("ASK { ?s ?p 7 }", "SELECT * { ?s ?p ?o }"))
     assert short["boolean"]
     assert "LIMIT" in long["hint"]
+
+
+def test_a_copy_from_a_missing_graph_spares_its_destination(space, endpoint):
+    write(space, ":a :n 1 .", graph="urn:g")
+    assert endpoint.update("COPY <urn:typo> TO <urn:g>").status == 404
+    assert endpoint.update(f"CREATE GRAPH <urn:{'x' * 5000}>").status == 400
+    assert select(space, "SELECT ?n { :a :n ?n }") == ["1"]
+
+
+def test_updates_that_read_each_others_graphs_never_both_go_ahead(space, endpoint):
+    def elect(own, other):
+        unless = f"FILTER NOT EXISTS {{ GRAPH <urn:{other}> {{ ?s :leads true }} }}"
+        return endpoint.update(f"{PREFIXES} INSERT {{ GRAPH <urn:{own}> {{ :me :leads true }} }} WHERE {{ {unless} }}")
+
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(30):
+            assert {response.status for response in pool.map(elect, "ab", "ba")} == {204}
+            assert space.purge("graph") == 1

@@ -12,7 +12,7 @@ use spareval::QueryResults;
 use spargebra::algebra::GraphPattern;
 use spargebra::term::{TermPattern, TriplePattern};
 use spargebra::{Query, SparqlParser};
-use tupled_engine::access::Access;
+use tupled_engine::access::{Access, Right};
 use tupled_engine::error::Error;
 
 use super::dataset::{CANDIDATE, Dataset};
@@ -55,6 +55,7 @@ pub struct Condition {
     /// Triples that a graph must have to satisfy it, as alternatives.
     needs: Vec<Vec<TriplePattern>>,
     reach: Reach,
+    reads_other_graphs: bool,
 }
 
 impl Condition {
@@ -67,6 +68,7 @@ impl Condition {
             return Err(invalid("it must be a graph pattern in braces, not a whole query"));
         };
         let (needs, reach) = (needs(&pattern), Reach::of(&pattern));
+        let reads_other_graphs = pattern.to_string().contains("GRAPH ");
         let graph = Variable::new_unchecked("the candidate");
         let walk = TriplePattern {
             subject: graph.clone().into(),
@@ -79,11 +81,14 @@ impl Condition {
             right: Box::new(GraphPattern::Slice { inner: Box::new(closed), start: 0, length: Some(1) }),
         };
         let pattern = GraphPattern::Project { inner: Box::new(each), variables: vec![graph] };
-        Ok(Condition { query: Query::Select { dataset: None, pattern, base_iri }, needs, reach })
+        Ok(Condition { query: Query::Select { dataset: None, pattern, base_iri }, needs, reach, reads_other_graphs })
     }
 
     /// The candidates that satisfy it.
     pub fn test(&self, index: &Index, scope: &Scope, candidates: &[TermId]) -> Result<Vec<TermId>, Error> {
+        if self.reads_other_graphs {
+            scope.access.require(Right::Read)?;
+        }
         let (dataset, mut passed) = (Dataset::trying(index, scope, candidates), Vec::new());
         if let QueryResults::Solutions(solutions) = evaluate(&self.query, &dataset)? {
             for solution in solutions {

@@ -1,6 +1,6 @@
 //! An index as one caller's SPARQL dataset: only the graphs that it may see, arranged as it asked.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::iter::empty;
 use std::rc::Rc;
@@ -43,6 +43,8 @@ pub struct Dataset<'a> {
     unnamed: Option<TermId>,
     default: DefaultGraph<'a>,
     named: Option<HashSet<TermId>>,
+    /// While this is `Some`, it gathers the graphs that were asked for by name. A search of them all ends that.
+    pub asked_for: RefCell<Option<HashSet<Node>>>,
 }
 
 impl Scope {
@@ -62,6 +64,7 @@ impl<'a> Dataset<'a> {
             unnamed: index.name_of(DEFAULT_GRAPH),
             default: DefaultGraph::Union,
             named: None,
+            asked_for: RefCell::default(),
         };
         let seen = |iris: &[NamedNode]| -> HashSet<TermId> {
             iris.iter().filter_map(|iri| index.name_of(iri.as_str())).filter(|name| dataset.sees(*name)).collect()
@@ -89,7 +92,19 @@ impl<'a> Dataset<'a> {
         self.sees_everything || self.index.graph(name).is_some_and(|graph| open(&graph.head))
     }
 
+    #[inline]
+    fn note(&self, graph: Option<Option<&Node>>) {
+        let mut asked_for = self.asked_for.borrow_mut();
+        match (&mut *asked_for, graph) {
+            (None, _) => {}
+            (Some(names), Some(Some(name))) => _ = names.insert(name.clone()),
+            (_, Some(None)) if !matches!(self.default, DefaultGraph::Union) => {}
+            _ => *asked_for = None,
+        }
+    }
+
     pub fn named_graphs(&self) -> Vec<NamedNode> {
+        self.note(None);
         let listed = self.index.changed_since(0).filter(|name| self.lists(*name));
         listed.filter_map(|name| self.index.terms.get(name).clone().try_into().ok()).collect()
     }
@@ -147,6 +162,7 @@ impl<'a> QueryableDataset<'a> for &'a Dataset<'a> {
         object: Option<&Node>,
         graph: Option<Option<&Node>>,
     ) -> impl Iterator<Item = Result<InternalQuad<Node>, Infallible>> + use<'a> {
+        self.note(graph);
         let named = graph != Some(None);
         // The walk of the candidates has its own name for a predicate, which must come back as it was asked for.
         let asked = predicate.cloned();
@@ -158,12 +174,14 @@ impl<'a> QueryableDataset<'a> for &'a Dataset<'a> {
     }
 
     fn internal_named_graphs(&self) -> impl Iterator<Item = Result<Node, Infallible>> + use<'a> {
+        self.note(None);
         let dataset = *self;
         let names = dataset.index.changed_since(0).filter(move |name| dataset.lists(*name));
         names.take_while(|_| !is_stopping()).map(|name| Ok(Node::Stored(name)))
     }
 
     fn contains_internal_graph_name(&self, name: &Node) -> Result<bool, Infallible> {
+        self.note(Some(Some(name)));
         Ok(matches!(name, Node::Stored(name) if self.index.graph(*name).is_some() && self.lists(*name)))
     }
 

@@ -30,6 +30,11 @@ pub fn bounded<T>(memory: u64, task: impl FnOnce() -> Result<T, Error>) -> Resul
     outcome
 }
 
+/// What the task has used so far is an index, and so does not count against it.
+pub fn forgive_memory() {
+    TASKS_BEGUN.fetch_add(1, SeqCst);
+}
+
 /// While this holds, every search of the index comes to an early end, which lets most tasks stop with the index intact.
 #[inline]
 pub fn is_stopping() -> bool {

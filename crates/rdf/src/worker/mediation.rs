@@ -11,7 +11,7 @@ use tupled_engine::error::{Error, clip};
 
 use super::conditions::{Reach, Searchable};
 use super::dataset::Dataset;
-use super::guard::carry_on;
+use super::guard::{carry_on, forgive_memory};
 use super::index::Index;
 use super::parsing;
 use super::sparql::{evaluate, evaluation_error};
@@ -57,6 +57,8 @@ pub struct Mediator {
     mappings: Vec<(String, Mapping)>,
     vocabulary: Vocabulary,
     vocabulary_clock: Option<u64>,
+    /// The graphs that transactions hid when it was last used.
+    hidden: Vec<u64>,
     /// Each graph with its derived triples.
     pub view: Searchable,
     /// The entries whose graphs are out of date there. `None` is all of them.
@@ -64,17 +66,17 @@ pub struct Mediator {
 }
 
 impl Mediator {
-    pub fn new(mappings: &Mappings) -> Result<Mediator, Error> {
-        let parse = |(name, text): &(String, String)| {
-            Ok((name.clone(), Mapping::parse(text).map_err(|error| blame(name, error))?))
-        };
-        Ok(Mediator {
-            mappings: mappings.values().map(parse).collect::<Result<_, Error>>()?,
+    /// A mapping that was stored unchecked and does not parse is left out, so that it cannot stop every request.
+    pub fn new(mappings: &Mappings) -> Mediator {
+        let parse = |(name, text): &(String, String)| Some((name.clone(), Mapping::parse(text).ok()?));
+        Mediator {
+            mappings: mappings.values().filter_map(parse).collect(),
             vocabulary: Vocabulary::default(),
             vocabulary_clock: None,
+            hidden: Vec::new(),
             view: Searchable::default(),
             outdated: None,
-        })
+        }
     }
 
     pub fn note_change(&mut self, id: u64) {
@@ -91,6 +93,12 @@ impl Mediator {
     }
 
     pub fn read_vocabulary(&mut self, stored: &Index, scope: &Scope) {
+        if self.hidden != scope.hidden {
+            (self.hidden, self.vocabulary_clock) = (scope.hidden.clone(), None);
+            if self.mappings.iter().any(|(_, mapping)| mapping.reaches_other_graphs) {
+                self.forget();
+            }
+        }
         if self.vocabulary_clock.replace(stored.vocabulary_clock) != Some(stored.vocabulary_clock) {
             let vocabulary = Vocabulary::of_space(stored, scope);
             if vocabulary != self.vocabulary {
@@ -111,6 +119,7 @@ impl Mediator {
                 Some((name, head)) => {
                     let triples = self.extend(stored.triples(name).collect(), stored, scope)?;
                     self.view.index.put(head, triples);
+                    forgive_memory();
                 }
                 None => self.view.index.remove(id),
             }

@@ -77,7 +77,12 @@ fn perform(replica: &mut Replica, task: Task, scope: &Scope, bounds: Bounds, tex
             Ok((none, vec![syntax::merge(&iri, &documents, salt, bounds.output)?]))
         }
         Task::Render(to) => {
-            let rendered = texts.iter().map(|text| syntax::write(replica.triples_of(text, scope)?, to));
+            let mut bytes = 0;
+            let rendered = texts.iter().map(|text| {
+                let text = syntax::write(replica.triples_of(text, scope)?, to)?;
+                bytes += text.len();
+                syntax::require_size("the RDF to be returned", bytes, bounds.output).map(|()| text)
+            });
             Ok((none, rendered.collect::<Result<_, _>>()?))
         }
         Task::CheckMapping => mediation::Mapping::parse(first).map(|_| (none, Vec::new())),

@@ -52,7 +52,7 @@ impl Replica {
         if !scope.mediation {
             return Ok(&mut self.stored);
         }
-        let position = self.prepare_mediator(scope)?;
+        let position = self.prepare_mediator(scope);
         let (_, mediator) = &mut self.mediators[position];
         mediator.refresh(&mut self.stored.index, scope)?;
         Ok(&mut mediator.view)
@@ -64,22 +64,22 @@ impl Replica {
         if !scope.mediation {
             return Ok(triples);
         }
-        let position = self.prepare_mediator(scope)?;
+        let position = self.prepare_mediator(scope);
         self.mediators[position].1.extend(triples, &mut self.stored.index, scope)
     }
 
     /// Gives its position.
-    fn prepare_mediator(&mut self, scope: &Scope) -> Result<usize, Error> {
+    fn prepare_mediator(&mut self, scope: &Scope) -> usize {
         let sight = (scope.access.types.clone(), scope.access.graphs.clone());
         let mut mediator = match self.mediators.iter().position(|(known, _)| *known == sight) {
             Some(position) => self.mediators.remove(position).1,
-            None => Mediator::new(&self.mappings)?,
+            None => Mediator::new(&self.mappings),
         };
         mediator.read_vocabulary(&self.stored.index, scope);
         if self.mediators.len() == MOST_MEDIATORS {
             self.mediators.remove(0);
         }
         self.mediators.push((sight, mediator));
-        Ok(self.mediators.len() - 1)
+        self.mediators.len() - 1
     }
 }

@@ -2,12 +2,12 @@
 //!
 //! An operation must see the ones before it, so their changes are laid over the index, and taken back at the end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 use oxrdf::{BlankNode, GraphName, NamedNode, Quad, Term, Triple};
-use spareval::{DeleteInsertQuad, QueryEvaluator};
-use spargebra::algebra::{GraphTarget, QueryDataset};
+use spareval::{DeleteInsertQuad, QueryEvaluator, QueryableDataset};
+use spargebra::algebra::{GraphPattern, GraphTarget, QueryDataset};
 use spargebra::{GraphUpdateOperation as Operation, Update, term};
 use tupled_engine::access::Right;
 use tupled_engine::error::{Code, Error, clip};
@@ -21,7 +21,7 @@ use super::rewrite::conform;
 use super::sparql::evaluation_error;
 use crate::message::{Answer, Head, Protocol, Scope};
 use crate::syntax::{Labels, push_line, require_size};
-use crate::{DEFAULT_GRAPH, invalid};
+use crate::{DEFAULT_GRAPH, LONGEST_IRI, invalid};
 
 /// A graph that the update has touched.
 struct Draft {
@@ -39,18 +39,33 @@ struct Plan<'a> {
     scope: &'a Scope,
     drafts: BTreeMap<String, Draft>,
     places: usize,
-    /// Its outcome rests on graphs that it has no draft of.
-    searched: bool,
+    /// The graphs that its outcome rests on, besides its drafts. `None` is all of them.
+    read: Option<BTreeSet<String>>,
 }
 
 pub fn plan(index: &mut Index, scope: &Scope, text: &str, request: &Protocol, most: usize) -> Outcome {
     let update = parsing::update(text, request.base.as_deref())?;
     let chosen = request.dataset()?;
-    let mut plan = Plan { index, scope, drafts: BTreeMap::new(), places: 0, searched: false };
-    let outcome = update.operations.iter().try_for_each(|operation| plan.add(operation, &update, chosen.as_ref()));
+    let mut plan = Plan { index, scope, drafts: BTreeMap::new(), places: 0, read: Some(BTreeSet::new()) };
+    let never_silent = !text.to_ascii_lowercase().contains("silent");
+    let outcome = update.operations.iter().enumerate().try_for_each(|(position, operation)| {
+        let source = copy_source(&update.operations[position..]).filter(|_| never_silent);
+        source.map_or(Ok(()), |source| plan.require_graph(source))?;
+        plan.add(operation, &update, chosen.as_ref())
+    });
     let outcome = outcome.and_then(|()| plan.edits(most));
     plan.take_back();
     outcome
+}
+
+/// The parser turns `COPY` and `MOVE` into a silent `DROP` and an `INSERT`, which would empty the destination even if
+/// there were no source. In a text that never says `SILENT`, nothing else gives those two.
+fn copy_source(operations: &[Operation]) -> Option<&NamedNode> {
+    let [Operation::Drop { silent: true, .. }, Operation::DeleteInsert { pattern, .. }, ..] = operations else {
+        return None;
+    };
+    let GraphPattern::Graph { name: term::NamedNodePattern::NamedNode(source), .. } = &**pattern else { return None };
+    Some(source)
 }
 
 fn iri_of(name: &term::GraphName) -> &str {
@@ -86,6 +101,7 @@ impl Plan<'_> {
                 self.scope.access.require(Right::Read)?;
                 self.prepare_search();
                 let dataset = Dataset::new(self.index, self.scope, chosen.or(using.as_ref()));
+                dataset.asked_for.replace(Some(HashSet::default()));
                 let (evaluator, base) = (QueryEvaluator::new(), update.base_iri.clone());
                 let mut pattern = pattern.clone();
                 conform(&mut pattern, &dataset);
@@ -97,6 +113,14 @@ impl Plan<'_> {
                         DeleteInsertQuad::Insert(quad) => inserted.extend(placed(quad)),
                     }
                 }
+                self.read = self.read.take().zip(dataset.asked_for.take()).map(|(mut read, names)| {
+                    let terms = names.into_iter().flat_map(|name| (&dataset).externalize_term(name));
+                    let listed =
+                        chosen.or(using.as_ref()).into_iter().flat_map(|graphs| graphs.default.iter().cloned());
+                    let iris = terms.flat_map(NamedNode::try_from).chain(listed);
+                    read.extend(iris.map(NamedNode::into_string).chain([DEFAULT_GRAPH.to_owned()]));
+                    read
+                });
                 self.delete(deleted)?;
                 inserted.into_iter().try_for_each(|(iri, triple)| self.insert(&iri, triple))
             }
@@ -110,6 +134,9 @@ impl Plan<'_> {
 
     fn draft(&mut self, iri: &str) -> Result<&mut Draft, Error> {
         if !self.drafts.contains_key(iri) {
+            if iri.len() > LONGEST_IRI {
+                return Err(invalid(format!("a graph's IRI is at most {LONGEST_IRI} bytes long")));
+            }
             self.scope.access.require_graph(iri)?;
             let stored = self.index.name_of(iri).and_then(|name| Some((name, self.index.graph(name)?.head.clone())));
             if let Some((_, head)) = &stored {
@@ -149,6 +176,7 @@ impl Plan<'_> {
     /// While the default graph is the union, a triple has left it only once it has left every graph.
     fn delete(&mut self, mut triples: Vec<(String, Triple)>) -> Result<(), Error> {
         if self.scope.union && triples.iter().any(|(iri, _)| iri == DEFAULT_GRAPH) {
+            self.read = None;
             self.prepare_search();
             let (index, dataset) = (&*self.index, Dataset::new(self.index, self.scope, None));
             let everywhere: HashSet<_> = triples.extract_if(.., |(iri, _)| iri == DEFAULT_GRAPH).collect();
@@ -164,6 +192,13 @@ impl Plan<'_> {
             self.draft(&iri)?.after.iter_mut().for_each(|after| _ = after.remove(&triple));
         }
         Ok(())
+    }
+
+    fn require_graph(&mut self, iri: &NamedNode) -> Result<(), Error> {
+        if self.draft(iri.as_str())?.after.is_some() {
+            return Ok(());
+        }
+        Err(Error::new(Code::NotFound, format!("there is no graph <{}>; check its IRI", clip(iri.as_str()))))
     }
 
     fn create(&mut self, iri: &NamedNode, silent: bool) -> Result<(), Error> {
@@ -183,13 +218,13 @@ impl Plan<'_> {
         with: Option<HashMap<Triple, usize>>,
     ) -> Result<(), Error> {
         let iris = match target {
-            GraphTarget::NamedNode(iri) if !silent && self.draft(iri.as_str())?.after.is_none() => {
-                let message = format!("there is no graph <{}>; add SILENT to allow that", clip(iri.as_str()));
-                return Err(Error::new(Code::NotFound, message));
+            GraphTarget::NamedNode(iri) if !silent => {
+                self.require_graph(iri).map(|()| vec![iri.as_str().to_owned()])?
             }
             GraphTarget::NamedNode(iri) => vec![iri.as_str().to_owned()],
             GraphTarget::DefaultGraph => vec![DEFAULT_GRAPH.to_owned()],
             GraphTarget::NamedGraphs | GraphTarget::AllGraphs => {
+                self.read = None;
                 self.prepare_search();
                 let dataset = Dataset::new(self.index, self.scope, None);
                 let graphs = self.index.changed_since(0).filter(|name| dataset.sees(*name));
@@ -205,7 +240,6 @@ impl Plan<'_> {
     }
 
     fn prepare_search(&mut self) {
-        self.searched = true;
         for (iri, draft) in self.drafts.iter_mut().filter(|(_, draft)| draft.unseen) {
             // Real ids start from the time in milliseconds, far above any reading of the index's clock.
             let id = draft.laid.or(draft.before.as_ref().map(|(head, _)| head.id)).unwrap_or(self.index.clock + 1);
@@ -242,13 +276,16 @@ impl Plan<'_> {
             if !unchanged {
                 let mut text = String::new();
                 draft.after.iter().flat_map(in_order).for_each(|triple| push_line(&mut text, triple));
-                bytes += text.len();
+                bytes += iri.len() + text.len();
                 require_size("the size of the graphs that the update changes", bytes, most)?;
                 edits.push((iri.clone(), draft.after.is_some()));
                 texts.push(text);
             }
         }
-        let read = (!self.searched).then(|| self.drafts.keys().cloned().collect());
+        let read = self.read.clone().map(|mut read| {
+            read.extend(self.drafts.keys().cloned());
+            read.into_iter().collect()
+        });
         Ok((Answer { edits, read, ..Answer::default() }, texts))
     }
 }

@@ -45,7 +45,11 @@ impl Vocabulary {
         for (iri, relation) in RELATIONS {
             let Some(predicate) = index.terms.find(&iri.into()) else { continue };
             for [subject, _, object, graph] in index.search([None, Some(predicate), None]) {
-                if index.graph(graph).is_some_and(|graph| graph.head.ready && scope.may_read(&graph.head)) {
+                if index.graph(graph).is_some_and(|graph| {
+                    graph.head.ready
+                        && scope.may_read(&graph.head)
+                        && scope.hidden.binary_search(&graph.head.id).is_err()
+                }) {
                     vocabulary.add(index.terms.get(subject), relation, index.terms.get(object));
                 }
             }
