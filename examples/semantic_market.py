@@ -61,7 +61,33 @@ def trade(market: Space) -> None:
     print(f"The seller took that one and invoiced it: {totals(market)}")
 
 
+def travel(server: Server, market: Space) -> None:
+    """The buyer's laptop has a server of its own, which mirrors the catalogue and forwards orders."""
+    with (
+        Server(durable=True) as laptop,
+        tupled.connect(f"{laptop.url}/outbox") as outbox,
+        tupled.connect(f"{laptop.url}/copy") as copy,
+    ):
+        link = {"url": server.url, "mirror": {"into": "copy", "type": "catalogue"}, "forward": [{"type": "order"}]}
+        outbox.write("sys.link", link, key="market")
+        copy.read("catalogue")
+
+        server.stop()
+        found = copy.query(PREFIXES + "SELECT ?item { ?item s:price ?price FILTER(?price > 100 && ?price < 200) }")
+        item = found["results"]["bindings"][0]["item"]["value"].split("/")[-1]
+        buy(outbox, item, 3)
+        assert outbox.count("order") == 1
+        print(f"With the market out of reach, the laptop finds the {item} in its own copy, and queues an order")
+
+        server.start()
+        market.read("order", where=DEAR)
+        invoice_one(market)
+        assert totals(market) == {"desk-order": 3000, "chair-order": 4320}
+        print("The market is back, and the order has reached the seller")
+
+
 if __name__ == "__main__":
     with Server(durable=True) as server, tupled.connect(server.url) as market:
         trade(market)
+        travel(server, market)
         print(f"OK: every dear order has its invoice: {totals(market)}")
