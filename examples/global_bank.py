@@ -11,7 +11,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import tupled
@@ -86,6 +86,8 @@ class World:
         self.servers: dict[str, Server] = {}
         self.spaces: dict[str, tupled.Space] = {}
         self.wires: list[Wire] = []
+        self.tellers: dict[str, Future[None]] = {}
+        self.open: set[str] = set()
         self.transfers = 0
 
     def open_bank(self, name: str) -> None:
@@ -97,6 +99,8 @@ class World:
         self.spaces[name].write("sys.link", {"url": self.wires[-1].url}, key=other)
 
     def leave(self, name: str, heir: str) -> None:
+        self.open.remove(name)
+        self.tellers[name].result()
         command = [
             os.environ.get("TUPLED_BIN", "tupled"),
             "link",
@@ -109,9 +113,9 @@ class World:
         until(f"{name} to leave", lambda: subprocess.run(command, capture_output=True).returncode == 0)
         assert self.spaces[name].count("*") == 0
 
-    def teller(self, name: str, closing: threading.Event) -> None:
+    def teller(self, name: str) -> None:
         dice = random.Random(name)
-        while not closing.is_set():
+        while name in self.open:
             payer, payee = dice.sample(OWNERS, 2)
             # A crash ends the transaction, and puts back what it took.
             with suppress(tupled.Lost, tupled.Conflict, tupled.TryAgain, tupled.InDoubt):
@@ -132,15 +136,15 @@ class World:
                 victim.is_cut = False
 
     def stage(self, title: str, *events: Callable[[], None]) -> None:
-        closing, before = threading.Event(), self.transfers
+        self.open, before = set(self.spaces), self.transfers
         with ThreadPoolExecutor(len(self.spaces)) as threads:
-            tellers = [threads.submit(self.teller, name, closing) for name in self.spaces]
+            self.tellers = {name: threads.submit(self.teller, name) for name in self.spaces}
             try:
                 for event in events:
                     event()
             finally:
-                closing.set()
-        for teller in tellers:
+                self.open.clear()
+        for teller in self.tellers.values():
             teller.result()
         self.audit()
         print(f"{title}: {self.transfers - before} transfers, and the books balance")

@@ -9,7 +9,7 @@ use tupled_engine::space::Space;
 use tupled_engine::token::Id;
 
 use crate::Result;
-use crate::handoff::{self, Arrival, OFFER_BYTES, Offer, Purpose, Verdict, Verdicts};
+use crate::handoff::{self, Arrival, OFFER_BYTES, Offer, Outbox, Purpose, Verdict, Verdicts};
 use crate::map::Route;
 use crate::notes::SiteId;
 use crate::site::Site;
@@ -55,7 +55,9 @@ impl Site {
             }
             let Ok((letters, ticket)) = self.with_space(|space| self.gather(space, is_round)) else { return };
             if !letters.is_empty() && self.hub.settle(ticket).await.is_err() {
-                return;
+                // These may not be sent. A break makes every site offer and ask again.
+                self.state.lock().connections.values().for_each(|open| open.close(false));
+                continue;
             }
             letters.into_iter().for_each(|(to, route, message)| self.send(to, route, message));
         }
@@ -167,10 +169,10 @@ impl Site {
         Ok(())
     }
 
-    /// Resolves once nothing is on its way to a site.
-    pub async fn delivered_to(&self, to: SiteId) {
+    /// Resolves once enough hand-offs have been settled for something to hold.
+    pub async fn until_settled(&self, holds: impl Fn(&Outbox) -> bool) {
         let mut settled = self.settled.subscribe();
-        while self.outbox.lock().load(to) > 0 {
+        while !holds(&self.outbox.lock()) {
             _ = settled.changed().await;
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arcstr::ArcStr;
@@ -109,7 +110,12 @@ impl Site {
         retry.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             // One batch at a time, so that nothing overtakes an entry that is sent back.
-            self.delivered_to(to).await;
+            self.until_settled(|outbox| !outbox.is_pushing(to)).await;
+            if self.leaving.load(Relaxed) {
+                // Everything goes to the heir, and what comes back is for the leave to see.
+                tokio::time::sleep(RETRY).await;
+                continue;
+            }
             let returns = self.state.lock().post.returns.remove(&to).unwrap_or_default();
             let deferral = returns.into_values().find_map(|verdict| match verdict {
                 Verdict::Deferred(reason) => Some(format!("the other side puts off what is forwarded: {reason:.300}")),

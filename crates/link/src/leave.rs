@@ -92,7 +92,8 @@ impl Site {
                     sent
                 })?;
                 self.courier.notify_one();
-                let waited = tokio::time::timeout(PATIENCE, self.delivered_to(heir)).await;
+                let waited =
+                    tokio::time::timeout(PATIENCE, self.until_settled(|outbox| !outbox.is_pushing(heir))).await;
                 waited.map_err(|_| refuse!(TryAgain, "{name} has stopped answering; leave again"))?;
                 let returns = self.state.lock().post.returns.remove(&heir).unwrap_or_default();
                 if let Some((id, Verdict::Refused(why))) =
@@ -205,7 +206,7 @@ impl Site {
                 state.departing.insert(leaver, Instant::now() + PATIENCE);
             }
         }
-        self.delivered_to(leaver).await;
+        self.until_settled(|outbox| outbox.load(leaver) == 0).await;
         self.durably(|_| Answer::Nothing).await
     }
 

@@ -9,6 +9,9 @@ use crate::permit::{Need, Permit};
 use crate::settings::roots;
 
 pub const MOST_SITES: usize = 1024;
+const LARGEST_ADVERT: usize = 256 << 10;
+/// Two running copies of one space would otherwise outbid each other for ever.
+const MOST_OUTBIDS: u32 = 16;
 
 /// What a site says of itself, which every other passes on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +39,7 @@ pub type Route = Vec<u64>;
 pub struct Map {
     pub own: Advert,
     pub others: BTreeMap<SiteId, Advert>,
+    pub outbids: u32,
 }
 
 impl Map {
@@ -53,9 +57,14 @@ impl Map {
     pub fn learn(&mut self, advert: Advert) -> Option<Advert> {
         if advert.site == self.own.site {
             // It is from an earlier run whose clock was ahead, and must be outbid.
-            let stale = advert.version > self.own.version;
-            self.own.version = self.own.version.max(advert.version.saturating_add(stale.into()));
-            return stale.then(|| self.public_advert());
+            if advert.version <= self.own.version || self.outbids == MOST_OUTBIDS {
+                return None;
+            }
+            (self.own.version, self.outbids) = (advert.version.saturating_add(1), self.outbids + 1);
+            return Some(self.public_advert());
+        }
+        if !postcard::to_allocvec(&advert).is_ok_and(|bytes| bytes.len() <= LARGEST_ADVERT) {
+            return None;
         }
         if self.others.len() >= MOST_SITES {
             let known = self.known();

@@ -28,6 +28,7 @@ async fn a_space_that_leaves_hands_over_everything_and_its_neighbours_close_the_
 #[tokio::test]
 async fn a_leave_stops_at_an_entry_that_the_heir_refuses() {
     let (server, [a, b]) = line().await;
+    link(&a, "s1", &url_of(&server, "s1"), json!({"forward": [{"type": "order"}]})).await;
     run(&a, r#"write job {"n":1} key k"#).await;
     run(&b, r#"write job {"n":2} key k"#).await;
     let complaint = command(&url_of(&server, "s0"), "", &["link", "leave", "--to", "s1"]).await.unwrap_err();

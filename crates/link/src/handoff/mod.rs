@@ -133,6 +133,17 @@ struct Queue {
     unsettled: BTreeMap<u64, Id>,
     /// The highest number offered since the last rewind.
     offered: u64,
+    /// The highest number that no search asked for.
+    last_pushed: u64,
+}
+
+impl Queue {
+    fn add(&mut self, trip: Trip, id: Id) {
+        self.unsettled.insert(trip.number, id);
+        if !matches!(trip.purpose, Purpose::Search(_)) {
+            self.last_pushed = self.last_pushed.max(trip.number);
+        }
+    }
 }
 
 /// What came of some verdicts.
@@ -148,7 +159,7 @@ impl Outbox {
         let mut outbox = Outbox { site, queues: BTreeMap::new() };
         for entry in notes::entries(space, "*", Some(State::Moving)) {
             if let Some(trip) = Travel::of(&entry).trip {
-                outbox.queues.entry(trip.to).or_default().unsettled.insert(trip.number, entry.id);
+                outbox.queues.entry(trip.to).or_default().add(trip, entry.id);
             }
         }
         outbox
@@ -161,6 +172,11 @@ impl Outbox {
 
     pub fn load(&self, to: SiteId) -> usize {
         self.queues.get(&to).map_or(0, |queue| queue.unsettled.len())
+    }
+
+    /// Whether something forwarded is still unsettled. Searches alone could keep the load above zero for ever.
+    pub fn is_pushing(&self, to: SiteId) -> bool {
+        self.queues.get(&to).is_some_and(|queue| queue.unsettled.range(..=queue.last_pushed).next().is_some())
     }
 
     /// The entries that [`Outbox::offer`] has yet to give.
@@ -176,7 +192,7 @@ impl Outbox {
             return false;
         }
         let trip = Trip { to, number: space.issue_number(), purpose, dead: entry.state() == State::Dead };
-        queue.unsettled.insert(trip.number, id);
+        queue.add(trip, id);
         let note = Travel { trip: Some(trip), ..Travel::of(&entry) }.note();
         space.start_move(entry, note);
         true
