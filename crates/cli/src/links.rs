@@ -95,7 +95,13 @@ struct Add {
     link_ca_file: Option<String>,
 }
 
-pub fn options(server_url: String) -> tupled_link::Options {
+pub fn options(server: &tupled_server::Server) -> tupled_link::Options {
+    let mut server_url = server.url();
+    if server.address().ip().is_unspecified() {
+        // Its own URL says loopback, which would name every such server alike.
+        let (scheme, system) = (server_url.split(':').next().unwrap_or_default(), rustix::system::uname());
+        server_url = format!("{scheme}://{}:{}", system.nodename().to_string_lossy(), server.address().port());
+    }
     let runtime = tokio::runtime::Handle::current();
     tupled_link::Options { runtime, dialer: tupled::links::dialer, server_url: Some(server_url) }
 }

@@ -34,6 +34,8 @@ pub struct Connection {
     pub link: String,
     pub dialled: bool,
     pub permit: Permit,
+    /// The other side may have links made here: we chose to dial it, or its token is an admin's.
+    pub trusted: bool,
     pub traffic: Arc<Traffic>,
     /// In microseconds; 0 until measured.
     pub round_trip: AtomicU64,
@@ -52,6 +54,7 @@ pub struct Terms {
     pub link: String,
     pub dialled: bool,
     pub permit: Permit,
+    pub trusted: bool,
 }
 
 /// A connection that is on the map. Dropping it takes it off.
@@ -106,7 +109,7 @@ impl Site {
 
     /// The caller holds the state's lock, and advertises afterwards.
     pub fn register(self: &Arc<Self>, state: &mut crate::site::State, terms: Terms) -> Open {
-        let Terms { session, peer, link, dialled, permit } = terms;
+        let Terms { session, peer, link, dialled, permit, trusted } = terms;
         let (sender, queue) = mpsc::unbounded_channel();
         let connection = Arc::new(Connection {
             session,
@@ -114,6 +117,7 @@ impl Site {
             link,
             dialled,
             permit,
+            trusted,
             traffic: state.traffic.entry(peer).or_default().clone(),
             round_trip: AtomicU64::new(0),
             queued: AtomicUsize::new(0),

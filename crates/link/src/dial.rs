@@ -80,7 +80,7 @@ impl Site {
     async fn dial(self: &Arc<Self>, name: &str, settings: &Settings) -> Result<Error> {
         let token = self.state.lock().links.get(name).and_then(|link| link.private.token.clone());
         let Greeted { stream, session, card, permit, adverts } = self.greet(name, settings, token.as_deref()).await?;
-        let terms = Terms { session, peer: card.id, link: name.into(), dialled: true, permit };
+        let terms = Terms { session, peer: card.id, link: name.into(), dialled: true, permit, trusted: true };
         let open = self.with_space(|space| {
             let mut state = self.state.lock();
             let rank = |name: &str| state.links.get(name).map(|link| link.entry.id);
@@ -186,7 +186,9 @@ impl Site {
         let Frame::Ready(theirs) = Frame::read(&mut stream, self.largest_frame()).await?.0 else {
             return Err(malformed());
         };
-        let terms = Terms { session, peer: card.id, link: link.clone(), dialled: false, permit: permit.reversed() };
+        let trusted = access.require_whole_space().is_ok();
+        let terms =
+            Terms { session, peer: card.id, link: link.clone(), dialled: false, permit: permit.reversed(), trusted };
         let (open, _) = self.with_space(|space| {
             let mut state = self.state.lock();
             if card.id == self.id() || state.connections.contains_key(&session) {
@@ -198,13 +200,18 @@ impl Site {
                 .filter(|old| !old.dialled && old.peer == card.id)
                 .for_each(|old| old.close(false));
             // A server that keeps nothing comes back as a new space, and the old one is not to be expected.
-            let namesakes = state.peers.iter().filter(|(_, peer)| peer.name == card.name && peer.guest.is_some());
+            let namesakes = state
+                .peers
+                .iter()
+                .filter(|(_, peer)| peer.name == card.name && peer.guest.is_some() && !peer.keeps_data);
             let away =
                 namesakes.map(|(id, _)| *id).filter(|id| state.connections.values().all(|open| open.peer != *id));
             for id in away.collect::<Vec<_>>() {
                 self.remember(space, &mut state, id, |peer| peer.guest = None);
             }
-            self.remember(space, &mut state, card.id, |peer| (peer.name, peer.guest) = (card.name, Some(link)));
+            self.remember(space, &mut state, card.id, |peer| {
+                (peer.name, peer.guest, peer.keeps_data) = (card.name, Some(link), card.keeps_data)
+            });
             let open = self.register(&mut state, terms);
             self.advertise(&mut state);
             Ok(open)

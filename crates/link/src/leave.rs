@@ -19,6 +19,7 @@ use tupled_engine::request::Parser;
 use crate::forward::Walk;
 use crate::handoff::{Ledger, Purpose, Verdict};
 use crate::notes::{self, Note, SiteId};
+use crate::permit::Need;
 use crate::settings::{LINK, Settings};
 use crate::site::Site;
 use crate::wire::{Answer, Message, Question, Wish};
@@ -42,6 +43,8 @@ impl Site {
         let heir = {
             let state = self.state.lock();
             let named = self.sites_named(&state, to);
+            let connected = state.connections.values().map(|open| open.peer).filter(|peer| named.contains(peer));
+            crate::manage::require_one(to, &connected.collect())?;
             let heir = state.connections.values().find(|open| named.contains(&open.peer) && open.permit.give);
             heir.map(|open| open.peer).ok_or_else(|| match named.is_empty() {
                 true => refuse!(NotFound, "no neighbour is called {:?}; `tupled link list` shows them", clip(to)),
@@ -56,6 +59,12 @@ impl Site {
         self.settle_with_all().await?;
         let moved = moved + self.hand_all_to(heir, to).await?;
         let (relinked, stranded) = self.reconnect_neighbours(heir).await;
+        // That took time, in which entries may have been written here, and the neighbours may have stopped holding off.
+        let routes = self.state.lock().map.routes(Need::Take, "*");
+        for neighbour in routes.into_iter().filter(|(_, route)| route.len() == 1).collect::<Vec<_>>() {
+            _ = self.ask(neighbour, Question::Settle, None, PATIENCE).await;
+        }
+        let moved = moved + self.hand_all_to(heir, to).await?;
         self.depart().await?;
         Ok(json!({"moved": moved, "relinked": relinked, "stranded": stranded}))
     }
@@ -130,13 +139,13 @@ impl Site {
     /// A site that has not heard a verdict of ours would wait for it for ever.
     async fn settle_with_all(&self) -> Result {
         let (ledgers, _) = self.with_space(|space| Ledger::load_all(space))?;
-        let (reachable, known) = {
+        let (reachable, known, sources) = {
             let state = self.state.lock();
-            (state.map.reachable(), state.map.known())
+            (state.map.reachable(), state.map.known(), state.map.routes(Need::Take, "*"))
         };
         let unheard = ledgers.iter().filter(|(_, ledger)| !ledger.is_settled()).map(|(site, _)| SiteId(*site));
         let mut late = unheard.filter(|site| known.contains(site)).find(|site| !reachable.contains_key(site));
-        for (to, route) in reachable {
+        for (to, route) in sources {
             if late.is_none() && self.ask((to, route), Question::Settle, None, PATIENCE).await.is_err() {
                 late = Some(to);
             }
@@ -171,6 +180,9 @@ impl Site {
             let state = self.state.lock();
             let direct = |peer| state.connections.values().find(|open| open.peer == peer);
             let (Some(first), Some(second)) = (direct(dialler), direct(site)) else { return false };
+            if !(first.permit.is_whole() && second.permit.is_whole()) {
+                return false;
+            }
             let link = state.links.iter().find(|(_, link)| link.private.peer == Some(site));
             let (name, url) = match link {
                 Some((name, link)) => (name.clone(), link.private.url.clone()),
@@ -219,9 +231,7 @@ impl Site {
                 return Ok(Answer::Nothing);
             }
             let by = state.connections.get(&back[0]).filter(|_| back.len() == 1 && state.map.known().contains(&site));
-            let permit = by
-                .map(|by| &by.permit)
-                .filter(|p| p.transit && p.show && p.take && p.give && p.bounds.graphs.is_none());
+            let permit = by.filter(|by| by.trusted && by.permit.is_whole()).map(|by| &by.permit);
             let permit = permit.ok_or_else(|| refuse!(NoPerm, "the link's token is too narrow to make new links"))?;
             let old = state.links.iter().find(|(_, link)| inherit && link.private.peer == Some(leaver));
             let data: Option<Members> = old.and_then(|(_, link)| serde_json::from_str(&link.entry.data).ok());
@@ -254,10 +264,11 @@ impl Site {
         }
         self.durably(|space| {
             let state = self.state.lock();
-            let ours = state.links.values().filter(|link| link.private.peer == Some(leaver));
-            let ids: Vec<_> = ours.map(|link| link.entry.id).collect();
+            // Anyone can claim an id, so a link is removed only on a word that came over that very link.
+            let by = state.connections.get(&back[0]).filter(|by| by.dialled);
+            let id = by.and_then(|by| state.links.get(&by.link)).map(|link| link.entry.id);
             drop(state);
-            ids.into_iter().for_each(|id| space.finish_move(id, tupled_engine::history::EventKind::Deleted));
+            id.into_iter().for_each(|id| space.finish_move(id, tupled_engine::history::EventKind::Deleted));
             space.wake_favouring(&[]);
             self.forget_guest(space, leaver);
             Answer::Nothing

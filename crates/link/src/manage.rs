@@ -48,9 +48,12 @@ impl Site {
 
     /// A name can mean several, when a link has led to a space that was since replaced.
     pub fn sites_named(&self, state: &State, name: &str) -> BTreeSet<SiteId> {
+        if let Some(id) = name.rsplit(' ').next().filter(|word| word.len() == 15).and_then(SiteId::parse) {
+            return BTreeSet::from([id]);
+        }
         let peers = state.peers.iter().filter(|(_, peer)| peer.name == name || peer.link.as_deref() == Some(name));
         let known = state.map.known().into_iter().filter(|site| state.map.name(*site) == Some(name));
-        peers.map(|(site, _)| *site).chain(known).chain(SiteId::parse(name).filter(|_| name.len() == 15)).collect()
+        peers.map(|(site, _)| *site).chain(known).collect()
     }
 
     async fn resolve(&self, name: &str, fate: Fate) -> Result<Value> {
@@ -60,14 +63,18 @@ impl Site {
             if sites.is_empty() && !state.links.contains_key(name) {
                 return Err(refuse!(NotFound, "no space is called {:?}; `tupled link list` shows them", clip(name)));
             }
-            if !sites.is_empty() && sites.iter().all(|site| reachable.contains_key(site)) {
+            // One that can be reached, but not by a link that may carry entries, will never give a verdict either.
+            let can_settle = |site: &SiteId| state.map.route_for_entries(*site, "*").is_some();
+            if !sites.is_empty() && sites.iter().all(can_settle) {
                 return Err(refuse!(Conflict, "{} can be reached, so its entries settle by themselves", clip(name)));
             }
-            sites.retain(|site| !reachable.contains_key(site));
+            let is_expected = |site: &SiteId| state.peers.get(site).is_some_and(|peer| peer.guest.is_some());
+            sites.retain(|site| !can_settle(site) && (outbox.load(*site) > 0 || is_expected(site)));
+            require_one(name, &sites)?;
             let count: usize = sites.iter().map(|site| outbox.abandon(space, *site, fate == Fate::Reclaim)).sum();
             for site in sites {
                 state.post.forget(site);
-                if state.peers.contains_key(&site) {
+                if state.peers.contains_key(&site) && !reachable.contains_key(&site) {
                     self.remember(space, &mut state, site, |peer| peer.guest = None);
                 }
             }
@@ -85,4 +92,12 @@ impl Site {
         self.paused.store(false, Relaxed);
         self.reload().await.map(|()| json!({"ok": true}))
     }
+}
+
+pub fn require_one(name: &str, sites: &BTreeSet<SiteId>) -> Result {
+    if sites.len() <= 1 {
+        return Ok(());
+    }
+    let ids: Vec<String> = sites.iter().take(20).map(SiteId::to_string).collect();
+    Err(refuse!(Invalid, "{:?} could mean several spaces; give one of their ids: {}", clip(name), ids.join(", ")))
 }

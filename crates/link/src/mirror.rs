@@ -16,9 +16,9 @@ use tupled_engine::token::Id;
 use tupled_hub::Hub;
 
 use crate::notes::{self, Identity, Note, Reflection, SiteId};
-use crate::permit::{Bounds, Need};
+use crate::permit::Bounds;
 use crate::settings::{LINK, Settings};
-use crate::site::{Site, State};
+use crate::site::Site;
 use crate::wire::{Answer, Query, Question, malformed};
 use crate::{Result, refuse};
 
@@ -106,18 +106,12 @@ impl Mirror<'_> {
         self.index().await?;
         let mut cursor = note.cursor.clone();
         loop {
-            // In a ring it can go on while its own link is down.
-            let peer = |state: &State| state.links.get(link)?.private.peer;
-            site.until(|state| peer(state).is_some_and(|peer| state.map.reachable().contains_key(&peer))).await;
-            let (peer, route, source) = {
-                let state = site.state.lock();
-                let (Some(peer), Some(entry)) = (peer(&state), state.links.get(link).map(|link| &link.entry)) else {
-                    continue;
-                };
-                let route = state.map.routes(Need::Read, self.template.type_text()).remove(&peer);
-                let token = state.links[link].private.token.as_deref().unwrap_or_default();
-                (peer, route, format!("{peer} {:x}", notes::subject(&format!("{}{token}", entry.data))))
-            };
+            // Only its own link will do: another route may share other types, and one cursor cannot span two filters.
+            site.until(|state| state.connection_of(link).is_some()).await;
+            let Some(open) = site.state.lock().connection_of(link).cloned() else { continue };
+            let (peer, route) = (open.peer, open.permit.read.then(|| vec![open.session]));
+            let filter = (self.template.type_text(), self.template.pattern().text(), &open.permit.bounds);
+            let source = format!("{peer} {:x}", notes::subject(&serde_json::to_string(&filter).expect("it is JSON")));
             let forbidden =
                 || refuse!(NoPerm, "the link's token and share do not let it read {}", self.template.type_text());
             if std::mem::replace(&mut note.source, source.clone()) != source {

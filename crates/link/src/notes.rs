@@ -92,6 +92,8 @@ pub struct Peer {
     pub link: Option<String>,
     /// The name of its own link to us, while it has one.
     pub guest: Option<String>,
+    #[serde(default)]
+    pub keeps_data: bool,
 }
 
 /// What a link knows that its entry must not show, by the link's name.

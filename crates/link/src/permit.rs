@@ -99,6 +99,11 @@ impl Permit {
         Permit { read: self.show, show: self.read, take: self.give, give: self.take, ..self.clone() }
     }
 
+    /// Whether only its types bound it, which is all that a link with no token can be told.
+    pub fn is_whole(&self) -> bool {
+        self.read && self.show && self.take && self.give && self.transit && self.bounds.graphs.is_none()
+    }
+
     pub fn allows(&self, need: Need) -> bool {
         match need {
             Need::Nothing => true,

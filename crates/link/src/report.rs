@@ -19,14 +19,14 @@ impl Site {
         let moving: BTreeMap<SiteId, usize> = self.outbox.lock().loads().filter(|(_, load)| *load > 0).collect();
         let state = self.state.lock();
         let dialled = state.links.iter().map(|(name, link)| self.describe_link(&state, name, link));
-        let guests = state.peers.iter().filter(|(_, peer)| peer.guest.is_some()).map(|(id, peer)| {
+        let guests = state.peers.iter().filter(|(_, peer)| peer.guest.is_some()).map(|(id, _)| {
             let open = state.connections.values().find(|open| !open.dialled && open.peer == *id);
             let health = match open {
                 Some(_) => ("up", None),
                 None if self.is_paused() => ("paused", Some(PAUSED.into())),
                 None => ("down", Some("it is the side that dials, and is not connected".into())),
             };
-            describe(&state, (&peer.name, "in"), Some(*id), open.map(|open| &**open), health)
+            describe(&state, (&state.own_name_of(*id), "in"), Some(*id), open.map(|open| &**open), health)
         });
         let links: Vec<Value> = dialled.chain(guests).collect();
 

@@ -8,6 +8,7 @@ use tokio::task::AbortHandle;
 use tupled_engine::space::CallerId;
 
 use crate::connection::Connection;
+use crate::handoff::MOST_UNSETTLED;
 use crate::map::{MOST_SITES, Route};
 use crate::notes::SiteId;
 use crate::site::{Site, State};
@@ -118,6 +119,10 @@ impl Site {
 
     fn deliver(self: &Arc<Self>, from: SiteId, back: Route, message: Message) -> Result {
         match message {
+            Message::Ask(number, question) if question.is_too_large() => {
+                self.send(from, back, Message::Answer(number, Err("the template is too large to cross a link".into())))
+            }
+            Message::Offer(offer) if offer.parcels.len() > MOST_UNSETTLED => return Err(malformed()),
             Message::Ask(number, question) => self.serve(from, back, number, question),
             Message::Forget(number) => drop(self.state.lock().serving.remove(&(from, number))),
             Message::Answer(number, answer) => {

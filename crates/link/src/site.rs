@@ -101,7 +101,7 @@ impl Site {
         let own =
             Advert { site: identity.id, version: space.now().time.0 * 1000, name: name.clone(), ..Advert::default() };
         let site = Arc::new(Site {
-            card: Card { id: identity.id, name },
+            card: Card { id: identity.id, name, keeps_data: space.keeps_data() },
             space: space.name().into(),
             hub: hub.clone(),
             options: options.clone(),
@@ -339,8 +339,17 @@ impl State {
     /// What people here call a site: the name of our link to it, or else its own.
     pub fn name_of(&self, site: SiteId) -> String {
         let link = self.links.iter().find(|(_, link)| !link.needless && link.private.peer == Some(site));
-        let own_word = self.map.name(site).or(self.peers.get(&site).map(|peer| peer.name.as_str()));
-        link.map(|(name, _)| name.as_str()).or(own_word).map_or_else(|| site.to_string(), Into::into)
+        link.map_or_else(|| self.own_name_of(site), |(name, _)| name.clone())
+    }
+
+    /// Servers on different machines can have one name, and then each is shown with its id.
+    pub fn own_name_of(&self, site: SiteId) -> String {
+        let Some(name) = self.map.name(site).or(self.peers.get(&site).map(|peer| peer.name.as_str())) else {
+            return site.to_string();
+        };
+        let guests = self.peers.iter().filter(|(_, peer)| peer.guest.is_some()).map(|(id, peer)| (id, &peer.name));
+        let mut all = self.map.others.iter().map(|(id, advert)| (id, &advert.name)).chain(guests);
+        if all.any(|(id, other)| *id != site && other == name) { format!("{name} {site}") } else { name.into() }
     }
 
     pub fn is_departing(&self, site: SiteId) -> bool {

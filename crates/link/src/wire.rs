@@ -16,6 +16,8 @@ use crate::{Result, refuse};
 /// The value of the `Upgrade` header. Any change to the types below needs a new one.
 pub const PROTOCOL: &str = "tupled-link/1";
 
+const LARGEST_QUESTION: usize = 1 << 20;
+
 /// How long a neighbour may send nothing before its link counts as down.
 pub const SILENCE: Duration = Duration::from_secs(5);
 
@@ -48,6 +50,7 @@ pub struct Card {
     pub id: SiteId,
     /// Its URL, if it is on a server.
     pub name: String,
+    pub keeps_data: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -127,14 +130,23 @@ impl Query {
     }
 }
 
+impl Question {
+    /// A question may stay open for a minute, so its size is bounded well below a frame's.
+    pub fn is_too_large(&self) -> bool {
+        let (Question::Run(query) | Question::Probe(query) | Question::Pull(query)) = self else { return false };
+        let bounds = query.bounds.types.iter().chain(&query.bounds.graphs).flatten();
+        let texts = query.words.iter().chain(bounds).chain([&query.caller]);
+        texts.map(|text| size_of::<String>() + text.len()).sum::<usize>() + 8 * query.except.len() > LARGEST_QUESTION
+    }
+}
+
 impl Message {
     /// What the sender must be permitted on each link.
     pub fn need(&self) -> Need {
         match self {
             Message::Ask(_, Question::Run(query)) if query.op() != Some(Op::Purge) => Need::Read,
-            Message::Ask(_, Question::Run(_) | Question::Probe(_) | Question::Pull(_)) | Message::Verdicts(_) => {
-                Need::Take
-            }
+            Message::Ask(_, Question::Run(_) | Question::Probe(_) | Question::Pull(_) | Question::Settle)
+            | Message::Verdicts(_) => Need::Take,
             Message::Offer(_) => Need::Give,
             _ => Need::Nothing,
         }

@@ -46,7 +46,7 @@ async fn serve(settings: &Settings) -> Outcome {
     // Before recovery, which can take a while, so that a stop during it is clean too.
     let mut signals = Signals::catch()?;
     let rdf = settings.rdf.build(&config);
-    let links = tupled_link::Routes::new(crate::links::options(server.url()));
+    let links = tupled_link::Routes::new(crate::links::options(&server));
     let features: Vec<Arc<dyn Extension>> = vec![Arc::new(links.clone()), Arc::new(rdf.clone())];
     let attach = move |hub: &Hub| hub.attach(vec![links.layer(hub), rdf.layer(hub)]);
     let backend = Backend::open(settings, cluster, attach).await?;

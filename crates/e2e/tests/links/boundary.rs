@@ -80,3 +80,24 @@ async fn a_link_over_tls_can_do_what_its_token_can_and_never_shows_it() {
     command("", "", &["token", "remove", "worker", "--file", &path("tokens")]).await.unwrap();
     until_problem("does not know the link's token").await;
 }
+
+#[tokio::test]
+async fn a_leave_gives_a_neighbour_no_more_than_its_token_did() {
+    let folder = tempfile::tempdir().unwrap();
+    let tokens = folder.path().join("tokens").to_str().unwrap().to_owned();
+    let token = async |name: &str, allow: &str| {
+        let added = command("", "", &["token", "add", name, "--file", &tokens, "--allow", allow]).await.unwrap();
+        added.as_str().or(added["token"].as_str()).unwrap().to_owned()
+    };
+    let (admin, reader) = (token("admin", "admin").await, token("reader", "read,remote").await);
+    let (guarded, open) = (Server::with_flags(&["--memory", "--auth", &tokens]).await, Server::in_memory().await);
+    let leaver = Space::builder(guarded.url()).token(&admin).connect().await.unwrap();
+    link(&leaver, "heir", &url_of(&guarded, "heir"), json!({"token": admin})).await;
+    link(&open.connect().await, "leaver", &guarded.url(), json!({"token": reader})).await;
+    until_reaching(&open.url(), 2).await;
+    run(&open.connect().await, "count * {} scope all").await;
+
+    let left = command(&guarded.url(), &admin, &["link", "leave", "--to", "heir"]).await.unwrap();
+    assert_eq!(left["stranded"], json!([url_of(&open, "main")]));
+    assert_eq!(count(&leaver.with_name("heir").unwrap(), "sys.link {}").await, 0);
+}

@@ -88,6 +88,8 @@ async fn a_refused_forward_is_dead_with_the_reason_unless_the_link_replaces() {
             .contains(r#"s1 refused it: CONFLICT the key or graph "k""#)
     );
 
+    assert_eq!(run(&a, "take order {} scope all").await, Value::Null, "an arrival must not overwrite a dead entry");
+
     link(&a, "s1", &url_of(&server, "s1"), json!({"forward": [{"type": "order"}], "on_conflict": "replace"})).await;
     run(&a, "retry order {}").await;
     until_count(&a, "order {}", 0).await;
@@ -136,4 +138,16 @@ async fn in_a_ring_that_is_cut_and_healed_each_change_arrives_once_and_the_delet
     until_count(&c, "note {}", 4).await;
     until_count(&a, "note {} scope all", 4).await;
     assert_eq!(numbers(&c, "note {} state ready").await, [1, 2, 4, 5]);
+}
+
+#[tokio::test]
+async fn a_mirror_keeps_to_what_its_own_link_shares_and_follows_a_change_in_that() {
+    let (server, [a, _b, c]) = line().await;
+    let (copy, url) = (a.with_name("copy").unwrap(), url_of(&server, "s2"));
+    run(&c, r#"write hidden {"n":1}"#).await;
+    run(&c, r#"write shown {"n":2}"#).await;
+    link(&a, "source", &url, json!({"share": ["shown"], "mirror": {"into": "copy"}})).await;
+    until_mirrored(&copy, &c, "shown {}").await;
+    link(&a, "source", &url, json!({"share": ["hidden"], "mirror": {"into": "copy"}})).await;
+    until_mirrored(&copy, &c, "hidden {}").await;
 }

@@ -22,6 +22,8 @@ use crate::time::{Now, Time};
 use crate::token::Id;
 use crate::type_name::{check_type_name, is_system};
 
+const LARGEST_DETAILS: usize = 256 << 10;
+
 impl Request {
     /// Narrows a `read` to the entries that a search may move.
     #[must_use]
@@ -51,6 +53,11 @@ impl Space {
     #[inline]
     pub fn holds_type(&self, name: &str) -> bool {
         self.store.shelf_len(name) > 0
+    }
+
+    /// Whether it outlives the process.
+    pub fn keeps_data(&self) -> bool {
+        self.log.is_enabled()
     }
 
     /// A number above all earlier ones, even those that a restore has forgotten.
@@ -145,6 +152,9 @@ impl Space {
         let entry = self.foreign_entry(&sent.type_name, &sent.data, sent.written_at)?.with(status, labels);
         at_most("the entry's size in bytes", entry.data.len(), self.limits.entry, "--max-entry")?;
         at_most("the graph's size in bytes", entry.content_len(), self.limits.request, "--max-request")?;
+        if entry.weight() - entry.content_len() > LARGEST_DETAILS {
+            return Err(invalid!("the entry's error or its record of travel is too long"));
+        }
         json::check(&entry.data, self.limits.nesting)?;
         self.config.check(&entry, &self.limits)?;
         if entry.is_expired(self.now.time) {
@@ -154,7 +164,8 @@ impl Space {
             None => (EventKind::Written, entry),
             Some(old) => {
                 require_at_home(&old)?;
-                if entry.state() == State::Dead || !(replace || old.state() == State::Dead) {
+                // Links vouch only for the graph that arrives, so no other may be overwritten.
+                if !replace || old.iri().is_some_and(|iri| Some(iri) != entry.iri()) {
                     let name = entry.labels().key.as_ref().or(entry.iri()).map_or("", |name| clip(name));
                     return Err(refuse!(Conflict, "the key or graph {name:?} is already in use there"));
                 }
