@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use crate::StartError;
 use crate::identity::Identity;
-use crate::node::Shared;
+use crate::node::{Phase, Shared};
 use crate::peer::Standing;
 use crate::storage::{aside, clear_foundation, lay_foundation, or_stop};
 use crate::types::{StoredMembership, random_id};
@@ -62,7 +62,18 @@ pub(crate) async fn run(node: Arc<Shared>, mut identity: Identity) {
             return report(&node, Some(error.to_string()), true);
         }
     }
+    let mut may_lead = false;
     loop {
+        if !may_lead {
+            match take_place(&node).await {
+                Ok(taken) => may_lead = taken,
+                Err(reason) => {
+                    report(&node, Some(reason), true);
+                    sleep(WHILE_REFUSED).await;
+                    continue;
+                }
+            }
+        }
         if node.has_leader() {
             report(&node, None, false);
         } else {
@@ -72,8 +83,26 @@ pub(crate) async fn run(node: Arc<Shared>, mut identity: Identity) {
             addresses.dedup();
             report(&node, diagnose(&node.standing(), &survey(&node, &addresses).await), true);
         }
-        sleep(WHILE_REFUSED).await;
+        sleep(if may_lead { WHILE_REFUSED } else { WHILE_FORMING }).await;
     }
+}
+
+/// Lets the node stand for election, if it is the one at its member's address. A copy of the folder that runs
+/// elsewhere is never called, but could otherwise lead in the same term as the original.
+async fn take_place(node: &Shared) -> Result<bool, String> {
+    let own = node.members().into_iter().find(|(id, _)| *id == node.dialer.node);
+    let (Some((_, address)), Some(member)) = (own, node.member.get()) else { return Ok(false) };
+    if address != node.options.listen && !node.dialer.standing(&address).await.is_ok_and(|there| there.run == node.run)
+    {
+        return Err(format!(
+            "this folder belongs to the node {address}, which does not lead to this process, so it will not lead; \
+             if the folder is a copy, start with an empty one and run `tupled cluster add`"
+        ));
+    }
+    // Held, so that it cannot undo what retiring does.
+    let seat = node.seat.borrow();
+    member.raft.runtime_config().elect(seat.phase == Phase::Serving);
+    Ok(true)
 }
 
 async fn survey(node: &Shared, addresses: &[String]) -> Survey {

@@ -38,7 +38,8 @@ pub(crate) async fn add(node: &Shared, address: &str) -> Result<(), Error> {
     };
     catch_up(node, member, id, address).await?;
     let _turn = node.changing.lock().await;
-    change(node, leading(node).await?, Change::AddVoterIds([id].into())).await?;
+    let half_done = |error| Error { code: Code::InDoubt, ..error }.within(format_args!("{address} does not vote yet"));
+    change(node, leading(node).await.map_err(half_done)?, Change::AddVoterIds([id].into())).await?;
     tracing::info!("added {address} to the cluster");
     Ok(())
 }
@@ -55,6 +56,14 @@ pub(crate) async fn remove(node: &Shared, address: &str) -> Result<(), Error> {
     expel(node, member, id).await?;
     tracing::info!("removed {address} from the cluster");
     Ok(())
+}
+
+/// A change of voters takes two entries. After the first, both the old and the new majority are needed.
+pub(crate) fn finish_interrupted(member: &Member) {
+    let raft = member.raft.clone();
+    if raft.metrics().borrow_watched().membership_config.membership().get_joint_config().len() > 1 {
+        tokio::spawn(async move { raft.change_membership(Change::AddVoterIds(BTreeSet::new()), false).await.is_ok() });
+    }
 }
 
 /// A change takes effect as soon as it is in the log, so a leader that is cut off must not even propose one.

@@ -19,7 +19,7 @@ use crate::forward::{self, Slots, Uplink};
 use crate::identity::{Identity, LEAVING};
 use crate::peer::{Dialer, Network, Peer, Standing};
 use crate::storage::{Log, Machine, aside, keep_up};
-use crate::types::{LogId, Raft};
+use crate::types::{LogId, Raft, position, random_id};
 use crate::{Options, StartError, forming, leader};
 
 /// One node of a cluster. Serve it as both the [`Service`] and an [`Extension`](tupled_server::Extension).
@@ -40,6 +40,9 @@ pub(crate) struct Shared {
     /// Why it has no leader, if it has found out.
     pub trouble: Mutex<Option<String>>,
     pub heard_leader: Mutex<Option<Instant>>,
+    /// What was committed when this process first heard from a leader.
+    pub caught_up_at: OnceLock<u64>,
+    pub run: u64,
     pub uplink: Uplink,
     pub slots: Slots,
     /// Held for the whole of a change of membership.
@@ -97,6 +100,8 @@ impl Node {
             seat: watch::Sender::default(),
             trouble: Mutex::default(),
             heard_leader: Mutex::default(),
+            caught_up_at: OnceLock::new(),
+            run: random_id(),
             uplink: Uplink::default(),
             slots: Slots::default(),
             changing: tokio::sync::Mutex::default(),
@@ -165,9 +170,9 @@ impl Shared {
         let config = Arc::new(self.options.raft().validate().map_err(|error| failed(&error))?);
         let raft = Raft::new(identity.node, config, Network(self.dialer.clone()), log, machine.clone()).await;
         let raft = raft.map_err(|error| failed(&error))?;
-        let member = self.member.get_or_init(|| Member { raft: raft.clone(), machine: machine.clone() });
+        let member = self.member.get_or_init(|| Member { raft: raft.clone(), machine });
         *self.leading.lock() = Some(tokio::spawn(leader::lead(self.clone(), member.clone())));
-        tokio::spawn(keep_up(raft.clone(), machine, self.store.clone(), self.guard.clone(), self.options.retention()));
+        tokio::spawn(keep_up(self.clone(), member.clone()));
         let node = self.clone();
         tokio::spawn(async move {
             leader::follow(&node, &raft).await;
@@ -224,6 +229,7 @@ impl Shared {
             list: self.options.members.clone(),
             members: self.members(),
             leads: self.hub().is_some(),
+            run: self.run,
         }
     }
 }
@@ -248,6 +254,14 @@ impl Service for Node {
 
     fn readiness(&self) -> Result<(), Error> {
         let is_serving = self.0.seat.borrow().phase == Phase::Serving;
-        if is_serving && self.0.has_leader() { Ok(()) } else { Err(self.0.unavailable()) }
+        if !is_serving || !self.0.has_leader() {
+            return Err(self.0.unavailable());
+        }
+        // A rolling restart goes on to the next node once this passes, and then relies on this one's log.
+        let applied = self.0.member.get().and_then(|member| member.raft.metrics().borrow_watched().last_applied);
+        if self.0.hub().is_none() && self.0.caught_up_at.get().is_none_or(|goal| position(applied) < *goal) {
+            return Err(Error::new(Code::TryAgain, "this node is catching up with the leader"));
+        }
+        Ok(())
     }
 }

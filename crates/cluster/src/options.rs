@@ -72,6 +72,8 @@ impl Options {
             election_timeout_min: timeout * 3 / 10,
             election_timeout_max: timeout / 2,
             heartbeat_interval: heartbeat,
+            // Until the node has found itself at the address of the member whose folder it has.
+            enable_elect: false,
             enable_pre_vote: Some(true),
             enable_leader_restore: Some(false),
             // A leader that can send but not hear would otherwise keep the others from electing for ever.

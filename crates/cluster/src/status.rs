@@ -86,6 +86,8 @@ pub(crate) fn own(node: &Shared) -> Value {
         (status["term"], status["position"]) = (metrics.current_term.into(), position(metrics.last_applied).into());
     }
     if leader.is_none() {
+        let last = node.member.get().and_then(|member| member.raft.data_metrics().borrow_watched().last_log);
+        status["last_entry"] = json!({"term": last.map_or(0, |id| id.leader_id.term), "position": position(last)});
         status["problem"] = node.unavailable().message.into();
     }
     status

@@ -16,8 +16,8 @@ use crate::wire::{UNKNOWN, Wire, wire_enum};
 pub(super) enum Up {
     Idle,
     /// The caller's permissions, as JSON, for the calls that follow.
-    Caller(String),
-    Call(u64, Bytes),
+    Access(String),
+    Run(u64, Bytes),
     HangUp(u64),
 }
 
@@ -26,7 +26,7 @@ pub(super) enum Down {
     Reply(u64, Attempt),
 }
 
-wire_enum!(Up: 0 => Idle, 1 => Caller(access), 2 => Call(number, call), 3 => HangUp(number));
+wire_enum!(Up: 0 => Idle, 1 => Access(access), 2 => Run(number, call), 3 => HangUp(number));
 wire_enum!(Down: 0 => Idle, 1 => Reply(number, attempt));
 wire_enum!(Exceeded: 0 => Size, 1 => Count, 2 => Storage);
 
@@ -39,11 +39,11 @@ pub(super) fn decode_access(json: &str) -> std::io::Result<Arc<Access>> {
 }
 
 /// By name, and not as RESP words, which would fill in arguments that the client left out.
-pub(super) fn encode_call(call: &Call<'_>) -> Bytes {
+pub(super) fn encode_call(call: &Call<'_>) -> Vec<u8> {
     let mut out = Vec::with_capacity(128);
     let values = call.values().flat_map(|(param, value)| [param.name(), value]);
     [call.op.name(), &call.space].into_iter().chain(values).for_each(|text| put_bytes(&mut out, text));
-    out.into()
+    out
 }
 
 pub(super) fn decode_call(bytes: &[u8]) -> Result<Call<'_>, Damaged> {

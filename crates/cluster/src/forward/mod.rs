@@ -55,10 +55,12 @@ struct Errand {
     slot: Option<Slot>,
     /// Whether the latest attempt got as far as a leader.
     was_delivered: bool,
+    /// The leader may have forgotten its request id by now.
+    is_stale: bool,
 }
 
 pub(crate) async fn call(node: Arc<Shared>, call: Call<'static>, access: Arc<Access>) -> Reply {
-    let mut errand = Errand { node, call, access, slot: None, was_delivered: false };
+    let mut errand = Errand { node, call, access, slot: None, was_delivered: false, is_stale: false };
     let reply = errand.run().await?;
     errand.slot.take().into_iter().for_each(|slot| errand.node.slots.give_back(slot));
     reply
@@ -91,11 +93,14 @@ impl Errand {
                 (None, None) => Attempt::Declined,
             };
             match attempt {
+                Attempt::Answered(Err(error)) if in_doubt && error.code == Code::TryAgain => {
+                    return Err(Error { code: Code::InDoubt, ..error });
+                }
                 Attempt::Answered(reply) => return Ok(reply),
                 Attempt::Declined => {}
                 Attempt::InDoubt => in_doubt |= has_effect,
             }
-            if in_doubt && self.call.get(Param::RequestId).is_none() {
+            if in_doubt && (self.is_stale || self.call.get(Param::RequestId).is_none()) {
                 break;
             }
             if let Some(wait) = wait.and_then(Span::to_duration) {
@@ -136,11 +141,13 @@ impl Errand {
         let Some(link) = link else { return Attempt::Declined };
         self.was_delivered = true;
         node.forwarded.fetch_add(1, Relaxed);
-        tokio::select! {
+        let attempt = tokio::select! {
             biased;
             attempt = link.call(&self.call, &self.access) => attempt,
             () = moved_on => Attempt::InDoubt,
-        }
+        };
+        self.is_stale = link.is_stale();
+        attempt
     }
 }
 

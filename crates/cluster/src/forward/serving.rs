@@ -10,6 +10,7 @@ use futures_util::StreamExt;
 use futures_util::future::abortable;
 use futures_util::stream::{FuturesUnordered, unfold};
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tupled_engine::access::Access;
 use tupled_engine::error::{Code, Error, Exceeded};
 
@@ -25,7 +26,9 @@ const MOST_CALLS: usize = 1 << 18;
 pub(crate) async fn serve(node: &Shared, Connection { reader, writer }: Connection) -> io::Result<()> {
     // Each call has one reply, and a follower that does not read them is cut off.
     let (replies, queued) = mpsc::unbounded_channel();
-    let mut sending = pin!(send_all(writer, queued, Down::Idle));
+    // Apart from the calls, so that a slow one holds up no keep-alive. Dropping the set ends it.
+    let mut sending = JoinSet::new();
+    sending.spawn(send_all(writer, queued, Down::Idle));
     let mut frames = pin!(unfold(reader, async |mut reader| Some((reader.receive::<Up>().await, reader))));
     // In one task, so that calls start in the order sent.
     let (mut running, mut handles) = (FuturesUnordered::new(), HashMap::new());
@@ -40,19 +43,19 @@ pub(crate) async fn serve(node: &Shared, Connection { reader, writer }: Connecti
             }
             Some(frame) = frames.next() => match frame? {
                 Up::Idle => {}
-                Up::Caller(access) => caller = decode_access(&access)?,
-                Up::Call(number, _) if handles.len() >= MOST_CALLS => {
+                Up::Access(access) => caller = decode_access(&access)?,
+                Up::Run(number, _) if handles.len() >= MOST_CALLS => {
                     let error = Error::limit(Exceeded::Count, "this node has too many calls at the leader; use another");
                     _ = replies.send(Down::Reply(number, Attempt::Answered(Err(error))));
                 }
-                Up::Call(number, call) => {
+                Up::Run(number, call) => {
                     let (call, handle) = abortable(run(node, number, call, caller.clone()));
                     handles.insert(number, handle);
                     running.push(call);
                 }
                 Up::HangUp(number) => handles.remove(&number).into_iter().for_each(|handle| handle.abort()),
             },
-            sent = &mut sending => return sent,
+            Some(sent) = sending.join_next() => return sent?,
         }
     }
 }

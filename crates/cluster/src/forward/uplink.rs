@@ -3,15 +3,23 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tupled_engine::access::Access;
 use tupled_engine::call::Call;
 
 use super::Attempt;
 use super::message::{Down, Up, encode_access, encode_call};
 use crate::peer::{Dialer, Peer, Question, Reader, send_all};
+
+/// Calls wait while this much is queued for the leader.
+const QUEUED_BYTES: usize = 32 << 20;
+
+/// Well within the time for which the leader remembers a request id.
+const LONGEST_GAP: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Uplink {
@@ -22,13 +30,27 @@ pub(crate) struct Uplink {
 struct Current {
     link: Option<(Peer, Arc<Link>)>,
     /// When dialling last failed.
-    failed: Option<std::time::Instant>,
+    failed: Option<Instant>,
 }
 
 pub(super) struct Link {
-    /// Bounded by the clients' connections, each of which has at most two calls in flight.
     queue: mpsc::UnboundedSender<Up>,
+    room: Arc<Semaphore>,
     state: Mutex<State>,
+    /// When the leader was last heard. It stands still after a long gap, since what arrives then may be as old.
+    heard: Mutex<Instant>,
+}
+
+/// A call that keeps its room in the queue until it is sent, even if its caller has gone.
+struct Queued {
+    call: Vec<u8>,
+    _room: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Queued {
+    fn as_ref(&self) -> &[u8] {
+        &self.call
+    }
 }
 
 #[derive(Default)]
@@ -41,7 +63,7 @@ struct State {
 
 impl Uplink {
     pub(super) async fn to(&self, dialer: &Dialer, leader: &Peer) -> Option<Arc<Link>> {
-        let asked = std::time::Instant::now();
+        let asked = Instant::now();
         let mut current = self.current.lock().await;
         match &current.link {
             Some((peer, link)) if peer == leader && !link.state.lock().is_broken => return Some(link.clone()),
@@ -50,7 +72,7 @@ impl Uplink {
             _ => {}
         }
         let link = Link::open(dialer, leader).await.ok();
-        current.failed = link.is_none().then(std::time::Instant::now);
+        current.failed = link.is_none().then(Instant::now);
         current.link = link.clone().map(|link| (leader.clone(), link));
         link
     }
@@ -61,7 +83,8 @@ impl Link {
         let mut connection = dialer.connect(leader).await?;
         connection.send(&Question::Calls).await?;
         let (queue, queued) = mpsc::unbounded_channel();
-        let link = Arc::new(Link { queue, state: Mutex::default() });
+        let room = Arc::new(Semaphore::new(QUEUED_BYTES));
+        let link = Arc::new(Link { queue, room, state: Mutex::default(), heard: Mutex::new(Instant::now()) });
         let weak = Arc::downgrade(&link);
         tokio::spawn(async move {
             tokio::select! {
@@ -75,21 +98,30 @@ impl Link {
         Ok(link)
     }
 
+    /// Whether this process has been frozen for so long that repeating a call might apply it twice.
+    pub fn is_stale(&self) -> bool {
+        self.heard.lock().elapsed() > LONGEST_GAP
+    }
+
     /// Dropping the future hangs up at the leader.
     pub async fn call(&self, call: &Call<'_>, access: &Arc<Access>) -> Attempt {
         let ((sender, reply), call) = (oneshot::channel(), encode_call(call));
+        let Ok(_room) = self.room.clone().acquire_many_owned(call.len().min(QUEUED_BYTES) as u32).await else {
+            return Attempt::Declined;
+        };
+        let call = Bytes::from_owner(Queued { call, _room });
         let _pending = {
             let mut state = self.state.lock();
             if state.is_broken {
                 return Attempt::Declined;
             }
             if state.caller.replace(access.clone()).is_none_or(|last| last != *access) {
-                _ = self.queue.send(Up::Caller(encode_access(access)));
+                _ = self.queue.send(Up::Access(encode_access(access)));
             }
             state.last_number += 1;
             let number = state.last_number;
             state.waiting.insert(number, sender);
-            _ = self.queue.send(Up::Call(number, call));
+            _ = self.queue.send(Up::Run(number, call));
             Pending { link: self, number }
         };
         reply.await.unwrap_or(Attempt::InDoubt)
@@ -111,8 +143,13 @@ impl Drop for Pending<'_> {
 
 async fn deliver(mut reader: Reader, link: &Weak<Link>) -> io::Result<()> {
     loop {
-        if let Down::Reply(number, attempt) = reader.receive().await?
-            && let Some(caller) = link.upgrade().and_then(|link| link.state.lock().waiting.remove(&number))
+        let frame = reader.receive().await?;
+        let Some(link) = link.upgrade() else { return Ok(()) };
+        if !link.is_stale() {
+            *link.heard.lock() = Instant::now();
+        }
+        if let Down::Reply(number, attempt) = frame
+            && let Some(caller) = link.state.lock().waiting.remove(&number)
         {
             _ = caller.send(attempt);
         }

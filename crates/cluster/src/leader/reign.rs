@@ -58,6 +58,7 @@ pub(super) async fn run(node: &Shared, member: &Member, id: LeaderId) -> bool {
     node.reigns.fetch_add(1, Relaxed);
     node.seat.send_modify(|seat| seat.hub = Some(hub.clone()));
     tracing::info!(term = id.term, "leading the cluster");
+    crate::membership::finish_interrupted(member);
 
     let reason = reign.replicate(&hub, &rounds).await;
     node.seat.send_modify(|seat| seat.hub = None);
@@ -80,32 +81,36 @@ impl<'a> Reign<'a> {
         let mut ticks = interval(STRAY_DELAY);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let mut strays = hub.is_stopped();
+            let mut strays = false;
             tokio::select! {
-                biased;
-                Some(confirmed) = in_flight.next() => {
-                    if !confirmed {
-                        return "a majority did not confirm a round";
-                    }
-                    self.verdicts.pop_front().into_iter().for_each(|verdict| _ = verdict.set(true));
-                }
-                () = &mut deposed => return "its term has ended",
-                () = &mut retiring, if !hub.is_stopped() => hub.stop(),
-                _ = ticks.tick() => {
-                    if self.is_cut_off() {
-                        return "it cannot reach a majority";
-                    }
-                    strays = true;
-                }
-                () = rounds.bell.notified() => {}
+                            biased;
+                            Some(confirmed) = in_flight.next() => {
+                                if !confirmed {
+                                    return "a majority did not confirm a round";
+                                }
+                                self.verdicts.pop_front().into_iter().for_each(|verdict| _ = verdict.set(true));
+                            }
+                            () = &mut deposed => return "its term has ended",
+                            () = &mut retiring, if !hub.is_stopped() => {
+            hub.stop();
+            ticks.reset();
             }
+                            _ = ticks.tick() => {
+                                if self.is_cut_off() {
+                                    return "it cannot reach a majority";
+                                }
+                                strays = true;
+                            }
+                            () = rounds.bell.notified() => {}
+                        }
             // Requests that have already arrived can still join the round.
             tokio::task::yield_now().await;
-            if let Some(Round { batches, verdict }) = rounds.begin(in_flight.len(), strays) {
+            if let Some(Round { batches, verdict }) = rounds.begin(in_flight.len(), strays || hub.is_stopped()) {
                 self.verdicts.push_back(verdict);
                 in_flight.push_back(self.launch(batches).await);
             }
-            if hub.is_stopped() && in_flight.is_empty() {
+            // Not before a tick, so that replies made just before the stop get their round.
+            if hub.is_stopped() && strays && in_flight.is_empty() {
                 return "it is stopping";
             }
         }

@@ -75,9 +75,11 @@ async fn answer(node: &Shared, member: &Member, question: Question) -> Option<An
     let raft = &member.raft;
     Some(match question {
         Question::Append(request) => {
+            let committed = request.leader_commit;
             let response = raft.append_entries(request).await.ok()?;
             if !matches!(response, AppendEntriesResponse::HigherVote(_)) {
                 *node.heard_leader.lock() = Some(std::time::Instant::now());
+                committed.into_iter().for_each(|id| _ = node.caught_up_at.set(id.index + 1));
             }
             Answer::Append(response)
         }

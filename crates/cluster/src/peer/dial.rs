@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -29,6 +29,8 @@ pub(crate) struct Dialer {
     pub node: u64,
     /// Set once this node has a cluster.
     pub cluster: OnceLock<u64>,
+    /// Shared with each snapshot that is being sent, so that its count of holders says whether there is one.
+    pub(super) transfers: Arc<()>,
     /// Only for its TLS settings.
     transport: Address,
     silence: Duration,
@@ -45,6 +47,7 @@ impl Dialer {
             secret: Secret::new(&options.secret),
             node,
             cluster: OnceLock::new(),
+            transfers: Arc::default(),
             transport: options.ca_file.iter().fold(transport, Address::with_ca_file),
             silence: options.silence(),
             idle: Mutex::default(),
@@ -77,6 +80,10 @@ impl Dialer {
             _ => _ = refusals.remove(&peer.address),
         }
         greeted
+    }
+
+    pub fn is_sending_snapshot(&self) -> bool {
+        Arc::strong_count(&self.transfers) > 1
     }
 
     pub fn refusal(&self, address: &str) -> Option<String> {

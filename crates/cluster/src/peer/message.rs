@@ -47,6 +47,8 @@ pub(crate) struct Standing {
     /// As far as it knows.
     pub members: Vec<(u64, String)>,
     pub leads: bool,
+    /// Random for each process, which tells a node from a copy of its folder.
+    pub run: u64,
 }
 
 wire_enum!(Question:
@@ -71,7 +73,7 @@ wire_enum!(Answer:
     7 => Status(json),
 );
 wire_enum!(AppendEntriesResponse<Types>: 0 => Success, 1 => PartialSuccess(last), 2 => Conflict, 3 => HigherVote(vote));
-wire_struct!(Standing: node, cluster, is_seed, list, members, leads);
+wire_struct!(Standing: node, cluster, is_seed, list, members, leads, run);
 wire_struct!(AppendEntriesRequest<Types>: vote, prev_log_id, leader_commit, entries);
 wire_struct!(VoteRequest<Types>: vote, last_log_id, leadership_transfer);
 wire_struct!(VoteResponse<Types>: vote, vote_granted, last_log_id);

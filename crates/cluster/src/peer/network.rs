@@ -123,7 +123,11 @@ impl RaftNetworkV2<Types> for Client {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let send = async { snapshot::send(self.dialer.connect(&self.peer).await?, vote, snapshot.snapshot).await };
+        let send = async {
+            let link = self.dialer.connect(&self.peer).await?;
+            let _counted = self.dialer.transfers.clone();
+            snapshot::send(link, vote, snapshot.snapshot).await
+        };
         tokio::select! {
             closed = cancel => Err(closed.into()),
             sent = send => sent.map(SnapshotResponse::new).map_err(|error| Unreachable::new(&error).into()),

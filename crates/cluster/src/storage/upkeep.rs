@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use openraft::async_runtime::WatchReceiver;
+use openraft::metrics::RaftDataMetrics;
 use tupled_journal::{DiskGuard, Retention, Store, StoreError};
 
-use super::{Machine, Mark, aside, or_stop};
-use crate::types::{Raft, position};
+use super::{Mark, aside, or_stop};
+use crate::node::{Member, Shared};
+use crate::types::{Types, position};
 
 const ROUND: Duration = Duration::from_millis(250);
 
@@ -18,11 +20,12 @@ const CUT_DELAY: Duration = Duration::from_secs(1);
 const ROOM_TO_FOLD: u64 = 1 << 20;
 
 /// Runs until Raft stops.
-pub(crate) async fn keep_up(raft: Raft, machine: Machine, store: Arc<Store>, guard: Arc<DiskGuard>, keep: Retention) {
+pub(crate) async fn keep_up(node: Arc<Shared>, Member { raft, machine }: Member) {
+    let (store, keep) = (&node.store, node.options.retention());
     let mut last_fold = Instant::now();
     loop {
         let (mark, folded_before) = (machine.saved().await, store.folded().position);
-        let (folder, guard, is_idle) = (store.clone(), guard.clone(), last_fold.elapsed() >= CUT_DELAY);
+        let (folder, guard, is_idle) = (store.clone(), node.guard.clone(), last_fold.elapsed() >= CUT_DELAY);
         let more = or_stop(aside(move || step(&folder, &guard, &mark, keep, is_idle)).await);
         let folded = store.folded().position;
         if folded > folded_before {
@@ -35,10 +38,24 @@ pub(crate) async fn keep_up(raft: Raft, machine: Machine, store: Arc<Store>, gua
         if !more && metrics.last_applied > metrics.snapshot && raft.trigger().snapshot().await.is_err() {
             return;
         }
-        if folded > position(metrics.purged) && raft.trigger().purge_log(folded - 1).await.is_err() {
+        let has_room = store.log_bytes() < keep.backlog_limit() && node.guard.shortage().is_none();
+        let unneeded = if has_room { folded.min(held_by_all(&node, &metrics)) } else { folded };
+        if unneeded > position(metrics.purged) && raft.trigger().purge_log(unneeded - 1).await.is_err() {
             return;
         }
     }
+}
+
+/// How much of the log no follower that is up still needs. One that is sent a snapshot will need all that follows it,
+/// or under steady writes it would be sent one after another.
+fn held_by_all(node: &Shared, metrics: &RaftDataMetrics<Types>) -> u64 {
+    if node.dialer.is_sending_snapshot() {
+        return 0;
+    }
+    let heard = |id: &u64| metrics.heartbeat.as_ref().and_then(|heard| *heard.get(id)?);
+    let is_up = |id: &u64| heard(id).is_some_and(|at| openraft::Instant::elapsed(&*at) < node.options.silence());
+    let up = metrics.replication.iter().flatten().filter(|(id, _)| is_up(id));
+    up.map(|(_, matched)| position(*matched)).min().unwrap_or(u64::MAX)
 }
 
 /// Does the most pressing piece of work, and says whether there may be more.

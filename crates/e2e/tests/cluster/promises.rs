@@ -19,7 +19,7 @@ async fn ask(rig: &Rig, node: usize, command: &str) -> Value {
 }
 
 #[tokio::test]
-async fn entries_claims_attempts_readers_and_request_ids_outlive_the_leader() {
+async fn entries_claims_attempts_readers_rules_and_request_ids_outlive_the_leader() {
     let mut rig = Rig::running(3, &[]).await;
     let leader = rig.settled().await;
     let heir = rig.others(leader)[0];
@@ -27,7 +27,12 @@ async fn entries_claims_attempts_readers_and_request_ids_outlive_the_leader() {
     ask(&rig, heir, "WRITE main job [2] request_id second").await;
     assert_eq!(ask(&rig, heir, "READ main job {} reader r request_id read").await["data"][0], 1);
     let claim = ask(&rig, heir, "CLAIM main job {} lease 1h request_id claim").await;
+    let rule = r#"{"type":"press","pattern":{},"write":[{"type":"ring","data":[1]}]}"#;
+    ask(&rig, heir, &format!("WRITE main sys.rule {rule} key bell")).await;
     rig.nodes[leader].kill().await;
+
+    ask(&rig, heir, "WRITE main press [1] request_id press").await;
+    assert_eq!(ask(&rig, heir, "COUNT main ring {}").await["count"], 1);
 
     assert_eq!(ask(&rig, heir, "WRITE main job [1] request_id first").await, written);
     assert_eq!(ask(&rig, heir, "COUNT main job {}").await["count"], 2);
@@ -181,6 +186,7 @@ async fn a_rolling_restart_fails_no_call_and_hands_over_without_an_election_time
             let leader = rig.settled().await;
             rig.nodes[leader].stop().await;
             rig.nodes[leader].start().await;
+            eventually("readiness", async || http(rig.nodes[leader].address(), "GET /readyz", "").await.0 == 200).await;
         }
         done.set(true);
     };

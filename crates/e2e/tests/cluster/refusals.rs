@@ -37,6 +37,22 @@ async fn wiped_nodes_neither_vote_nor_form_a_second_cluster_and_can_be_replaced(
 }
 
 #[tokio::test]
+async fn a_copy_of_another_nodes_folder_neither_votes_nor_leads() {
+    let mut rig = Rig::running(3, &[]).await;
+    rig.nodes[1].stop().await;
+    rig.wipe(2).await;
+    std::fs::create_dir(rig.nodes[2].data()).unwrap();
+    for file in std::fs::read_dir(rig.nodes[1].data()).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), rig.nodes[2].data().join(file.file_name())).unwrap();
+    }
+    rig.nodes[0].restart().await;
+    rig.nodes[2].start().await;
+    rig.refused(2, "if the folder is a copy").await;
+    let (first, copy) = tokio::join!(rig.raw(0, "WRITE main job [1]"), rig.raw(2, "WRITE main job [1]"));
+    assert!(first.starts_with("-TRYAGAIN") && copy.starts_with("-TRYAGAIN"), "{first} {copy}");
+}
+
+#[tokio::test]
 async fn a_different_list_or_secret_keeps_a_cluster_from_forming_until_it_is_mended() {
     let mut rig = Rig::stopped(3, &[]).await;
     rig.nodes[2].flags[1] = rig.addresses[1..].join(",");
