@@ -154,3 +154,25 @@ fn a_backup_taken_during_bank_transfers_restores_to_the_exact_total() {
         }
     }
 }
+
+#[test]
+fn a_server_at_its_memory_limit_refuses_writes_restarts_and_can_be_drained() {
+    let mut server = Server::with(&["--data", "data", "--max-memory", "16MiB"]);
+    let thirty_megabytes = format!("{{\"filler\":\"{}\"}}\n", "x".repeat(100_000)).repeat(300);
+    let overfill = |server: &Server| {
+        server.feed(&["import", "-", "--type", "job"], &thirty_megabytes).refused(3, "--max-memory");
+        server.count(&["job"])
+    };
+    let full = overfill(&server);
+    assert!((80..160).contains(&full), "{full}");
+
+    server.kill();
+    server.start();
+    assert_eq!(server.count(&["job"]), full);
+    assert!(overfill(&server) < 160);
+    let claim = server.text_of(&["claim", "job"], "claim");
+    server.json(&["ack", &claim]);
+    server.json(&["take", "job"]);
+    server.json(&["purge", "job"]);
+    server.json(&["write", "job", "n=1"]);
+}
