@@ -101,7 +101,7 @@ def folding(bench: Bench, entries: int) -> Figures:
 
 def expiring(bench: Bench, entries: int) -> Figures:
     with Tupled(bench, durable=True) as server:
-        due = time.time() + bench.size(9, 1)
+        due = time.time() + bench.size(12, 1)
         stamp = datetime.fromtimestamp(due, UTC).isoformat()
         fill(bench, server, entries, "imported", f'{{"expires_at":"{stamp}"}}')
         before = quiet(bench, server)

@@ -32,6 +32,12 @@ const QUICK: Duration = Duration::from_millis(1);
 /// While a lone caller blocks its thread, others on that thread cannot show up. So it gives way this often.
 const GIVE_WAY_EVERY: u32 = 4;
 
+/// With a crowd of callers, syncing back to back spends the cores on small commits. So after a commit of this many
+/// chunks, a small batch gets a moment to grow.
+const CROWD: u64 = 4;
+const WORTH_A_SYNC: usize = 8 << 10;
+const LINGER: Duration = Duration::from_micros(60);
+
 pub(super) struct Commits {
     store: Weak<Store>,
     upkeep: Arc<Upkeep>,
@@ -187,7 +193,14 @@ impl Commits {
                 self.work.wait_for(&mut queue, Duration::from_millis(2));
             } else {
                 since = Instant::now();
+                let crowded = queue.chunks >= CROWD;
                 self.commit(store.clone(), &mut queue);
+                if crowded && queue.batch.len() < WORTH_A_SYNC {
+                    // As if still committing, so that callers queue up without waking this thread.
+                    queue.committing = true;
+                    MutexGuard::unlocked(&mut queue, || std::thread::sleep(LINGER));
+                    queue.committing = false;
+                }
             }
         }
         queue.closed = true;
