@@ -18,7 +18,7 @@ pub(super) enum Up {
     /// The caller's permissions, as JSON, for the calls that follow.
     Access(String),
     Run(u64, Bytes),
-    HangUp(u64),
+    Abandon(u64),
 }
 
 pub(super) enum Down {
@@ -26,7 +26,7 @@ pub(super) enum Down {
     Reply(u64, Attempt),
 }
 
-wire_enum!(Up: 0 => Idle, 1 => Access(access), 2 => Run(number, call), 3 => HangUp(number));
+wire_enum!(Up: 0 => Idle, 1 => Access(access), 2 => Run(number, call), 3 => Abandon(number));
 wire_enum!(Down: 0 => Idle, 1 => Reply(number, attempt));
 wire_enum!(Exceeded: 0 => Size, 1 => Count, 2 => Storage);
 

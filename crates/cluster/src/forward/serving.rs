@@ -53,7 +53,7 @@ pub(crate) async fn serve(node: &Shared, Connection { reader, writer }: Connecti
                     handles.insert(number, handle);
                     running.push(call);
                 }
-                Up::HangUp(number) => handles.remove(&number).into_iter().for_each(|handle| handle.abort()),
+                Up::Abandon(number) => handles.remove(&number).into_iter().for_each(|handle| handle.abort()),
             },
             Some(sent) = sending.join_next() => return sent?,
         }

@@ -136,7 +136,7 @@ struct Pending<'a> {
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         if self.link.state.lock().waiting.remove(&self.number).is_some() {
-            _ = self.link.queue.send(Up::HangUp(self.number));
+            _ = self.link.queue.send(Up::Abandon(self.number));
         }
     }
 }
