@@ -140,9 +140,9 @@ fn ids_and_fences_rise_through_a_drop_a_restart_and_a_restore() {
 fn ids_that_a_rule_consumed_are_not_issued_again_after_a_restart() {
     let mut rig = Rig::new(Limits::default());
     rig.run(r#"write sys.rule {"type":"noise","consume":true} key swallow"#);
-    let last = (0..3000).map(|_| rig.run("write noise {}")["id"].to_string()).last().unwrap();
+    let last = (0..3000).map(|_| rig.run("write noise {}")["id"].take()).fold(json!(null), |_, id| id);
     rig.restart(Span::ZERO, false);
-    assert!(rig.run("write job {}")["id"].to_string() > last);
+    assert!(rig.run("write job {}")["id"].as_str().unwrap() > last.as_str().unwrap());
 }
 
 #[test]
