@@ -26,6 +26,8 @@ def main() -> None:
     if arguments.quick and arguments.write:
         parser.error("the figures of a quick run mean nothing, so they cannot be written")
 
+    if arguments.quick:
+        print("A quick run checks the harness and the counts. Its figures and verdicts mean nothing.\n")
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # /tmp may be in memory, where a sync costs nothing.
