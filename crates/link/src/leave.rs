@@ -18,6 +18,7 @@ use tupled_engine::request::Parser;
 
 use crate::forward::Walk;
 use crate::handoff::{Ledger, Purpose, Verdict};
+use crate::names::require_one;
 use crate::notes::{self, Note, SiteId};
 use crate::permit::Need;
 use crate::settings::{LINK, Settings};
@@ -42,9 +43,9 @@ impl Site {
     pub async fn leave(self: &Arc<Self>, to: &str) -> Result<Value> {
         let heir = {
             let state = self.state.lock();
-            let named = self.sites_named(&state, to);
+            let named = state.sites_named(to);
             let connected = state.connections.values().map(|open| open.peer).filter(|peer| named.contains(peer));
-            crate::manage::require_one(to, &connected.collect())?;
+            require_one(to, &connected.collect())?;
             let heir = state.connections.values().find(|open| named.contains(&open.peer) && open.permit.give);
             heir.map(|open| open.peer).ok_or_else(|| match named.is_empty() {
                 true => refuse!(NotFound, "no neighbour is called {:?}; `tupled link list` shows them", clip(to)),

@@ -1,6 +1,5 @@
 //! An admin's commands for a space's links.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,8 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tupled_engine::error::clip;
 
+use crate::names::require_one;
 use crate::notes::{Identity, Note, SiteId};
-use crate::site::{Site, State};
+use crate::site::Site;
 use crate::{Result, refuse};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -46,20 +46,10 @@ impl Site {
         }
     }
 
-    /// A name can mean several, when a link has led to a space that was since replaced.
-    pub fn sites_named(&self, state: &State, name: &str) -> BTreeSet<SiteId> {
-        if let Some(id) = name.rsplit(' ').next().filter(|word| word.len() == 15).and_then(SiteId::parse) {
-            return BTreeSet::from([id]);
-        }
-        let peers = state.peers.iter().filter(|(_, peer)| peer.name == name || peer.link.as_deref() == Some(name));
-        let known = state.map.known().into_iter().filter(|site| state.map.name(*site) == Some(name));
-        peers.map(|(site, _)| *site).chain(known).collect()
-    }
-
     async fn resolve(&self, name: &str, fate: Fate) -> Result<Value> {
         let count = self.durably(|space| {
             let (mut outbox, mut state) = (self.outbox.lock(), self.state.lock());
-            let (mut sites, reachable) = (self.sites_named(&state, name), state.map.reachable());
+            let (mut sites, reachable) = (state.sites_named(name), state.map.reachable());
             if sites.is_empty() && !state.links.contains_key(name) {
                 return Err(refuse!(NotFound, "no space is called {:?}; `tupled link list` shows them", clip(name)));
             }
@@ -92,12 +82,4 @@ impl Site {
         self.paused.store(false, Relaxed);
         self.reload().await.map(|()| json!({"ok": true}))
     }
-}
-
-pub fn require_one(name: &str, sites: &BTreeSet<SiteId>) -> Result {
-    if sites.len() <= 1 {
-        return Ok(());
-    }
-    let ids: Vec<String> = sites.iter().take(20).map(SiteId::to_string).collect();
-    Err(refuse!(Invalid, "{:?} could mean several spaces; give one of their ids: {}", clip(name), ids.join(", ")))
 }

@@ -8,7 +8,8 @@ use tupled_engine::error::Code;
 
 use crate::connection::{Connection, Traffic};
 use crate::notes::SiteId;
-use crate::site::{Link, PAUSED, Site, State};
+use crate::roster::Link;
+use crate::site::{PAUSED, Site, State};
 
 pub fn unlinked() -> Value {
     json!({"paused": false, "links": [], "spaces": []})

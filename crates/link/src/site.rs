@@ -1,4 +1,4 @@
-//! One linked space at run time: its links, its map and its tasks.
+//! One linked space at run time: what its tasks share, and their way into the space.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -8,8 +8,6 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::AbortHandle;
-use tupled_engine::entry::Entry;
-use tupled_engine::error::Error;
 use tupled_engine::space::Space;
 use tupled_engine::token::Id;
 use tupled_hub::Hub;
@@ -18,11 +16,12 @@ use tupled_journal::Ticket;
 use crate::connection::{Connection, Traffic};
 use crate::courier::Post;
 use crate::handoff::Outbox;
-use crate::map::{Advert, Edge, Map};
-use crate::notes::{self, Identity, Note, Peer, Private, SiteId};
+use crate::map::{Advert, Map};
+use crate::notes::{self, Identity, Note, Peer, SiteId};
+use crate::roster::Link;
 use crate::router::{Asked, Serving};
-use crate::settings::{LINK, Settings};
-use crate::wire::{Card, Frame};
+use crate::settings::LINK;
+use crate::wire::Card;
 use crate::{Options, Result, mirror, refuse};
 
 /// Locks are taken in this order: the space's, `outbox`, `state`.
@@ -43,7 +42,7 @@ pub struct Site {
     pub paused: AtomicBool,
     pub leaving: AtomicBool,
     pub reloading: tokio::sync::Mutex<()>,
-    links_changed: Notify,
+    pub links_changed: Notify,
     /// The next event to look at for changes to links.
     noticed: AtomicU64,
     history_id: u64,
@@ -67,25 +66,6 @@ pub struct State {
     pub kept: HashMap<Id, Instant>,
     /// Sites that are leaving, and until when nothing is sent to them.
     pub departing: HashMap<SiteId, Instant>,
-}
-
-pub struct Link {
-    pub entry: Entry,
-    pub settings: Result<Arc<Settings>>,
-    pub private: Private,
-    /// Why it is not up. `None` until the first attempt has ended.
-    pub problem: Option<Error>,
-    /// It leads to this space itself, or where another link does.
-    pub needless: bool,
-    pub forward_problem: Option<String>,
-    pub mirror_problem: Option<String>,
-    tasks: Vec<AbortHandle>,
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.tasks.iter().for_each(AbortHandle::abort);
-    }
 }
 
 impl Site {
@@ -165,8 +145,7 @@ impl Site {
             state.connections.values().for_each(|open| open.close(true));
             std::mem::take(&mut state.links)
         };
-        let mirrors = links.values().filter_map(|link| link.settings.as_ref().ok()?.mirror.as_ref());
-        mirrors.for_each(|(into, _)| mirror::release_if_orphan(&self.hub, into));
+        links.values().filter_map(Link::mirror).for_each(|into| mirror::release_if_orphan(&self.hub, into));
         drop(links);
         self.until(|state| state.connections.is_empty()).await;
         self.close();
@@ -209,110 +188,6 @@ impl Site {
         history.id() == self.history_id
     }
 
-    async fn follow_links(self: Arc<Self>) {
-        loop {
-            self.links_changed.notified().await;
-            _ = self.reload().await;
-        }
-    }
-
-    pub async fn reload(self: &Arc<Self>) -> Result {
-        let _one_at_a_time = self.reloading.lock().await;
-        let mirrors = self.durably(|space| self.read_links(space)).await?;
-        mirrors.iter().for_each(|into| mirror::release_if_orphan(&self.hub, into));
-        Ok(())
-    }
-
-    /// Starts and stops links to agree with the space's entries. Gives the mirrors of those that it stopped.
-    fn read_links(self: &Arc<Self>, space: &mut Space) -> Vec<String> {
-        let entries = notes::entries(space, LINK, None);
-        let mut state = self.state.lock();
-        let mut old = std::mem::take(&mut state.links);
-        for entry in entries {
-            let name = entry.labels().key.as_deref().unwrap_or_default().to_owned();
-            let settings = Settings::parse(&entry.data, &self.space, self.hub.limits()).map(Arc::new);
-            let url = settings.as_ref().map(|settings| settings.url.clone()).unwrap_or_default();
-            let private = Private::load(space, notes::subject(&name)).filter(|private| private.url == url);
-            let private = private.unwrap_or(Private { url, ..Private::default() });
-            let same = |link: &Link| link.entry.data == entry.data && link.private.token == private.token;
-            if old.get(&name).is_some_and(|link| same(link) && !(link.tasks.is_empty() && link.settings.is_ok())) {
-                state.links.extend(old.remove_entry(&name));
-                continue;
-            }
-            let tasks = match &settings {
-                Ok(settings) if !self.is_paused() => self.start_link(&name, settings),
-                _ => Vec::new(),
-            };
-            let problem = settings.as_ref().err().cloned();
-            let (forward_problem, mirror_problem) = (None, None);
-            let link =
-                Link { entry, settings, private, problem, needless: false, forward_problem, mirror_problem, tasks };
-            state.links.insert(name, link);
-        }
-        for (name, link) in &old {
-            let gone = state.links.get(name).is_none_or(|new| new.private.url != link.private.url);
-            for connection in state.connections.values().filter(|open| open.dialled && open.link == *name) {
-                connection.close(gone);
-            }
-            if !state.links.contains_key(name) {
-                Private::remove(space, notes::subject(name));
-            }
-        }
-        self.advertise(&mut state);
-        old.values().filter_map(|link| Some(link.settings.as_ref().ok()?.mirror.as_ref()?.0.clone())).collect()
-    }
-
-    fn start_link(self: &Arc<Self>, name: &str, settings: &Arc<Settings>) -> Vec<AbortHandle> {
-        let mut tasks = vec![self.spawn(self.clone().keep_dialling(name.into(), settings.clone()))];
-        if !settings.forward.is_empty() {
-            tasks.push(self.spawn(self.clone().keep_forwarding(name.into(), settings.clone())));
-        }
-        if settings.mirror.is_some() {
-            tasks.push(self.spawn(self.clone().keep_mirroring(name.into(), settings.clone())));
-        }
-        tasks
-    }
-
-    /// Brings this site's own advert up to date, and tells everyone who cares.
-    pub fn advertise(&self, state: &mut State) {
-        let edge =
-            |open: &Arc<Connection>| Edge { session: open.session, peer: open.peer, permit: open.permit.clone() };
-        let edges: Vec<Edge> = state.connections.values().map(edge).collect();
-        let dialled =
-            state.links.iter().filter(|(_, link)| !link.needless).map(|(name, link)| (link.private.peer, name));
-        let guests =
-            state.peers.iter().filter(|(_, peer)| peer.guest.is_some()).map(|(id, peer)| (Some(*id), &peer.name));
-        let missing = dialled.chain(guests).filter(|(site, _)| !edges.iter().any(|edge| Some(edge.peer) == *site));
-        let missing: Vec<_> = missing.map(|(site, name)| (site, name.clone())).collect();
-        let own = &mut state.map.own;
-        if (&own.edges, &own.missing) != (&edges, &missing) {
-            (own.edges, own.missing, own.version) = (edges, missing, own.version.saturating_add(1));
-            state.flood(vec![state.map.public_advert()], None);
-        }
-        self.map_changed(state);
-    }
-
-    pub fn learn(&self, adverts: Vec<Advert>, from: &Connection) {
-        if !from.permit.transit {
-            return;
-        }
-        let mut state = self.state.lock();
-        let news: Vec<Advert> = adverts.into_iter().filter_map(|advert| state.map.learn(advert)).collect();
-        if !news.is_empty() {
-            let outbid = news.iter().any(|advert| advert.site == self.id());
-            state.flood(news, (!outbid).then_some(from.session));
-            self.map_changed(&mut state);
-        }
-    }
-
-    fn map_changed(&self, state: &mut State) {
-        let State { map, asked, serving, .. } = state;
-        asked.retain(|_, asked| map.is_intact(&asked.route));
-        serving.retain(|_, serving| state.connections.contains_key(&serving.session));
-        self.topology.send_replace(());
-        self.courier.notify_one();
-    }
-
     /// Changes what is remembered of a neighbour.
     pub fn remember(&self, space: &mut Space, state: &mut State, id: SiteId, change: impl FnOnce(&mut Peer)) {
         let peer = state.peers.entry(id).or_default();
@@ -325,31 +200,9 @@ pub const PAUSED: &str = "paused, because this space was restored or may have lo
     check for entries that it now has twice or not at all, then run `tupled link confirm`";
 
 impl State {
-    pub fn flood(&self, adverts: Vec<Advert>, except: Option<u64>) {
-        let frame = Frame::Adverts(adverts).encode();
-        let hearers = self.connections.values().filter(|open| open.permit.transit && Some(open.session) != except);
-        hearers.for_each(|open| open.send(frame.clone()));
-    }
-
     /// The connection that a link of ours has made.
     pub fn connection_of(&self, link: &str) -> Option<&Arc<Connection>> {
         self.connections.values().find(|open| open.dialled && open.link == link && !open.is_closing())
-    }
-
-    /// What people here call a site: the name of our link to it, or else its own.
-    pub fn name_of(&self, site: SiteId) -> String {
-        let link = self.links.iter().find(|(_, link)| !link.needless && link.private.peer == Some(site));
-        link.map_or_else(|| self.own_name_of(site), |(name, _)| name.clone())
-    }
-
-    /// Servers on different machines can have one name, and then each is shown with its id.
-    pub fn own_name_of(&self, site: SiteId) -> String {
-        let Some(name) = self.map.name(site).or(self.peers.get(&site).map(|peer| peer.name.as_str())) else {
-            return site.to_string();
-        };
-        let guests = self.peers.iter().filter(|(_, peer)| peer.guest.is_some()).map(|(id, peer)| (id, &peer.name));
-        let mut all = self.map.others.iter().map(|(id, advert)| (id, &advert.name)).chain(guests);
-        if all.any(|(id, other)| *id != site && other == name) { format!("{name} {site}") } else { name.into() }
     }
 
     pub fn is_departing(&self, site: SiteId) -> bool {

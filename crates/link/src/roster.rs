@@ -1,0 +1,105 @@
+//! Keeps a site's running links in step with its `sys.link` entries.
+
+use std::sync::Arc;
+
+use tokio::task::AbortHandle;
+use tupled_engine::entry::Entry;
+use tupled_engine::error::Error;
+use tupled_engine::space::Space;
+
+use crate::notes::{self, Note, Private};
+use crate::settings::{LINK, Settings};
+use crate::site::Site;
+use crate::{Result, mirror};
+
+pub struct Link {
+    pub entry: Entry,
+    pub settings: Result<Arc<Settings>>,
+    pub private: Private,
+    /// Why it is not up. `None` until the first attempt has ended.
+    pub problem: Option<Error>,
+    /// It leads to this space itself, or where another link does.
+    pub needless: bool,
+    pub forward_problem: Option<String>,
+    pub mirror_problem: Option<String>,
+    tasks: Vec<AbortHandle>,
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.tasks.iter().for_each(AbortHandle::abort);
+    }
+}
+
+impl Link {
+    /// The space that it keeps as a mirror.
+    pub fn mirror(&self) -> Option<&str> {
+        Some(&self.settings.as_ref().ok()?.mirror.as_ref()?.0)
+    }
+}
+
+impl Site {
+    pub async fn follow_links(self: Arc<Self>) {
+        loop {
+            self.links_changed.notified().await;
+            _ = self.reload().await;
+        }
+    }
+
+    pub async fn reload(self: &Arc<Self>) -> Result {
+        let _one_at_a_time = self.reloading.lock().await;
+        let mirrors = self.durably(|space| self.read_links(space)).await?;
+        mirrors.iter().for_each(|into| mirror::release_if_orphan(&self.hub, into));
+        Ok(())
+    }
+
+    /// Starts and stops links to agree with the space's entries. Gives the mirrors of those that it stopped.
+    pub fn read_links(self: &Arc<Self>, space: &mut Space) -> Vec<String> {
+        let entries = notes::entries(space, LINK, None);
+        let mut state = self.state.lock();
+        let mut old = std::mem::take(&mut state.links);
+        for entry in entries {
+            let name = entry.labels().key.as_deref().unwrap_or_default().to_owned();
+            let settings = Settings::parse(&entry.data, &self.space, self.hub.limits()).map(Arc::new);
+            let url = settings.as_ref().map(|settings| settings.url.clone()).unwrap_or_default();
+            let private = Private::load(space, notes::subject(&name)).filter(|private| private.url == url);
+            let private = private.unwrap_or(Private { url, ..Private::default() });
+            let same = |link: &Link| link.entry.data == entry.data && link.private.token == private.token;
+            if old.get(&name).is_some_and(|link| same(link) && !(link.tasks.is_empty() && link.settings.is_ok())) {
+                state.links.extend(old.remove_entry(&name));
+                continue;
+            }
+            let tasks = match &settings {
+                Ok(settings) if !self.is_paused() => self.start_link(&name, settings),
+                _ => Vec::new(),
+            };
+            let problem = settings.as_ref().err().cloned();
+            let (forward_problem, mirror_problem) = (None, None);
+            let link =
+                Link { entry, settings, private, problem, needless: false, forward_problem, mirror_problem, tasks };
+            state.links.insert(name, link);
+        }
+        for (name, link) in &old {
+            let gone = state.links.get(name).is_none_or(|new| new.private.url != link.private.url);
+            for connection in state.connections.values().filter(|open| open.dialled && open.link == *name) {
+                connection.close(gone);
+            }
+            if !state.links.contains_key(name) {
+                Private::remove(space, notes::subject(name));
+            }
+        }
+        self.advertise(&mut state);
+        old.values().filter_map(Link::mirror).map(String::from).collect()
+    }
+
+    fn start_link(self: &Arc<Self>, name: &str, settings: &Arc<Settings>) -> Vec<AbortHandle> {
+        let mut tasks = vec![self.spawn(self.clone().keep_dialling(name.into(), settings.clone()))];
+        if !settings.forward.is_empty() {
+            tasks.push(self.spawn(self.clone().keep_forwarding(name.into(), settings.clone())));
+        }
+        if settings.mirror.is_some() {
+            tasks.push(self.spawn(self.clone().keep_mirroring(name.into(), settings.clone())));
+        }
+        tasks
+    }
+}
