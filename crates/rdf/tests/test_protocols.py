@@ -163,11 +163,23 @@ def test_an_agent_queries_through_mcp(space, tupled_url):
     assert "LIMIT" in long["hint"]
 
 
-def test_a_copy_from_a_missing_graph_spares_its_destination(space, endpoint):
+@pytest.mark.parametrize(
+    ("update", "status", "left"),
+    [
+        ("COPY <urn:typo> TO <urn:g>", 404, ["1"]),
+        ("COPY SILENT <urn:typo> TO <urn:g>", 204, ["1"]),
+        ("move # quietly\n silent :typo to <urn:g> ; INSERT DATA { :a :n 2 }", 204, ["1", "2"]),
+        ("COPY SILENT <urn:typo> TO <urn:g> ; COPY <urn:typo> TO <urn:g>", 404, ["1"]),
+        ("INSERT DATA { :copy <urn:#move> '''it's; COPY x''' } ; COPY SILENT <urn:typo> TO <urn:g>", 204, ["1"]),
+        ("DROP SILENT GRAPH <urn:g> ; ADD <urn:typo> TO <urn:g>", 204, []),
+        (f"CREATE GRAPH <urn:{'x' * 5000}>", 400, ["1"]),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_copy_from_a_missing_graph_spares_its_destination(space, endpoint, update, status, left):
     write(space, ":a :n 1 .", graph="urn:g")
-    assert endpoint.update("COPY <urn:typo> TO <urn:g>").status == 404
-    assert endpoint.update(f"CREATE GRAPH <urn:{'x' * 5000}>").status == 400
-    assert select(space, "SELECT ?n { :a :n ?n }") == ["1"]
+    assert endpoint.update(PREFIXES + update).status == status
+    assert select(space, "SELECT ?n { :a :n ?n }") == left
 
 
 def test_updates_that_read_each_others_graphs_never_both_go_ahead(space, endpoint):

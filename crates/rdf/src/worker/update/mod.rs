@@ -1,5 +1,6 @@
 //! Works out what a SPARQL update would change. Only the server can make it so.
 
+mod copies;
 mod drafts;
 
 use std::collections::BTreeSet;
@@ -7,7 +8,7 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 use oxrdf::{BlankNode, GraphName, NamedNode, Quad, Term, Triple};
 use spareval::{DeleteInsertQuad, QueryEvaluator, QueryableDataset};
-use spargebra::algebra::{GraphPattern, GraphTarget, QueryDataset};
+use spargebra::algebra::{GraphTarget, QueryDataset};
 use spargebra::{GraphUpdateOperation as Operation, Update, term};
 use tupled_engine::access::Right;
 use tupled_engine::error::{Code, Error, clip};
@@ -35,25 +36,9 @@ pub fn plan(index: &mut Index, scope: &Scope, text: &str, request: &Protocol, mo
     let update = parsing::update(text, request.base.as_deref())?;
     let chosen = request.dataset()?;
     let mut plan = Plan { drafts: Drafts::new(index, scope), scope, read: Some(BTreeSet::new()) };
-    let never_silent = !text.to_ascii_lowercase().contains("silent");
-    let outcome = update.operations.iter().enumerate().try_for_each(|(position, operation)| {
-        let source = copy_source(&update.operations[position..]).filter(|_| never_silent);
-        source.map_or(Ok(()), |source| plan.require_graph(source))?;
-        plan.add(operation, &update, chosen.as_ref())
-    });
-    let outcome = outcome.and_then(|()| plan.drafts.edits(plan.read.take(), most));
+    let outcome = plan.add_all(text, &update, chosen.as_ref()).and_then(|()| plan.drafts.edits(plan.read.take(), most));
     plan.drafts.take_back();
     outcome
-}
-
-/// The parser turns `COPY` and `MOVE` into a silent `DROP` and an `INSERT`, which would empty the destination even if
-/// there were no source. In a text that never says `SILENT`, nothing else gives those two.
-fn copy_source(operations: &[Operation]) -> Option<&NamedNode> {
-    let [Operation::Drop { silent: true, .. }, Operation::DeleteInsert { pattern, .. }, ..] = operations else {
-        return None;
-    };
-    let GraphPattern::Graph { name: term::NamedNodePattern::NamedNode(source), .. } = &**pattern else { return None };
-    Some(source)
 }
 
 fn iri_of(name: &term::GraphName) -> &str {
@@ -61,6 +46,21 @@ fn iri_of(name: &term::GraphName) -> &str {
 }
 
 impl Plan<'_> {
+    fn add_all(&mut self, text: &str, update: &Update, chosen: Option<&QueryDataset>) -> Result<(), Error> {
+        let (copies, mut operations) = (copies::find(text, &update.operations), update.operations.iter().enumerate());
+        while let Some((position, operation)) = operations.next() {
+            let copy = copies.get(&position);
+            match copy.map_or(Ok(()), |copy| self.require_graph(copy.source)) {
+                // Its destination is neither dropped nor added to.
+                Err(error) if error.code == Code::NotFound && copy.is_some_and(|copy| copy.silent) => {
+                    operations.next();
+                }
+                checked => checked.and_then(|()| self.add(operation, update, chosen))?,
+            }
+        }
+        Ok(())
+    }
+
     fn add(&mut self, operation: &Operation, update: &Update, chosen: Option<&QueryDataset>) -> Result<(), Error> {
         match operation {
             Operation::InsertData { data } => {
