@@ -225,6 +225,14 @@ impl Hub {
         }
     }
 
+    /// As [`Hub::settle`], for what another space will rely on: it waits for the disk whatever `--sync` says.
+    pub async fn secure(&self, ticket: Ticket) -> Result<(), Error> {
+        match &self.shared.journal {
+            Some(journal) => journal.secure(ticket).await,
+            None => Ok(()),
+        }
+    }
+
     /// The spaces that are in memory, sorted.
     pub fn space_names(&self) -> Vec<Box<str>> {
         let mut names: Vec<_> = self.shared.rooms.read().keys().cloned().collect();

@@ -21,6 +21,11 @@ pub trait Journal: Send + Sync + 'static {
     /// until it resolves, so a journal bounds what piles up by holding it back.
     fn settle(&self, ticket: Ticket) -> Settling<'_>;
 
+    /// As [`Journal::settle`], but it waits for the disk even where replies to clients do not.
+    fn secure(&self, ticket: Ticket) -> Settling<'_> {
+        self.settle(ticket)
+    }
+
     /// The refusal that requests which add data should get, while the disk is nearly full.
     fn shortage(&self) -> Option<Error>;
 }

@@ -54,7 +54,7 @@ impl Site {
                 continue;
             }
             let Ok((letters, ticket)) = self.with_space(|space| self.gather(space, is_round)) else { return };
-            if !letters.is_empty() && self.hub.settle(ticket).await.is_err() {
+            if !letters.is_empty() && self.hub.secure(ticket).await.is_err() {
                 // These may not be sent. A break makes every site offer and ask again.
                 self.state.lock().connections.values().for_each(|open| open.close(false));
                 continue;

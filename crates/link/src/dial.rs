@@ -94,7 +94,9 @@ impl Site {
             let link = state.links.get_mut(name).ok_or_else(|| refuse!(NotFound, "the link has been removed"))?;
             (link.private.peer, link.problem, link.needless) = (Some(card.id), None, false);
             link.private.store(space, notes::subject(name));
-            self.remember(space, &mut state, card.id, |peer| (peer.name, peer.link) = (card.name, Some(name.into())));
+            self.remember(space, &mut state, card.id, |peer| {
+                (peer.name, peer.link, peer.keeps_data) = (card.name, Some(name.into()), card.keeps_data)
+            });
             let open = self.register(&mut state, terms);
             let ours = if open.connection.permit.transit { state.map.all_adverts() } else { Vec::new() };
             open.connection.send(Frame::Ready(ours).encode());

@@ -21,6 +21,7 @@ use crate::site::Site;
 const BATCH: usize = 512;
 /// The end of a transaction's lock is no event, so held entries are looked at again this often.
 const RETRY: Duration = Duration::from_millis(500);
+const RISK: &str = "the other side keeps nothing on disk, so what is forwarded there is lost when it stops";
 
 /// A walk through a space by id that steps back when an entry behind it changes.
 #[derive(Default)]
@@ -105,6 +106,7 @@ impl Site {
                 && connection.permit.bounds.covers(entry)
                 && !Travel::of(entry).via.contains(&to)
         };
+        let is_risky = self.card.keeps_data && self.state.lock().peers.get(&to).is_some_and(|peer| !peer.keeps_data);
         let (mut walk, mut history) = (Walk::default(), self.history.subscribe());
         let mut retry = tokio::time::interval(RETRY);
         retry.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -122,7 +124,7 @@ impl Site {
                 _ => None,
             });
             let is_put_off = deferral.is_some() || self.state.lock().is_departing(to);
-            self.report_forwarding(&connection.link, deferral);
+            self.report_forwarding(&connection.link, deferral.or_else(|| is_risky.then(|| RISK.into())));
             if is_put_off {
                 tokio::time::sleep(RETRY).await;
                 continue;

@@ -254,7 +254,7 @@ impl Site {
         let _reloads_wait = self.reloading.lock().await;
         let (written, ticket) = self.hub.submit(&self.space, write, &mut Vec::new());
         written.map(drop)?;
-        self.hub.settle(ticket).await?;
+        self.hub.secure(ticket).await?;
         self.send(leaver, back.to_vec(), Message::Answer(number, Ok(Answer::Nothing)));
         Ok(Answer::Nothing)
     }

@@ -159,7 +159,7 @@ impl Site {
         }
     }
 
-    /// The ticket must be settled before another site is told of anything seen or done.
+    /// The ticket must be secured before another site is told of anything seen or done.
     pub fn with_space<T>(&self, work: impl FnOnce(&mut Space) -> T) -> Result<(T, Ticket)> {
         let (outcome, ticket) = self.hub.with_space(&self.space, |space, now| {
             space.bring_up_to(now);
@@ -170,7 +170,7 @@ impl Site {
 
     pub async fn durably<T>(&self, work: impl FnOnce(&mut Space) -> T) -> Result<T> {
         let (outcome, ticket) = self.with_space(work)?;
-        self.hub.settle(ticket).await.map(|()| outcome)
+        self.hub.secure(ticket).await.map(|()| outcome)
     }
 
     /// Runs after every change, under the space's lock. False means that the space has been dropped.

@@ -3,6 +3,7 @@
 mod boundary;
 mod clustered;
 mod discovery;
+mod durability;
 mod health;
 mod membership;
 mod offline;

@@ -164,10 +164,13 @@ impl Journal for Local {
     }
 
     fn settle(&self, ticket: Ticket) -> Settling<'_> {
+        self.secure(Ticket(self.commits.needed_for(ticket)))
+    }
+
+    fn secure(&self, Ticket(needed): Ticket) -> Settling<'_> {
         if self.commits.is_closing() {
             return Box::pin(std::future::ready(Err(closed())));
         }
-        let needed = self.commits.needed_for(ticket);
         if self.commits.is_durable(needed) {
             // It has no size, so boxing it allocates nothing.
             return Box::pin(poll_fn(|_| Poll::Ready(Ok(()))));
