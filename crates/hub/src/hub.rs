@@ -144,10 +144,18 @@ impl Hub {
         assert!(self.shared.layers.set(layers).is_ok(), "layers are attached once");
     }
 
-    /// Every wait and every later call gets `TRYAGAIN`. Nothing is appended to the journal once it returns.
+    /// Every wait and every later call gets `TRYAGAIN`, and work that is half done `INDOUBT`. Nothing is appended to
+    /// the journal once it returns.
     pub fn stop(&self) {
         self.shared.stopped.store(true, Ordering::SeqCst);
-        self.doors().iter().for_each(|door| door.lock().callers.clear());
+        let half_done = Error::new(Code::InDoubt, "this server stopped serving with part of it applied; repeat it");
+        for door in self.doors() {
+            let Room { space, callers, ticket, .. } = &mut *door.lock();
+            for sender in space.partly_served().filter_map(|caller| callers.remove(&caller)) {
+                _ = sender.send((Err(half_done.clone()), *ticket));
+            }
+            callers.clear();
+        }
         self.shared.timers.clear();
         self.shared.stop.send_replace(true);
     }

@@ -3,18 +3,26 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::{Attempt, PAGE_BYTES, Space};
+use super::{Attempt, CallerId, PAGE_BYTES, Space};
 use crate::access::Access;
 use crate::entry::{Entry, State};
 use crate::error::{Error, Exceeded};
 use crate::history::EventKind;
 use crate::identity::Identity;
 use crate::json::{Json, Object, text_digest};
-use crate::request::{Grouping, Groups, Survey, Task};
+use crate::request::{Action, Grouping, Groups, Survey, Task};
 use crate::store::Sweep;
 use crate::token::Id;
 
 impl Space {
+    /// The callers whose `purge` or `retry` has changed some entries, and has yet to finish.
+    pub fn partly_served(&self) -> impl Iterator<Item = CallerId> {
+        self.waiters.iter().filter_map(|waiter| match &waiter.request.action {
+            Action::Survey(survey) if survey.count > 0 && waiter.request.alters_entries() => Some(waiter.caller),
+            _ => None,
+        })
+    }
+
     pub(super) fn survey(
         &mut self,
         survey: &mut Survey,
