@@ -15,11 +15,11 @@ use tupled_engine::time::Span;
 use tupled_engine::token::Id;
 use tupled_hub::Outcome;
 
-use crate::Result;
 use crate::handoff::{OFFER_BYTES, Purpose};
 use crate::notes::SiteId;
 use crate::site::Site;
 use crate::wire::{Answer, Query, Question, malformed};
+use crate::{Result, refuse};
 
 /// The longest that one question waits. Its asker may be gone without a word.
 pub const LONGEST_WAIT: Span = Span::seconds(60);
@@ -72,6 +72,12 @@ impl Site {
         let mut call = Call::from_words(op.ok_or_else(malformed)?, query.words[1..].iter().map(String::as_bytes))?;
         if [Param::Scope, Param::Txn, Param::Reader].into_iter().any(|param| call.get(param).is_some()) {
             return Err(malformed());
+        }
+        let is_embedded = self.options.server_url.is_none();
+        let mediates = call.get(Param::Mediation).is_some_and(|given| given.eq_ignore_ascii_case("true"));
+        if is_embedded && (mediates || call.get(Param::Where).or(call.get(Param::Format)).is_some()) {
+            // It then counts as out of reach, so that one laptop does not spoil every search for a graph.
+            return Err(refuse!(TryAgain, "an embedded space cannot look into graphs"));
         }
         if let Some(wait) = call.get(Param::Wait).map(str::parse::<Span>).transpose()? {
             call.set(Param::Wait, wait.min(LONGEST_WAIT).to_string());

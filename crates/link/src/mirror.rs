@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tupled_engine::call::Call;
+use tupled_engine::error::Code;
 use tupled_engine::history::EventKind;
 use tupled_engine::json::{self, Json};
 use tupled_engine::operation::Op;
@@ -23,6 +24,8 @@ use crate::wire::{Answer, Query, Question, malformed};
 use crate::{Result, refuse};
 
 const RETRY: Duration = Duration::from_millis(500);
+/// The other side may say `TRYAGAIN` over a link that stays up.
+const BREATH: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(120);
 const REMOVALS_A_SLICE: usize = 512;
 
@@ -127,7 +130,10 @@ impl Mirror<'_> {
                     continue;
                 }
                 Ok(_) => return Err(forbidden()),
-                Err(error) if error.code == tupled_engine::error::Code::TryAgain => continue,
+                Err(error) if error.code == Code::TryAgain => {
+                    tokio::time::sleep(BREATH).await;
+                    continue;
+                }
                 Err(error) => return Err(error),
             };
             let reply = json::check(&reply, json::DEEPEST)?;

@@ -12,7 +12,7 @@ use crate::handoff::MOST_UNSETTLED;
 use crate::map::{MOST_SITES, Route};
 use crate::notes::SiteId;
 use crate::site::{Site, State};
-use crate::wire::{Answer, Envelope, Frame, Message, Question, malformed};
+use crate::wire::{Answer, Envelope, Failure, Frame, Message, Question, malformed};
 use crate::{Result, refuse};
 
 /// Questions from other sites that may be open here at once.
@@ -24,7 +24,7 @@ pub struct Asked {
     pub route: Route,
     /// The waiter that any entries are for.
     pub caller: Option<CallerId>,
-    pub answer: oneshot::Sender<Result<Answer, String>>,
+    pub answer: oneshot::Sender<Result<Answer, Failure>>,
 }
 
 /// A question of another site's. Dropping it stops the work.
@@ -74,7 +74,7 @@ impl Site {
         let _interest = Interest(self, number);
         self.send(to, route, Message::Ask(number, question));
         match tokio::time::timeout(patience, answered).await {
-            Ok(Ok(answer)) => answer.map_err(|problem| refuse!(Conflict, "{problem:.400}")),
+            Ok(Ok(answer)) => answer.map_err(Into::into),
             Ok(Err(_)) => Err(broken()),
             Err(_) => Err(refuse!(TryAgain, "it did not answer within {} s", patience.as_secs())),
         }
@@ -120,7 +120,8 @@ impl Site {
     fn deliver(self: &Arc<Self>, from: SiteId, back: Route, message: Message) -> Result {
         match message {
             Message::Ask(number, question) if question.is_too_large() => {
-                self.send(from, back, Message::Answer(number, Err("the template is too large to cross a link".into())))
+                let error = refuse!(Limit, "the template is too large to cross a link");
+                self.send(from, back, Message::Answer(number, Err(error.into())))
             }
             Message::Offer(offer) if offer.parcels.len() > MOST_UNSETTLED => return Err(malformed()),
             Message::Ask(number, question) => self.serve(from, back, number, question),
@@ -140,13 +141,13 @@ impl Site {
         let mut state = self.state.lock();
         if state.serving.len() >= MOST_SERVING {
             drop(state);
-            let busy = format!("it is already answering {MOST_SERVING} questions from other spaces");
-            return self.send(from, back, Message::Answer(number, Err(busy)));
+            let busy = refuse!(Limit, "it is already answering {MOST_SERVING} questions from other spaces");
+            return self.send(from, back, Message::Answer(number, Err(busy.into())));
         }
         let (site, session) = (self.clone(), back[0]);
         let task = self.spawn(async move {
             let answer = site.answer(from, &back, number, question).await;
-            if let Some(answer) = answer.map_err(|error| error.message).transpose() {
+            if let Some(answer) = answer.map_err(Failure::from).transpose() {
                 site.send(from, back, Message::Answer(number, answer));
             }
             site.state.lock().serving.remove(&(from, number));

@@ -11,10 +11,12 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tupled_engine::access::{Access, Right};
 use tupled_engine::call::Call;
+use tupled_engine::error::{Code, Error};
 use tupled_engine::json::{self, Json};
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
@@ -67,7 +69,7 @@ pub async fn fetch(site: Arc<Site>, mut call: Call<'static>, access: Arc<Access>
         return Ok(Some(copy.into_bytes()));
     }
     site.hub.with_space(&site.space, |space, _| pending.caller().inspect(|caller| space.stop_waiting(*caller)))?;
-    pending.await
+    search.conclude(pending.await)
 }
 
 /// Such a caller waits in the RDF layer, which cannot be told to stop early, so the first look comes first.
@@ -86,11 +88,12 @@ async fn fetch_graphs(site: &Site, mut call: Call<'static>, access: &Arc<Access>
             }
         }
     };
-    tokio::select! {
+    let reply = tokio::select! {
         biased;
         reply = site.hub.call(call, access) => reply,
         copy = keep_looking => Ok(Some(copy.into_bytes())),
-    }
+    };
+    search.conclude(reply)
 }
 
 struct Search<'a> {
@@ -108,6 +111,8 @@ struct Search<'a> {
     /// How many matches each site had when last asked. This site is among them.
     counts: HashMap<SiteId, usize>,
     refused: HashMap<SiteId, Vec<u64>>,
+    /// Sites whose last answer was that they could not search.
+    failures: Mutex<BTreeMap<SiteId, Error>>,
     topology: watch::Receiver<()>,
     /// Grows while entries are announced that cannot then be had.
     pause: Duration,
@@ -132,6 +137,7 @@ impl<'a> Search<'a> {
             min: amount(Param::Min).unwrap_or(1),
             counts: HashMap::new(),
             refused: HashMap::new(),
+            failures: Mutex::default(),
             topology: site.topology.subscribe(),
             pause: Duration::ZERO,
         }
@@ -151,6 +157,24 @@ impl<'a> Search<'a> {
             copy = timeout(wait.saturating_sub(began.elapsed()), again).await.ok()?;
         }
         copy
+    }
+
+    /// *No match* would be untrue of a space that was reached and could not search.
+    fn conclude(self, reply: Reply) -> Reply {
+        match (reply?, self.failures.into_inner().pop_first()) {
+            (None, Some((site, error))) => {
+                Err(error.within(format_args!("the linked space {}", self.site.state.lock().name_of(site))))
+            }
+            (reply, _) => Ok(reply),
+        }
+    }
+
+    fn note_answer(&self, from: SiteId, answer: Result<Answer>) -> Result<Answer> {
+        match answer.as_ref().err().filter(|error| matches!(error.code, Code::Invalid | Code::Limit)) {
+            Some(error) => self.failures.lock().insert(from, error.clone()),
+            None => self.failures.lock().remove(&from),
+        };
+        answer
     }
 
     async fn is_wanted(&self) -> bool {
@@ -187,7 +211,8 @@ impl<'a> Search<'a> {
         let query = self.query(to, &self.asking_for(min, wait));
         let question = if self.moves { Question::Probe(query) } else { Question::Run(query) };
         let patience = SILENCE + wait.to_duration().unwrap_or_default();
-        let found = self.site.ask((to, route), question, None, patience).await.and_then(|answer| match answer {
+        let answer = self.site.ask((to, route), question, None, patience).await;
+        let found = self.note_answer(to, answer).and_then(|answer| match answer {
             Answer::Count(count) if self.moves => Ok((count.min(self.limit.unwrap_or(1)), Vec::new())),
             Answer::Json(reply) if !self.moves => {
                 let reply = json::check(&reply, json::DEEPEST)?;
@@ -273,8 +298,8 @@ impl<'a> Search<'a> {
     /// Says whether anything arrived or was ruled out.
     async fn pull(&mut self, to: SiteId, route: Route) -> bool {
         let question = Question::Pull(self.query(to, &self.asking_for(1, Span::ZERO)));
-        let Ok(Answer::Arrived(count, refused)) = self.site.ask((to, route), question, self.caller, SILENCE).await
-        else {
+        let answer = self.site.ask((to, route), question, self.caller, SILENCE).await;
+        let Ok(Answer::Arrived(count, refused)) = self.note_answer(to, answer) else {
             return false;
         };
         let known = self.refused.entry(to).or_default();

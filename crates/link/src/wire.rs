@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tupled_engine::call::Call;
+use tupled_engine::error::{Code, Error};
 use tupled_engine::operation::Op;
 
 use crate::handoff::{Offer, Verdicts};
@@ -68,7 +69,7 @@ pub enum Message {
     Ask(u64, Question),
     /// The asker no longer wants its answer.
     Forget(u64),
-    Answer(u64, Result<Answer, String>),
+    Answer(u64, Result<Answer, Failure>),
     Offer(Offer),
     Verdicts(Verdicts),
 }
@@ -118,6 +119,25 @@ pub enum Answer {
     TooOld,
     /// Made by the asker itself from an offer: how many it took in, and the ids that it refused for good.
     Arrived(usize, Vec<u64>),
+}
+
+/// An error as it crosses a link.
+#[derive(Serialize, Deserialize)]
+pub struct Failure {
+    code: String,
+    message: String,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Failure { code: error.code.name().into(), message: error.message }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(Failure { code, message }: Failure) -> Error {
+        Error::new(Code::from_name(&code).unwrap_or(Code::Invalid), format!("{message:.400}"))
+    }
 }
 
 impl Query {
@@ -196,6 +216,6 @@ impl Frame {
     }
 }
 
-pub fn malformed() -> tupled_engine::error::Error {
+pub fn malformed() -> Error {
     refuse!(Invalid, "the other side sent a message that makes no sense in {PROTOCOL}")
 }

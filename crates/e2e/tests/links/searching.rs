@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use tupled::Code;
-use tupled_e2e::{soon, until_waiters};
+use tupled_e2e::{Server, soon, until_waiters};
 
 use crate::rig::*;
 
@@ -175,4 +175,34 @@ async fn a_graph_is_found_by_where_and_moves_and_mirrors_whole() {
     assert!(taken["rdf"].as_str().unwrap().contains(r#""2""#));
     let copy = a.with_name("copy").unwrap();
     assert_eq!(run(&copy, "read order {} wait 1m where {?o\t<urn:price>\t1}").await["graph"], "urn:g1");
+}
+
+#[tokio::test]
+async fn a_space_that_is_reached_but_cannot_search_gives_its_error_in_place_of_no_match() {
+    let (here, there) = (Server::in_memory().await, Server::with_flags(&["--memory", "--max-pattern", "1KiB"]).await);
+    let (a, long) = (here.connect().await, "x".repeat(2000));
+    link(&a, "strict", &there.url(), json!({})).await;
+    until_reaching(&here.url(), 1).await;
+    let pattern = format!(r#"{{"s":"{long}"}}"#);
+    for search in [
+        format!("read job {pattern} scope all"),
+        format!("take job {pattern} scope all wait 50ms"),
+        format!("claim job {{}} scope all where {{?s<urn:{long}>1}}"),
+    ] {
+        let error = attempt(&a, &search).await.unwrap_err();
+        assert!(error.code() == Code::Limit && error.message().contains("the linked space strict"), "{error}");
+    }
+    run(&a, &format!("write job {pattern}")).await;
+    assert_eq!(run(&a, &format!("take job {pattern} scope all")).await["data"]["s"], long);
+}
+
+#[tokio::test]
+async fn an_embedded_space_is_out_of_reach_of_where() {
+    let (server, laptop) = (Server::in_memory().await, tupled::Space::in_memory());
+    link(&laptop, "office", &server.url(), json!({})).await;
+    until_reaching(&server.url(), 1).await;
+    let office = server.connect().await;
+    assert_eq!(run(&office, "take order {} scope all where {?s?p?o}").await, Value::Null);
+    let counted = run(&office, "count order {} scope all where {?s?p?o}").await;
+    assert_eq!(counted["unreachable"].as_array().unwrap().len(), 1);
 }
