@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use tupled::{Space, Step};
-use tupled_e2e::{Server, eventually};
+use tupled_e2e::{Credentials, Server, eventually};
 
 use crate::rig::{Rig, is_unavailable, run};
 
@@ -97,29 +97,20 @@ async fn one_survivor_brings_back_a_lost_majority_in_a_new_history() {
 
 #[tokio::test]
 async fn nodes_work_together_under_tls_with_tokens_and_a_secret() {
-    let folder = tempfile::tempdir().unwrap();
-    let save = |name: &str, text: &str| {
-        std::fs::write(folder.path().join(name), text).unwrap();
-        folder.path().join(name).to_str().unwrap().to_owned()
-    };
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let (cert, key) = (save("cert", &made.cert.pem()), save("key", &made.signing_key.serialize_pem()));
-    let (secret, tokens) = (save("secret", "a secret of some length\n"), format!("{}/tokens", folder.path().display()));
-    let added = run(&["token", "add", "writer", "--allow", "read,write", "--file", &tokens]).await;
-    let token = String::from_utf8(added.stdout).unwrap();
-    let tls = ["--tls-cert", &cert, "--tls-key", &key, "--cluster-ca-file", &cert];
-    let mut rig = Rig::stopped(3, &[&tls[..], &["--auth", &tokens, "--cluster-secret-file", &secret]].concat()).await;
+    let files = Credentials::generate();
+    let token = files.add_token("writer", &["--allow", "read,write"]).await;
+    let mut rig = Rig::stopped(3, &[]).await;
+    rig.nodes.iter_mut().for_each(|node| node.flags.extend(files.node_flags()));
     rig.start_all().await;
 
     let url = |node: &Server| node.url().replace("tupled:", "tupleds:");
     for (number, node) in (1..).zip(&rig.nodes) {
-        let builder = Space::builder(url(node)).token(token.trim()).ca_file(&cert).timeout(tupled_e2e::PATIENCE);
-        let space = builder.connect().await.unwrap();
+        let space = files.connect(&url(node), &token).await;
         space.write("job", [number]).await.unwrap();
         assert_eq!(count(&space).await, number);
         assert_eq!(space.take::<Value>("job").await.unwrap_err().code(), tupled::Code::NoPerm);
     }
-    let login = ["--url", &url(&rig.nodes[0]), "--ca-file", &cert, "--token-file", &save("token", &token)];
+    let login = ["--url", &url(&rig.nodes[0]), "--ca-file", &files.path("cert"), "--token-file", &files.path("writer")];
     assert!(run(&[&["cluster", "status"], &login[..]].concat()).await.status.success());
     let remove = [&["cluster", "remove", &rig.addresses[1]], &login[..]].concat();
     eventually("a refusal", async || run(&remove).await.status.code() == Some(5)).await;

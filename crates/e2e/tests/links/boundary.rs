@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use tupled::{Code, Space};
-use tupled_e2e::{Server, eventually};
+use tupled_e2e::{Credentials, Server, eventually};
 
 use crate::rig::*;
 
@@ -22,35 +22,17 @@ async fn each_hop_lets_through_only_the_types_that_it_shares() {
 
 #[tokio::test]
 async fn a_link_over_tls_can_do_what_its_token_can_and_never_shows_it() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
-    let save = |name: &str, text: &str| std::fs::write(path(name), text).unwrap();
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    save("cert", &made.cert.pem());
-    save("key", &made.signing_key.serialize_pem());
-    let token = async |name: &str, rest: &[&str]| {
-        let added =
-            command("", "", &[&["token", "add", name, "--file", &path("tokens")][..], rest].concat()).await.unwrap();
-        let token = added.as_str().or(added["token"].as_str()).unwrap().to_owned();
-        save(name, &token);
-        token
-    };
-    let admin = token("admin", &["--allow", "admin"]).await;
-    let reader = token("reader", &["--allow", "read", "--type", "job"]).await;
-    token("worker", &["--allow", "read,write,take,remote"]).await;
-    save("wrong", "nonsense");
-    let there = Server::with_flags(&[
-        "--memory",
-        "--auth",
-        &path("tokens"),
-        "--tls-cert",
-        &path("cert"),
-        "--tls-key",
-        &path("key"),
-    ])
-    .await;
-    let (url, here) = (format!("tupleds://{}", there.address()), Server::in_memory().await);
-    let connect = async |token: &str| Space::builder(&url).ca_file(path("cert")).token(token).connect().await.unwrap();
+    let files = Credentials::generate();
+    let path = |name: &str| files.path(name);
+    let admin = files.add_token("admin", &["--allow", "admin"]).await;
+    let reader = files.add_token("reader", &["--allow", "read", "--type", "job"]).await;
+    files.add_token("worker", &["--allow", "read,write,take,remote"]).await;
+    files.save("wrong", "nonsense");
+    let (here, mut there) = (Server::in_memory().await, Server::stopped());
+    there.flags = [files.server_flags(), vec!["--memory".into()]].concat();
+    there.start().await;
+    let url = format!("tupleds://{}", there.address());
+    let connect = async |token: &str| files.connect(&url, token).await;
     let (a, b) = (here.connect().await, connect(&admin).await);
     run(&b, "write job {}").await;
     run(&b, "write salary {}").await;
@@ -83,13 +65,9 @@ async fn a_link_over_tls_can_do_what_its_token_can_and_never_shows_it() {
 
 #[tokio::test]
 async fn a_leave_gives_a_neighbour_no_more_than_its_token_did() {
-    let folder = tempfile::tempdir().unwrap();
-    let tokens = folder.path().join("tokens").to_str().unwrap().to_owned();
-    let token = async |name: &str, allow: &str| {
-        let added = command("", "", &["token", "add", name, "--file", &tokens, "--allow", allow]).await.unwrap();
-        added.as_str().or(added["token"].as_str()).unwrap().to_owned()
-    };
-    let (admin, reader) = (token("admin", "admin").await, token("reader", "read,remote").await);
+    let files = Credentials::generate();
+    let (tokens, admin) = (files.path("tokens"), files.add_token("admin", &["--allow", "admin"]).await);
+    let reader = files.add_token("reader", &["--allow", "read,remote"]).await;
     let (guarded, open) = (Server::with_flags(&["--memory", "--auth", &tokens]).await, Server::in_memory().await);
     let leaver = Space::builder(guarded.url()).token(&admin).connect().await.unwrap();
     link(&leaver, "heir", &url_of(&guarded, "heir"), json!({"token": admin})).await;
@@ -100,4 +78,22 @@ async fn a_leave_gives_a_neighbour_no_more_than_its_token_did() {
     let left = command(&guarded.url(), &admin, &["link", "leave", "--to", "heir"]).await.unwrap();
     assert_eq!(left["stranded"], json!([url_of(&open, "main")]));
     assert_eq!(count(&leaver.with_name("heir").unwrap(), "sys.link {}").await, 0);
+}
+
+#[tokio::test]
+async fn an_admin_of_one_space_cannot_make_a_mirror_of_another_by_any_operation() {
+    let (files, nobody) = (Credentials::generate(), Server::stopped());
+    let token = files.add_token("admin", &["--allow", "admin", "--space", "main"]).await;
+    let server = Server::with_flags(&["--memory", "--auth", &files.path("tokens")]).await;
+    let space = Space::builder(server.url()).token(&token).connect().await.unwrap();
+    let plain = run(&space, &format!("write sys.link {} key x", json!({"url": nobody.url()}))).await;
+    let (link, txn) = (json!({"url": nobody.url(), "mirror": {"into": "other"}}), run(&space, "begin").await);
+    for sly in [
+        format!("write sys.link {link} key x"),
+        format!("write sys.link {link} key x txn {}", txn["txn"].as_str().unwrap()),
+        format!("atomic {}", json!([{"op": "write", "type": "sys.link", "key": "x", "data": link}])),
+        format!("update {} {link}", plain["id"].as_str().unwrap()),
+    ] {
+        assert_eq!(attempt(&space, &sly).await.unwrap_err().code(), Code::NoPerm, "{sly}");
+    }
 }

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 pub(crate) use self::rule::Rule;
+use crate::access::Access;
 use crate::entry::Entry;
 use crate::error::{Error, clip, invalid};
 use crate::json::{DEEPEST, Json};
@@ -160,6 +161,18 @@ impl Config {
         rules.dedup_by(|a, b| a.name == b.name);
         rules
     }
+}
+
+/// A link's mirror fills another space, so whoever writes the link must be allowed that space too.
+#[inline]
+pub(crate) fn require_mirror_space(entry: &Entry, access: &Access) -> Result<(), Error> {
+    if access.spaces.is_empty() || entry.type_name != "sys.link" {
+        return Ok(());
+    }
+    let mirror = Json::new(&entry.data).field("mirror").filter(|mirror| mirror.text() != "null");
+    mirror.map_or(Ok(()), |mirror| {
+        access.require_space(clip(&mirror.field("into").and_then(Json::string).unwrap_or_default()))
+    })
 }
 
 fn parse(entry: &Entry, limits: &Limits) -> Result<Parsed, Error> {

@@ -4,6 +4,7 @@ use super::steps::Allowance;
 use super::write::require_at_home;
 use super::{Attempt, OK, Space};
 use crate::access::{Access, Right};
+use crate::config::require_mirror_space;
 use crate::entry::{Entry, Serial, State};
 use crate::error::{Error, invalid, refuse};
 use crate::history::EventKind;
@@ -80,6 +81,7 @@ impl Space {
             // The reasons quote the data.
             let unexplained = || invalid!("the patched data would break a declared type");
             self.config.check(&entry, &self.limits).map_err(|error| if may_see { error } else { unexplained() })?;
+            require_mirror_space(&entry, access)?;
         }
         let (now, turn) = (self.now.time, Serial(self.next_serial()));
         let status = entry.status_mut();

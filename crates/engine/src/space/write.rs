@@ -5,7 +5,7 @@ use arcstr::ArcStr;
 use super::Space;
 use super::steps::Allowance;
 use crate::access::Access;
-use crate::config::Rule;
+use crate::config::{Rule, require_mirror_space};
 use crate::entry::{Entry, Serial, State, Status};
 use crate::error::{Error, clip, invalid, refuse};
 use crate::history::EventKind;
@@ -108,6 +108,7 @@ impl Space {
         allowance: &mut Allowance,
     ) -> Result<Prepared, Error> {
         self.config.check(&entry, &self.limits)?;
+        require_mirror_space(&entry, access)?;
         allowance.count_bytes(entry.content_len())?;
         let Some(old) = self.rival(&entry, access)? else { return Ok(Prepared::New(entry)) };
         match on_conflict {
