@@ -1,52 +1,24 @@
 //! All of a server's spaces.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
-use parking_lot::RwLock;
 use tokio::sync::watch;
 use tupled_engine::access::Access;
 use tupled_engine::call::Call;
 use tupled_engine::error::{Code, Error};
-use tupled_engine::json::Object;
 use tupled_engine::limits::Limits;
 use tupled_engine::request::Request;
 use tupled_engine::space::{Reply, Space};
 use tupled_engine::time::Now;
-use tupled_journal::{Journal, Local, OpenError, Options, Replay, Summary, Ticket};
+use tupled_journal::{Journal, Local, OpenError, Options, Summary, Ticket};
 
 use crate::clock::{Clock, wall};
 use crate::memory::Memory;
-use crate::room::{Door, Room, Visit};
+use crate::rooms::Rooms;
 use crate::timers::{self, Timers};
-use crate::{Layer, Outcome, Recovery, Replying, Session};
-
-#[derive(Clone, Debug, Default)]
-pub struct Config {
-    pub limits: Limits,
-    /// In bytes; `None` is 75% of what the machine or cgroup has.
-    pub max_memory: Option<u64>,
-}
-
-impl Config {
-    /// Draining a space does not free its history, so that may only ever be a small part of memory.
-    pub(crate) fn limits_within_memory(&self) -> Limits {
-        Limits { history: self.limits.history.min(Memory::new(self.max_memory).limit() / 8), ..self.limits }
-    }
-}
-
-/// What front ends talk to: a hub, or a cluster's node.
-pub trait Service: Send + Sync + 'static {
-    /// `Some` while requests run on this node, so that a [`Session`] can be used.
-    fn hub(&self) -> Option<Hub>;
-
-    /// Dropping the future hangs up.
-    fn call(&self, call: Call<'static>, access: Arc<Access>) -> Replying;
-
-    fn readiness(&self) -> Result<(), Error>;
-}
+use crate::{Config, Layer, Outcome, Recovery, Session};
 
 #[derive(Clone)]
 pub struct Hub {
@@ -59,10 +31,7 @@ pub(crate) struct Shared {
     pub memory: Memory,
     pub journal: Option<Arc<dyn Journal>>,
     pub timers: Arc<Timers>,
-    /// Never wait for a room's lock while holding this one.
-    rooms: RwLock<HashMap<Box<str>, Door>>,
-    /// The latest ticket of any evicted room: that a space is empty may depend on it.
-    evicted: AtomicU64,
+    pub rooms: Rooms,
     layers: OnceLock<Vec<Arc<dyn Layer>>>,
     stopped: AtomicBool,
     stop: watch::Sender<bool>,
@@ -120,10 +89,7 @@ impl Hub {
             memory: Memory::new(config.max_memory),
             journal,
             timers: Arc::default(),
-            rooms: RwLock::new(
-                spaces.into_iter().map(|(name, space)| (name, Room::new(space, Ticket::default()))).collect(),
-            ),
-            evicted: AtomicU64::new(0),
+            rooms: Rooms::new(spaces),
             layers: OnceLock::new(),
             stopped: AtomicBool::new(false),
             stop: watch::Sender::new(false),
@@ -239,99 +205,5 @@ impl Hub {
             Some(journal) => journal.secure(ticket).await,
             None => Ok(()),
         }
-    }
-
-    /// The spaces that are in memory, sorted.
-    pub fn space_names(&self) -> Vec<Box<str>> {
-        let mut names: Vec<_> = self.shared.rooms.read().keys().cloned().collect();
-        names.sort_unstable();
-        names
-    }
-
-    /// Gives `out` every space as a checkpoint, for a server that has no journal to back up.
-    /// It stops at the first record that `out` refuses, and leaves `out` to say why.
-    pub fn backup(&self, out: &mut dyn Replay) -> Now {
-        for door in self.doors() {
-            let room = door.lock();
-            let Some((name, snapshot)) =
-                (!room.space.is_blank()).then(|| (room.space.name().to_owned(), room.space.snapshot()))
-            else {
-                continue;
-            };
-            drop(room);
-            if snapshot.records(|record| out.checkpoint(&name, record)).is_err() {
-                break;
-            }
-        }
-        self.now()
-    }
-
-    pub(crate) fn list_spaces(&self, access: &Access, out: &mut Vec<u8>) -> Result<Ticket, Error> {
-        access.require(tupled_engine::access::Right::Read)?;
-        let mut ticket = Ticket(self.shared.evicted.load(Ordering::SeqCst));
-        let mut sizes = Vec::new();
-        for door in self.doors() {
-            let room = door.lock();
-            ticket = ticket.max(room.ticket);
-            let size = room.space.size_for(access).filter(|_| access.covers_space(room.space.name()));
-            sizes.extend(size.map(|size| (room.space.name().to_owned(), size)));
-        }
-        if self.is_stopped() {
-            return Err(stopping());
-        }
-        sizes.sort_unstable();
-        Object::new(out).array("spaces", sizes, |(name, (entries, bytes)), out| {
-            Object::new(out).string("name", &name).integer("entries", entries).integer("bytes", bytes);
-        });
-        Ok(ticket)
-    }
-
-    pub(crate) fn doors(&self) -> Vec<Door> {
-        self.shared.rooms.read().values().cloned().collect()
-    }
-
-    /// `None` if the room has been evicted or the hub has stopped.
-    #[inline]
-    pub(crate) fn enter(&self, door: &Door) -> Option<Visit<'_>> {
-        Visit::enter(self, door).filter(|_| !self.is_stopped())
-    }
-
-    pub(crate) fn visit(&self, name: &str) -> Result<Visit<'_>, Error> {
-        while !self.is_stopped() {
-            let known = self.shared.rooms.read().get(name).cloned();
-            let door = known.unwrap_or_else(|| {
-                let create = || {
-                    let space = Space::new(name, self.shared.limits, self.now(), seed(), self.shared.journal.is_some());
-                    Room::new(space, Ticket(self.shared.evicted.load(Ordering::SeqCst)))
-                };
-                self.shared.rooms.write().entry(name.into()).or_insert_with(create).clone()
-            });
-            if let Some(visit) = self.enter(&door) {
-                return Ok(visit);
-            }
-        }
-        Err(stopping())
-    }
-
-    pub(crate) fn evict(&self, room: &mut Room) {
-        room.evicted = true;
-        self.shared.memory.change(room.weight, 0);
-        self.shared.evicted.fetch_max(room.ticket.0, Ordering::SeqCst);
-        self.shared.rooms.write().remove(room.space.name());
-    }
-}
-
-impl Service for Hub {
-    fn hub(&self) -> Option<Hub> {
-        Some(self.clone())
-    }
-
-    fn call(&self, call: Call<'static>, access: Arc<Access>) -> Replying {
-        let hub = self.clone();
-        Box::pin(async move { Hub::call(&hub, call, &access).await })
-    }
-
-    fn readiness(&self) -> Result<(), Error> {
-        if self.is_stopped() { Err(stopping()) } else { Ok(()) }
     }
 }

@@ -3,17 +3,22 @@
 //! It needs no async runtime of its own, so the server and an embedded space share it.
 
 mod clock;
+mod config;
 mod hub;
 mod layer;
 mod memory;
 mod recovery;
 mod room;
+mod rooms;
+mod service;
 mod session;
 mod timers;
 
 pub use tupled_engine::space::Reply;
 
-pub use self::hub::{Config, Hub, Service};
+pub use self::config::Config;
+pub use self::hub::Hub;
 pub use self::layer::{Layer, Next, Replying};
 pub use self::recovery::Recovery;
+pub use self::service::Service;
 pub use self::session::{Batch, Outcome, Pending, Session};

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::io::{self, Read, Write};
 
 use crc32fast::Hasher;
+use tupled_engine::codec::{Decoder, put_bytes};
 use tupled_engine::record::{Action, Chunk, Damaged, Record, Records};
 use tupled_engine::time::Now;
 
-use crate::batch::{Chunks, Fields, advance, push_bytes, push_chunk, push_now};
+use crate::batch::{Chunks, advance, push_chunk, push_now, read_now};
 use crate::{OpenError, Replay, StoreError};
 
 const MAGIC: &[u8; 12] = b"tupledbackup";
@@ -158,7 +159,7 @@ impl<W: Write> Replay for BackupWriter<W> {
         if self.kind != RECORDS || self.space != space || self.body.len() >= FRAME_BYTES {
             self.begin_frame(RECORDS);
             space.clone_into(&mut self.space);
-            push_bytes(&mut self.body, space.as_bytes());
+            put_bytes(&mut self.body, space.as_bytes());
         }
         record.encode(&mut self.body);
         self.outcome()
@@ -214,7 +215,7 @@ impl<'a> BackupReader<'a> {
         self.read_checked(9)?;
         let kind = self.buffer[0];
         self.read_checked(self.buffer.last_chunk().map_or(0, |length| u64::from_le_bytes(*length)))?;
-        let mut fields = Fields(&self.buffer);
+        let mut fields = Decoder(&self.buffer);
         match kind {
             RECORDS => {
                 let space = fields.text().map_err(bad)?;
@@ -226,7 +227,7 @@ impl<'a> BackupReader<'a> {
                 Ok(Frame::Chunks(fields.0))
             }
             END => {
-                let now = fields.now().map_err(bad)?;
+                let now = read_now(&mut fields).map_err(bad)?;
                 if io::copy(&mut (&mut *self.input).take(1), &mut io::sink()).map_err(StoreError::Stream)? > 0 {
                     return Err(bad(format_args!("something follows its end at byte {}", self.read)));
                 }

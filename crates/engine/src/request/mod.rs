@@ -1,5 +1,6 @@
 //! A request whose every value has been checked, ready for a space to run.
 
+mod id;
 mod parse;
 mod values;
 
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use arcstr::ArcStr;
 
+pub(crate) use self::id::RequestId;
 pub use self::parse::Parser;
 pub use self::values::checked_name;
 use crate::access::Access;
@@ -30,15 +32,6 @@ pub struct Request {
     pub(crate) wait: Span,
     pub(crate) txn: Option<TxnToken>,
     pub(crate) id: Option<RequestId>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct RequestId {
-    /// The token's name, then the id or its slot.
-    pub name: ArcStr,
-    /// For an id of the form `~SLOT.N`.
-    pub counter: Option<u64>,
-    pub fingerprint: u64,
 }
 
 #[derive(Clone, Debug)]

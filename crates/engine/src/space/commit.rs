@@ -177,12 +177,21 @@ impl Space {
             if self.log.enabled {
                 self.log.change(&change);
             }
-            self.waiters.notice(&change, &self.store);
+            self.waiters.groups.notice(&change, &self.store);
             if let Kind::Event(kind) = change.kind {
                 self.log.weight += self.chronicle(kind, change.before, change.after);
             }
         }
         self.draft = draft;
+    }
+
+    /// Commits the draft that had this outcome, or rolls it back.
+    pub(super) fn conclude<T>(&mut self, outcome: Result<T, Error>) -> Result<T, Error> {
+        match outcome {
+            Ok(_) => self.commit(),
+            Err(_) => self.roll_back(0),
+        }
+        outcome
     }
 
     /// Adds an event to the history, and gives its weight.

@@ -96,7 +96,7 @@ impl Space {
 
     /// Answers a waiting request with *no match*.
     pub fn end_wait(&mut self, caller: CallerId) {
-        if let Some(waiter) = self.waiters.arrival_of(caller).and_then(|arrival| self.waiters.take(arrival)) {
+        if let Some(waiter) = self.waiters.take_by_caller(caller) {
             self.time_out(waiter);
         }
     }
@@ -117,11 +117,7 @@ impl Space {
         let outcome = (edits.iter())
             .try_for_each(|(iri, rdf)| self.change_graph(iri, rdf.as_ref(), access, &mut allowance))
             .and_then(|()| self.admit(0));
-        if outcome.is_ok() {
-            self.commit()
-        } else {
-            self.roll_back(0)
-        }
+        let outcome = self.conclude(outcome);
         self.wake();
         outcome
     }

@@ -114,11 +114,7 @@ impl Space {
     /// `TRYAGAIN` is the only refusal that may pass by itself.
     pub fn finish_arrival(&mut self, entry: &Entry, replace: bool) -> Result<Option<Id>, Error> {
         let outcome = self.draft_arrival(entry, replace);
-        if outcome.is_err() {
-            self.roll_back(0);
-        }
-        self.commit();
-        outcome
+        self.conclude(outcome)
     }
 
     fn draft_arrival(&mut self, sent: &Entry, replace: bool) -> Result<Option<Id>, Error> {
@@ -194,18 +190,18 @@ impl Space {
     /// `favoured` caller is offered the entries that came for it, ahead of longer waits.
     pub fn wake_favouring(&mut self, favoured: &[(CallerId, Vec<Id>)]) {
         let mut favoured = Some(favoured);
-        while let Some((arrival, rousing)) = self.waiters.next_turn() {
-            let interest = self.waiters.rousings[rousing].interest;
+        while let Some((arrival, rousing)) = self.waiters.groups.next_turn() {
+            let interest = self.waiters.groups.rousings[rousing].interest;
             if let Some(favoured) = favoured.take_if(|_| interest.consumes()) {
                 favoured.iter().for_each(|(caller, ids)| self.offer_first(*caller, ids));
             }
-            if self.offers_remain(rousing) { self.rouse(arrival, interest) } else { self.waiters.calm(rousing) }
+            self.give_turn(arrival, rousing);
         }
         self.wake();
     }
 
     fn offer_first(&mut self, caller: CallerId, ids: &[Id]) {
-        let Some(waiter) = self.waiters.arrival_of(caller).and_then(|arrival| self.waiters.take(arrival)) else {
+        let Some(waiter) = self.waiters.take_by_caller(caller) else {
             return;
         };
         if waiter.stalled {
@@ -221,7 +217,7 @@ impl Space {
 
     /// Gives a waiter *no match* as soon as this space has been searched to the end.
     pub fn stop_waiting(&mut self, caller: CallerId) {
-        let Some(mut waiter) = self.waiters.arrival_of(caller).and_then(|arrival| self.waiters.take(arrival)) else {
+        let Some(mut waiter) = self.waiters.take_by_caller(caller) else {
             return;
         };
         if waiter.stalled {
@@ -234,11 +230,7 @@ impl Space {
     /// Stores a copy of another space's entry, given as that space shows it, in place of the copy `old`.
     pub fn put_copy(&mut self, old: Option<Id>, shown: Json<'_>, travel: ArcStr) -> Result<Id, Error> {
         let outcome = self.draft_copy(old, shown, travel);
-        if outcome.is_err() {
-            self.roll_back(0);
-        }
-        self.commit();
-        outcome
+        self.conclude(outcome)
     }
 
     fn draft_copy(&mut self, old: Option<Id>, shown: Json<'_>, travel: ArcStr) -> Result<Id, Error> {

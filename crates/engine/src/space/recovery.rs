@@ -226,13 +226,7 @@ impl Space {
         // A request from before the drop must still not happen twice, but what it took cannot come back.
         (self.replies, self.repeats, self.shortage, self.tidy_at) =
             (old.replies, old.repeats, old.shortage, old.tidy_at);
-        self.repeats
-            .memos
-            .keys()
-            .cloned()
-            .collect::<Vec<_>>()
-            .iter()
-            .for_each(|name| _ = self.repeats.take_undo(name, self.now));
+        self.repeats.discard_undos(self.now);
         self.log.clear();
         self.repeats
             .records()

@@ -24,7 +24,7 @@ impl Space {
 
     /// The caller has gone, so its wait ends and consumes nothing.
     pub fn hang_up(&mut self, caller: CallerId) {
-        if let Some(waiter) = self.waiters.arrival_of(caller).and_then(|arrival| self.waiters.take(arrival)) {
+        if let Some(waiter) = self.waiters.take_by_caller(caller) {
             self.waiters.retire(&waiter);
             self.note_abandoned(&waiter.request);
         }
@@ -64,20 +64,24 @@ impl Space {
     /// Serves everyone that the committed changes can serve, and those that their changes serve in turn.
     #[inline]
     pub(super) fn wake(&mut self) {
-        while let Some((arrival, rousing)) = self.waiters.next_turn() {
-            if self.offers_remain(rousing) {
-                self.rouse(arrival, self.waiters.rousings[rousing].interest);
-            } else {
-                self.waiters.calm(rousing);
-            }
+        while let Some((arrival, rousing)) = self.waiters.groups.next_turn() {
+            self.give_turn(arrival, rousing);
         }
-        self.waiters.events_offered = self.history.next;
+        self.waiters.groups.events_offered = self.history.next;
         self.history.trim(self.limits.history);
     }
 
+    pub(super) fn give_turn(&mut self, arrival: Arrival, rousing: usize) {
+        if self.offers_remain(rousing) {
+            self.rouse(arrival, self.waiters.groups.rousings[rousing].interest);
+        } else {
+            self.waiters.groups.calm(rousing);
+        }
+    }
+
     /// Spares the rest of a crowd from being tried once its first few have taken everything.
-    pub(super) fn offers_remain(&mut self, rousing: usize) -> bool {
-        let rousing = &mut self.waiters.rousings[rousing];
+    fn offers_remain(&mut self, rousing: usize) -> bool {
+        let rousing = &mut self.waiters.groups.rousings[rousing];
         let taking = rousing.interest == Interest::Take;
         let gone = |id: &mut Id| {
             self.store
@@ -88,7 +92,7 @@ impl Space {
         !rousing.offers.is_empty() || !rousing.interest.needs_offer()
     }
 
-    pub(super) fn rouse(&mut self, arrival: Arrival, interest: Interest) {
+    fn rouse(&mut self, arrival: Arrival, interest: Interest) {
         let Some(mut waiter) = self.waiters.take(arrival) else { return };
         if waiter.stalled {
             return self.waiters.stall(waiter);
@@ -96,12 +100,12 @@ impl Space {
         if let Action::Follow(follow) = &mut waiter.request.action
             && let Origin::At(cursor) = &mut follow.from
         {
-            cursor.event = cursor.event.max(self.waiters.events_offered);
+            cursor.event = cursor.event.max(self.waiters.groups.events_offered);
         }
         if interest.needs_offer() && waiter.lack.entries > 1 {
             // An offer may be counted twice or be of no use, which only brings the next search forward.
             waiter.lack.entries =
-                waiter.lack.entries.saturating_sub(self.waiters.offers_for(&waiter).map(<[Id]>::len).sum());
+                waiter.lack.entries.saturating_sub(self.waiters.groups.offers_for(&waiter).map(<[Id]>::len).sum());
             if waiter.lack.entries > 0 {
                 return self.waiters.wait(waiter);
             }
@@ -109,7 +113,7 @@ impl Space {
         // Nothing served it before these changes, so if one entry is enough, it is among their offers.
         let simple = interest.needs_offer() && waiter.request.action.fetch().is_some_and(|fetch| fetch.min == 1);
         let offers: Option<Vec<Id>> =
-            simple.then(|| self.waiters.offers_for(&waiter).collect::<smallvec::SmallVec<[_; 2]>>().concat());
+            simple.then(|| self.waiters.groups.offers_for(&waiter).collect::<smallvec::SmallVec<[_; 2]>>().concat());
         // A waiter that stalls here loses its turn, so it gets far more than a slice.
         self.retry_waiter(waiter, offers.as_deref(), SLICE * 64);
     }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use redb::{ReadTransaction, ReadableTable, TableDefinition, WriteTransaction};
+use tupled_engine::codec::{Decoder, put_number};
 use tupled_engine::record::{Action, Chunk, Damaged, Records};
 use tupled_engine::time::Now;
 
 use super::rows::{self, GO_ON, PART_BYTES, STOP};
 use super::runs;
 use crate::Replay;
-use crate::batch::{Chunks, Fields, push_chunk, push_now, push_number};
+use crate::batch::{Chunks, push_chunk, push_now, read_now};
 use crate::error::Fault;
 
 const HEAD: TableDefinition<(), &[u8]> = TableDefinition::new("head");
@@ -49,15 +50,16 @@ impl Head {
     pub fn read(transaction: &ReadTransaction) -> Result<Head, Fault> {
         let table = transaction.open_table(HEAD)?;
         let row = table.get(())?.ok_or(Damaged("it has no head"))?;
-        let mut fields = Fields(row.value());
-        let (id, installed, position, now) = (fields.number()?, fields.number()?, fields.number()?, fields.now()?);
+        let mut fields = Decoder(row.value());
+        let (id, installed, position, now) =
+            (fields.number()?, fields.number()?, fields.number()?, read_now(&mut fields)?);
         Ok(Head { id, installed, folded: Folded { position, note: fields.0.to_vec(), now } })
     }
 
     pub fn write(&self, transaction: &WriteTransaction) -> Result<(), Fault> {
         let mut row = Vec::new();
         for number in [self.id, self.installed, self.folded.position] {
-            push_number(&mut row, number);
+            put_number(&mut row, number);
         }
         push_now(&mut row, self.folded.now);
         row.extend_from_slice(&self.folded.note);

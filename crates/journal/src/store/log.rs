@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use redb::{ReadTransaction, ReadableTable, TableDefinition, WriteTransaction};
+use tupled_engine::codec::{Decoder, put_bytes};
 use tupled_engine::record::Damaged;
 
 use super::Entry;
@@ -15,7 +16,6 @@ use super::database::Database;
 use super::file::Files;
 use super::rows::{self, Flow, GO_ON, Rows, STOP};
 use super::tail::Tail;
-use crate::batch::{Fields, push_bytes};
 use crate::error::{At, Fault};
 
 const ENTRIES: &str = "entries";
@@ -212,7 +212,7 @@ fn end_of_step(rows: &Rows<'_>, released: u64, mut budget: u64) -> Result<u64, F
 
 fn row_head(note: &[u8]) -> Vec<u8> {
     let mut head = Vec::new();
-    push_bytes(&mut head, note);
+    put_bytes(&mut head, note);
     head
 }
 
@@ -234,7 +234,7 @@ impl LogView {
                 return GO_ON;
             }
             seen = position;
-            let mut fields = Fields(row);
+            let mut fields = Decoder(row);
             visit(Entry { position, note: fields.bytes()?, batch: fields.0 })
         };
         let mut scan_both = || {

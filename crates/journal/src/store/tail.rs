@@ -6,11 +6,11 @@
 use std::path::Path;
 
 use redb::StorageBackend;
+use tupled_engine::codec::{Decoder, put_bytes, put_number};
 use tupled_engine::record::Damaged;
 
 use super::Entry;
 use super::file::DataFile;
-use crate::batch::{Fields, push_bytes, push_number};
 use crate::error::Fault;
 
 const FILE_BYTES: usize = 256 << 10;
@@ -56,7 +56,7 @@ impl Tail {
                 return Err(Damaged("a commit that others follow fails its checksum").into());
             }
             end = (offset + HEADER + body.len()).next_multiple_of(HEADER);
-            let mut fields = Fields(body);
+            let mut fields = Decoder(body);
             while !fields.0.is_empty() {
                 visit(Entry { position: fields.number()?, note: fields.bytes()?, batch: fields.bytes()? });
             }
@@ -87,9 +87,9 @@ impl Tail {
         frame.clear();
         frame.resize(HEADER, 0);
         for entry in entries {
-            push_number(frame, entry.position);
-            push_bytes(frame, entry.note);
-            push_bytes(frame, entry.batch);
+            put_number(frame, entry.position);
+            put_bytes(frame, entry.note);
+            put_bytes(frame, entry.batch);
         }
         let (header, body) = frame.split_at_mut(HEADER);
         header[..8].copy_from_slice(&self.generation.to_le_bytes());
