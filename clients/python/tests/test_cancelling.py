@@ -1,6 +1,7 @@
 """asyncio cancellation and Ctrl-C lose nothing."""
 
 import asyncio
+import itertools
 import signal
 import subprocess
 import sys
@@ -94,3 +95,36 @@ def test_ctrl_c_puts_back_an_entry_that_was_on_its_way(proxy, tupled_space, prog
         process.send_signal(signal.SIGINT)
         assert "KeyboardInterrupt" in process.communicate(timeout=PATIENCE)[1]
     until(lambda: tupled_space.count() == 1)
+
+
+def interrupted_at(moment, fetch):
+    """Raises KeyboardInterrupt at one of the places where CPython runs a signal's handler."""
+    moments = itertools.count()
+
+    def profile(frame, event, argument):
+        if event in ("call", "c_return", "c_exception") and next(moments) == moment:
+            raise KeyboardInterrupt
+
+    sys.setprofile(profile)
+    try:
+        return fetch()
+    except KeyboardInterrupt:
+        return None
+    finally:
+        # Its own return is not reported, since there is no profile by then.
+        sys.setprofile(None)
+
+
+# An interruption can leave a coroutine unstarted, or land in a generator that is being closed.
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("op", ["take", "claim"])
+def test_ctrl_c_at_any_moment_of_a_fetch_loses_no_entry(tupled_url, tupled_space, op):
+    written = tupled_space.write("job", {})
+    with tupled.connect(tupled_url) as space:
+        fetch = getattr(space, op)
+        for moment in itertools.count():
+            if entry := interrupted_at(moment, lambda: fetch("job")):
+                break
+            assert tupled_space.read("job", wait="30s"), f"it was lost at moment {moment}"
+    assert (entry.id, entry.attempts) == (written.id, 1 if op == "claim" else 0)
+    assert moment > 50

@@ -34,6 +34,7 @@ def dead_port():
         "tupled://127.0.0.1/two/parts",
         "tupled://127.0.0.1/no spaces",
         "tupled://:hunter2@127.0.0.1",
+        "tupled://127.0.0.1/main?token=hunter2",
         8875,
     ],
 )
@@ -62,11 +63,11 @@ def test_the_environment_names_the_space_and_the_caller(connect, tupled_url, mon
 
 def test_a_server_that_is_down_is_named(connect, dead_port):
     with pytest.raises(tupled.TryAgain, match=f"cannot reach 127.0.0.1:{dead_port}"):
-        connect(f"tupled://127.0.0.1:{dead_port}", connect_timeout="100ms")
+        connect(f"tupled://127.0.0.1:{dead_port}", timeout="100ms")
 
 
 def test_a_server_that_has_gone_gives_try_again_and_no_doubt(connect, proxy):
-    space = connect(proxy.url, connect_timeout="100ms")
+    space = connect(proxy.url, timeout="100ms")
     proxy.refusing = True
     proxy.cut_all()
     with pytest.raises(tupled.TryAgain):
@@ -75,7 +76,7 @@ def test_a_server_that_has_gone_gives_try_again_and_no_doubt(connect, proxy):
 
 def test_a_listener_that_never_answers_is_no_hang(connect):
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(tupled.TryAgain, match="no reply"):
-        connect(f"tupled://127.0.0.1:{mute.getsockname()[1]}", connect_timeout=0)
+        connect(f"tupled://127.0.0.1:{mute.getsockname()[1]}", timeout=0)
 
 
 def test_another_kind_of_server_is_named_as_such(connect):
@@ -87,7 +88,7 @@ def test_another_kind_of_server_is_named_as_such(connect):
                 caller.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
 
         in_thread(answer)
-        with pytest.raises(tupled.TryAgain, match="not a tupled server"):
+        with pytest.raises(tupled.Invalid, match="not a tupled server"):
             connect(f"tupled://127.0.0.1:{web.getsockname()[1]}")
 
 
@@ -122,6 +123,8 @@ def test_a_token_is_sent_and_a_refused_one_is_typed(connect, tmp_path, monkeypat
                 connect(server.url, **refused)
         connect(server.url, token=token).write("job", {})
         monkeypatch.setenv("TUPLED_TOKEN", token)
+        with pytest.raises(tupled.NoAuth):
+            connect(server.url, token="")
         with pytest.raises(tupled.NoPerm):
             connect(server.url).take("job")
 
@@ -134,7 +137,7 @@ def test_tls_checks_the_certificate(connect, tmp_path, monkeypatch):
     certificate.private_key_pem.write_to_path(tmp_path / "key.pem")
     with Server("--tls-cert", str(tmp_path / "cert.pem"), "--tls-key", str(tmp_path / "key.pem")) as server:
         url = f"tupleds://127.0.0.1:{server.port}"
-        with pytest.raises(tupled.TryAgain, match="TUPLED_CA"):
+        with pytest.raises(tupled.Invalid, match="TUPLED_CA"):
             connect(url)
         connect(url, tls=ssl.create_default_context(cafile=tmp_path / "ca.pem")).write("job", {"text": "x" * 500_000})
         monkeypatch.setenv("TUPLED_CA", str(tmp_path / "ca.pem"))

@@ -62,7 +62,7 @@ def test_a_holder_that_is_cut_off_learns_that_it_is_lost(connect, proxy, tupled_
 
 
 def test_work_that_was_told_to_stop_is_not_acked_when_the_server_returns(connect, durable_server):
-    space = connect(durable_server.url, connect_timeout="1m")
+    space = connect(durable_server.url, timeout="1m")
     space.write("job", {})
     job = space.claim("job", lease="2s")
     job.__enter__()
@@ -210,7 +210,7 @@ def test_a_call_that_times_out_deletes_its_request(space):
 
 
 def test_a_call_that_is_cut_off_after_its_write_is_in_doubt(connect, proxy, tupled_space, monkeypatch):
-    space = connect(proxy.url, connect_timeout="100ms")
+    space = connect(proxy.url, timeout="100ms")
     # The write gets the connection that is open, and nothing after it gets one.
     monkeypatch.setattr("tupled._pool._MOST_IDLE", 0)
     proxy.refusing = True
@@ -254,7 +254,7 @@ def test_presence_expires_while_cut_off_and_then_returns(connect, proxy, tupled_
 
 
 def test_a_follower_resumes_after_a_restart(connect, durable_server):
-    space = connect(durable_server.url, connect_timeout="1s")
+    space = connect(durable_server.url, timeout="1s")
     events = space.follow("light")
     space.write("light", {"n": 1})
     assert next(events).entry.data == {"n": 1}

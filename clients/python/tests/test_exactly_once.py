@@ -53,7 +53,7 @@ def test_asyncio_takes_every_entry_exactly_once(rough_proxy, taken):
                 taken.append(entry.data["n"])
 
     async def main():
-        async with asyncio.timeout(2 * PATIENCE), tupled.aio.connect(rough_proxy.url, connect_timeout="1m") as space:
+        async with asyncio.timeout(2 * PATIENCE), tupled.aio.connect(rough_proxy.url, timeout="1m") as space:
             await asyncio.gather(*[write(space, first) for first in range(WRITERS)], *[take(space) for _ in range(4)])
 
     asyncio.run(main())
@@ -74,7 +74,7 @@ def test_threads_take_every_entry_exactly_once(rough_proxy, taken):
 
     before = signal.signal(signal.SIGALRM, press_ctrl_c)
     try:
-        with tupled.connect(rough_proxy.url, connect_timeout="1m") as space:
+        with tupled.connect(rough_proxy.url, timeout="1m") as space:
             writers = [in_thread(write, first) for first in range(WRITERS)]
             while len(taken) < ENTRIES:
                 signal.setitimer(signal.ITIMER_REAL, dice.random() * 0.006 if dice.random() < 0.4 else 0)

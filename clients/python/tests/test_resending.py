@@ -87,7 +87,7 @@ def test_a_change_is_in_doubt_after_the_window_and_can_be_repeated(connect, prox
 
 
 def test_a_read_is_never_in_doubt(connect, proxy):
-    space = connect(proxy.url, connect_timeout="200ms")
+    space = connect(proxy.url, timeout="200ms")
     proxy.refusing = True
     proxy.cut_reply_to("count")
     with pytest.raises(tupled.TryAgain):

@@ -11,6 +11,7 @@ from ._client import Client
 from ._durations import Duration
 from ._operations import each
 from ._options import Joinable, Leasing, Placing, Read, Rendering, Steps, Take
+from ._receipt import receive
 from ._replies import Claimed, Entry, Event
 from ._settings import ConnectOptions, Settings
 from ._threads import Threads, finish
@@ -63,6 +64,9 @@ class Claim(Claimed, _Scoped):
     release = _blocking(_claim.Claim.release)
     fail = _blocking(_claim.Claim.fail)
     renew = _blocking(_claim.Claim.renew)
+
+
+_as_claims = functools.partial(each, Claim)
 
 
 class Presence(_Scoped):
@@ -124,7 +128,7 @@ class Operations(_Scoped):
     ) -> list[Entry] | None: ...
     def read(self, type: str, pattern: object = None, **options: Any) -> Any:
         """Waits for a matching entry and leaves it in place. Gives a list with `limit`, and None after `wait`."""
-        return finish(self._core.read(type, pattern, **options))
+        return receive(self._core.read, (type, pattern), options)
 
     @overload
     def take(self, type: str, pattern: object = ..., **options: Unpack[Take]) -> Entry: ...
@@ -140,7 +144,7 @@ class Operations(_Scoped):
     ) -> list[Entry] | None: ...
     def take(self, type: str, pattern: object = None, **options: Any) -> Any:
         """Waits for a matching entry and removes it. Gives a list with `limit`, and None after `wait`."""
-        return finish(self._core.take(type, pattern, **options))
+        return receive(self._core.take, (type, pattern), options)
 
     @overload
     def atomic(self, steps: Steps, **options: Unpack[Joinable]) -> list[Any]: ...
@@ -148,7 +152,7 @@ class Operations(_Scoped):
     def atomic(self, steps: Steps, *, wait: Duration | None, **options: Unpack[Joinable]) -> list[Any] | None: ...
     def atomic(self, steps: Steps, **options: Any) -> Any:
         """Waits until every step can succeed, then runs them together. Gives their results, or None after `wait`."""
-        return finish(self._core.atomic(steps, **options))
+        return receive(self._core.atomic, (steps,), options)
 
 
 class Transaction(Operations):
@@ -212,7 +216,7 @@ class Space(Operations):
     ) -> builtins.list[Claim] | None: ...
     def claim(self, type: str, pattern: object = None, **options: Any) -> Any:
         """Waits for a matching entry and hides it for a lease. Gives a list with `limit`, and None after `wait`."""
-        return each(Claim, finish(self._core.claim(type, pattern, **options)))
+        return receive(self._core.claim, (type, pattern), options, _as_claims)
 
     @overload
     def hold(self, name: str, pattern: object = ..., **options: Unpack[Leasing]) -> Claim: ...
@@ -225,7 +229,7 @@ class Space(Operations):
 
         Write that entry once, with `max_attempts=0`. Several entries make a semaphore.
         """
-        return each(Claim, finish(self._core.hold(name, pattern, **options)))
+        return receive(self._core.hold, (name, pattern), options, _as_claims)
 
     @overload
     def call(self, type: str, data: object, *, result: str, **options: Unpack[Placing]) -> Entry: ...

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _request
 from ._clock import monotonic
-from ._exchange import Exchange
+from ._exchange import RECEIPT, Exchange
 from ._pool import Pool
 from ._runtime import Runtime
 from ._settings import Settings
@@ -31,10 +31,12 @@ class Client:
         if tell := self.open_claims.get(token):
             tell()
 
-    def exchange(self, op: str, arguments: Mapping[str, object], options: Mapping[str, object]) -> Exchange:
+    def exchange(self, op: str, arguments: Mapping[str, object], options: Mapping[str, Any]) -> Exchange:
+        options = dict(options)
+        receipt = options.pop(RECEIPT, None)
         if self.settings.identity and options.get("as_") is None:
-            options = {**options, "as_": self.settings.identity}
-        return Exchange(self, _request.build(op, self.settings.space, arguments, options))
+            options["as_"] = self.settings.identity
+        return Exchange(self, _request.build(op, self.settings.space, arguments, options), receipt)
 
     async def run(self, op: str, arguments: Mapping[str, object], options: Mapping[str, object]) -> Any:
         return await self.exchange(op, arguments, options).run()
@@ -69,7 +71,7 @@ class Client:
         for work in self._ours():
             if isinstance(work, Exchange) and (work.request.wait > 0 or work.request.is_droppable):
                 work.halt()
-        deadline = monotonic() + self.settings.connect_timeout
+        deadline = monotonic() + self.settings.timeout
         try:
             while self._ours() and monotonic() < deadline:
                 await self.runtime.sleep(0.005)

@@ -12,7 +12,7 @@ from ._connection import Answer, Connection, NotResp
 from ._durations import from_seconds
 from ._pool import Slot
 from ._request import Request
-from .errors import Closed, InDoubt, Limit, TryAgain, TupledError
+from .errors import Closed, InDoubt, Invalid, Limit, TryAgain, TupledError
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -27,14 +27,25 @@ class Halted(Exception):
     """`halt` ended the exchange."""
 
 
+RECEIPT = "_receipt"
+"""The option that carries a Receipt down to its exchange."""
+
+
+class Receipt:
+    """Is given an exchange that has its result. Its holder then frees the slot, or withdraws the request."""
+
+    exchange: "Exchange | None" = None
+
+
 class Exchange:
-    def __init__(self, client: "Client", request: Request) -> None:
+    def __init__(self, client: "Client", request: Request, receipt: Receipt | None = None) -> None:
         self.request = request
         self.tidying = False
         """Whether it undoes an earlier call, and so may still run once the client is closed."""
         self.undo: Callable[[Any], Awaitable[object]] | None = None
         """Given the result, reverses a request that its caller has left and that `cancel` cannot reverse."""
         self._client = client
+        self._receipt = receipt
         self._deadline = monotonic() + request.wait
         self._id = request.request_id
         self._slot: Slot | None = None
@@ -55,22 +66,34 @@ class Exchange:
             if client.closed and not self.tidying:
                 raise Halted
             result = await self._result()
+            if self._receipt:
+                self._receipt.exchange = self
         except (InDoubt, GeneratorExit):
             # Reusing the slot would make the server forget what happened.
             raise
         except TupledError:
-            self._free_slot()
+            self.free_slot()
             raise
         except BaseException as interruption:
-            if self._sent and self._id is not None and not self.request.is_droppable:
-                await client.tidy(self._withdraw())
+            await self.withdraw()
             if isinstance(interruption, Halted) and client.closed:
                 raise Closed("the space is closed; connect again") from None
             raise
         finally:
             del client.in_flight[self]
-        self._free_slot()
+        if not self._receipt:
+            self.free_slot()
         return result
+
+    async def withdraw(self) -> None:
+        """Ends or undoes the request, for a caller who will never have its result."""
+        if self._sent and self._id is not None and not self.request.is_droppable:
+            await self._client.tidy(self._reverse())
+
+    def free_slot(self) -> None:
+        slot, self._slot = self._slot, None
+        if slot:
+            self._client.pool.free(slot)
 
     def halt(self) -> None:
         """Makes `run`, in another thread or task, withdraw the request and raise Halted."""
@@ -179,11 +202,12 @@ class Exchange:
             mend = "check the URL, and that the server is running"
             if isinstance(failure, ssl.SSLCertVerificationError):
                 mend = "to trust a private authority, name its PEM file in TUPLED_CA"
-            raise TryAgain(f"cannot reach {reason}; {mend}") from failure
+            kind = Invalid if self._is_lasting(failure) else TryAgain
+            raise kind(f"cannot reach {reason}; {mend}") from failure
         return 0 if tried else min(0.005 * 2.0 ** min(rounds, 10), 0.5) * random.uniform(0.5, 1)
 
     def _gives_up_at(self, failing_since: float) -> float:
-        usual = failing_since + self._client.settings.connect_timeout
+        usual = failing_since + self._client.settings.timeout
         # A cancel, which may be an entry's only way back, outlasts a restart. So does a wait that has begun.
         if self.tidying:
             return max(usual, failing_since + RESEND_WINDOW)
@@ -198,14 +222,9 @@ class Exchange:
         if self._halted:
             raise Halted
 
-    async def _withdraw(self) -> None:
+    async def _reverse(self) -> None:
         if self.undo:
             await self.undo(await self._result())
         else:
             await self._client.run_tidying("cancel", {"request_id": self._id})
-        self._free_slot()
-
-    def _free_slot(self) -> None:
-        slot, self._slot = self._slot, None
-        if slot:
-            self._client.pool.free(slot)
+        self.free_slot()

@@ -69,7 +69,7 @@ class Keeper:
         if signals and not await signals[1].wait(1):
             if under_way := self._under_way:
                 under_way.halt()
-            await signals[1].wait(self._client.settings.connect_timeout)
+            await signals[1].wait(self._client.settings.timeout)
 
     def renewed(self, sent_at: float, lifetime: object = None) -> None:
         """Notes a renewal that the caller made."""

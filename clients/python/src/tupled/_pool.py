@@ -71,7 +71,8 @@ class Pool:
             return Slot()
 
     def free(self, slot: Slot) -> None:
-        self._slots.append(slot)
+        # Not a call, after which Ctrl-C could land: once another thread has the slot, it is too late to cancel.
+        self._slots += (slot,)
 
     def close(self) -> None:
         self._keeps_idle = False
@@ -79,7 +80,7 @@ class Pool:
 
     async def _dial(self, host: int) -> Connection:
         settings = self._settings
-        timeout = min(_DIAL_TIMEOUT, max(settings.connect_timeout, 1))
+        timeout = min(_DIAL_TIMEOUT, max(settings.timeout, 1))
         connection = Connection(await self._runtime.dial(settings.hosts[host], settings.tls, timeout), host)
         self._open.add(connection)
         try:

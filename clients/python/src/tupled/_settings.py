@@ -20,7 +20,7 @@ class ConnectOptions(TypedDict, total=False):
     token: str
     identity: Identity
     tls: ssl.SSLContext
-    connect_timeout: Duration
+    timeout: Duration
 
 
 class Host(NamedTuple):
@@ -38,7 +38,7 @@ class Settings:
     token: str | None = field(repr=False)
     identity: Identity | None
     tls: ssl.SSLContext | None
-    connect_timeout: float
+    timeout: float
 
     @classmethod
     def read(cls, url: str | None, options: ConnectOptions) -> Self:
@@ -52,22 +52,24 @@ class Settings:
         tls = options.get("tls")
         if tls is not None and not (secure and isinstance(tls, ssl.SSLContext)):
             raise Invalid("tls must be an ssl.SSLContext, and the URL must then start with tupleds://")
-        token = options.get("token") or os.environ.get("TUPLED_TOKEN") or None
+        token = options.get("token")
+        if token is None:
+            token = os.environ.get("TUPLED_TOKEN")
         if not isinstance(token, str | None):
             raise Invalid("token must be a string")
         return cls(
             hosts=hosts,
             space=space,
-            token=token,
+            token=token or None,
             identity=options.get("identity") or _identity_from_environment(),
             tls=tls or (_tls_from_environment() if secure else None),
-            connect_timeout=to_seconds(options.get("connect_timeout", "10s"), "connect_timeout"),
+            timeout=to_seconds(options.get("timeout", "10s"), "timeout"),
         )
 
 
 def _parse_url(url: object) -> tuple[bool, list[Host], str]:
-    if isinstance(url, str) and "@" in url:
-        raise Invalid("a URL cannot hold a token; pass token=, or set TUPLED_TOKEN")
+    if isinstance(url, str) and re.search("[@?]", url):
+        raise Invalid("a URL takes no login or query; pass token=, or set TUPLED_TOKEN")
     parts = re.fullmatch(r"tupled(s?)://([^/]+)(?:/([^/]*)/?)?", url) if isinstance(url, str) else None
     if parts is None:
         raise Invalid(f"{url!r:.120} is not a tupled URL; write one like {_DEFAULT_URL}, or tupleds:// for TLS")

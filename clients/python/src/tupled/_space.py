@@ -169,11 +169,12 @@ class Space(Operations):
         *,
         key: str,
         ttl: Duration = "30s",
+        priority: int | None = None,
         to: options_of.Identity | None = None,
         as_: options_of.Identity | None = None,
     ) -> Opening[Presence]:
         """Writes a keyed entry and keeps it alive, so that it expires within `ttl` of this process's end."""
-        return Opening(self._appear(type, data, {"key": key, "ttl": ttl, "to": to, "as_": as_}))
+        return Opening(self._appear(type, data, {"key": key, "ttl": ttl, "priority": priority, "to": to, "as_": as_}))
 
     async def explain(
         self, type: str, pattern: object = None, **options: Unpack[options_of.Narrowing]
