@@ -1,10 +1,10 @@
 // Carries one request to its answer, through resends, hosts and the legs of a wait. See docs/protocol.md.
 
 import type { Host } from "./address.js";
-import { InDoubtError, isPassing, LimitError, TryAgainError, TupledError } from "./errors.js";
+import { InDoubtError, InvalidError, isPassing, LimitError, TryAgainError, TupledError } from "./errors.js";
 import { changesSpace, isSlow, type Request, withText } from "./request.js";
 import type { Slot } from "./slots.js";
-import type { Answer, Line, Transport } from "./transport.js";
+import { type Answer, type Line, type Transport, WrongServer } from "./transport.js";
 
 const LEG = 20_000;
 const REPEAT_AFTER = 10_000;
@@ -34,7 +34,6 @@ export class Exchange {
   readonly #request: Request;
   readonly #slot: Slot | undefined;
   readonly #deadline: number;
-  readonly #waits: boolean;
   #id: string | undefined;
   #everSent = false;
   /** When a copy was first sent that may have been applied unknown to us. */
@@ -49,7 +48,6 @@ export class Exchange {
     this.#request = request;
     this.#slot = slot;
     this.#deadline = now() + wait;
-    this.#waits = wait > 0;
     this.#id = slot?.nextId() ?? request.values.get("request_id")?.text;
   }
 
@@ -184,6 +182,9 @@ export class Exchange {
     if (this.#isTooLate()) {
       throw new InDoubtError(`the ${this.#request.op} may or may not have been applied (${reason})`, { cause });
     }
+    if (cause instanceof WrongServer && round > 0 && !this.#everSent) {
+      throw new InvalidError(`cannot use ${reason}`, { cause });
+    }
     const inDoubt = this.#doubtSince !== undefined && this.#hasOneEffect();
     if (!inDoubt && round > 0 && now() - this.#troubleSince >= this.#patience()) {
       throw cause instanceof TryAgainError ? cause : new TryAgainError(`cannot reach a server (${reason})`, { cause });
@@ -194,7 +195,7 @@ export class Exchange {
   /** How long trouble may last when nothing is in doubt. A wait that had begun outlasts a restart. */
   #patience(): number {
     if (this.#request.op === "cancel") return RESEND_WINDOW;
-    const persists = this.#everSent && (this.#waits ? this.#remaining() > 0 : changesSpace(this.#request));
+    const persists = this.#everSent && this.#remaining() > 0;
     return Math.max(this.#route.timeout, persists ? RESEND_WINDOW : 0);
   }
 

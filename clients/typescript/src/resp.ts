@@ -1,7 +1,7 @@
 // The part of RESP 2 that a tupled server speaks to this client.
 
 import { errorFromCode } from "./errors.js";
-import type { Answer } from "./transport.js";
+import { type Answer, WrongServer } from "./transport.js";
 
 export function encodeCommand(words: string[]): string {
   let text = `*${words.length}\r\n`;
@@ -28,9 +28,9 @@ export class ReplyReader {
     this.#needed = 1;
     while (start < bytes.length) {
       const marker = String.fromCharCode(bytes[start] ?? 0);
-      if (!"$+-".includes(marker)) throw new Error(NOT_RESP);
+      if (!"$+-".includes(marker)) throw new WrongServer(NOT_RESP);
       const lineEnd = bytes.indexOf("\r\n", start);
-      if (lineEnd < 0 && bytes.length - start > LONGEST_LINE) throw new Error(NOT_RESP);
+      if (lineEnd < 0 && bytes.length - start > LONGEST_LINE) throw new WrongServer(NOT_RESP);
       if (lineEnd < 0) break;
       const line = bytes.toString("utf8", start + 1, lineEnd);
       let end = lineEnd + 2;
@@ -40,7 +40,7 @@ export class ReplyReader {
       } else if (marker === "+" || line === "-1") {
         yield { kind: "reply", text: marker === "+" ? line : null };
       } else {
-        if (!/^\d+$/.test(line)) throw new Error(NOT_RESP);
+        if (!/^\d+$/.test(line)) throw new WrongServer(NOT_RESP);
         end += Number(line) + 2;
         if (end > bytes.length) {
           this.#needed = end - start;

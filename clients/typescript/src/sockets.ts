@@ -5,7 +5,7 @@ import tls from "node:tls";
 import type { Host } from "./address.js";
 import { toWords } from "./request.js";
 import { encodeCommand, ReplyReader } from "./resp.js";
-import { type Answer, type Line, OPEN_TIMEOUT, type Transport, type Use } from "./transport.js";
+import { type Answer, type Line, OPEN_TIMEOUT, type Transport, type Use, WrongServer } from "./transport.js";
 
 const MOST_SPARES = 32;
 
@@ -151,6 +151,9 @@ export class SocketTransport implements Transport {
     clearTimeout(timer);
     if (answer.kind === "reply") return connection;
     connection.destroy();
-    throw answer.kind === "refusal" ? answer.error : answer.cause;
+    if (answer.kind === "refusal") throw answer.error;
+    if (!(socket instanceof tls.TLSSocket && socket.authorizationError)) throw answer.cause;
+    const message = "its certificate is refused; to trust a private authority, name its PEM file in TUPLED_CA";
+    throw new WrongServer(message, { cause: answer.cause });
   }
 }

@@ -34,3 +34,6 @@ export interface Transport {
 
 /** The time allowed for connecting and logging in to one host. */
 export const OPEN_TIMEOUT = 5000;
+
+/** What answers is not a tupled server, or its certificate is refused. Trying again will not help. */
+export class WrongServer extends Error {}

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { createServer } from "node:net";
 import { after, describe, test } from "node:test";
-import { connect, InDoubtError, LostError } from "tupled";
+import { connect, InDoubtError, LostError, TryAgainError } from "tupled";
 import { seeded, startProxy } from "./support/proxy.js";
 import { scratchFolder, startServer, until } from "./support/server.js";
 
@@ -123,6 +124,15 @@ test("a change that cannot be confirmed within the window is in doubt, and is no
   proxy.judge = (_, isReply) => (isReply ? "cut" : 0);
   await assert.rejects(space.write("job", {}), InDoubtError);
   assert.deepEqual([proxy.cuts, (await direct.count("job")).count], [1, 1]);
+});
+
+test("a change that is turned away with nothing applied gives up at the time-out", { timeout: 60_000 }, async (t) => {
+  const reply = (command) => (command.includes("write") ? "-TRYAGAIN no leader\r\n" : "$-1\r\n");
+  const leaderless = createServer((socket) => socket.on("data", (command) => socket.write(reply(command))));
+  await once(leaderless.listen(0, "127.0.0.1"), "listening");
+  const space = await connect(`tupled://127.0.0.1:${leaderless.address().port}`, { timeout: "100ms" });
+  t.after(() => space.close().then(() => leaderless.close()));
+  await assert.rejects(space.write("job", {}), TryAgainError);
 });
 
 test("a holder that is cut off is told to stop", async (t) => {

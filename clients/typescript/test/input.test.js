@@ -98,7 +98,7 @@ test("another kind of server is told apart", async (t) => {
   await once(web.listen(0, "127.0.0.1"), "listening");
   t.after(() => web.close());
   const host = `127.0.0.1:${web.address().port}`;
-  await refused(connect(`tupled://${host}`, { timeout: "100ms" }), TryAgainError, /not from a tupled server/);
+  await refused(connect(`tupled://${host}`), InvalidError, /not from a tupled server/);
   await refused(connect(`http://${host}`), InvalidError, /no tupled reply/);
 });
 
@@ -110,7 +110,7 @@ test("TLS works with a trusted certificate, and refuses any other", async (t) =>
   const secure = await startServer(["--memory", "--tls-cert", cert, "--tls-key", key]);
   t.after(() => secure.stop());
   const url = secure.freshUrl("tupleds");
-  await refused(connect(url, { timeout: "100ms" }), TryAgainError, /certificate/);
+  await refused(connect(url), InvalidError, /certificate.*TUPLED_CA/);
   const space = await connect(url, { ca: readFileSync(cert, "utf8") });
   const taking = space.take("job");
   await space.write("job", { n: 1 });
