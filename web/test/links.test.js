@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { startServer, until } from "../../clients/typescript/test/support/server.js";
 import { visit } from "./site.js";
 
 test("the map shows every space, the traffic, and why a link is refused", async (t) => {
@@ -16,4 +17,20 @@ test("the map shows every space, the traffic, and why a link is refused", async 
   assert.equal(await map.locator("circle").count(), 2);
   await sees("<b>far</b>", page.locator("table"));
   await sees("this space itself");
+});
+
+test("a link that is down is not drawn through another space", async (t) => {
+  const { page, api, open, space } = await visit(t);
+  const other = await startServer();
+  t.after(() => other.stop());
+  await open("links");
+  const near = `tupled://${new URL(page.url()).host}/${space}-near`;
+  await api("write", { type: "sys.link", key: "near", data: { url: near } });
+  await api("write", { type: "sys.link", key: "other", data: { url: other.freshUrl() } });
+  const map = page.getByRole("img", { name: "A map of the linked spaces" });
+  await until(async () => (await map.getByText("reachable", { exact: true }).count()) === 2);
+  await other.stop();
+  await map.getByText("unreachable", { exact: true }).waitFor();
+  const across = await map.locator("circle").evaluateAll((circles) => circles.map(({ cx }) => cx.baseVal.value));
+  assert.equal(across[1], across[2]);
 });

@@ -22,3 +22,14 @@ test("the SPARQL view shows solutions as text, and says where a query is wrong",
     await sees(shown);
   }
 });
+
+test("long terms wrap, so that every variable stays in view", async (t) => {
+  const { page, api, open, press, sees } = await visit(t);
+  const iri = `https://shop.example/${"long".repeat(15)}`;
+  await api("write", { type: "order", data: `<${iri}> <${iri}> <${iri}> .`, format: "turtle", graph: iri });
+  await open("sparql");
+  await press("Run");
+  await sees("1 solution");
+  const { x, width } = await page.getByRole("columnheader", { name: "object" }).boundingBox();
+  assert.ok(x + width <= page.viewportSize().width, `the last column ends at ${x + width}`);
+});

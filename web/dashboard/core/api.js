@@ -6,7 +6,7 @@ import { decode, Raw } from "./json.js";
 const TOKEN = "tupled.token";
 const READ_TIMEOUT = 60_000;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   /** @param {string} code @param {string} message */
   constructor(code, message) {
     super(message);

@@ -32,6 +32,21 @@ export function configurationList(context, type, render) {
 }
 
 /**
+ * A card for each entry of one type, under a button that adds another.
+ * @param {Context} context @param {string} type
+ * @param {{add: string, none: string, advice: string, card: (context: Context, entry: Entry) => HTMLElement,
+ *   edit: (context: Context, old: Entry | undefined) => void}} kind
+ */
+export function configurationCards(context, type, { add, none, advice, card, edit }) {
+  const openNew = () => edit(context, undefined);
+  return configurationList(context, type, (entries) => [
+    h("div", { class: "row" }, button(add, openNew)),
+    ...entries.map((entry) => card(context, entry)),
+    entries.length === 0 && h("section", { class: "card" }, empty(none, advice)),
+  ]);
+}
+
+/**
  * Saves without overwriting anyone else's work: the entry being edited must be unchanged, and a new name unused.
  * @param {Context} context @param {string} type @param {string} key @param {Raw} data @param {Entry | undefined} old
  */

@@ -63,7 +63,8 @@ export function loading(text = "Loading…") {
  * @typedef {object} Column
  * @property {string} title
  * @property {(row: Row) => Child} cell
- * @property {string} [kind] Classes: `number`, `wide` (takes the spare room), `minor` (left out on a narrow screen).
+ * @property {string} [kind] Classes: `number`, `wide` (takes the spare room), `term` (wraps), `minor` (left out on a
+ *   narrow screen).
  */
 
 /** @template Row @param {Column<Row>[]} columns @param {Row[]} rows @param {(row: Row) => string} [keyOf] */

@@ -2,7 +2,7 @@
 /** @import { View } from "./registry.js" */
 import { hasCode, request } from "../core/api.js";
 import { h, show } from "../core/dom.js";
-import { number } from "../core/format.js";
+import { counted, number } from "../core/format.js";
 import { empty, loading, table } from "../parts/widgets.js";
 
 /** @typedef {{address: string, role: string, up?: boolean, lag?: number, problem?: string}} Member */
@@ -43,7 +43,7 @@ const COLUMNS = [
   { title: "Node", cell: ({ address }) => address },
   { title: "Role", cell: ({ role }) => (role === "leader" ? h("strong", {}, role) : role) },
   { title: "Health", cell: health },
-  { title: "Commits behind", kind: "number", cell: ({ lag }) => (lag === undefined ? "–" : number(lag)) },
+  { title: "Lag", cell: ({ lag }) => lag !== undefined && `${counted(lag, "commit")} behind` },
   { title: "Problem", kind: "wide", cell: ({ problem }) => problem ?? "" },
 ];
 

@@ -9,7 +9,7 @@ import { card, empty, loading, table } from "../parts/widgets.js";
  * @typedef {{entries: number, messages: number, bytes: number}} Traffic
  * @typedef {{name: string, direction: string, state: string, url?: string, problem?: string, space?: string,
  *   round_trip_ms?: number, sent: Traffic, received: Traffic}} Link
- * @typedef {{id: string, name: string, state: string, hops?: number, moving: number,
+ * @typedef {{id: string, name: string, state: string, moving: number,
  *   neighbours: {id: string, up: boolean}[]}} Site
  * @typedef {{id?: string, links: Link[], spaces: Site[]}} Report
  */
@@ -17,6 +17,7 @@ import { card, empty, loading, table } from "../parts/widgets.js";
 const COLUMN = 230;
 const ROW = 76;
 const LONGEST_LABEL = 28;
+const HALF_LETTER = 4;
 
 /** The colours of the entry states that mean the same. @type {Record<string, string>} */
 const TONES = { up: "ready", reachable: "ready", here: "claimed", connecting: "delayed", paused: "delayed" };
@@ -54,20 +55,44 @@ function health(state) {
   return h("span", { class: "badge", "data-tone": TONES[state] ?? "dead" }, state);
 }
 
-/** Columns go by the number of hops from here, with the spaces out of reach last. @param {Report} report */
-function map({ id: here, spaces, links: own }) {
-  const beyond = 1 + Math.max(...spaces.map(({ hops }) => hops ?? 0));
+/**
+ * Columns go by the number of links from here, up or down, so that no line passes through a third space. Each follows
+ * the order of the one before, so that few lines cross.
+ * @param {Report} report
+ */
+function columnsOf({ id: here, spaces }) {
+  const unplaced = new Set(spaces);
+  /** @param {Site} from @param {Site} to */
+  const names = (from, to) => from.neighbours.some(({ id }) => id === to.id);
+  /** @param {(site: Site) => boolean} belongs */
+  const place = (belongs) => [...unplaced].filter((site) => belongs(site) && unplaced.delete(site));
   /** @type {Site[][]} */
-  const columns = Array.from({ length: beyond + 1 }, () => []);
-  for (const site of spaces) columns[site.hops ?? beyond]?.push(site);
-  const filled = columns.filter((column) => column.length > 0);
-  const width = COLUMN * filled.length;
-  const height = ROW * Math.max(...filled.map((column) => column.length)) + 24;
+  const columns = [];
+  for (let column = place(({ id }) => id === here); column.length > 0; ) {
+    columns.push(column);
+    column = column.flatMap((from) => place((to) => names(from, to) || names(to, from)));
+  }
+  return unplaced.size > 0 ? [...columns, [...unplaced]] : columns;
+}
+
+/** @param {Report} report */
+function map(report) {
+  const { id: here, links: own } = report;
+  const columns = columnsOf(report);
+  /** @param {Site} site */
+  const nameOf = ({ id, name }) => {
+    const short = name.replace(id === here ? /^.*\// : /^tupleds?:\/\//, "");
+    return short.length > LONGEST_LABEL ? `…${short.slice(1 - LONGEST_LABEL)}` : short;
+  };
+  // The first column gets only the room that its names need, so that a phone shows the neighbours too.
+  const left = 24 + HALF_LETTER * Math.max(0, ...(columns[0] ?? []).map((site) => nameOf(site).length));
+  const width = left + COLUMN * (columns.length - 0.5);
+  const height = ROW * Math.max(...columns.map((column) => column.length)) + 24;
   const places = new Map(
-    filled.flatMap((column, x) =>
+    columns.flatMap((column, x) =>
       column.map((site, y) => [
         site.id,
-        { x: COLUMN * (x + 0.5), y: ((height - 24) * (y + 0.5)) / column.length, site },
+        { x: left + COLUMN * x, y: ((height - 24) * (y + 0.5)) / column.length, site },
       ]),
     ),
   );
@@ -91,14 +116,14 @@ function map({ id: here, spaces, links: own }) {
       edges.set(key, svg("g", { "data-key": key, "data-tone": up ? "ready" : "dead" }, path, label));
     }
   }
-  const nodes = [...places.values()].map(({ x, y, site: { id, name, state, moving } }) => {
-    const short = name.replace(/^tupleds?:\/\//, "");
+  const nodes = [...places.values()].map(({ x, y, site }) => {
+    const { id, name, state, moving } = site;
     return svg(
       "g",
       { "data-key": id, "data-tone": TONES[state] ?? "dead" },
       svg("title", {}, `${name}: ${state}`),
       svg("circle", { cx: x, cy: y, r: 10 }),
-      svg("text", { x, y: y + 28 }, short.length > LONGEST_LABEL ? `…${short.slice(1 - LONGEST_LABEL)}` : short),
+      svg("text", { x, y: y + 28 }, nameOf(site)),
       svg("text", { x, y: y + 44, class: "note" }, moving > 0 ? `${entries(moving)} on the way` : state),
     );
   });

@@ -3,9 +3,9 @@
 import { h } from "../core/dom.js";
 import { Raw } from "../core/json.js";
 import { readPattern } from "../core/pattern.js";
-import { configurationList, removeButton, saveConfiguration } from "../parts/configuration.js";
+import { configurationCards, removeButton, saveConfiguration } from "../parts/configuration.js";
 import { check, editor, field, input, openDialog, TYPE_NAMES } from "../parts/forms.js";
-import { button, card, empty, jsonLine } from "../parts/widgets.js";
+import { button, card, jsonLine } from "../parts/widgets.js";
 
 /** @type {View} */
 export const rules = {
@@ -17,23 +17,14 @@ export const rules = {
   icon: "M3 7h5c5 0 3 10 8 10h5m-3-3 3 3-3 3M8 7h13m-3-3 3 3-3 3",
   count: ({ types }) => types.find(({ type }) => type === "sys.rule")?.entries ?? 0,
   render: (context) =>
-    configurationList(context, "sys.rule", (entries) => [
-      h(
-        "div",
-        { class: "row" },
-        button("New rule", () => openRuleEditor(context, undefined)),
-      ),
-      ...entries.map((entry) => ruleCard(context, entry)),
-      entries.length === 0 &&
-        h(
-          "section",
-          { class: "card" },
-          empty(
-            "No rules yet",
-            "A rule joins programs that know nothing of each other: it can turn a button's event into a lamp's command.",
-          ),
-        ),
-    ]),
+    configurationCards(context, "sys.rule", {
+      add: "New rule",
+      none: "No rules yet",
+      advice:
+        "A rule joins programs that know nothing of each other: it can turn a button's event into a lamp's command.",
+      card: ruleCard,
+      edit: openRuleEditor,
+    }),
 };
 
 /** @param {Raw} output */

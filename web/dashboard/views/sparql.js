@@ -67,7 +67,8 @@ function answer({ rdf, boolean, head, results }) {
   const solutions = results?.bindings ?? [];
   if (solutions.length === 0) return empty("No solutions", "A query sees the graphs that are ready.");
   const columns = (head?.vars ?? []).map((name) => ({
-    title: name,
+    title: `?${name}`,
+    kind: "term",
     /** @param {Solution} solution */
     cell: (solution) => (Object.hasOwn(solution, name) ? term(solution[name]) : null),
   }));

@@ -6,9 +6,9 @@ import { counted } from "../core/format.js";
 import { Raw } from "../core/json.js";
 import { readPattern } from "../core/pattern.js";
 import { link } from "../core/route.js";
-import { configurationList, removeButton, saveConfiguration } from "../parts/configuration.js";
+import { configurationCards, removeButton, saveConfiguration } from "../parts/configuration.js";
 import { editor, field, input, openDialog, TYPE_NAMES } from "../parts/forms.js";
-import { button, card, empty, errorText, jsonBlock } from "../parts/widgets.js";
+import { button, card, errorText, jsonBlock } from "../parts/widgets.js";
 
 /** @type {View} */
 export const types = {
@@ -20,23 +20,13 @@ export const types = {
   icon: "M9 4C6 4 7 8 6 10c-.4 1-1 2-2 2 1 0 1.6 1 2 2 1 2 0 6 3 6m6-16c3 0 2 4 3 6 .4 1 1 2 2 2-1 0-1.6 1-2 2-1 2 0 6-3 6",
   count: (stats) => stats.types.find(({ type }) => type === "sys.type")?.entries ?? 0,
   render: (context) =>
-    configurationList(context, "sys.type", (entries) => [
-      h(
-        "div",
-        { class: "row" },
-        button("Declare a type", () => openTypeEditor(context, undefined)),
-      ),
-      ...entries.map((entry) => typeCard(context, entry)),
-      entries.length === 0 &&
-        h(
-          "section",
-          { class: "card" },
-          empty(
-            "No types are declared",
-            "Any type works without this. Declare one to refuse malformed entries when they are written.",
-          ),
-        ),
-    ]),
+    configurationCards(context, "sys.type", {
+      add: "Declare a type",
+      none: "No types are declared",
+      advice: "Any type works without this. Declare one to refuse malformed entries when they are written.",
+      card: typeCard,
+      edit: openTypeEditor,
+    }),
 };
 
 /** @param {Context} context @param {Entry} entry */
