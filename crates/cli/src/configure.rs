@@ -1,13 +1,13 @@
 //! Friendly forms of the keyed `sys.*` entries that configure a space.
 
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use tupled_engine::call::Call;
 use tupled_engine::error::{Code, Error};
 use tupled_engine::json::Json;
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
 
-use crate::connection::{Connection, Link};
+use crate::connection::{Connected, Connection, Link};
 use crate::failure::{Failure, Outcome};
 use crate::operations::list;
 use crate::output::table::Table;
@@ -58,16 +58,6 @@ pub enum Command {
         #[command(flatten)]
         connection: Connection,
     },
-}
-
-#[derive(Args)]
-pub struct Connected<Action: Subcommand> {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
-    connection: Connection,
 }
 
 #[derive(Subcommand)]
@@ -164,16 +154,9 @@ impl Command {
 }
 
 fn rule(types: &str, pattern: &[String], writes: &[String], consume: bool) -> Outcome<String> {
-    let mut outputs = Vec::new();
-    for write in writes {
-        let write = values::json("--write", std::slice::from_ref(write))?;
-        let given = Json::new(&write);
-        let each = if given.is_array() { given.elements().collect() } else { vec![given] };
-        outputs.extend(each.into_iter().map(|output| output.text().to_owned()));
-    }
     let mut rule = vec![("type", quoted(types)), ("pattern", values::json("pattern", pattern)?)];
     rule.extend(consume.then(|| ("consume", "true".to_owned())));
-    rule.push(("write", format!("[{}]", outputs.join(","))));
+    rule.push(("write", values::array("--write", writes)?));
     Ok(values::members(rule))
 }
 

@@ -5,42 +5,29 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use tokio::time::timeout;
-use tupled_engine::error::{Code, Error};
 use tupled_engine::json::Json;
 
 use crate::configure::Keyed;
-use crate::connection::{self, Connection};
+use crate::connection::Connected;
+use crate::endpoint::read_token;
 use crate::failure::Outcome;
+use crate::http::{Client, Request};
+use crate::output;
 use crate::output::table::Table;
-use crate::output::{self, Output};
 use crate::values::{self, elements, field, quoted};
 
-const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// For every command but `leave`, which takes as long as the entries do.
 const REPLY_TIME: Duration = Duration::from_secs(30);
 
-const EXAMPLES: &str = r#"Examples:
+pub const EXAMPLES: &str = r#"Examples:
   tupled link add office tupled://office:8875/main --share job,result --token-file office.token
   tupled link add hq tupleds://hq/main --forward '[{"type":"order"}]' --mirror '{"into":"shop","type":"product"}'
   tupled take job --scope all
   tupled link list
   tupled link leave --to office"#;
 
-/// Join this space to others, and see how its links are doing
-#[derive(Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Links {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
-    connection: Connection,
-}
-
 #[derive(Subcommand)]
-enum Action {
+pub enum Action {
     /// Add a link, or replace the one of that name
     ///
     /// Here --token-file holds the token that the link shows to the other side. Your own goes in TUPLED_TOKEN.
@@ -73,7 +60,7 @@ enum Action {
 }
 
 #[derive(Args)]
-struct Add {
+pub struct Add {
     name: String,
     /// The other space, as tupled://host:port/space; a cluster's hosts with commas, and tupleds:// for TLS
     #[arg(value_name = "URL")]
@@ -95,32 +82,12 @@ struct Add {
     link_ca_file: Option<String>,
 }
 
-pub fn options(server: &tupled_server::Server) -> tupled_link::Options {
-    let mut server_url = server.url();
-    if server.address().ip().is_unspecified() {
-        // Its own URL says loopback, which would name every such server alike.
-        let (scheme, system) = (server_url.split(':').next().unwrap_or_default(), rustix::system::uname());
-        server_url = format!("{scheme}://{}:{}", system.nodename().to_string_lossy(), server.address().port());
-    }
-    let runtime = tokio::runtime::Handle::current();
-    tupled_link::Options { runtime, dialer: tupled::links::dialer, server_url: Some(server_url) }
-}
-
-fn read_token(path: &Path) -> Outcome<String> {
-    Ok(values::text("--token-file", &format!("@{}", path.display()))?.trim().into())
-}
-
 impl Add {
     fn data(&self, token_file: Option<&Path>) -> Outcome<String> {
         let mut link = vec![("url", quoted(&self.other))];
         link.extend((!self.share.is_empty()).then(|| ("share", json!(self.share).to_string())));
-        let mut forward = Vec::new();
-        for given in &self.forward {
-            let given = values::json("--forward", std::slice::from_ref(given))?;
-            let each = if given.starts_with('[') { &given[1..given.len() - 1] } else { &given };
-            forward.extend((!each.is_empty()).then(|| each.to_owned()));
-        }
-        link.extend((!forward.is_empty()).then(|| ("forward", format!("[{}]", forward.join(",")))));
+        let forward = values::array("--forward", &self.forward)?;
+        link.extend((forward != "[]").then_some(("forward", forward)));
         if self.mirror.is_some() {
             link.push(("mirror", values::json("--mirror", self.mirror.as_slice())?));
         }
@@ -131,11 +98,11 @@ impl Add {
     }
 }
 
-impl Links {
+impl Connected<Action> {
     pub async fn run(mut self) -> Outcome {
         let (command, body, view): (_, _, fn(Json<'_>) -> String) = match &self.action {
             Action::Add(add) => {
-                let data = add.data(self.connection.token_file.take().as_deref())?;
+                let data = add.data(self.connection.endpoint.token_file.take().as_deref())?;
                 Keyed::open("link", &self.connection, self.output).await?.add(add.name.clone(), data).await?;
                 return self.warn_of_problem(&add.name).await;
             }
@@ -150,7 +117,7 @@ impl Links {
             }
             Action::Confirm => ("/confirm", Some(json!({})), |_| "links are running\n".into()),
         };
-        let reply = self.request(command, body.map(|body| body.to_string())).await?;
+        let reply = self.request(command, body).await?;
         output::print(&self.output.render(Json::new(&reply), view))
     }
 
@@ -164,28 +131,14 @@ impl Links {
         Ok(())
     }
 
-    /// Asks each host in turn.
-    async fn request(&self, command: &str, body: Option<String>) -> Outcome<String> {
-        let ca_file = self.connection.ca_file.as_ref().map(|path| path.to_string_lossy());
-        let target = tupled::links::dialer(&self.connection.full_url()?, ca_file.as_deref())?;
-        let token = self.connection.token_file.as_deref().map(read_token).transpose()?;
-        let token = token.or_else(|| std::env::var("TUPLED_TOKEN").ok()).filter(|token| !token.is_empty());
-        let path = format!("/v1/spaces/{}/links{command}", target.space);
+    async fn request(&self, command: &str, body: Option<serde_json::Value>) -> Outcome<String> {
+        let path = format!("/v1/spaces/{}/links{command}", self.connection.space_name()?);
         let patience = if command == "/leave" { Duration::MAX } else { REPLY_TIME };
-        let mut outcome = Ok(String::new());
-        for host in &target.hosts {
-            let silent = |_| Error::new(Code::TryAgain, format!("{host} did not answer"));
-            let asked = async {
-                let stream = timeout(CONNECT_TIME, (target.open)(host)).await.map_err(silent)??;
-                let request = tupled_link::request(stream, host, &path, token.as_deref(), body.as_deref());
-                timeout(patience, request).await.map_err(silent)?
-            };
-            outcome = asked.await;
-            if !outcome.as_ref().is_err_and(connection::is_outage) {
-                break;
-            }
-        }
-        Ok(tupled_engine::json::compact(outcome?.as_bytes(), tupled_engine::json::DEEPEST)?.into_owned())
+        let request = match body {
+            Some(body) => Request::new("POST", path, patience).with_body(body),
+            None => Request::new("GET", path, patience),
+        };
+        Client::new(&self.connection.endpoint)?.ask(&request, |_| true).await
     }
 }
 

@@ -1,13 +1,16 @@
 //! The `tupled` program: the server, and a command for every operation.
 
 mod admin;
+mod announce;
 mod bench;
 mod command_line;
 mod configure;
 mod connection;
 mod discover;
+mod endpoint;
 mod export;
 mod failure;
+mod http;
 mod import;
 mod links;
 mod mcp;
@@ -55,7 +58,9 @@ enum Command {
     Work(work::Work),
     #[command(flatten)]
     Configure(configure::Command),
-    Link(links::Links),
+    /// Join this space to others, and see how its links are doing
+    #[command(after_help = links::EXAMPLES)]
+    Link(connection::Connected<links::Action>),
     Discover(discover::Discover),
     Bench(bench::Bench),
     Mcp(mcp::Mcp),

@@ -32,6 +32,18 @@ pub fn json(name: &str, words: &[String]) -> Outcome<String> {
     }
 }
 
+/// One array from an option that may be repeated, each time with a value or an array of them.
+pub fn array(name: &str, words: &[String]) -> Outcome<String> {
+    let mut all = Vec::new();
+    for word in words {
+        let given = json(name, std::slice::from_ref(word))?;
+        let given = Json::new(&given);
+        let each = if given.is_array() { given.elements().collect() } else { vec![given] };
+        all.extend(each.into_iter().map(|value| value.text().to_owned()));
+    }
+    Ok(format!("[{}]", all.join(",")))
+}
+
 /// The word itself, or the text of the file that it names.
 pub fn text(name: &str, word: &str) -> Outcome<String> {
     let is_turtle =

@@ -32,7 +32,6 @@ mod survey;
 mod wire;
 
 pub use self::dial::{Dialer, Opening, Stream, Target, Transport};
-pub use self::http::request;
 pub use self::layer::{Links, Options};
 pub use self::manage::{Command, Fate};
 #[cfg(feature = "server")]

@@ -70,6 +70,7 @@ impl Address {
     /// Connects to `host:port`, with no time limit and no login.
     ///
     /// A host that cannot be reached gives [`Code::TryAgain`], and one that cannot be trusted [`Code::Invalid`].
+    #[doc(hidden)]
     pub async fn open(&self, host: &str) -> Result<Stream> {
         let unreachable = |cause| Error::new(Code::TryAgain, format!("cannot reach {host}: {cause}"));
         let connector = self.tls.then(|| self.connector()).transpose()?;
@@ -144,6 +145,7 @@ impl FromStr for Address {
             _ => return Err(malformed("does not start with tupled:// or tupleds://")),
         };
         let (hosts, space) = rest.split_once('/').unwrap_or((rest, ""));
+        let space = space.strip_suffix('/').unwrap_or(space);
         let space = if space.is_empty() { DEFAULT_SPACE } else { space };
         check_space_name(space)?;
         let hosts = hosts.split(',').map(with_port).collect::<Option<_>>();
@@ -185,6 +187,7 @@ mod tests {
         for (url, whole) in [
             ("tupled://a", "tupled://a:8875/main"),
             ("tupled://a:1/", "tupled://a:1/main"),
+            ("tupled://a:1/b/", "tupled://a:1/b"),
             ("tupleds://[::1],[::1]:2,b.c:3/x-y", "tupleds://[::1]:8875,[::1]:2,b.c:3/x-y"),
         ] {
             assert_eq!(url.parse::<Address>().unwrap().to_string(), whole);

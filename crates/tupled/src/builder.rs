@@ -58,7 +58,8 @@ impl Builder {
 
     /// How long to keep trying a server that cannot be reached, when connecting and in each call: 10 s unless given.
     ///
-    /// A change that may have been applied is resent for 100 s whatever this is, to learn its result.
+    /// Whatever this is, a wait that has begun outlasts an outage of 100 s, and a change that may have been applied
+    /// is resent for as long, to learn its result.
     pub fn timeout(self, timeout: Duration) -> Builder {
         Builder { timeout, ..self }
     }

@@ -5,11 +5,11 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 macro_rules! choices {
-    ($(#[$about:meta] $choice:ident { $(#[$doc:meta] $variant:ident $name:literal)* })*) => {$(
+    ($(#[$about:meta] $choice:ident { $($(#[$doc:meta])+ $variant:ident $name:literal)* })*) => {$(
         #[$about]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[non_exhaustive]
-        pub enum $choice { $(#[$doc] #[serde(rename = $name)] $variant),* }
+        pub enum $choice { $($(#[$doc])+ #[serde(rename = $name)] $variant),* }
 
         impl fmt::Display for $choice {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -32,6 +32,9 @@ choices! {
         Dead "dead"
         /// It is on its way to a linked space.
         Moving "moving"
+        /// Something that only a newer server knows of.
+        #[serde(other)]
+        Other "other"
     }
     /// What a write does when its key is in use.
     OnConflict {
@@ -66,5 +69,16 @@ choices! {
         RdfXml "rdfxml"
         /// JSON-LD.
         JsonLd "jsonld"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_from_a_newer_server_does_not_spoil_the_reply() {
+        let states: Vec<State> = serde_json::from_str(r#"["dead","archived"]"#).unwrap();
+        assert_eq!(states, [State::Dead, State::Other]);
     }
 }

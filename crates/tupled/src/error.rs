@@ -2,65 +2,146 @@
 
 use std::fmt;
 
-use tupled_engine::error::{Code, Error as Refusal};
+use tupled_engine::error::{Code as ServerCode, Error as Refusal};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+macro_rules! codes {
+    ($(#[$doc:meta] $code:ident)*) => {
+        /// What kind of [`Error`] it is.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Code {
+            $(#[$doc] $code,)*
+            /// The request of a [`call`](crate::Space::call) died or was removed, and no result came.
+            Failed,
+            /// Something that only a newer server knows of. The message quotes it.
+            Other,
+        }
+
+        impl Code {
+            /// As every interface spells it, such as `NOTFOUND`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Code::$code => ServerCode::$code.name(),)*
+                    Code::Failed => "FAILED",
+                    Code::Other => "ERR",
+                }
+            }
+
+            fn of(code: ServerCode) -> Code {
+                match code {
+                    $(ServerCode::$code => Code::$code,)*
+                    _ => Code::Other,
+                }
+            }
+
+            fn nearest(self) -> ServerCode {
+                match self {
+                    $(Code::$code => ServerCode::$code,)*
+                    Code::Failed => ServerCode::Lost,
+                    Code::Other => ServerCode::Invalid,
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    /// Bad input, a wrong address or certificate, or a space that has been closed.
+    Invalid
+    /// No entry has that id.
+    NotFound
+    /// A key is in use, a version has moved on, or a transaction lost a race.
+    Conflict
+    /// The claim or transaction has ended.
+    Lost
+    /// The cursor is older than the history that the space keeps.
+    TooOld
+    /// A limit was met. The message names it.
+    Limit
+    /// Nothing was applied. A server that cannot be reached gives this too.
+    TryAgain
+    /// It may have been applied.
+    InDoubt
+    /// The token is missing or unknown.
+    NoAuth
+    /// The token does not allow it.
+    NoPerm
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
 /// A refusal or failure: a [`Code`] for programs, and a message that tells a person what to do next.
 ///
 /// *No match* is never an error.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Error(Refusal);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    code: Code,
+    message: String,
+}
 
 impl Error {
     /// An error of your own, such as for a test double.
     pub fn new(code: Code, message: impl Into<String>) -> Error {
-        Error(Refusal::new(code, message))
+        Error { code, message: message.into() }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Error {
         Error::new(Code::Invalid, message)
     }
 
-    /// What kind of error it is. A server that cannot be reached gives [`Code::TryAgain`].
+    /// What kind of error it is.
     pub fn code(&self) -> Code {
-        self.0.code
+        self.code
     }
 
     /// It may quote a user's text, control characters included.
     pub fn message(&self) -> &str {
-        &self.0.message
+        &self.message
     }
 
     /// Whether the same request may yet succeed.
     pub(crate) fn is_passing(&self) -> bool {
-        matches!(self.code(), Code::TryAgain | Code::InDoubt)
+        matches!(self.code, Code::TryAgain | Code::InDoubt)
     }
 }
 
+#[doc(hidden)]
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Error {
-        Error(refusal)
+        Error::new(Code::of(refusal.code), refusal.message)
     }
 }
 
+#[doc(hidden)]
 impl From<Error> for Refusal {
     fn from(error: Error) -> Refusal {
-        error.0
+        Refusal::new(error.code.nearest(), error.message)
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Error").field("code", &self.code()).field("message", &self.message()).finish()
+        write!(f, "{} {}", self.code, self.message)
     }
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_code_of_the_server_has_one_here() {
+        for code in ServerCode::ALL {
+            assert_eq!((Code::of(code).name(), Code::of(code).nearest()), (code.name(), code));
+        }
+    }
+}

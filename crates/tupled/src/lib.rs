@@ -59,12 +59,12 @@ mod space;
 mod time;
 mod transaction;
 
-pub use address::{Address, Stream, Transport};
+pub use address::Address;
 pub use builder::Builder;
 pub use choice::{Format, Mode, OnConflict, Scope, State};
 pub use claim::{Claim, Hold};
 pub use entry::Entry;
-pub use error::{Error, Result};
+pub use error::{Code, Error, Result};
 pub use events::{Event, EventKind, Events};
 pub use outcome::{Answer, Count, Group, Page, Results, Written};
 pub use presence::Presence;
@@ -73,10 +73,16 @@ pub use request::Step;
 pub use space::Space;
 pub use time::{IntoDuration, Timestamp};
 pub use transaction::Transaction;
-pub use tupled_engine::call::Call;
-pub use tupled_engine::error::Code;
-pub use tupled_engine::operation::Op;
-pub use tupled_engine::parameter::Param;
+// For tupled's other crates. What is hidden from the documentation may change in any release.
+#[doc(hidden)]
+pub use {
+    address::{Stream, Transport},
+    tupled_engine::{call::Call, operation::Op, parameter::Param},
+};
+
+#[cfg(all(doctest, feature = "embedded"))]
+#[doc = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", env!("CARGO_PKG_README")))]
+struct Manual;
 
 /// Runs an example from these pages in a space of its own.
 #[cfg(feature = "embedded")]

@@ -22,12 +22,21 @@ use std::sync::Arc;
 use serde_json::Value;
 use tupled_engine::access::Access;
 use tupled_hub::Hub;
-pub use tupled_link::Fate;
 use tupled_link::{Command, Links, Options, Target};
 
 use crate::background::spare_runtime;
 use crate::space::Backend;
 use crate::{Address, Error, Result, Space};
+
+/// What becomes of entries on their way to a space that is gone for good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fate {
+    /// They are available here again. If they did arrive, they now exist twice.
+    Reclaim,
+    /// They are deleted. If they did not arrive, they are lost.
+    Discard,
+}
 
 /// # Links of an embedded space
 ///
@@ -45,6 +54,10 @@ impl Space {
 
     /// Settles the entries on their way to a space that is gone for good.
     pub async fn resolve_link(&self, name: &str, entries: Fate) -> Result<Value> {
+        let entries = match entries {
+            Fate::Reclaim => tupled_link::Fate::Reclaim,
+            Fate::Discard => tupled_link::Fate::Discard,
+        };
         self.manage_links(Command::Resolve { name: name.into(), entries }).await
     }
 

@@ -46,7 +46,7 @@ pub struct Page<T = Value> {
     pub next: Option<String>,
     /// The linked spaces that did not answer, with [`Scope::All`](crate::Scope::All).
     #[serde(default)]
-    pub unreachable: Vec<Value>,
+    pub unreachable: Vec<String>,
 }
 
 /// How many entries were counted, purged or retried.
@@ -60,7 +60,7 @@ pub struct Count {
     pub groups: Vec<Group>,
     /// The linked spaces that did not answer, with [`Scope::All`](crate::Scope::All).
     #[serde(default)]
-    pub unreachable: Vec<Value>,
+    pub unreachable: Vec<String>,
 }
 
 /// The entries of a [`Count`] that share a value.

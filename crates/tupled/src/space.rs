@@ -10,9 +10,11 @@ use futures_util::future::{Either, select};
 use serde::Serialize;
 use tokio::sync::Notify;
 use tupled_engine::call::check_space_name;
+use tupled_engine::error::clip;
 
 use crate::background::{Errands, pause};
 use crate::builder::identity_text;
+use crate::encode::to_json;
 use crate::remote::{RESEND_WINDOW, Remote, Reply};
 use crate::slot::{Flight, RequestId, Slots};
 use crate::{Builder, Call, Code, Error, Op, Param, Result};
@@ -103,16 +105,32 @@ impl Space {
         Ok(Space(Arc::new(View { core: self.0.core.clone(), name: self.0.name.clone(), identity })))
     }
 
-    /// Runs any operation, with its values as text, and gives its result as JSON text, or `None` for no match.
+    /// Runs an operation by its name, with an object of its arguments and options as HTTP takes them. It gives the
+    /// result as JSON text, or `None` for no match.
     ///
-    /// It resends and cancels as the typed methods do, but waits only if the call has a `wait`. A call whose space
-    /// is empty goes to this one.
+    /// It resends and cancels as the typed methods do, but waits only if given `wait`, and renews nothing.
+    ///
+    /// ```
+    /// # use serde_json::json;
+    /// # tupled::example(async |space| {
+    /// space.run("write", json!({"type": "point", "data": [3, 4], "ttl": "5m"})).await?;
+    /// assert_eq!(space.run("count", json!({"type": "point"})).await?.unwrap(), r#"{"count":1}"#);
+    /// # Ok(()) });
+    /// ```
+    pub async fn run(&self, operation: &str, arguments: impl Serialize) -> Result<Option<String>> {
+        let unknown = || Error::invalid(format!("there is no operation {:?}", clip(operation)));
+        let op = Op::from_name(operation.as_bytes()).ok_or_else(unknown)?;
+        self.request(Call::from_json(op, "", to_json("the arguments", arguments)?.as_bytes())?).await
+    }
+
+    /// As [`Space::run`]. A call whose space is empty goes to this one.
+    #[doc(hidden)]
     pub async fn request(&self, call: Call<'static>) -> Result<Option<String>> {
         self.exchange(Box::new(call), Ok).await
     }
 
     /// Gives dropped calls, claims and transactions up to 5 s to tell the space, then closes it for every clone.
-    /// Waits and later calls get `TRYAGAIN`.
+    /// Waits and later calls get `INVALID`.
     ///
     /// Call it before the program ends, or an entry that a dropped `take` had just got may be lost.
     pub async fn close(&self) {
@@ -194,7 +212,7 @@ impl Core {
     }
 
     async fn run(&self, call: &mut Call<'static>, flight: &mut Flight) -> Reply {
-        let closed = || Error::new(Code::TryAgain, "this Space has been closed; open another");
+        let closed = || Error::invalid("this Space has been closed; open another");
         // Made before the flag is read, so that a close in between is not missed.
         let closing = waits(call).then(|| Box::pin(self.closing.notified()));
         if self.closed.load(SeqCst) {
@@ -202,6 +220,10 @@ impl Core {
         }
         let Some(closing) = closing else { return self.send(call, flight).await };
         match select(pin!(self.send(call, flight)), closing).await {
+            // Closing an embedded space also ends its waits from the inside.
+            Either::Left((Err(error), _)) if error.code() == Code::TryAgain && self.closed.load(SeqCst) => {
+                Err(closed())
+            }
             Either::Left((reply, _)) => reply,
             Either::Right(_) => Err(closed()),
         }
@@ -284,7 +306,7 @@ mod tests {
     async fn calls_can_move_between_threads() {
         let task = tokio::spawn(async {
             let space = Space::connect("nonsense").await?;
-            space.request(Call::new(Op::Stats, "")).await?;
+            space.run("stats", serde_json::json!({})).await?;
             space.close().await;
             Ok::<_, Error>(())
         });

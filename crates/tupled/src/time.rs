@@ -24,6 +24,12 @@ impl IntoDuration for &str {
     }
 }
 
+impl IntoDuration for &String {
+    fn into_text(self) -> String {
+        self.clone()
+    }
+}
+
 impl IntoDuration for String {
     fn into_text(self) -> String {
         self

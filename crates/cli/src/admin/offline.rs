@@ -1,7 +1,7 @@
 //! `tupled restore` and `tupled check`, which work on files that no server has open.
 
 use std::fs::File;
-use std::io::{BufReader, IsTerminal, Read, stdin, stdout};
+use std::io::{BufReader, Read, stdin};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -12,7 +12,7 @@ use tupled_journal::{OpenError, Summary};
 
 use super::settings::DEFAULT_DATA;
 use crate::failure::{Failure, Outcome};
-use crate::output;
+use crate::output::{self, Output};
 
 /// Make a new data folder from a backup
 #[derive(Args)]
@@ -23,12 +23,14 @@ pub struct Restore {
     /// The folder to make; one that holds data is refused
     #[arg(long, env = "TUPLED_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
+    #[command(flatten)]
+    output: Output,
 }
 
 impl Restore {
     pub fn run(self) -> Outcome {
         let summary = read_backup(&self.file, "restoring", |input| tupled_journal::restore(input, &self.data))?;
-        report(&summary, &format!("restored into {}", self.data.display()))
+        report(&summary, &format!("restored into {}", self.data.display()), self.output)
     }
 }
 
@@ -41,16 +43,19 @@ pub struct Check {
     /// The data folder
     #[arg(long, env = "TUPLED_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
+    #[command(flatten)]
+    output: Output,
 }
 
 impl Check {
     pub fn run(self) -> Outcome {
         if let Some(file) = &self.backup {
-            return report(&read_backup(file, "checking", tupled_journal::verify_backup)?, "the backup is sound");
+            let summary = read_backup(file, "checking", tupled_journal::verify_backup)?;
+            return report(&summary, "the backup is sound", self.output);
         }
         let (summary, spaces) = Hub::check(&self.data).map_err(|error| Failure::Local(error.to_string()))?;
         let entries: u64 = spaces.iter().map(|(_, entries)| entries).sum();
-        output::print(&if stdout().is_terminal() {
+        output::print(&if self.output.for_people() {
             let lines: String =
                 spaces.iter().map(|(name, count)| format!("  {name}: {}\n", output::entries(*count))).collect();
             format!("the data is sound: {}, {}\n{lines}", output::entries(entries), HumanBytes(summary.bytes))
@@ -79,8 +84,8 @@ fn read_backup(
 }
 
 /// Says what a backup holds.
-pub(super) fn report(summary: &Summary, done: &str) -> Outcome {
-    output::print(&if stdout().is_terminal() {
+pub(super) fn report(summary: &Summary, done: &str, output: Output) -> Outcome {
+    output::print(&if output.for_people() {
         let plural = if summary.spaces == 1 { "" } else { "s" };
         format!("{}: {} space{plural}, {}\n", output::visible(done), summary.spaces, HumanBytes(summary.bytes))
     } else {

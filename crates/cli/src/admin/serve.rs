@@ -12,7 +12,7 @@ use tupled_server::{Config, Extension, Server, StartError};
 use super::backend::Backend;
 use super::logging::STARTED;
 use super::settings::Settings;
-use crate::discover::Announcement;
+use crate::announce::Announcement;
 use crate::failure::{Failure, Outcome};
 use crate::signals::Signals;
 
@@ -20,6 +20,7 @@ use crate::signals::Signals;
 const SPARE_FILES: u64 = 200;
 
 pub fn run(settings: &Settings) -> Outcome {
+    abort_on_panic();
     settings.logging.start();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(settings.threads())
@@ -46,7 +47,7 @@ async fn serve(settings: &Settings) -> Outcome {
     // Before recovery, which can take a while, so that a stop during it is clean too.
     let mut signals = Signals::catch()?;
     let rdf = settings.rdf.build(&config);
-    let links = tupled_link::Routes::new(crate::links::options(&server));
+    let links = tupled_link::Routes::new(link_options(&server));
     let features: Vec<Arc<dyn Extension>> = vec![Arc::new(links.clone()), Arc::new(rdf.clone())];
     let attach = move |hub: &Hub| hub.attach(vec![links.layer(hub), rdf.layer(hub)]);
     let backend = Backend::open(settings, cluster, attach).await?;
@@ -70,6 +71,27 @@ async fn serve(settings: &Settings) -> Outcome {
     let served = tokio::spawn(server.run(service, extensions, stop)).await;
     backend.close().await;
     served.unwrap_or_else(|fault| Err(fault.into())).map_err(|error| Failure::local("cannot serve", &error))
+}
+
+fn link_options(server: &Server) -> tupled_link::Options {
+    let mut server_url = server.url();
+    if server.address().ip().is_unspecified() {
+        // Its own URL says loopback, which would name every such server alike.
+        let (scheme, system) = (server_url.split(':').next().unwrap_or_default(), rustix::system::uname());
+        server_url = format!("{scheme}://{}:{}", system.nodename().to_string_lossy(), server.address().port());
+    }
+    let runtime = tokio::runtime::Handle::current();
+    tupled_link::Options { runtime, dialer: tupled::links::dialer, server_url: Some(server_url) }
+}
+
+/// A panic is a bug, and recovering from the journal beats serving from a half-changed space. The release profile says
+/// the same, but cargo leaves a workspace's profiles out of a packaged crate.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
 }
 
 fn describe(data: Option<&Path>, sync: Sync) -> String {

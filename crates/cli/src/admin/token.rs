@@ -1,6 +1,5 @@
 //! `tupled token`: edits the file that `serve --auth` reads.
 
-use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -11,7 +10,7 @@ use tupled_engine::error::{Code, Error};
 use tupled_server::tokens::{self, TokenFileError};
 
 use crate::failure::{Failure, Outcome};
-use crate::output::{self, table::Table};
+use crate::output::{self, Output, table::Table};
 
 const RIGHTS: [Right; 5] = [Right::Read, Right::Write, Right::Take, Right::Remote, Right::Admin];
 
@@ -42,7 +41,12 @@ pub enum Command {
         graphs: Vec<String>,
     },
     /// Show each token's name and permissions
-    List(TokenFile),
+    List {
+        #[command(flatten)]
+        file: TokenFile,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Remove a token; a running server stops accepting it within 2 seconds
     Remove {
         name: String,
@@ -74,14 +78,16 @@ impl Command {
                 output::hint("keep this token now: it cannot be shown again");
                 Ok(())
             }
-            Command::List(file) => output::print(&listing(&tokens::list(&file.path).map_err(failure)?)),
+            Command::List { file, output } => {
+                output::print(&listing(&tokens::list(&file.path).map_err(failure)?, output))
+            }
             Command::Remove { name, file } => tokens::remove(&file.path, &name).map_err(failure),
         }
     }
 }
 
-fn listing(tokens: &[Access]) -> String {
-    if !stdout().is_terminal() {
+fn listing(tokens: &[Access], output: Output) -> String {
+    if !output.for_people() {
         let line = |Access { name, rights, spaces, types, graphs }: &Access| {
             format!("{}\n", json!({"name": name, "allow": rights, "spaces": spaces, "types": types, "graphs": graphs}))
         };

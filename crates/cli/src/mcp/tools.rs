@@ -143,7 +143,7 @@ fn help(op: Op, param: Param) -> &'static str {
         (_, Type) => "`task` matches that type and subtypes such as `task.review`; `a,b` matches either; `*` all",
         (_, Data) => "The entry's content",
         (_, Pattern) => {
-            r#"Fields that the data must have, such as {"lang":"rust","size":{"$lte":3}}. Operators: $eq $ne $in $nin $lt $lte $gt $gte $exists $prefix $regex $contains $and $or $not"#
+            r#"Fields that the data must have, such as {"lang":"rust","size":{"$lte":3}}. Operators: $eq $ne $in $nin $lt $lte $gt $gte $exists $type $prefix $regex $contains $subset $and $or $not"#
         }
         (_, Patch) => "The fields to set; null removes one",
         (_, Key) => "Only the entry with this key",

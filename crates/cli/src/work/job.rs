@@ -52,30 +52,27 @@ impl Job<'_> {
             Err(failure) => return self.release().await.and(Err(failure)),
         };
         let rdf = self.entry.field("rdf").and_then(Json::string);
+        let mut lost = std::pin::pin!(self.keep_renewed());
         let finished = tokio::select! {
             biased;
             finished = process.finish(rdf.as_deref().map_or(self.data, str::trim_end)) => Ok(finished),
-            lost = self.keep_renewed() => Err(Some(lost)),
+            lost = &mut lost => Err(Some(lost)),
             () = self.abandoned() => Err(None),
         };
+        if !matches!(finished, Ok(Ok(_))) {
+            process.stop().await;
+        }
         match finished {
             Ok(Ok(finished)) => tokio::select! {
                 biased;
                 reported = self.report(finished) => reported,
-                () = self.abandoned() => Ok(()),
+                // A result may have to wait for room. Only the report can tell a lost claim from one that it has ended.
+                never = async { lost.await; std::future::pending().await } => never,
+                () = self.abandoned() => self.release().await,
             },
-            Ok(Err(error)) => {
-                process.stop().await;
-                self.release().await.and(Err(Failure::local("lost track of the command", &error)))
-            }
-            Err(Some(lost)) => {
-                process.stop().await;
-                self.give_up(lost, "stopped its command").await
-            }
-            Err(None) => {
-                process.stop().await;
-                self.release().await
-            }
+            Ok(Err(error)) => self.release().await.and(Err(Failure::local("lost track of the command", &error))),
+            Err(Some(lost)) => self.give_up(lost, "stopped its command").await,
+            Err(None) => self.release().await,
         }
     }
 

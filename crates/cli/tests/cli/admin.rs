@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tupled::{Call, Op, Space};
+use tupled::Space;
 
 use crate::harness::{Running, Server, wait_until};
 
@@ -100,21 +100,33 @@ fn restore_refuses_a_damaged_backup_and_never_overwrites() {
     assert_eq!(server.json(&["check", "--data", "data"])["entries"], 101);
 }
 
+#[test]
+fn commands_that_use_http_wait_for_a_server_or_say_how_to_start_one() {
+    let mut server = Server::in_memory();
+    server.run(&["cluster", "status"]).refused(3, "single server");
+    server.kill();
+    for command in [["backup", "saved"], ["cluster", "status"], ["link", "list"]] {
+        server.run(&[&command[..], &["--timeout", "0"]].concat()).refused(4, "tupled serve");
+    }
+    let backup = server.spawn(&["backup", "saved", "--timeout", "2m"]);
+    server.start();
+    assert_eq!(backup.finish().json()["ok"], true);
+}
+
 const ACCOUNTS: usize = 20;
 
 /// Moves money between two accounts by several requests in one transaction.
 async fn transfer(bank: &Space, random: &mut fastrand::Rng) {
     let ask = async |op, options: Value| {
-        let call = Call::from_json(op, "main", options.to_string().as_bytes()).unwrap();
-        serde_json::from_str::<Value>(&bank.request(call).await.unwrap().unwrap()).unwrap()
+        serde_json::from_str::<Value>(&bank.run(op, options).await.unwrap().unwrap()).unwrap()
     };
-    let (txn, amount) = (ask(Op::Begin, json!({"lease": "5m"})).await["txn"].clone(), random.i64(1..50));
+    let (txn, amount) = (ask("begin", json!({"lease": "5m"})).await["txn"].clone(), random.i64(1..50));
     for change in [-amount, amount] {
-        let account = ask(Op::Take, json!({"type": "account", "order": "random", "txn": txn})).await;
+        let account = ask("take", json!({"type": "account", "order": "random", "txn": txn})).await;
         let data = json!({"n": account["data"]["n"].as_i64().unwrap() + change});
-        ask(Op::Write, json!({"type": "account", "data": data, "txn": txn})).await;
+        ask("write", json!({"type": "account", "data": data, "txn": txn})).await;
     }
-    ask(Op::Commit, json!({"txn": txn})).await;
+    ask("commit", json!({"txn": txn})).await;
 }
 
 #[test]

@@ -131,10 +131,6 @@ async fn every_operations_examples_run() {
         let words: Vec<_> = words.iter().map(|word| real(word)).collect();
         let call = Call::from_words(operation.op, words.iter().map(String::as_bytes)).unwrap();
         let reply = space.request(call.into_owned()).await;
-        if operation.op == Op::Query && reply.as_ref().is_err_and(|error| error.message().contains("not available")) {
-            // A server with no RDF layer knows the operation, but cannot run it.
-            continue;
-        }
         assert!(matches!(reply, Ok(Some(_))), "{}: {reply:?}", operation.name);
         let real = stage(&server);
         let command: Vec<_> = command_example(operation).split(' ').map(real).collect();

@@ -52,6 +52,10 @@ fn a_terminal_gets_tables_and_colour_unless_told_otherwise() {
     assert_eq!([&rows[1][..4], &rows[1][5..]].concat(), [&id, "job.resize", "ready", "cat", r#"{"w":640}"#]);
     assert_eq!(plain_screen(&server, &["count"]), "1\n");
     assert_eq!(plain_screen(&server, &["count", "--json"]), "{\"count\":1}\n");
+    for command in [["backup", "saved"], ["check", "saved"]] {
+        assert!(plain_screen(&server, &command).contains("1 space"));
+        assert!(plain_screen(&server, &[&command[..], &["--json"]].concat()).contains(r#""ok":true"#));
+    }
     assert_eq!(plain_screen(&server, &["take", "other", "--wait", "0"]), "no match\n");
 }
 

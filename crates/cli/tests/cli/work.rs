@@ -1,3 +1,5 @@
+use std::io::{BufRead, BufReader};
+
 use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::{Value, json};
 
@@ -74,6 +76,25 @@ fn a_result_that_cannot_be_stored_makes_the_entry_dead_with_the_reason() {
     server.run(&["work", "job", "--result", "done", "--until-empty", "--", "echo", "text"]).ok();
     let entry = server.json(&["list"]);
     assert_eq!((&entry["state"], &entry["attempts"]), (&json!("dead"), &json!(1)));
+}
+
+#[test]
+fn a_result_that_has_no_room_waits_for_some_under_a_renewed_claim() {
+    let server = Server::in_memory();
+    let id = server.text_of(&["write", "job", "n=1"], "id");
+    server.json(&["rule", "add", "audit", "done", "--write", r#"{"type":"audit","data":{}}"#]);
+    server.json(&["settings", "max_entries=1"]);
+    let mut worker = server.spawn(&["work", "job", "--result", "done", "--until-empty", "--", "cat"]);
+    let mut log = BufReader::new(worker.stderr.take().unwrap()).lines();
+    let note = log.next().unwrap().unwrap();
+    assert!(note.contains("max_entries") && note.contains("trying until"), "{note}");
+    let first = server.text_of(&["show", &id], "lease_until");
+    wait_until("the lease moves on", || server.text_of(&["show", &id], "lease_until") > first);
+
+    server.json(&["settings", "max_entries=2"]);
+    worker.finish().ok();
+    assert_eq!(log.count(), 0);
+    assert_eq!(["job", "done", "audit"].map(|name| server.count(&[name])), [0, 1, 1]);
 }
 
 #[test]

@@ -1,26 +1,26 @@
 //! The cases that every client must pass. `clients/README.md` describes the file.
 
-use serde_json::Value;
-use tupled::{Call, Op, Space};
+use serde_json::{Value, json};
+use tupled::Space;
 use tupled_e2e::Server;
 
 #[tokio::test]
 async fn the_shared_cases_pass_against_a_server() {
     let server = Server::durable().await;
-    run_cases(&server.connect().await).await;
+    run_cases(&server.connect().await, |_| true).await;
 }
 
 #[tokio::test]
 async fn the_shared_cases_pass_embedded() {
-    run_cases(&Space::in_memory()).await;
+    run_cases(&Space::in_memory(), |case| case["needs_server"] != true).await;
 }
 
-async fn run_cases(base: &Space) {
+async fn run_cases(base: &Space, applies: fn(&Value) -> bool) {
     let file = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../clients/cases.json")).unwrap();
     let file: Value = serde_json::from_str(&file).unwrap();
     let cases = file["cases"].as_array().unwrap();
     let mut failures = Vec::new();
-    for (number, case) in cases.iter().enumerate() {
+    for (number, case) in cases.iter().filter(|case| applies(case)).enumerate() {
         let space = base.with_name(format!("case{number}")).unwrap();
         let mut saved = vec![("space".to_owned(), Value::from(space.name()))];
         for step in case["steps"].as_array().unwrap() {
@@ -42,9 +42,7 @@ async fn run_cases(base: &Space) {
 
 /// Gives the values that the step saves.
 async fn run_step(space: &Space, step: &Value) -> Result<Vec<(String, Value)>, String> {
-    let op = Op::from_name(step["op"].as_str().unwrap().as_bytes()).unwrap();
-    let arguments = step.get("args").map_or("{}".to_owned(), Value::to_string);
-    let reply = async { space.request(Call::from_json(op, "", arguments.as_bytes())?).await }.await;
+    let reply = space.run(step["op"].as_str().unwrap(), step.get("args").unwrap_or(&json!({}))).await;
     let (error, no_match) = (step["error"].as_str(), step["no_match"] == true);
     let result: Value = match reply {
         Err(refusal) if error == Some(refusal.code().name()) => return Ok(Vec::new()),

@@ -205,6 +205,21 @@ async fn a_claim_and_a_wait_outlive_a_restart_and_a_transaction_does_not() {
 }
 
 #[tokio::test]
+async fn a_wait_that_has_begun_outlasts_an_outage_that_ends_other_calls() {
+    let mut server = Server::in_memory().await;
+    let space = Space::builder(server.url()).timeout(Duration::from_millis(50)).connect().await.unwrap();
+    let read = tokio::spawn(space.read::<[u32; 1]>("job").into_future());
+    until_waiters(&space, 1).await;
+    server.stop().await;
+    for _ in 0..3 {
+        assert_eq!(space.count("job").await.unwrap_err().code(), Code::TryAgain);
+    }
+    server.start().await;
+    space.write("job", [1]).await.unwrap();
+    assert_eq!(soon("the read", read).await.unwrap().unwrap().data, [1]);
+}
+
+#[tokio::test]
 async fn a_holder_that_is_cut_off_learns_that_its_lease_has_run_out() {
     let server = Server::in_memory().await;
     let proxy = Proxy::to(server.address()).await;

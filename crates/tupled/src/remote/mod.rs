@@ -4,18 +4,18 @@ mod connection;
 mod pool;
 mod resp;
 mod retry;
+mod waiting;
 
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tupled_engine::time::Span;
 
-use self::connection::Connection;
 use self::pool::Pool;
 pub(crate) use self::resp::Reply;
 pub(crate) use self::retry::RESEND_WINDOW;
 use self::retry::Retry;
+use self::waiting::{Wait, Waiting};
 use crate::slot::{Flight, RequestId};
 use crate::{Address, Call, Code, Op, Param, Result};
 
@@ -28,34 +28,6 @@ pub(crate) struct Remote {
     pool: Pool,
     timeout: Duration,
     heartbeat: Duration,
-}
-
-/// When the caller stops waiting.
-#[derive(Clone, Copy)]
-enum Wait {
-    No,
-    Until(Instant),
-    Forever,
-}
-
-impl Wait {
-    fn of(call: &Call<'_>) -> Result<Wait> {
-        let Some(text) = call.get(Param::Wait) else { return Ok(Wait::No) };
-        Ok(match text.parse::<Span>().map_err(|error| error.within("wait"))? {
-            Span::ZERO => Wait::No,
-            span => {
-                span.to_duration().and_then(|wait| Instant::now().checked_add(wait)).map_or(Wait::Forever, Wait::Until)
-            }
-        })
-    }
-
-    fn left(self) -> Duration {
-        match self {
-            Wait::No => Duration::ZERO,
-            Wait::Until(end) => end.saturating_duration_since(Instant::now()),
-            Wait::Forever => Duration::MAX,
-        }
-    }
 }
 
 impl Remote {
@@ -143,7 +115,8 @@ impl Remote {
             flight.unsettled = true;
             let mut sent = Instant::now();
             let answer = if waits {
-                let waiting = Waiting { remote: self, connection: &connection, wait, patience };
+                retry.outlast(wait);
+                let waiting = Waiting { connection: &connection, wait, heartbeat: self.heartbeat, patience };
                 Box::pin(waiting.answer(call, flight, &mut sent, &mut retry)).await
             } else {
                 connection.send(words(call, flight), patience).await.ok()
@@ -171,55 +144,6 @@ impl Remote {
             self.pool.move_on(connection.host);
             drop(connection);
             Box::pin(retry.pause(cause)).await?;
-        }
-    }
-}
-
-/// A wait on a connection of its own.
-struct Waiting<'a> {
-    remote: &'a Remote,
-    connection: &'a Connection,
-    wait: Wait,
-    patience: Duration,
-}
-
-impl Waiting<'_> {
-    /// Repeats the request at each heartbeat. That keeps its place among the waiters, and shows both ends that
-    /// the other is there. `None` means that the connection ended.
-    async fn answer(
-        &self,
-        call: &mut Call<'static>,
-        flight: &Flight,
-        sent: &mut Instant,
-        retry: &mut Retry,
-    ) -> Option<Reply> {
-        let heartbeat = self.remote.heartbeat;
-        let repeats = !matches!(flight.id, RequestId::None);
-        let longest = if repeats { heartbeat * 2 } else { heartbeat };
-        let mut send = || {
-            call.set(Param::Wait, Span::from(self.wait.left().min(longest)).to_string());
-            self.connection.send(words(call, flight), self.patience)
-        };
-        let mut reply = send();
-        loop {
-            if !repeats || self.wait.left().is_zero() {
-                return reply.await.ok();
-            }
-            if let Ok(answer) = tokio::time::timeout(heartbeat, &mut reply).await {
-                return answer.ok();
-            }
-            if self.wait.left().is_zero() {
-                continue;
-            }
-            let (repeated, repeat) = (Instant::now(), send());
-            match reply.await.ok()? {
-                Ok(Some(result)) => return Some(Ok(Some(result))),
-                Err(error) if error.code() == Code::InDoubt => return Some(Err(error)),
-                // The repeat is now the one that may get an entry.
-                _ => reply = repeat,
-            }
-            *sent = repeated;
-            retry.reset();
         }
     }
 }

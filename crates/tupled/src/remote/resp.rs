@@ -1,5 +1,7 @@
 //! The little of RESP that a client needs: commands out, and flat replies in.
 
+use tupled_engine::error::{Code as ServerCode, Error as Refusal};
+
 use crate::{Code, Error, Result};
 
 /// JSON text, or `None` for no match.
@@ -51,10 +53,10 @@ pub(super) fn read_reply(input: &[u8]) -> Result<Option<(Reply, usize)>, Garbled
 
 fn refusal(line: &str) -> Error {
     let (name, message) = line.split_once(' ').unwrap_or((line, ""));
-    match Code::from_name(name) {
-        Some(code) => Error::new(code, message),
+    match ServerCode::from_name(name) {
+        Some(code) => Refusal::new(code, message).into(),
         None if name == "WRONGPASS" => Error::new(Code::NoAuth, message),
-        None => Error::invalid(format!("the server says: {line}")),
+        None => Error::new(Code::Other, format!("the server says: {line}")),
     }
 }
 
@@ -68,6 +70,7 @@ mod tests {
             ("$4\r\n{\r\n}\r\n", Ok(Some("{\r\n}".to_owned()))),
             ("$-1\r\n", Ok(None)),
             ("-LOST it lapsed\r\n", Err(Error::new(Code::Lost, "it lapsed"))),
+            ("-NEWER so\r\n", Err(Error::new(Code::Other, "the server says: NEWER so"))),
         ] {
             (0..bytes.len()).for_each(|end| assert_eq!(read_reply(&bytes.as_bytes()[..end]), Ok(None)));
             assert_eq!(read_reply(format!("{bytes}+OK").as_bytes()), Ok(Some((reply, bytes.len()))));

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::waiting::Wait;
 use crate::{Code, Error, Result};
 
 /// Safely inside the 2 minutes for which a server remembers a result.
@@ -15,6 +16,8 @@ pub(super) struct Retry {
     timeout: Duration,
     /// However short the time-out, every host gets a try.
     hosts: usize,
+    /// A wait that has been sent.
+    begun: Wait,
     failures: usize,
     failing_since: Option<Instant>,
     /// The first send of a change whose fate is unknown.
@@ -23,12 +26,17 @@ pub(super) struct Retry {
 
 impl Retry {
     pub fn new(timeout: Duration, hosts: usize) -> Retry {
-        Retry { timeout, hosts, failures: 0, failing_since: None, in_doubt_since: None }
+        Retry { timeout, hosts, begun: Wait::No, failures: 0, failing_since: None, in_doubt_since: None }
     }
 
     /// The server has shown that nothing sent so far was applied, and that it is serving.
     pub fn reset(&mut self) {
-        *self = Retry::new(self.timeout, self.hosts);
+        *self = Retry { begun: self.begun, ..Retry::new(self.timeout, self.hosts) };
+    }
+
+    /// From now on an outage ends the call only if the wait has run out too, or the window has.
+    pub fn outlast(&mut self, wait: Wait) {
+        self.begun = wait;
     }
 
     /// The server held a wait for a while, so the next failure starts a new outage.
@@ -59,7 +67,8 @@ impl Retry {
     pub async fn pause(&mut self, cause: Error) -> Result<()> {
         self.failures += 1;
         let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
-        if !self.is_in_doubt() && self.failures >= self.hosts && failing_for >= self.timeout {
+        let persists = self.is_in_doubt() || (!self.begun.left().is_zero() && failing_for < RESEND_WINDOW);
+        if !persists && self.failures >= self.hosts && failing_for >= self.timeout {
             let code = if cause.is_passing() { Code::TryAgain } else { cause.code() };
             return Err(Error::new(code, cause.message()));
         }
@@ -84,5 +93,18 @@ mod tests {
         retry.reset();
         retry.doubt(Instant::now() - RESEND_WINDOW);
         assert_eq!(retry.pause(down()).await.unwrap_err().code(), Code::InDoubt);
+    }
+
+    #[tokio::test]
+    async fn a_wait_that_has_begun_outlasts_the_time_out_but_not_itself_or_the_window() {
+        let down = || Error::new(Code::TryAgain, "down");
+        let mut retry = Retry::new(Duration::ZERO, 1);
+        retry.outlast(Wait::Until(Instant::now()));
+        assert_eq!(retry.pause(down()).await, Err(down()));
+        retry.outlast(Wait::Forever);
+        retry.reset();
+        assert_eq!(retry.pause(down()).await, Ok(()));
+        retry.failing_since = Some(Instant::now() - RESEND_WINDOW);
+        assert_eq!(retry.pause(down()).await, Err(down()));
     }
 }

@@ -136,10 +136,10 @@ async fn failure(space: &Space, id: &str) -> Error {
     match space.show::<IgnoredAny>(id).await {
         Ok(dead) => {
             let reason = dead.error.as_deref().unwrap_or("no reason was given");
-            Error::new(Code::Lost, format!("the request {id} failed: {reason}"))
+            Error::new(Code::Failed, format!("the request {id} failed: {reason}"))
         }
         Err(error) if error.code() == Code::NotFound => {
-            Error::new(Code::Lost, format!("the request {id} was removed or expired without a result"))
+            Error::new(Code::Failed, format!("the request {id} was removed or expired without a result"))
         }
         Err(error) => error,
     }
@@ -150,7 +150,7 @@ impl Space {
     /// Writes a request, and takes its result entry from the type `result`.
     ///
     /// A worker replies with [`Claim::reply`](crate::Claim::reply), or is run by `tupled work --result`. A request
-    /// that goes dead, expires or is deleted gives `LOST`, with the reason. A call that times out or is dropped
+    /// that goes dead, expires or is deleted gives `FAILED`, with the reason. A call that times out or is dropped
     /// deletes its request.
     ///
     /// ```

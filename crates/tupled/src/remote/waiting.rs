@@ -1,0 +1,88 @@
+//! A wait, carried in legs so that both ends notice a connection that has silently died.
+
+use std::time::{Duration, Instant};
+
+use tupled_engine::time::Span;
+
+use super::connection::Connection;
+use super::retry::Retry;
+use super::{Reply, words};
+use crate::slot::{Flight, RequestId};
+use crate::{Call, Code, Param, Result};
+
+/// When the caller stops waiting.
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    No,
+    Until(Instant),
+    Forever,
+}
+
+impl Wait {
+    pub fn of(call: &Call<'_>) -> Result<Wait> {
+        let Some(text) = call.get(Param::Wait) else { return Ok(Wait::No) };
+        Ok(match text.parse::<Span>().map_err(|error| error.within("wait"))? {
+            Span::ZERO => Wait::No,
+            span => {
+                span.to_duration().and_then(|wait| Instant::now().checked_add(wait)).map_or(Wait::Forever, Wait::Until)
+            }
+        })
+    }
+
+    pub fn left(self) -> Duration {
+        match self {
+            Wait::No => Duration::ZERO,
+            Wait::Until(end) => end.saturating_duration_since(Instant::now()),
+            Wait::Forever => Duration::MAX,
+        }
+    }
+}
+
+/// A wait on a connection of its own.
+pub(super) struct Waiting<'a> {
+    pub connection: &'a Connection,
+    pub wait: Wait,
+    pub heartbeat: Duration,
+    pub patience: Duration,
+}
+
+impl Waiting<'_> {
+    /// Repeats the request at each heartbeat. That keeps its place among the waiters, and shows both ends that
+    /// the other is there. `None` means that the connection ended.
+    pub async fn answer(
+        &self,
+        call: &mut Call<'static>,
+        flight: &Flight,
+        sent: &mut Instant,
+        retry: &mut Retry,
+    ) -> Option<Reply> {
+        let heartbeat = self.heartbeat;
+        let repeats = !matches!(flight.id, RequestId::None);
+        let longest = if repeats { heartbeat * 2 } else { heartbeat };
+        let mut send = || {
+            call.set(Param::Wait, Span::from(self.wait.left().min(longest)).to_string());
+            self.connection.send(words(call, flight), self.patience)
+        };
+        let mut reply = send();
+        loop {
+            if !repeats || self.wait.left().is_zero() {
+                return reply.await.ok();
+            }
+            if let Ok(answer) = tokio::time::timeout(heartbeat, &mut reply).await {
+                return answer.ok();
+            }
+            if self.wait.left().is_zero() {
+                continue;
+            }
+            let (repeated, repeat) = (Instant::now(), send());
+            match reply.await.ok()? {
+                Ok(Some(result)) => return Some(Ok(Some(result))),
+                Err(error) if error.code() == Code::InDoubt => return Some(Err(error)),
+                // The repeat is now the one that may get an entry.
+                _ => reply = repeat,
+            }
+            *sent = repeated;
+            retry.reset();
+        }
+    }
+}
