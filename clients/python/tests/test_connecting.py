@@ -157,3 +157,9 @@ def test_both_apis_have_the_same_methods(name):
         return {name for name, _ in found if not name.startswith("_")}
 
     assert methods(getattr(tupled, name)) == methods(getattr(tupled.aio, name))
+
+
+def test_a_throwaway_server_ignores_a_real_ones_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("TUPLED_DATA", str(tmp_path))
+    with Server() as server, tupled.connect(server.url) as space:
+        assert space.count() == 0

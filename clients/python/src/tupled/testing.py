@@ -44,9 +44,11 @@ class Server:
 
     def start(self) -> None:
         """Starts it after a `stop`, on the same port."""
+        # A real server's settings, such as its folder or its cluster, must not reach this one.
+        env = {name: value for name, value in os.environ.items() if name == "TUPLED_CA" or name[:7] != "TUPLED_"}
         with self._log.open("wb") as log:
             command = [*self._command, "--listen", f"{self.host}:{self.port}"]
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self._process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         deadline = time.monotonic() + _PATIENCE
         while not (found := re.search(r"(tupleds?://127\.0\.0\.1:([0-9]+))[^0-9]", self._output())):
             if self._process.poll() is not None or time.monotonic() > deadline:
