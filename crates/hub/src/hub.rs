@@ -16,6 +16,7 @@ use tupled_journal::{Journal, Local, OpenError, Options, Summary, Ticket};
 
 use crate::clock::{Clock, wall};
 use crate::memory::Memory;
+use crate::room::Room;
 use crate::rooms::Rooms;
 use crate::timers::{self, Timers};
 use crate::{Config, Layer, Outcome, Recovery, Session};
@@ -160,19 +161,7 @@ impl Hub {
 
     /// Resolves once the reply is durable. Dropping the future hangs up its wait.
     pub async fn call(&self, call: Call<'_>, access: &Arc<Access>) -> Reply {
-        self.call_from(0, call, access).await
-    }
-
-    pub(crate) async fn call_from(&self, depth: usize, call: Call<'_>, access: &Arc<Access>) -> Reply {
-        let (mut session, mut out) = (Session::new(self.clone(), depth), Vec::new());
-        let outcome = session.batch().run(&call, access, &mut out);
-        drop(call);
-        match outcome {
-            Ok(Outcome::Pending(pending)) => pending.await,
-            outcome => {
-                session.settle().await.and(outcome).map(|outcome| matches!(outcome, Outcome::Done).then_some(out))
-            }
-        }
+        self.session().call(call, access).await
     }
 
     /// For a layer: runs a request that it has parsed itself. Unless the outcome is pending, the

@@ -3,11 +3,12 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
+use tokio::sync::watch;
 use tupled_engine::access::Access;
 use tupled_engine::call::Call;
-use tupled_engine::space::{Reply, Space};
+use tupled_engine::space::{CallerId, Reply, Space};
 
-use crate::Hub;
+use crate::{Hub, Session};
 
 pub type Replying = Pin<Box<dyn Future<Output = Reply> + Send>>;
 
@@ -29,6 +30,7 @@ pub trait Layer: Send + Sync + 'static {
 pub struct Next {
     pub(crate) hub: Hub,
     pub(crate) depth: usize,
+    pub unmatched: Unmatched,
 }
 
 impl Next {
@@ -37,6 +39,34 @@ impl Next {
     }
 
     pub async fn call(&self, call: Call<'_>, access: &Arc<Access>) -> Reply {
-        self.hub.call_from(self.depth, call, access).await
+        Session::new(self.hub.clone(), self.depth).call(call, access).await
+    }
+
+    /// Runs a call that has `scope all` in this space alone. Also gives its waiter, which never comes if the call is
+    /// answered at once.
+    pub fn call_here<'a>(
+        &self,
+        call: Call<'static>,
+        access: &'a Arc<Access>,
+    ) -> (impl Future<Output = Reply> + use<'a>, impl Future<Output = CallerId> + use<>) {
+        let (sender, mut receiver) = watch::channel(None);
+        let session = Session::for_links(self.hub.clone(), self.depth, Unmatched(Some(sender)));
+        let waiter = async move {
+            match receiver.wait_for(Option::is_some).await.ok().and_then(|caller| *caller) {
+                Some(caller) => caller,
+                None => std::future::pending().await,
+            }
+        };
+        (session.call(call, access), waiter)
+    }
+}
+
+/// Tells an outer layer that a call has found no match here, so that it can bring the waiter one.
+#[derive(Clone, Default)]
+pub struct Unmatched(Option<watch::Sender<Option<CallerId>>>);
+
+impl Unmatched {
+    pub fn report(&self, waiter: Option<CallerId>) {
+        self.0.iter().zip(waiter).for_each(|(sender, waiter)| _ = sender.send_replace(Some(waiter)));
     }
 }

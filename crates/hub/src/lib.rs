@@ -18,7 +18,7 @@ pub use tupled_engine::space::Reply;
 
 pub use self::config::Config;
 pub use self::hub::Hub;
-pub use self::layer::{Layer, Next, Replying};
+pub use self::layer::{Layer, Next, Replying, Unmatched};
 pub use self::recovery::Recovery;
 pub use self::service::Service;
 pub use self::session::{Batch, Outcome, Pending, Session};

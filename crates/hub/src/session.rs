@@ -15,7 +15,7 @@ use tupled_journal::Ticket;
 
 use crate::hub::stopping;
 use crate::room::{Door, Visit};
-use crate::{Hub, Next, Replying};
+use crate::{Hub, Next, Replying, Unmatched};
 
 pub struct Session {
     hub: Hub,
@@ -26,6 +26,7 @@ struct State {
     parser: Parser,
     /// Layers before this one have already had their turn.
     depth: usize,
+    unmatched: Unmatched,
     /// The space last used.
     room: Option<(String, Door)>,
     /// What the replies given since the last settling depend on.
@@ -34,7 +35,26 @@ struct State {
 
 impl Session {
     pub(crate) fn new(hub: Hub, depth: usize) -> Session {
-        Session { state: State { parser: Parser::new(*hub.limits()), depth, room: None, unsettled: None }, hub }
+        let (parser, unmatched) = (Parser::new(*hub.limits()), Unmatched::default());
+        Session { state: State { parser, depth, unmatched, room: None, unsettled: None }, hub }
+    }
+
+    pub(crate) fn for_links(hub: Hub, depth: usize, unmatched: Unmatched) -> Session {
+        let Session { hub, state } = Session::new(hub, depth);
+        Session { state: State { parser: Parser::for_links(*hub.limits()), unmatched, ..state }, hub }
+    }
+
+    pub(crate) async fn call(mut self, call: Call<'_>, access: &Arc<Access>) -> Reply {
+        let mut out = Vec::new();
+        let outcome = self.batch().run(&call, access, &mut out);
+        drop(call);
+        match outcome {
+            Ok(Outcome::Pending(pending)) => {
+                self.state.unmatched.report(pending.caller);
+                pending.await
+            }
+            outcome => self.settle().await.and(outcome).map(|outcome| matches!(outcome, Outcome::Done).then_some(out)),
+        }
     }
 
     /// False once its hub has stopped.
@@ -90,7 +110,7 @@ impl Batch<'_> {
         let mut layers = self.hub.shared.layers().iter().enumerate().skip(self.state.depth);
         if let Some((position, layer)) = layers.find(|(_, layer)| layer.wants(call)) {
             self.leave();
-            let next = Next { hub: self.hub.clone(), depth: position + 1 };
+            let next = Next { hub: self.hub.clone(), depth: position + 1, unmatched: self.state.unmatched.clone() };
             let reply = layer.clone().serve(call.clone().into_owned(), access.clone(), next);
             return Ok(Outcome::Pending(Pending { reply, caller: None }));
         }

@@ -28,7 +28,7 @@ pub const LONGEST_WAIT: Span = Span::seconds(60);
 const TRIES: usize = 3;
 
 /// Whether only the RDF layer can serve it.
-pub fn needs_rdf(call: &Call<'_>) -> bool {
+fn needs_rdf(call: &Call<'_>) -> bool {
     [Param::Where, Param::Format, Param::Mediation].into_iter().any(|param| call.get(param).is_some())
 }
 
@@ -139,8 +139,7 @@ impl Site {
             }
             let (bytes, _) = self.with_space(|space| {
                 let (mut outbox, state, mut bytes) = (self.outbox.lock(), self.state.lock(), 0);
-                let is_kept = |id| state.kept.get(&id).is_some_and(|until| *until > std::time::Instant::now());
-                for (id, version) in found.into_iter().filter(|(id, _)| !is_kept(*id) && !state.is_departing(to)) {
+                for (id, version) in found.into_iter().filter(|_| !state.is_departing(to)) {
                     let entry =
                         space.get(id).filter(|new| new.state() == State::Ready && new.status().version == version);
                     let Some(weight) = entry.map(|entry| entry.weight()).filter(|_| bytes < OFFER_BYTES) else {

@@ -18,8 +18,6 @@ use crate::wire::{Answer, Message};
 const ROUND: Duration = Duration::from_secs(1);
 /// A broken route is noticed from the map, so this is only for what that misses.
 const RESEND_AFTER: Duration = Duration::from_secs(10);
-/// How long an entry stays for a caller that waits in the RDF layer.
-const KEEP: Duration = Duration::from_millis(500);
 const MOST_HELD_VERDICTS: usize = 4096;
 const MOST_RETURNS: usize = 4096;
 
@@ -47,7 +45,6 @@ impl Site {
             let is_round = last_round.elapsed() >= ROUND;
             if is_round {
                 last_round = Instant::now();
-                self.state.lock().kept.retain(|_, until| *until > last_round);
             }
             let busy = self.outbox.lock().loads().any(|(_, load)| load > 0);
             if !busy && self.state.lock().post.is_empty() {
@@ -127,10 +124,7 @@ impl Site {
                 let is_refused = |arrival: &&Arrival| matches!(arrival.verdict, Verdict::Refused(_));
                 let refused = group.iter().filter(is_refused).map(|arrival| arrival.source_id).collect();
                 answers.push((asked.answer, Answer::Arrived(ids.len(), refused)));
-                match asked.caller {
-                    Some(caller) => favoured.push((caller, ids)),
-                    None => state.kept.extend(ids.into_iter().map(|id| (id, Instant::now() + KEEP))),
-                }
+                favoured.extend(asked.caller.map(|caller| (caller, ids)));
             }
             if !verdicts.is_empty() && state.post.verdicts.len() < MOST_HELD_VERDICTS {
                 state.post.verdicts.push((from, back, Message::Verdicts(verdicts)));

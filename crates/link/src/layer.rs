@@ -142,7 +142,7 @@ impl Links {
         search::check(&call)?;
         let (site, is_survey) = (self.site(&call.space), matches!(call.op, Op::List | Op::Count | Op::Purge));
         match site {
-            Some(site) if !is_survey => search::fetch(site, call, access).await,
+            Some(site) if !is_survey => search::fetch(site, call, access, next).await,
             site => {
                 call.remove(Param::Scope);
                 match is_survey {

@@ -5,6 +5,7 @@
 //! ones were found, then everywhere, and then leaves a question waiting at every site.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -20,12 +21,11 @@ use tupled_engine::error::{Code, Error};
 use tupled_engine::json::{self, Json};
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
-use tupled_engine::request::Parser;
 use tupled_engine::space::{CallerId, Reply};
 use tupled_engine::time::Span;
-use tupled_hub::Outcome;
+use tupled_hub::Next;
 
-use crate::answer::{LONGEST_WAIT, listed, needs_rdf, text};
+use crate::answer::{LONGEST_WAIT, listed, text};
 use crate::map::Route;
 use crate::notes::{SiteId, subject};
 use crate::permit::{Bounds, Need};
@@ -36,64 +36,33 @@ use crate::{Result, refuse};
 /// How long the first look everywhere may take, however short the caller's wait.
 const FIRST_LOOK: Duration = Duration::from_secs(12);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-/// How long the RDF layer is given to use an entry before another is fetched.
-const RDF_TURN: Duration = Duration::from_millis(100);
 const MOST_HINTS: usize = 100_000;
 const MOST_REFUSED: usize = 10_000;
 
-pub async fn fetch(site: Arc<Site>, mut call: Call<'static>, access: Arc<Access>) -> Reply {
+pub async fn fetch(site: Arc<Site>, mut call: Call<'static>, access: Arc<Access>, next: Next) -> Reply {
     let wait =
         call.get(Param::Wait).map_or(Ok(Span::ZERO), str::parse::<Span>).map_err(|error| error.within("wait"))?;
     // The search ends the wait. The engine's own deadline is only a backstop.
     call.set(Param::Wait, Span(wait.0.saturating_add(2 * Span::from(FIRST_LOOK).0)).to_string());
-    let request = Parser::for_layer(*site.hub.limits()).parse(&call, &access)?;
     let wait = wait.to_duration().unwrap_or(Duration::MAX);
-    if needs_rdf(&call) {
-        return fetch_graphs(&site, call, &access, wait).await;
-    }
-    let mut out = Vec::new();
-    let mut pending = match site.hub.submit(&site.space, request, &mut out) {
-        (Ok(Outcome::Pending(pending)), _) => pending,
-        (outcome, ticket) => {
-            site.hub.settle(ticket).await?;
-            return Ok(matches!(outcome?, Outcome::Done).then_some(out));
-        }
+    let (reply, unmatched) = next.call_here(call.clone(), &access);
+    let mut reply = pin!(reply);
+    let caller = tokio::select! {
+        biased;
+        reply = &mut reply => return reply,
+        caller = unmatched => caller,
     };
-    let mut search = Search::new(&site, &call, &access, pending.caller());
+    let mut search = Search::new(&site, &call, &access, caller);
     let copy = tokio::select! {
         biased;
-        reply = &mut pending => return reply,
+        reply = &mut reply => return reply,
         copy = search.run(wait) => copy,
     };
     if let Some(copy) = copy {
         return Ok(Some(copy.into_bytes()));
     }
-    site.hub.with_space(&site.space, |space, _| pending.caller().inspect(|caller| space.stop_waiting(*caller)))?;
-    search.conclude(pending.await)
-}
-
-/// Such a caller waits in the RDF layer, which cannot be told to stop early, so the first look comes first.
-async fn fetch_graphs(site: &Site, mut call: Call<'static>, access: &Arc<Access>, wait: Duration) -> Reply {
-    let (began, mut search) = (std::time::Instant::now(), Search::new(site, &call, access, None));
-    if let Ok(Some(copy)) = timeout(FIRST_LOOK, search.look()).await {
-        return Ok(Some(copy.into_bytes()));
-    }
-    call.remove(Param::Scope);
-    call.set(Param::Wait, Span::from(wait.saturating_sub(began.elapsed())).to_string());
-    let keep_looking = async {
-        loop {
-            sleep(RDF_TURN).await;
-            if let Some(copy) = search.run(Duration::MAX).await {
-                return copy;
-            }
-        }
-    };
-    let reply = tokio::select! {
-        biased;
-        reply = site.hub.call(call, access) => reply,
-        copy = keep_looking => Ok(Some(copy.into_bytes())),
-    };
-    search.conclude(reply)
+    site.hub.with_space(&site.space, |space, _| space.stop_waiting(caller))?;
+    search.conclude(reply.await)
 }
 
 struct Search<'a> {
@@ -101,7 +70,7 @@ struct Search<'a> {
     /// The caller's template and order, as a `read`.
     read: Call<'static>,
     access: &'a Access,
-    caller: Option<CallerId>,
+    caller: CallerId,
     moves: bool,
     /// Without one, the result is a single entry.
     limit: Option<usize>,
@@ -119,7 +88,7 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(site: &'a Site, call: &Call<'static>, access: &'a Access, caller: Option<CallerId>) -> Search<'a> {
+    fn new(site: &'a Site, call: &Call<'static>, access: &'a Access, caller: CallerId) -> Search<'a> {
         let amount = |param| call.get(param).and_then(|text| text.parse().ok());
         let mut read = call.clone();
         read.op = Op::Read;
@@ -147,7 +116,7 @@ impl<'a> Search<'a> {
     async fn run(&mut self, wait: Duration) -> Option<String> {
         let began = std::time::Instant::now();
         let mut copy = timeout(wait.max(FIRST_LOOK), self.look()).await.ok()?;
-        while copy.is_none() && began.elapsed() < wait && self.is_wanted().await {
+        while copy.is_none() && began.elapsed() < wait && self.is_wanted() {
             let again = async {
                 match self.watch().await {
                     None => self.look().await,
@@ -177,11 +146,8 @@ impl<'a> Search<'a> {
         answer
     }
 
-    async fn is_wanted(&self) -> bool {
-        match self.caller {
-            Some(caller) => self.site.with_space(|space| space.still_waits(caller)).is_ok_and(|(waits, _)| waits),
-            None => matches!(self.read_here(self.min, Span::ZERO).await, Ok(None)),
-        }
+    fn is_wanted(&self) -> bool {
+        self.site.with_space(|space| space.still_waits(self.caller)).is_ok_and(|(waits, _)| waits)
     }
 
     fn asking_for(&self, min: usize, wait: Span) -> Call<'static> {
@@ -235,7 +201,7 @@ impl<'a> Search<'a> {
 
     /// Goes on until the caller is served, or no site within reach has enough.
     async fn look(&mut self) -> Option<String> {
-        while self.is_wanted().await {
+        while self.is_wanted() {
             let mut routes = self.routes();
             self.counts.clear();
             let hinted = self.hints.iter().find_map(|key| self.site.state.lock().hints.get(key).copied());
@@ -259,10 +225,10 @@ impl<'a> Search<'a> {
             let mut progress = false;
             routes.retain(|site, _| self.counts.get(site).is_some_and(|count| *count > 0));
             for (to, route) in routes {
-                progress |= self.is_wanted().await && self.pull(to, route).await;
+                progress |= self.is_wanted() && self.pull(to, route).await;
             }
             // Two callers that each need several could otherwise trade the same few at full speed.
-            if (!progress || self.min > 1) && self.is_wanted().await {
+            if (!progress || self.min > 1) && self.is_wanted() {
                 self.back_off().await;
             }
         }
@@ -298,7 +264,7 @@ impl<'a> Search<'a> {
     /// Says whether anything arrived or was ruled out.
     async fn pull(&mut self, to: SiteId, route: Route) -> bool {
         let question = Question::Pull(self.query(to, &self.asking_for(1, Span::ZERO)));
-        let answer = self.site.ask((to, route), question, self.caller, SILENCE).await;
+        let answer = self.site.ask((to, route), question, Some(self.caller), SILENCE).await;
         let Ok(Answer::Arrived(count, refused)) = self.note_answer(to, answer) else {
             return false;
         };
@@ -385,6 +351,9 @@ impl<'a> Search<'a> {
 pub fn check(call: &Call<'_>) -> Result {
     if call.get(Param::Reader).is_some() {
         return Err(refuse!(Invalid, "a reader follows one space; leave out scope, or read from a mirror"));
+    }
+    if call.get(Param::Id).is_some() && matches!(call.op, Op::Take | Op::Claim) {
+        return Err(refuse!(Invalid, "an entry gets a new id as it moves; with scope all, name it by its key or data"));
     }
     if call.get(Param::Txn).is_some() && call.op != Op::Take {
         return Err(refuse!(

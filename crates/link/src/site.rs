@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::AbortHandle;
 use tupled_engine::space::Space;
-use tupled_engine::token::Id;
 use tupled_hub::Hub;
 use tupled_journal::Ticket;
 
@@ -62,8 +61,6 @@ pub struct State {
     pub post: Post,
     /// Where a template, or failing that a type, last found something.
     pub hints: HashMap<u64, SiteId>,
-    /// Entries that came for a caller whom the engine cannot name, and until when they stay.
-    pub kept: HashMap<Id, Instant>,
     /// Sites that are leaving, and until when nothing is sent to them.
     pub departing: HashMap<SiteId, Instant>,
 }

@@ -43,8 +43,9 @@ impl Graphs {
         }
     }
 
-    async fn dispatch(&self, call: Call<'static>, access: Arc<Access>, hub: Hub) -> Reply {
-        let viewer = Viewer { hub, space: call.space.as_ref().into(), access, mediation: mediation(&call)? };
+    async fn dispatch(&self, call: Call<'static>, access: Arc<Access>, next: Next) -> Reply {
+        let (hub, space) = (next.hub().clone(), call.space.as_ref().into());
+        let viewer = Viewer { hub, space, access, mediation: mediation(&call)?, unmatched: next.unmatched };
         let rendering = Rendering::of(&call)?;
         let reply = match (call.op, call.get(Param::Where)) {
             (Op::Query, _) => return self.query(&call, &viewer, rendering.syntax).await,
@@ -80,7 +81,7 @@ impl Layer for Graphs {
     }
 
     fn serve(self: Arc<Self>, call: Call<'static>, access: Arc<Access>, next: Next) -> Replying {
-        Box::pin(async move { self.dispatch(call, access, next.hub().clone()).await })
+        Box::pin(async move { self.dispatch(call, access, next).await })
     }
 
     fn changed(&self, space: &Space) {
@@ -104,7 +105,10 @@ impl Viewer {
     pub async fn submit(&self, request: Request) -> Reply {
         let mut out = Vec::new();
         match self.hub.submit(&self.space, request, &mut out) {
-            (Ok(Outcome::Pending(pending)), _) => pending.await,
+            (Ok(Outcome::Pending(pending)), _) => {
+                self.unmatched.report(pending.caller());
+                pending.await
+            }
             (outcome, ticket) => {
                 self.hub.settle(ticket).await?;
                 Ok(matches!(outcome?, Outcome::Done).then_some(out))

@@ -93,8 +93,13 @@ impl Search<'_> {
                 most = most.saturating_mul(16);
             } else if waiting && outdated && wait.is_over() && started.elapsed() > self.graphs.timeout {
                 return Err(Error::new(Code::TryAgain, "the graphs that satisfy where kept changing; try again"));
-            } else if !waiting || (!outdated && !wait.next_chance(&seen).await) {
+            } else if !waiting {
                 return Ok(());
+            } else if !outdated {
+                self.viewer.unmatched.report(Some(wait.caller));
+                if !wait.next_chance(&seen).await {
+                    return Ok(());
+                }
             }
         }
     }

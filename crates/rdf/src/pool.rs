@@ -36,6 +36,7 @@ pub struct Viewer {
     pub access: Arc<Access>,
     /// `None` leaves it to the space's setting.
     pub mediation: Option<bool>,
+    pub unmatched: tupled_hub::Unmatched,
 }
 
 pub struct Done {

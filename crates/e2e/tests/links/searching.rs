@@ -17,6 +17,8 @@ async fn a_read_copies_and_a_take_moves_with_all_that_the_entry_had() {
     let mut copy = run(&a, "read job {} scope all").await;
     assert_eq!((&copy["id"], count(&c, "job {}").await), (&written["id"], 1));
 
+    let by_id = attempt(&a, &format!("take job {{}} scope all id {}", written["id"].as_str().unwrap())).await;
+    assert_eq!(by_id.unwrap_err().code(), Code::Invalid);
     let claim = run(&a, "claim job {} scope all").await;
     run(&a, &format!("release {}", claim["claim"].as_str().unwrap())).await;
     until_count(&c, "job {}", 0).await;
@@ -175,6 +177,17 @@ async fn a_graph_is_found_by_where_and_moves_and_mirrors_whole() {
     assert!(taken["rdf"].as_str().unwrap().contains(r#""2""#));
     let copy = a.with_name("copy").unwrap();
     assert_eq!(run(&copy, "read order {} wait 1m where {?o\t<urn:price>\t1}").await["graph"], "urn:g1");
+}
+
+#[tokio::test]
+async fn a_repeated_take_of_a_graph_moves_no_second_one() {
+    let (_server, [a, b]) = line().await;
+    for n in [1, 2] {
+        run(&b, &format!("write order <urn:o>\t<urn:price>\t{n}\t. format turtle")).await;
+    }
+    let take = "take order {} scope all format turtle where {?s\t?p\t?o} request_id once";
+    assert_eq!(run(&a, take).await, run(&a, take).await);
+    assert_eq!((count(&a, "order {}").await, count(&b, "order {} state ready").await), (0, 1));
 }
 
 #[tokio::test]

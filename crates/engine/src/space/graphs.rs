@@ -30,7 +30,13 @@ impl Request {
             _ => return,
         };
         among.sort_unstable();
+        among.dedup();
         Arc::make_mut(template).narrowing.among = Some(among.into());
+    }
+
+    /// What it has been narrowed to, if it awaits offers.
+    pub(super) fn standing_offer(&self) -> Option<Vec<(Id, u64)>> {
+        self.action.fetch()?.template.narrowing.among.as_deref().map(Vec::from)
     }
 
     /// Makes it wait, matching nothing, for [`Space::offer`] or [`Space::end_wait`]. Gives the wait that it asked for.
@@ -83,11 +89,12 @@ impl Space {
         self.catch_up(now);
         let Some(arrival) = self.waiters.arrival_of(caller) else { return false };
         let Some(mut waiter) = self.waiters.take(arrival) else { return false };
-        waiter.request.narrow(among);
+        let standing = waiter.request.standing_offer().unwrap_or_default();
+        waiter.request.narrow([among, standing.clone()].concat());
         self.retry_waiter(waiter, None, usize::MAX);
         // An offer rests on other graphs too, so it must not outlast this moment.
         let unserved = self.waiters.take(arrival).map(|mut waiter| {
-            waiter.request.narrow(Vec::new());
+            waiter.request.narrow(standing);
             self.waiters.wait(waiter);
         });
         self.wake();

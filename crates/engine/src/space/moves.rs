@@ -197,13 +197,20 @@ impl Space {
             }
             self.give_turn(arrival, rousing);
         }
+        favoured.into_iter().flatten().for_each(|(caller, ids)| self.offer_first(*caller, ids));
         self.wake();
     }
 
     fn offer_first(&mut self, caller: CallerId, ids: &[Id]) {
-        let Some(waiter) = self.waiters.take_by_caller(caller) else {
+        let Some(mut waiter) = self.waiters.take_by_caller(caller) else {
             return;
         };
+        // They met its `where` in the space that they came from, whose other graphs may have been needed for that.
+        if let Some(mut among) = waiter.request.standing_offer() {
+            among.retain(|(id, _)| self.store.get(*id).is_some());
+            among.extend(ids.iter().filter_map(|id| Some((*id, self.store.get(*id)?.status().version))));
+            waiter.request.narrow(among);
+        }
         if waiter.stalled {
             return self.waiters.stall(waiter);
         }

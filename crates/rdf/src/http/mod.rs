@@ -69,8 +69,10 @@ impl FromRequest<Rdf> for Exchange {
         let body = axum::body::to_bytes(body, usize::MAX).await.map_err(|_| invalid("the body was cut short"))?;
         let host = head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
         let url = format!("{}://{host}{}", if rdf.config.tls { "https" } else { "http" }, head.uri.path());
-        let (viewer, query) =
-            (Viewer { hub, space: space.into(), access, mediation: None }, head.uri.query().map(String::from));
+        let (viewer, query) = (
+            Viewer { hub, space: space.into(), access, mediation: None, unmatched: Default::default() },
+            head.uri.query().map(String::from),
+        );
         let mut exchange =
             Exchange { graphs, viewer, head, body, url, names_graph: name.is_some(), parameters: Vec::new() };
         exchange.add_parameters(query.unwrap_or_default().as_bytes())?;

@@ -28,6 +28,7 @@ const LONGEST_ERROR: usize = 16 << 10;
 #[derive(Debug)]
 pub struct Parser {
     limits: Limits,
+    scoped: bool,
     layered: bool,
     type_name: ArcStr,
     template: Option<(String, Arc<Template>)>,
@@ -36,13 +37,18 @@ pub struct Parser {
 
 impl Parser {
     pub fn new(limits: Limits) -> Parser {
-        Parser { limits, layered: false, type_name: ArcStr::new(), template: None, identity: None }
+        Parser { limits, scoped: false, layered: false, type_name: ArcStr::new(), template: None, identity: None }
     }
 
     /// For a layer that has dealt with `scope`, `where`, `mediation` and `format` itself. They are
     /// let through, and the data of a `write` with a `format` is trusted to be N-Triples.
     pub fn for_layer(limits: Limits) -> Parser {
-        Parser { layered: true, ..Parser::new(limits) }
+        Parser { layered: true, ..Parser::for_links(limits) }
+    }
+
+    /// Lets `scope` through, and none of the others.
+    pub fn for_links(limits: Limits) -> Parser {
+        Parser { scoped: true, ..Parser::new(limits) }
     }
 
     pub fn parse(&mut self, call: &Call<'_>, access: &Arc<Access>) -> Result<Request, Error> {
@@ -81,7 +87,7 @@ impl Parser {
             access.require(Right::Remote)?;
         }
         let given = [
-            (everywhere, "scope all"),
+            (everywhere && !self.scoped, "scope all"),
             (values.choice(Param::Format)?.is_some(), "format"),
             (values.get(Param::Where).is_some(), "where"),
             (values.boolean(Param::Mediation)? == Some(true), "mediation"),
