@@ -7,6 +7,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Decimal;
 
+const FEW_FIELDS: usize = 16;
+
 /// One compact, valid JSON value. On any other text its answers mean nothing, but it does not panic.
 #[derive(Clone, Copy, Debug)]
 pub struct Json<'a>(&'a str);
@@ -98,6 +100,18 @@ impl<'a> Json<'a> {
             at = end + 1;
         }
         None
+    }
+
+    /// Finds fields by name, `count` times. For many, sorting the members once beats a scan for each.
+    #[inline]
+    pub(crate) fn finder(self, count: usize) -> impl Fn(&str) -> Option<Json<'a>> {
+        let sorted = (count > FEW_FIELDS).then(|| self.sorted_members());
+        move |name| match &sorted {
+            Some(sorted) => {
+                sorted.binary_search_by(|(key, _)| key.as_deref().cmp(&Some(name))).ok().map(|at| sorted[at].1)
+            }
+            None => self.field(name),
+        }
     }
 
     /// Equality by value: key order, escapes and the spelling of numbers do not count.

@@ -130,7 +130,8 @@ impl Test {
             (Test::Equals(text), Some(value)) => value.same(Json::new(text)),
             (Test::In(values), Some(value)) => values.contains(value),
             (Test::Fields(fields), Some(value)) => {
-                value.is_object() && fields.iter().all(|(name, test)| test.holds(value.field(name)))
+                let find = value.finder(fields.len());
+                value.is_object() && fields.iter().all(|(name, test)| test.holds(find(name)))
             }
             (Test::Tuple(tests), Some(value)) => {
                 let mut elements = value.elements();

@@ -21,8 +21,9 @@ impl Test {
             _ if reasons.len() == MOST_REASONS || self.holds(value) => {}
             (Test::And(tests), Some(_)) => tests.iter().for_each(|test| test.blame(place, value, reasons)),
             (Test::Fields(fields), Some(object)) if object.is_object() => {
+                let find = object.finder(fields.len());
                 for (name, test) in fields {
-                    test.blame(&format!("{place}.{}", clip(name)), object.field(name), reasons);
+                    test.blame(&format!("{place}.{}", clip(name)), find(name), reasons);
                 }
             }
             (Test::Tuple(tests), Some(array)) if array.is_array() && array.elements().count() == tests.len() => {

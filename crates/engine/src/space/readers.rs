@@ -67,7 +67,7 @@ impl Space {
         let ids: Vec<Id> = turns
             .iter()
             .take(fetch.limit.unwrap_or(1))
-            .filter_map(|turn| Some(self.store.by_turn(*turn)?.id))
+            .filter_map(|turn| Some(self.store.by_turn(*turn, &fetch.template.types)?.id))
             .collect();
         let (given, rest) = turns.split_at(self.hand_out(fetch, ids.into_iter(), out)?);
         record.position = given.iter().chain([&position]).max().map(|turn| spell_turn(*turn).to_string());
@@ -96,7 +96,7 @@ impl Space {
                 && fetch.template.matches(entry)
                 && reaches(entry, fetch)
         };
-        turns.retain(|turn| self.store.by_turn(*turn).is_some_and(due));
+        turns.retain(|turn| self.store.by_turn(*turn, &fetch.template.types).is_some_and(due));
         turns
     }
 

@@ -122,9 +122,11 @@ impl Store {
         self.get(*self.graphs.get(iri)?)
     }
 
-    pub fn by_turn(&self, turn: u64) -> Option<&Entry> {
-        let id = self.shelves.values().find_map(|shelf| shelf.turns.get(&turn)).copied().unwrap_or(Id(turn));
-        self.get(id).filter(|entry| entry.turn() == Some(turn))
+    /// It may miss an entry that is not of these types.
+    pub fn by_turn(&self, turn: u64, types: &TypeSet) -> Option<&Entry> {
+        let with_turn = |id| self.get(id).filter(|entry| entry.turn() == Some(turn));
+        let issued = || self.shelves_of(types, Access::full()).find_map(|shelf| shelf.turns.get(&turn).copied());
+        with_turn(Id(turn)).or_else(|| with_turn(issued()?))
     }
 
     /// Other entries that have this one's key or graph IRI.

@@ -51,7 +51,7 @@ impl Store {
         if let Some(ids) = self.pinpoint(template, access) {
             return Ok(self.search_among(search, &ids));
         }
-        let mut best = Hits::new();
+        let (mut best, mut is_merged) = (Hits::new(), false);
         for_each_shelf(&mut self.shelves, &template.types, access, |shelf| {
             let hits = shelf.search(search, &self.stock, &mut self.budget);
             shelf.weigh_aids(&mut self.aid_bytes);
@@ -60,10 +60,17 @@ impl Store {
                 best = hits;
             } else {
                 best.extend(hits);
-                search.keep_best(&mut best);
+                is_merged = true;
+                // Sorting after each of thousands of types would take quadratic time.
+                if best.len() / 2 >= search.want {
+                    search.keep_best(&mut best);
+                }
             }
             Ok(())
         })?;
+        if is_merged {
+            search.keep_best(&mut best);
+        }
         Ok(best)
     }
 

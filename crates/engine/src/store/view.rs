@@ -102,9 +102,12 @@ impl View {
         budget: &mut Budget,
     ) -> Result<Hits, Stalled> {
         self.used_at = stock.now;
-        self.unfinished = true;
+        let resumes = std::mem::replace(&mut self.unfinished, true);
         // In the order of ranks, the first matches are the best; in any other, all must be seen.
         let in_rank_order = self.order == Order::Oldest;
+        if in_rank_order && resumes {
+            self.gather(search.want, source, stock, budget)?;
+        }
         let mut hits = if in_rank_order { self.best(search, stock, budget)? } else { Hits::new() };
         let mut ahead = source.walk(self.frontier);
         while hits.len() < search.want
@@ -126,6 +129,21 @@ impl View {
         }
         self.unfinished = false;
         Ok(hits)
+    }
+
+    /// Walks on until it may hold enough. Checking what it holds at every slice would take quadratic time.
+    fn gather(&mut self, want: usize, source: &Union<'_>, stock: &Stock, budget: &mut Budget) -> Result<(), Stalled> {
+        let mut ahead = source.walk(self.frontier).filter_map(|rank| Some((rank, stock.at(rank)?)));
+        while self.matched.len() < want
+            && let Some((rank, entry)) = ahead.next()
+        {
+            if self.admits(entry, stock) {
+                self.hold(entry, rank);
+            }
+            self.frontier = Some(rank);
+            budget.spend(entry)?;
+        }
+        Ok(())
     }
 
     fn best(&mut self, search: &Search<'_>, stock: &Stock, budget: &mut Budget) -> Result<Hits, Stalled> {

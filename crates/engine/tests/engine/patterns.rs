@@ -67,3 +67,15 @@ fn an_index_finds_what_a_scan_finds_and_data_comes_back_as_written() {
         assert_eq!(rig.words(&["take", "t", &pattern]).1, Some(Ok(None)), "{text}");
     }
 }
+
+#[test]
+fn a_pattern_with_many_fields_matches_as_one_with_few_does() {
+    let padding: String = (0..40).map(|n| format!(r#""p{n}":{n},"#)).collect();
+    for (text, matching, others) in CASES {
+        let pattern = Pattern::parse(&format!(r#"{{{padding}"f":{text}}}"#), &Limits::default()).unwrap();
+        for value in matching.iter().chain(*others) {
+            let data = wrapped(value).replacen('{', &format!("{{{}", padding.replace('p', "\\u0070")), 1);
+            assert_eq!(pattern.matches(&data), matching.contains(value), "{text} against {value}");
+        }
+    }
+}

@@ -164,3 +164,14 @@ fn neither_reading_nor_draining_under_request_ids_makes_a_space_much_heavier() {
     (0..200).for_each(|n| _ = rig.run(&format!("take job {{}} request_id t{n}")));
     assert!(rig.space.weight() < full + full / 10);
 }
+
+#[test]
+fn a_batch_from_many_types_or_many_slices_comes_in_order() {
+    for types in [1, 500] {
+        let mut rig = Rig::new(Limits::default());
+        (0..MANY).for_each(|n| _ = rig.run(&format!(r#"write job.t{} {{"n":{n},"odd":{}}}"#, n % types, n % 2)));
+        let taken = rig.run(r#"take job {"odd":{"$gt":0}} limit 3000"#);
+        let numbers = taken.as_array().unwrap().iter().map(|entry| entry["data"]["n"].as_u64().unwrap());
+        assert!(numbers.eq((1..6000).step_by(2)), "{types} types");
+    }
+}

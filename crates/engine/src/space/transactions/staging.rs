@@ -31,8 +31,10 @@ impl Space {
             let observed = space.transactions.observed.take().unwrap_or_default();
             outcome?;
             // Whether a transaction drains the space is known only at its commit, but one that has removed nothing does not.
-            if txn.staged.iter().all(|staged| staged.entry.is_some()) {
-                space.admit(start)?;
+            if let Err(full) = space.admit(start)
+                && txn.staged.iter().all(|staged| staged.entry.is_some())
+            {
+                return Err(full.into());
             }
             let changes = space.draft[start..].to_vec();
             space.roll_back(0);
@@ -43,6 +45,12 @@ impl Space {
     /// Shows the store as the transaction sees it, as far as `action` could tell.
     fn overlay(&mut self, txn: &Transaction, action: &Action) {
         let has_rules = self.config.has_rules();
+        if !has_rules
+            && !txn.configures
+            && matches!(action, Action::Step(Step::Write(write)) if write.options.is_none())
+        {
+            return;
+        }
         let concerns = |staged: &Staged| {
             let versions = || staged.entry.iter().chain(txn.seen.get(&staged.id));
             match action {
