@@ -39,7 +39,12 @@ impl<'a> Call<'a> {
         }
         while let Some(name) = words.next() {
             let param = find_param(op, op.describe().options(), name)?;
-            call.add(param, text(param.name(), words.next())?.into())?;
+            let value = match words.next() {
+                // It may be a program's raw output, and reporting a failure must always work.
+                Some(word) if param == Param::Error => String::from_utf8_lossy(word),
+                word => text(param.name(), word)?.into(),
+            };
+            call.add(param, value)?;
         }
         Ok(call)
     }
@@ -64,7 +69,11 @@ impl<'a> Call<'a> {
             let known = op.describe().arguments.iter().copied().chain(op.describe().options());
             let param = find_param(op, known, name.string().unwrap_or_default().as_bytes())?;
             let text = match (param.kind(), value.string()) {
-                _ if value.is_null() && param != Param::Pattern => continue,
+                // Taken as not given, a client's unset variable would purge everything.
+                _ if value.is_null() && param == Param::Pattern => {
+                    return Err(invalid!("pattern is null, which no entry matches; leave it out, or use {{}} for any"));
+                }
+                _ if value.is_null() => continue,
                 (Kind::Json, _) | (Kind::Integer | Kind::Boolean, None) => value.text().into(),
                 (Kind::Duration, None) if value.is_number() => value.text().into(),
                 (Kind::Integer | Kind::Boolean, Some(_)) => {

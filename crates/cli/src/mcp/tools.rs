@@ -28,10 +28,10 @@ pub static TOOLS: [Tool; 14] = [
         &[Key, Priority, Delay, Ttl, To],
         "Put an entry on the board: a task, a message, a result or a note. Returns its id.",
     ),
-    tool(Op::Read, &[Wait, Key, Order, Reader], "Get one matching entry and leave it on the board."),
+    tool(Op::Read, &[Wait, Id, Key, Order, Reader], "Get one matching entry and leave it on the board."),
     tool(
         Op::Take,
-        &[Wait, Key, Order],
+        &[Wait, Id, Key, Order],
         "Remove one matching entry for good and return it. Use it for messages and results; for work, use claim.",
     ),
     tool(
@@ -147,7 +147,7 @@ fn help(op: Op, param: Param) -> &'static str {
         }
         (_, Patch) => "The fields to set; null removes one",
         (_, Key) => "Only the entry with this key",
-        (Op::Claim, Id) => "Only the entry with this id",
+        (Op::Read | Op::Take | Op::Claim, Id) => "Only the entry with this id",
         (_, Wait) => "How long to wait for a match, such as `20s`: 30s at most, and no wait unless given",
         (Op::Claim, Lease) => "How long the work may take, such as `30m`; 10m unless given",
         (_, Lease) => "How much longer, such as `30m`; the last lease again unless given",

@@ -1,6 +1,6 @@
 //! The table's parameters as command-line arguments, and back.
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches};
 use tupled_engine::call::Call;
 use tupled_engine::operation::{Op, Operation};
@@ -37,10 +37,12 @@ pub fn option(param: Param) -> Arg {
     let arg = Arg::new(name).long(name.replace('_', "-")).help(param.help());
     let arg = if name.contains('_') { arg.alias(name) } else { arg };
     match param.kind() {
-        Kind::Text => {
-            let free_text = matches!(param, Param::Order | Param::Error);
-            arg.value_name("TEXT").allow_negative_numbers(true).allow_hyphen_values(free_text)
+        // It may be a program's raw output.
+        Kind::Text if param == Param::Error => {
+            let mended = OsStringValueParser::new().map(|word| word.to_string_lossy().into_owned());
+            arg.value_name("TEXT").allow_hyphen_values(true).value_parser(mended)
         }
+        Kind::Text => arg.value_name("TEXT").allow_negative_numbers(true).allow_hyphen_values(param == Param::Order),
         Kind::Json => arg.value_name("JSON").action(ArgAction::Append),
         Kind::Duration => {
             let checked = |word: &str| values::duration(word).map(|_| word.to_owned());

@@ -37,7 +37,7 @@ fn resp_words(operation: &Operation) -> impl Iterator<Item = &str> {
 fn errors(op: Op) -> &'static str {
     match op {
         Op::Write => "`CONFLICT` if the key is in use and `on_conflict` is `error`; `LOST` if `txn` has ended",
-        Op::Read => "*no match*; `INVALID` if the `reader` is bound to another template; `LOST` if `txn` has ended",
+        Op::Read => "*no match*; `CONFLICT` if the `reader` is bound to another template; `LOST` if `txn` has ended",
         Op::Take => "*no match*; `LOST` if `txn` has ended",
         Op::Claim | Op::Query => "*no match*",
         Op::Ack | Op::Release | Op::Fail => "`LOST` if the claim has ended",
