@@ -39,7 +39,8 @@ pub(crate) struct Shared {
     pub seat: watch::Sender<Seat>,
     /// Why it has no leader, if it has found out.
     pub trouble: Mutex<Option<String>>,
-    pub heard_leader: Mutex<Option<Instant>>,
+    /// When, and whether it was serving.
+    pub heard_leader: Mutex<Option<(Instant, bool)>>,
     /// What was committed when this process first heard from a leader.
     pub caught_up_at: OnceLock<u64>,
     pub run: u64,
@@ -198,12 +199,13 @@ impl Shared {
 
     /// The other node that leads, if this one has heard from it lately.
     pub fn live_leader(&self) -> Option<Peer> {
-        let heard = (*self.heard_leader.lock())?;
+        let (heard, _) = (*self.heard_leader.lock())?;
         self.seat.borrow().leader.clone().filter(|_| heard.elapsed() < self.options.silence())
     }
 
     pub fn has_leader(&self) -> bool {
-        self.hub().is_some() || self.live_leader().is_some()
+        let serves = self.heard_leader.lock().is_some_and(|(_, serves)| serves);
+        self.hub().is_some() || (serves && self.live_leader().is_some())
     }
 
     pub fn unavailable(&self) -> Error {

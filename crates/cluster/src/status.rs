@@ -111,7 +111,11 @@ pub(crate) fn write_metrics(node: &Shared, out: &mut String) {
 
     let cluster = registry.sub_registry_with_prefix("cluster");
     cluster.register("is_leader", "1 while this node leads", flag(node.hub().is_some()));
-    cluster.register("has_leader", "1 while this node leads or hears from a leader", flag(node.has_leader()));
+    cluster.register(
+        "has_leader",
+        "1 while this node leads or hears from a leader that serves",
+        flag(node.has_leader()),
+    );
     cluster.register("leaderships", "Times that this node began to lead", ConstCounter::new(node.reigns.load(Relaxed)));
     cluster.register("forwarded_calls", "Calls passed to the leader", ConstCounter::new(node.forwarded.load(Relaxed)));
     if let Some(metrics) = raft_metrics(node) {

@@ -1,7 +1,7 @@
 //! `tupled cluster`: shows and changes a cluster's members.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -9,11 +9,14 @@ use tupled_engine::error::{Code, Error};
 use tupled_engine::json::Json;
 
 use super::settings::DEFAULT_DATA;
+use crate::connection::RETRY_PAUSE;
 use crate::endpoint::Endpoint;
 use crate::failure::{Failure, Outcome};
 use crate::http::{Client, Request};
 use crate::output::{self, Output, table::Table};
 use crate::values::{elements, field};
+
+const ELECTION: Duration = Duration::from_secs(3);
 
 const EXAMPLES: &str = "Examples:
   tupled cluster status --url tupled://10.0.0.1,10.0.0.2,10.0.0.3
@@ -57,7 +60,7 @@ enum Action {
 impl Cluster {
     pub async fn run(self) -> Outcome {
         let request = match &self.action {
-            Action::Status => Request::new("GET", "/v1/cluster", Duration::from_secs(10)),
+            Action::Status => status_request(),
             Action::Add { address } => Request::new("POST", "/v1/cluster/nodes", Duration::from_hours(1))
                 .with_body(json!({"address": one_address(address)?})),
             Action::Remove { address } => {
@@ -71,17 +74,30 @@ impl Cluster {
             }
         };
         // A node that is cut off knows less than the others may.
-        let will_do = |status: Json<'_>| {
-            !matches!(self.action, Action::Status) || status.field("leader").is_some_and(Json::is_string)
-        };
-        let status = Client::new(&self.endpoint)?.ask(&request, will_do).await.map_err(|failure| match failure {
+        let is_change = !matches!(self.action, Action::Status);
+        let (client, will_do) = (Client::new(&self.endpoint)?, |status: Json<'_>| is_change || has_leader(status));
+        let mut status = client.ask(&request, will_do).await.map_err(|failure| match failure {
             Failure::Refused(error) if error.code == Code::NotFound && error.message.contains("no such route") => {
                 Error::new(Code::NotFound, "this is a single server; a cluster's nodes have --cluster").into()
             }
             other => other,
         })?;
+        // Removing the leader leaves none for a moment, which would read as a fault.
+        let began = Instant::now();
+        while is_change && !has_leader(Json::new(&status)) && began.elapsed() < ELECTION {
+            tokio::time::sleep(RETRY_PAUSE).await;
+            status = client.ask(&status_request(), has_leader).await.unwrap_or(status);
+        }
         output::print(&self.output.render(Json::new(&status), describe))
     }
+}
+
+fn status_request() -> Request {
+    Request::new("GET", "/v1/cluster", Duration::from_secs(10))
+}
+
+fn has_leader(status: Json<'_>) -> bool {
+    status.field("leader").is_some_and(Json::is_string)
 }
 
 fn one_address(text: &str) -> Outcome<String> {

@@ -56,12 +56,14 @@ pub(super) async fn run(node: &Shared, member: &Member, id: LeaderId) -> bool {
     let hub = aside(move || Hub::start(spaces.recovery, Some(journal), spaces.now, new_history)).await;
     (node.attach)(&hub);
     node.reigns.fetch_add(1, Relaxed);
+    node.dialer.serves.store(true, Relaxed);
     node.seat.send_modify(|seat| seat.hub = Some(hub.clone()));
     tracing::info!(term = id.term, "leading the cluster");
     crate::membership::finish_interrupted(member);
 
     let reason = reign.replicate(&hub, &rounds).await;
     node.seat.send_modify(|seat| seat.hub = None);
+    node.dialer.serves.store(false, Relaxed);
     hub.stop();
     rounds.close();
     reign.verdicts.drain(..).for_each(|verdict| _ = verdict.set(false));
@@ -83,26 +85,26 @@ impl<'a> Reign<'a> {
         loop {
             let mut strays = false;
             tokio::select! {
-                            biased;
-                            Some(confirmed) = in_flight.next() => {
-                                if !confirmed {
-                                    return "a majority did not confirm a round";
-                                }
-                                self.verdicts.pop_front().into_iter().for_each(|verdict| _ = verdict.set(true));
-                            }
-                            () = &mut deposed => return "its term has ended",
-                            () = &mut retiring, if !hub.is_stopped() => {
-            hub.stop();
-            ticks.reset();
+                biased;
+                Some(confirmed) = in_flight.next() => {
+                    if !confirmed {
+                        return "a majority did not confirm a round";
+                    }
+                    self.verdicts.pop_front().into_iter().for_each(|verdict| _ = verdict.set(true));
+                }
+                () = &mut deposed => return "its term has ended",
+                () = &mut retiring, if !hub.is_stopped() => {
+                    hub.stop();
+                    ticks.reset();
+                }
+                _ = ticks.tick() => {
+                    if self.is_cut_off() {
+                        return "it cannot reach a majority";
+                    }
+                    strays = true;
+                }
+                () = rounds.bell.notified() => {}
             }
-                            _ = ticks.tick() => {
-                                if self.is_cut_off() {
-                                    return "it cannot reach a majority";
-                                }
-                                strays = true;
-                            }
-                            () = rounds.bell.notified() => {}
-                        }
             // Requests that have already arrived can still join the round.
             tokio::task::yield_now().await;
             if let Some(Round { batches, verdict }) = rounds.begin(in_flight.len(), strays || hub.is_stopped()) {

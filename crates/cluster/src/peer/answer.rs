@@ -74,11 +74,11 @@ async fn serve(node: &Arc<Shared>, mut link: Connection) -> io::Result<()> {
 async fn answer(node: &Shared, member: &Member, question: Question) -> Option<Answer> {
     let raft = &member.raft;
     Some(match question {
-        Question::Append(request) => {
+        Question::Append(request, serves) => {
             let committed = request.leader_commit;
             let response = raft.append_entries(request).await.ok()?;
             if !matches!(response, AppendEntriesResponse::HigherVote(_)) {
-                *node.heard_leader.lock() = Some(std::time::Instant::now());
+                *node.heard_leader.lock() = Some((std::time::Instant::now(), serves));
                 committed.into_iter().for_each(|id| _ = node.caught_up_at.set(id.index + 1));
             }
             Answer::Append(response)

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,8 @@ pub(crate) struct Dialer {
     pub node: u64,
     /// Set once this node has a cluster.
     pub cluster: OnceLock<u64>,
+    /// This node leads, and has a hub.
+    pub serves: AtomicBool,
     /// Shared with each snapshot that is being sent, so that its count of holders says whether there is one.
     pub(super) transfers: Arc<()>,
     /// Only for its TLS settings.
@@ -47,6 +50,7 @@ impl Dialer {
             secret: Secret::new(&options.secret),
             node,
             cluster: OnceLock::new(),
+            serves: AtomicBool::new(false),
             transfers: Arc::default(),
             transport: options.ca_file.iter().fold(transport, Address::with_ca_file),
             silence: options.silence(),

@@ -8,7 +8,8 @@ use crate::wire::{wire_enum, wire_struct};
 
 pub(crate) enum Question {
     Standing,
-    Append(AppendEntriesRequest<Types>),
+    /// With whether the leader serves. Raft leaves one that has lost its majority in office.
+    Append(AppendEntriesRequest<Types>, bool),
     Vote(VoteRequest<Types>),
     PreVote(VoteRequest<Types>),
     /// From this leader, to this node, which needs the log up to here.
@@ -53,7 +54,7 @@ pub(crate) struct Standing {
 
 wire_enum!(Question:
     0 => Standing,
-    1 => Append(request),
+    1 => Append(request, serves),
     2 => Vote(request),
     3 => PreVote(request),
     4 => TakeOver(from, to, last),

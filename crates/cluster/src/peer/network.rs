@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -64,7 +65,7 @@ where
 
 impl Client {
     async fn ask(&self, question: Question) -> Outcome<Answer> {
-        let answer = if matches!(&question, Question::Append(request) if !request.entries.is_empty()) {
+        let answer = if matches!(&question, Question::Append(request, _) if !request.entries.is_empty()) {
             self.dialer.ask(&self.peer, &question).await
         } else {
             // openraft soon gives up on a heartbeat or a vote. If that closed the stream, a link on which the
@@ -89,7 +90,8 @@ impl RaftNetworkV2<Types> for Client {
         rpc: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Outcome<AppendEntriesResponse<Types>> {
-        if let Answer::Append(response) = self.ask(Question::Append(rpc)).await? { Ok(response) } else { unable() }
+        let question = Question::Append(rpc, self.dialer.serves.load(Relaxed));
+        if let Answer::Append(response) = self.ask(question).await? { Ok(response) } else { unable() }
     }
 
     fn stream_append<'s, S>(&'s mut self, input: S, option: RPCOption) -> BoxFuture<'s, Outcome<Appended<'s>>>
