@@ -1,0 +1,1 @@
+"""Checks that take too long, or depend too much on the machine, to be ordinary tests. They need Linux."""

@@ -1,0 +1,1 @@
+"""The stated limits from both sides, and the cost of work below them."""

@@ -1,0 +1,40 @@
+"""What a check runs in."""
+
+import os
+import resource
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness import Bench, Server
+
+MOST_BYTES = 3 * 10**9
+
+
+def workers(server: Server) -> list[int]:
+    """The process ids of its RDF workers."""
+    found: list[int] = []
+    for thread in Path(f"/proc/{server.process.pid}/task").iterdir():
+        # Threads come and go.
+        with suppress(FileNotFoundError, ProcessLookupError):
+            found += map(int, (thread / "children").read_text().split())
+    return found
+
+
+def cap_memory(server: Server) -> None:
+    """Past the cap its allocations fail, which ends it and spares the machine."""
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+
+
+@contextmanager
+def setting(quick: bool = False) -> Iterator[Bench]:
+    """A scratch folder on a real disk, the program that TUPLED_BIN names, and as many open files as are allowed."""
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    programs = Path(os.environ["TUPLED_BIN"]).resolve().parent
+    # Each of the server's flags is also a variable, and the checks rely on the defaults.
+    for name in [name for name in os.environ if name.startswith("TUPLED_")]:
+        del os.environ[name]
+    with tempfile.TemporaryDirectory(prefix="tupled-check-", dir="/var/tmp") as scratch:
+        yield Bench(programs, Path(scratch), Path(scratch), runs=1, quick=quick)

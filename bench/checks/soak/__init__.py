@@ -1,0 +1,1 @@
+"""One durable server under mixed work and unruly clients, for a long time."""
