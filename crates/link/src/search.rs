@@ -61,7 +61,8 @@ pub async fn fetch(site: Arc<Site>, mut call: Call<'static>, access: Arc<Access>
     if let Some(copy) = copy {
         return Ok(Some(copy.into_bytes()));
     }
-    site.hub.with_space(&site.space, |space, _| space.stop_waiting(caller))?;
+    // If the hub has stopped, only the reply knows whether the caller had been served.
+    _ = site.hub.with_space(&site.space, |space, _| space.stop_waiting(caller));
     search.conclude(reply.await)
 }
 
@@ -238,11 +239,10 @@ impl<'a> Search<'a> {
     /// Asks every site at once, until there is enough.
     async fn census(&mut self, routes: &BTreeMap<SiteId, Route>) -> Vec<String> {
         let (mut counts, mut copies) = (HashMap::new(), Vec::new());
-        if self.min > 1
-            && let Ok(Some(here)) = self.read_here(1, Span::ZERO).await
-        {
+        if self.min > 1 {
+            let here = self.read_here(1, Span::ZERO).await.ok().flatten().unwrap_or("[]".into());
             copies.extend(listed(&here).iter().map(|entry| entry.text().to_owned()));
-            counts.insert(self.site.id(), copies.len());
+            counts.insert(self.site.id(), if self.moves { self.held_here(copies.len()) } else { copies.len() });
         }
         let enough = if self.moves { self.min } else { self.limit.unwrap_or(1) };
         let mut inquiries: FuturesUnordered<_> =
@@ -259,6 +259,13 @@ impl<'a> Search<'a> {
         drop(inquiries);
         self.counts = counts;
         copies
+    }
+
+    /// How many entries a waiting taker can have here. A `read` also sees those that a lane holds up, and misses those
+    /// that met the `where` only in the space that they came from. Too high a guess costs a move; too low, the match.
+    fn held_here(&self, readable: usize) -> usize {
+        let lacks = self.site.with_space(|space| space.lacks(self.caller)).ok().and_then(|(lacks, _)| lacks);
+        readable.max(self.min.saturating_sub(lacks.unwrap_or(self.min))).min(self.min - 1)
     }
 
     /// Says whether anything arrived or was ruled out.
@@ -297,9 +304,10 @@ impl<'a> Search<'a> {
             }
             std::future::pending().await
         };
+        let more_here = more_than(self.site.id());
         let found = tokio::select! {
             found = elsewhere => Some(found),
-            Ok(Some(_)) = self.read_here(more_than(self.site.id()), LONGEST_WAIT), if self.min > 1 => return None,
+            Ok(Some(_)) = self.read_here(more_here, LONGEST_WAIT), if more_here < self.min => return None,
             _ = topology.changed() => return None,
             () = sleep(Duration::from_millis(LONGEST_WAIT.0)) => None,
         };

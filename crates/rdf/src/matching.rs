@@ -45,9 +45,11 @@ impl Graphs {
                         reply = &mut pending => return reply,
                         offered = search.offer_until_served(call, &mut wait) => offered,
                     };
-                    // Only an offer can serve it, so after an error the wait has had nothing and may be dropped.
-                    offered?;
-                    wait.give_up(pending, viewer).await
+                    // A link may have served it meanwhile, and that reply must not give way to the search's error.
+                    match (wait.give_up(pending, viewer).await, offered) {
+                        (Ok(None), Err(error)) => Err(error),
+                        (reply, _) => reply,
+                    }
                 }
             },
             _ => {

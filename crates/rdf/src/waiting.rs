@@ -1,4 +1,4 @@
-//! A wait that only this layer can satisfy. It is parked in the engine all the same, so that `cancel`, repeats,
+//! A wait that this layer satisfies, or an arrival by a link. It is parked in the engine, so that `cancel`, repeats,
 //! `waiters` and the end of its transaction or space all work on it.
 
 use std::time::Duration;
@@ -70,7 +70,8 @@ impl Wait {
 
     /// Has the engine answer *no match*, unless it has already answered.
     pub async fn give_up(&self, pending: Pending, viewer: &Viewer) -> Reply {
-        viewer.hub.with_space(&viewer.space, |space, _| space.end_wait(self.caller))?;
+        // If the hub has stopped, only the reply knows whether it had been served.
+        _ = viewer.hub.with_space(&viewer.space, |space, _| space.end_wait(self.caller));
         pending.await
     }
 }

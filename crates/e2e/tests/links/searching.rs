@@ -136,6 +136,20 @@ async fn min_gathers_from_several_spaces_and_moves_nothing_until_there_is_enough
 }
 
 #[tokio::test]
+async fn min_does_not_count_on_entries_that_a_lane_holds_up_here() {
+    let (_server, [a, b]) = line().await;
+    for n in 0..3 {
+        run(&a, &format!("write job [{n}] lane busy")).await;
+    }
+    run(&a, "claim job {}").await;
+    for n in 3..5 {
+        run(&b, &format!("write job [{n}]")).await;
+    }
+    let taken = run(&a, "take job {} scope all min 2 limit 2").await;
+    assert_eq!((&taken[0]["data"], &taken[1]["data"]), (&json!([3]), &json!([4])));
+}
+
+#[tokio::test]
 async fn list_count_and_purge_cover_every_space_and_name_those_out_of_reach() {
     let (_server, spaces) = line::<3>().await;
     for n in 0..10 {

@@ -92,7 +92,7 @@ impl Space {
         let standing = waiter.request.standing_offer().unwrap_or_default();
         waiter.request.narrow([among, standing.clone()].concat());
         self.retry_waiter(waiter, None, usize::MAX);
-        // An offer rests on other graphs too, so it must not outlast this moment.
+        // An offer rests on other graphs too, so it must not outlast this moment. What a link brought for it stays.
         let unserved = self.waiters.take(arrival).map(|mut waiter| {
             waiter.request.narrow(standing);
             self.waiters.wait(waiter);

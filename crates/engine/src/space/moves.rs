@@ -222,6 +222,11 @@ impl Space {
         self.waiters.arrival_of(caller).is_some()
     }
 
+    /// How many more entries a waiter needs, as far as its last search could tell.
+    pub fn lacks(&self, caller: CallerId) -> Option<usize> {
+        self.waiters.of_caller(caller).map(|waiter| waiter.lack.entries).filter(|entries| *entries > 0)
+    }
+
     /// Gives a waiter *no match* as soon as this space has been searched to the end.
     pub fn stop_waiting(&mut self, caller: CallerId) {
         let Some(mut waiter) = self.waiters.take_by_caller(caller) else {

@@ -31,6 +31,10 @@ impl Waiters {
         self.all.values().map(|waiter| &**waiter)
     }
 
+    pub fn of_caller(&self, caller: CallerId) -> Option<&Waiter> {
+        self.all.get(&self.arrival_of(caller)?).map(|waiter| &**waiter)
+    }
+
     pub fn contains(&self, arrival: Arrival) -> bool {
         self.all.contains_key(&arrival)
     }
