@@ -6,6 +6,8 @@
 
 mod forming;
 mod forward;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod http;
 mod identity;
 mod leader;
@@ -20,5 +22,5 @@ mod types;
 mod wire;
 
 pub use node::Node;
-pub use options::{Options, StartError, parse_addresses};
+pub use options::{Options, StartError, parse_address, parse_addresses};
 pub use recover::recover;

@@ -48,6 +48,13 @@ pub fn parse_addresses(list: &str) -> Result<Vec<String>, Error> {
     Ok(hosts)
 }
 
+pub fn parse_address(text: &str) -> Result<String, Error> {
+    match <[String; 1]>::try_from(parse_addresses(text)?) {
+        Ok([address]) => Ok(address),
+        Err(_) => Err(Error::new(Code::Invalid, "name one node at a time")),
+    }
+}
+
 impl Options {
     pub(crate) fn retention(&self) -> Retention {
         Retention { history: self.journal.history, window: self.journal.fold_window }

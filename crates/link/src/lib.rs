@@ -9,6 +9,8 @@ mod connection;
 mod courier;
 mod dial;
 mod forward;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod gossip;
 mod handoff;
 mod http;

@@ -13,7 +13,7 @@ use tupled_engine::record::Damaged;
 use super::Attempt;
 use crate::wire::{UNKNOWN, Wire, wire_enum};
 
-pub(super) enum Up {
+pub(crate) enum Up {
     Idle,
     /// The caller's permissions, as JSON, for the calls that follow.
     Access(String),
@@ -21,7 +21,7 @@ pub(super) enum Up {
     Abandon(u64),
 }
 
-pub(super) enum Down {
+pub(crate) enum Down {
     Idle,
     Reply(u64, Attempt),
 }
@@ -30,23 +30,23 @@ wire_enum!(Up: 0 => Idle, 1 => Access(access), 2 => Run(number, call), 3 => Aban
 wire_enum!(Down: 0 => Idle, 1 => Reply(number, attempt));
 wire_enum!(Exceeded: 0 => Size, 1 => Count, 2 => Storage);
 
-pub(super) fn encode_access(access: &Access) -> String {
+pub(crate) fn encode_access(access: &Access) -> String {
     serde_json::to_string(access).expect("permissions are only strings and lists")
 }
 
-pub(super) fn decode_access(json: &str) -> std::io::Result<Arc<Access>> {
+pub(crate) fn decode_access(json: &str) -> std::io::Result<Arc<Access>> {
     Ok(Arc::new(serde_json::from_str(json)?))
 }
 
 /// By name, and not as RESP words, which would fill in arguments that the client left out.
-pub(super) fn encode_call(call: &Call<'_>) -> Vec<u8> {
+pub(crate) fn encode_call(call: &Call<'_>) -> Vec<u8> {
     let mut out = Vec::with_capacity(128);
     let values = call.values().flat_map(|(param, value)| [param.name(), value]);
     [call.op.name(), &call.space].into_iter().chain(values).for_each(|text| put_bytes(&mut out, text));
     out
 }
 
-pub(super) fn decode_call(bytes: &[u8]) -> Result<Call<'_>, Damaged> {
+pub(crate) fn decode_call(bytes: &[u8]) -> Result<Call<'_>, Damaged> {
     let mut from = Decoder(bytes);
     let op = Op::from_name(from.bytes()?).ok_or(UNKNOWN)?;
     let mut call = Call::new(op, from.text()?);

@@ -1,6 +1,6 @@
 //! Runs a call wherever the leader is, and again if the leader changes under it.
 
-mod message;
+pub(crate) mod message;
 mod serving;
 mod slots;
 mod uplink;
@@ -29,7 +29,7 @@ use crate::peer::Peer;
 const PAUSE: Duration = Duration::from_millis(25);
 
 /// What came of giving a call to a leader.
-enum Attempt {
+pub(crate) enum Attempt {
     Answered(Reply),
     /// It had no effect.
     Declined,

@@ -21,8 +21,8 @@ use tupled_engine::history::EventKind;
 use tupled_engine::space::Space;
 use tupled_engine::token::Id;
 
-use self::parcel::{Load, Parcel, Trip};
-pub use self::parcel::{Purpose, Travel};
+use self::parcel::Trip;
+pub use self::parcel::{Load, Parcel, Purpose, Travel};
 use crate::notes::{self, Note, SiteId};
 
 /// An offer stops growing at this size.

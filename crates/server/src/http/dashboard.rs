@@ -10,8 +10,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use rust_embed::{Embed, EmbeddedFile};
 
-use crate::tokens::hex;
-
 /// Nothing but the server's own files may run or load, and no other page may frame it.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
                       font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
@@ -53,7 +51,7 @@ impl File {
             Some("woff2") => "font/woff2",
             _ => "text/plain; charset=utf-8",
         };
-        let etag = format!("\"{}\"", hex(&file.metadata.sha256_hash()[..12]));
+        let etag = format!("\"{}\"", hex::encode(&file.metadata.sha256_hash()[..12]));
         let content = match file.data {
             Cow::Borrowed(content) => Bytes::from_static(content),
             Cow::Owned(content) => content.into(),

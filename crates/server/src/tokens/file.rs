@@ -9,7 +9,7 @@ use tupled_engine::access::{Access, Right};
 use tupled_engine::error::clip;
 use tupled_engine::type_name::check_type_name;
 
-use super::{Digest, hex};
+use super::Digest;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -50,7 +50,7 @@ pub fn add(path: &Path, access: Access) -> Result<String, TokenFileError> {
     check(&access).map_err(TokenFileError::Invalid)?;
     let mut secret = [0; 32];
     getrandom::fill(&mut secret).map_err(|fault| io_error(path, io::Error::other(fault.to_string())))?;
-    let token = format!("tupled_{}", hex(&secret));
+    let token = format!("tupled_{}", hex::encode(secret));
     edit(path, |found| {
         let mut tokens = match found {
             Err(TokenFileError::Missing(_)) => Vec::new(),
@@ -147,7 +147,7 @@ fn replace(target: &Path, folder: &Path, tokens: Tokens) -> io::Result<()> {
     // Only its owner can read a new temporary file.
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     for (digest, Access { name, rights, spaces, types, graphs }) in tokens {
-        let line = Line { name, sha256: hex(&digest.0), allow: rights, spaces, types, graphs };
+        let line = Line { name, sha256: hex::encode(digest.0), allow: rights, spaces, types, graphs };
         writeln!(file, "{}", serde_json::to_string(&line)?)?;
     }
     // When root edits a service's file, the service must still be able to read it.

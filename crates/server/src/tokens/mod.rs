@@ -23,11 +23,6 @@ impl Digest {
     }
 
     fn from_hex(text: &str) -> Option<Digest> {
-        let digits: Vec<u32> = text.chars().map(|digit| digit.to_digit(16)).collect::<Option<_>>()?;
-        (digits.len() == 64).then(|| Digest(std::array::from_fn(|at| (digits[2 * at] * 16 + digits[2 * at + 1]) as u8)))
+        hex::FromHex::from_hex(text).ok().map(Digest)
     }
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,0 +1,80 @@
+//! Plays a neighbour for the fuzzer, which could not get past the greeting or guess a site's id.
+
+use tokio::io::AsyncWriteExt;
+use tupled_engine::access::Access;
+use tupled_engine::entry::Entry;
+use tupled_engine::time::Time;
+use tupled_engine::token::Id;
+
+use crate::Links;
+use crate::handoff::{Load, Offer, Parcel, Purpose, Verdict};
+use crate::map::{Advert, Edge};
+use crate::notes::SiteId;
+use crate::permit::{Bounds, Permit};
+use crate::wire::{Answer, Card, Envelope, Frame, Message, Query, Question, Wish};
+
+const NEIGHBOUR: SiteId = SiteId(7);
+const SESSION: u64 = 1;
+
+/// Sends the frames that `input` holds, one after another and without their lengths.
+pub async fn hear(links: &Links, space: &str, mut input: &[u8]) {
+    let site = links.open(space).expect("the space can be linked");
+    let (mut ours, theirs) = tokio::io::duplex(1 << 20);
+    links.admit(space, Access::full().clone()).expect("an admin may link")(
+        Box::new(theirs),
+        std::future::pending::<()>(),
+    );
+    let card = Card { id: NEIGHBOUR, name: "neighbour".into(), keeps_data: true };
+    let greeting = [Frame::Hello { card, link: "l".into(), session: SESSION, share: None }, Frame::Ready(Vec::new())];
+    let rest = std::iter::from_fn(|| {
+        let (mut frame, rest) = postcard::take_from_bytes(input).ok()?;
+        input = rest;
+        if let Frame::Routed(envelope) = &mut frame {
+            envelope.to = site.id();
+        }
+        Some(frame)
+    });
+    for frame in greeting.into_iter().chain(rest).take(100) {
+        _ = ours.write_all(&frame.encode()).await;
+        // A frame passes from the connection's task to an answer's, and then to the courier's.
+        for _ in 0..4 {
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
+/// Conversations with every kind of message.
+pub fn samples() -> Vec<Vec<u8>> {
+    let routed =
+        |message| Frame::Routed(Envelope { from: NEIGHBOUR, to: SiteId(0), route: vec![SESSION], hop: 0, message });
+    let ask = |question| routed(Message::Ask(1, question));
+    let query = |words: &str| Query {
+        words: words.split(' ').map(Into::into).collect(),
+        caller: "c".into(),
+        bounds: Bounds { types: Some(vec!["job".into()]), graphs: None },
+        except: vec![3],
+    };
+    let mut entry = Entry::plain(Id(1), "job".into(), r#"{"n":1}"#.into(), Time(5));
+    entry.status_mut().priority = 1;
+    let parcel =
+        |number, purpose| Parcel { number, after: 0, purpose, id: 9, load: Some(Load::pack(&entry, NEIGHBOUR, 0)) };
+    let parcels =
+        vec![parcel(1, Purpose::Forward { replace: true }), parcel(2, Purpose::Search(1)), parcel(3, Purpose::Leave)];
+    let edge = Edge { session: 2, peer: SiteId(8), permit: Permit::of(Access::full(), None) };
+    let advert =
+        Advert { site: NEIGHBOUR, version: 1, name: "n".into(), edges: vec![edge], missing: vec![(None, "m".into())] };
+    let wish = Wish { site: SiteId(8), url: "tupled://a/b".into(), name: "w".into(), share: None, inherit: true };
+    let conversations = [
+        vec![Frame::Ping(1), Frame::Pong(1), Frame::Adverts(vec![advert]), Frame::Bye],
+        vec![
+            routed(Message::Offer(Offer { floor: 1, parcels })),
+            ask(Question::Run(query("list main job {} limit 2"))),
+        ],
+        vec![ask(Question::Probe(query("read main job {} wait 1s"))), routed(Message::Forget(1))],
+        vec![ask(Question::Pull(query("read main job {}"))), routed(Message::Verdicts(vec![(1, Verdict::Accepted)]))],
+        vec![routed(Message::Answer(1, Ok(Answer::Json("{}".into())))), ask(Question::Settle)],
+        vec![ask(Question::Relink(wish)), ask(Question::Part)],
+    ];
+    let encode = |frames: Vec<Frame>| frames.iter().flat_map(|frame| frame.encode().split_off(4)).collect();
+    conversations.map(encode).into()
+}

@@ -1,0 +1,43 @@
+//! Each target has `run`, which panics if an input breaks a promise, and `samples` for a fuzzer to start from.
+
+pub mod cluster;
+pub mod commands;
+pub mod durations;
+pub mod journal;
+pub mod link;
+pub mod patterns;
+pub mod resp;
+mod stage;
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    pub samples: fn() -> Vec<Vec<u8>>,
+}
+
+macro_rules! targets {
+    ($($name:ident),+) => { &[$(Target { name: stringify!($name), run: $name::run, samples: $name::samples }),+] };
+}
+
+pub const TARGETS: &[Target] = targets![resp, patterns, durations, commands, journal, link, cluster];
+
+/// Writes a target's samples where `cargo fuzz` looks for its corpus.
+pub fn seed_corpus(name: &str) {
+    let folder = format!("{}/corpus/{name}", env!("CARGO_MANIFEST_DIR"));
+    let target = TARGETS.iter().find(|target| target.name == name).expect("it is listed in TARGETS");
+    std::fs::create_dir_all(&folder).expect("the corpus can be written");
+    for (number, sample) in (target.samples)().iter().enumerate() {
+        std::fs::write(format!("{folder}/sample-{number}"), sample).expect("the corpus can be written");
+    }
+}
+
+fn bytes<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Vec<u8>> {
+    texts.into_iter().map(Into::into).collect()
+}
+
+fn assert_json(reply: &[u8]) {
+    let text = str::from_utf8(reply).expect("a reply is UTF-8");
+    if let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(text) {
+        panic!("{text} is not JSON: {error}");
+    }
+}

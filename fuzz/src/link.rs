@@ -1,0 +1,33 @@
+//! Whatever frames a neighbour sends, the space stays sound.
+
+use std::sync::Arc;
+
+use tupled_engine::access::Access;
+use tupled_engine::call::Call;
+use tupled_engine::error::{Code, Error};
+use tupled_engine::operation::Op;
+use tupled_hub::Hub;
+pub use tupled_link::fuzzing::samples;
+use tupled_link::{Links, Options};
+
+pub fn run(input: &[u8]) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let hub = Hub::in_memory(Default::default());
+    let dialer = |_: &str, _: Option<&str>| Err(Error::new(Code::Invalid, "there is no network here"));
+    let links = Links::start(&hub, Options { runtime: runtime.handle().clone(), dialer, server_url: None });
+    hub.attach(vec![links.clone() as Arc<_>]);
+    let call = async |op, words: &[&str]| {
+        let call = Call::from_words(op, ["main"].iter().chain(words).map(|word| word.as_bytes())).unwrap();
+        hub.call(call, Access::full()).await.unwrap().iter().for_each(|reply| crate::assert_json(reply));
+    };
+    runtime.block_on(async {
+        call(Op::Write, &["job", r#"{"n":1}"#, "key", "k"]).await;
+        tupled_link::fuzzing::hear(&links, "main", input).await;
+        call(Op::Follow, &["*", "{}", "after", "start"]).await;
+        call(Op::Claim, &["*", r#"{"n":1}"#]).await;
+        call(Op::List, &["*", "{}"]).await;
+        crate::assert_json(links.reports()[0].1.to_string().as_bytes());
+        hub.stop();
+        tokio::task::yield_now().await;
+    });
+}
