@@ -62,9 +62,9 @@ impl Cluster {
         let request = match &self.action {
             Action::Status => status_request(),
             Action::Add { address } => Request::new("POST", "/v1/cluster/nodes", Duration::from_hours(1))
-                .with_body(json!({"address": one_address(address)?})),
+                .with_body(json!({"address": tupled_cluster::parse_address(address)?})),
             Action::Remove { address } => {
-                let address = one_address(address)?.replace('[', "%5B").replace(']', "%5D");
+                let address = tupled_cluster::parse_address(address)?.replace('[', "%5B").replace(']', "%5D");
                 Request::new("DELETE", format!("/v1/cluster/nodes/{address}"), Duration::from_mins(2))
             }
             Action::Recover { data } => {
@@ -98,13 +98,6 @@ fn status_request() -> Request {
 
 fn has_leader(status: Json<'_>) -> bool {
     status.field("leader").is_some_and(Json::is_string)
-}
-
-fn one_address(text: &str) -> Outcome<String> {
-    match &tupled_cluster::parse_addresses(text)?[..] {
-        [address] => Ok(address.clone()),
-        _ => Err(Failure::invalid("name one node at a time")),
-    }
 }
 
 fn describe(status: Json<'_>) -> String {

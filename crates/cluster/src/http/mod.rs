@@ -19,7 +19,7 @@ use tupled_server::{BackupSource, Extension, Refusal};
 use crate::node::Shared;
 use crate::peer::{Answer, Question};
 use crate::storage::Image;
-use crate::{Node, membership, parse_addresses, peer, status};
+use crate::{Node, membership, parse_address, peer, status};
 
 type Caller = axum::Extension<Arc<Access>>;
 type Status = Result<Json<Value>, Refusal>;
@@ -83,7 +83,7 @@ async fn add(State(node): State<Arc<Shared>>, access: Caller, body: Bytes) -> St
     require_admin(&access)?;
     let Newcomer { address } = serde_json::from_slice(&body)
         .map_err(|_| Error::new(Code::Invalid, r#"the body must be like {"address":"10.0.0.4:8875"}"#))?;
-    membership::add(&node, &one_address(&address)?).await?;
+    membership::add(&node, &parse_address(&address)?).await?;
     Ok(Json(status::own(&node)))
 }
 
@@ -93,18 +93,11 @@ async fn remove(
     address: Result<Path<String>, PathRejection>,
 ) -> Status {
     require_admin(&access)?;
-    membership::remove(&node, &one_address(&address?)?).await?;
+    membership::remove(&node, &parse_address(&address?)?).await?;
     Ok(Json(status::own(&node)))
 }
 
 fn require_admin(access: &Access) -> Result<(), Error> {
     let message = "changing the members needs an admin token with no bound on spaces, types or graphs";
     if access.is_full() { Ok(()) } else { Err(Error::new(Code::NoPerm, message)) }
-}
-
-fn one_address(text: &str) -> Result<String, Error> {
-    match &parse_addresses(text)?[..] {
-        [address] => Ok(address.clone()),
-        _ => Err(Error::new(Code::Invalid, "name one node at a time")),
-    }
 }

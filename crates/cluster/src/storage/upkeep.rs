@@ -13,19 +13,13 @@ use crate::types::{Types, position};
 
 const ROUND: Duration = Duration::from_millis(250);
 
-/// For this long after a fold, cutting is left to the commits, which would otherwise queue behind it.
-const CUT_DELAY: Duration = Duration::from_secs(1);
-
-/// Folding takes room before it frees any. With less than this, what is left is better spent on commits.
-const ROOM_TO_FOLD: u64 = 1 << 20;
-
 /// Runs until Raft stops.
 pub(crate) async fn keep_up(node: Arc<Shared>, Member { raft, machine }: Member) {
     let (store, keep) = (&node.store, node.options.retention());
     let mut last_fold = Instant::now();
     loop {
         let (mark, folded_before) = (machine.saved().await, store.folded().position);
-        let (folder, guard, is_idle) = (store.clone(), node.guard.clone(), last_fold.elapsed() >= CUT_DELAY);
+        let (folder, guard, is_idle) = (store.clone(), node.guard.clone(), last_fold.elapsed() >= Retention::CUT_DELAY);
         let more = or_stop(aside(move || step(&folder, &guard, &mark, keep, is_idle)).await);
         let folded = store.folded().position;
         if folded > folded_before {
@@ -62,12 +56,10 @@ fn held_by_all(node: &Shared, metrics: &RaftDataMetrics<Types>) -> u64 {
 fn step(store: &Store, guard: &DiskGuard, mark: &Mark, keep: Retention, is_idle: bool) -> Result<bool, StoreError> {
     let fold = |keep| store.fold(position(mark.applied), &|entry| mark.counts(entry), keep);
     if guard.measure() {
-        if guard.free() < ROOM_TO_FOLD {
+        if guard.free() < Retention::ROOM_TO_FOLD {
             return Ok(false);
         }
-        // History holds on to entries that are gone, so draining would free nothing if it were kept.
-        let window = (guard.free() / 1024).clamp(4 << 10, Retention::DEFAULT.window);
-        let more = fold(Retention { history: 0, window })? || fold(Retention::NOTHING)? || store.cut()?;
+        let more = fold(Retention::when_short(guard.free()))? || fold(Retention::NOTHING)? || store.cut()?;
         return if more { Ok(true) } else { store.shrink(true).map(|()| false) };
     }
     if fold(keep)? || ((is_idle || store.log_bytes() > keep.backlog_limit()) && store.cut()?) {

@@ -10,12 +10,6 @@ use crate::{DiskGuard, Retention, Store, StoreError};
 
 const ROUND: Duration = Duration::from_millis(100);
 
-/// For this long after a fold, cutting is left to the commits, which would otherwise queue behind it.
-const CUT_DELAY: Duration = Duration::from_secs(1);
-
-/// Folding takes room before it frees any. With less than this, what is left is better spent on commits.
-const ROOM_TO_FOLD: u64 = 1 << 20;
-
 pub(super) struct Upkeep {
     retention: Retention,
     stopping: AtomicBool,
@@ -64,13 +58,17 @@ impl Upkeep {
             return Ok(true);
         }
         if guard.measure() {
-            return if guard.free() >= ROOM_TO_FOLD || behind { make_room(store, guard.free()) } else { Ok(false) };
+            return if guard.free() >= Retention::ROOM_TO_FOLD || behind {
+                make_room(store, guard.free())
+            } else {
+                Ok(false)
+            };
         }
         if store.fold(u64::MAX, &|_| true, self.retention)? {
             *last_fold = Instant::now();
             return Ok(true);
         }
-        if last_fold.elapsed() >= CUT_DELAY {
+        if last_fold.elapsed() >= Retention::CUT_DELAY {
             if store.cut()? {
                 return Ok(true);
             }
@@ -80,11 +78,8 @@ impl Upkeep {
     }
 }
 
-/// Folds history too, since it holds on to entries that are gone and draining would otherwise free nothing.
 fn make_room(store: &Store, free: u64) -> Result<bool, StoreError> {
-    // Each record may cause a whole run to be copied before the old one is freed.
-    let window = (free / 1024).clamp(4 << 10, Retention::DEFAULT.window);
-    let more = store.fold(u64::MAX, &|_| true, Retention { history: 0, window })?;
+    let more = store.fold(u64::MAX, &|_| true, Retention::when_short(free))?;
     if !more {
         store.fold(u64::MAX, &|_| true, Retention::NOTHING)?;
     }

@@ -29,6 +29,18 @@ impl Retention {
     /// Folds whatever there is, to free the disk.
     pub const NOTHING: Retention = Retention { history: 0, window: 0 };
 
+    /// For this long after a fold, cutting is left to the commits, which would otherwise queue behind it.
+    pub const CUT_DELAY: std::time::Duration = std::time::Duration::from_secs(1);
+
+    /// Folding takes room before it frees any. With less than this, what is left is better spent on commits.
+    pub const ROOM_TO_FOLD: u64 = 1 << 20;
+
+    /// For a disk that is nearly full. History holds on to entries that are gone, so draining would free nothing if it
+    /// were kept, and each record may cause a whole run to be copied before the old one is freed.
+    pub fn when_short(free: u64) -> Retention {
+        Retention { history: 0, window: (free / 1024).clamp(4 << 10, Retention::DEFAULT.window) }
+    }
+
     /// A log longer than this means that folding has fallen far behind, and that appends should wait for it.
     pub fn backlog_limit(&self) -> u64 {
         self.history.saturating_mul(2).saturating_add(self.window.max(1 << 16).saturating_mul(32))

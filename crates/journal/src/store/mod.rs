@@ -172,7 +172,8 @@ impl Store {
     }
 
     /// The log has no entries up to here.
-    pub fn cut_position(&self) -> u64 {
+    #[cfg(test)]
+    pub(crate) fn cut_position(&self) -> u64 {
         self.log.cut()
     }
 
