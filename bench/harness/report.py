@@ -31,9 +31,8 @@ class Row:
         return [self.work, self.beside, self._side(self.ours), self._side(self.theirs), f"**{ratio:.2f}**", verdict]
 
     def _side(self, figures: Figures) -> str:
-        others = [
-            f"{name} {number(figures[name])} µs" for name in ("p99", "cpu") if name in figures and name != self.by
-        ]
+        shown = [name for name in ("p99", "longest", "cpu") if name in figures and name != self.by]
+        others = [f"{name} {number(figures[name])} µs" for name in shown]
         main = number(figures[self.by]) + UNITS.get(self.by, "")
         return f"{main} ({', '.join(others).replace('cpu', 'CPU')})" if others else main
 

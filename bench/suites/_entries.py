@@ -22,6 +22,8 @@ def fill(bench: Bench, server: Tupled, count: int, *options: str) -> None:
 def index(server: Tupled) -> None:
     """Searching by a field is what makes its index."""
     server.call("READ", "main", "job", '{"n":-1}')
+    if '"method":"index"' not in (plan := server.call("EXPLAIN", "main", "job", '{"n":-1}')):
+        raise RuntimeError(f"a search by field made no index: {plan}")
 
 
 def mode(durable: bool) -> str:

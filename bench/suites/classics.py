@@ -30,7 +30,7 @@ def devices(bench: Bench) -> Table:
     (figures,) = bench.medians(room)
     row: list[str | float] = [connected, figures["rate"], *(figures[name] / 1000 for name in ("p50", "p99", "p999"))]
     header = ["Devices", "Events a second", "p50 (ms)", "p99 (ms)", "p99.9 (ms)"]
-    return Table("From writing an event to its one device having taken it:", header, [row])
+    return Table("From an event being due, on a writer's 1 ms tick, to its one device having taken it:", header, [row])
 
 
 def farm(bench: Bench, workers: int, jobs: int, *flags: str) -> Figures:
@@ -57,6 +57,8 @@ def speed_up(bench: Bench) -> Table:
 def flaky(bench: Bench) -> Table:
     workers, jobs = bench.size(100, 4), bench.size(5000, 40)
     (figures,) = bench.medians(partial(farm, bench, workers, jobs, "--flaky"))
+    if not bench.quick and figures["lapsed"] == 0:
+        raise RuntimeError("no worker vanished with a job")
     header = ["Workers", "Jobs", "Results", "Leases that lapsed", "Seconds"]
     row: list[str | float] = [workers, jobs, jobs, figures["lapsed"], figures["seconds"]]
     return Table("Workers that are each down half the time, and vanish holding a job:", header, [row])

@@ -142,4 +142,6 @@ def run(bench: Bench) -> Iterator[Result]:
         ours, theirs = bench.medians(*(partial(_writes, bench, kind, entrance) for kind in kinds))
         yield Row(f"write at {name}, 3 nodes, 50 connections", "etcd Put", ours, theirs, at_least=goal)
     ours, theirs = bench.medians(*(partial(_failover, bench, kind) for kind in kinds))
-    yield Row("first write after kill -9 of the leader", "etcd", ours, theirs, by="seconds", at_most=1)
+    yield Row(
+        "first write after kill -9 of the leader, default time-outs", "etcd", ours, theirs, by="seconds", at_most=1
+    )

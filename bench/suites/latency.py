@@ -11,7 +11,7 @@ from functools import partial
 
 from harness import Bench, Connection, Figures, Redis, Result, Row, Tupled
 
-from ._entries import WRITE, XADD, fill, mode
+from ._entries import WRITE, XADD, fill, index, mode
 
 
 def run(bench: Bench) -> Iterator[Result]:
@@ -20,7 +20,7 @@ def run(bench: Bench) -> Iterator[Result]:
     entries = bench.size(1_000_000, 2000)
     for work, measure in [("an index builds", indexing), ("a checkpoint runs", folding), ("they expire", expiring)]:
         (figures,) = bench.medians(partial(measure, bench, entries))
-        busy, quiet = {"p99": figures["busy"]}, {"p99": figures["quiet"]}
+        busy, quiet = ({name: figures[f"{side} {name}"] for name in ("p99", "longest")} for side in ("busy", "quiet"))
         yield Row(f"p99 of a durable write among {entries:,} while {work}", "when quiet", busy, quiet, "p99", at_most=5)
 
 
@@ -41,7 +41,7 @@ def alone(bench: Bench, durable: bool) -> Iterator[Row]:
     yield Row(f"median waking of a take, {mode(durable)}", "Redis BLPOP", wake[0], wake[1], "p50", at_most=1.1)
 
 
-def p99_until(server: Tupled, is_over: Callable[[], bool]) -> float:
+def writes_until(side: str, server: Tupled, is_over: Callable[[], bool]) -> Figures:
     """Small writes to the same space, one after another."""
     connection, command = Connection(server.port), Connection.encode("WRITE", "main", "small", "{}")
     latencies: list[float] = []
@@ -52,25 +52,30 @@ def p99_until(server: Tupled, is_over: Callable[[], bool]) -> float:
             connection.receive()
             latencies.append(time.perf_counter() - began)
     connection.close()
-    return sorted(latencies)[len(latencies) * 99 // 100] * 1e6
+    latencies.sort()
+    # One stall is one sample, however long, so the percentile alone would hide it.
+    return {f"{side} p99": latencies[len(latencies) * 99 // 100] * 1e6, f"{side} longest": latencies[-1] * 1e6}
 
 
-def quiet(bench: Bench, server: Tupled) -> float:
+def quiet(bench: Bench, server: Tupled) -> Figures:
     """Once the checkpoint has caught up."""
-    p99_until(server, folds_ended(bench, server))
+    writes_until("quiet", server, folds_ended(bench, server))
     end = time.monotonic() + bench.size(1, 0)
-    return p99_until(server, lambda: time.monotonic() > end)
+    return writes_until("quiet", server, lambda: time.monotonic() > end)
+
+
+def metric(server: Tupled, name: str) -> int:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://127.0.0.1:{server.port}/metrics") as page:
+        return int(re.findall(rf"^tupled_journal_{name}\S* (\d+)", page.read().decode(), re.MULTILINE)[0])
 
 
 def folds_ended(bench: Bench, server: Tupled) -> Callable[[], bool]:
-    pause, last_count, last_change = bench.size(300, 0) / 1000, "", 0.0
+    pause, last_count, last_change = bench.size(300, 0) / 1000, -1, 0.0
 
     def check() -> bool:
         nonlocal last_count, last_change
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            f"http://127.0.0.1:{server.port}/metrics"
-        ) as page:
-            count = re.findall(r"^tupled_journal_folds\S* (\d+)", page.read().decode(), re.MULTILINE)[0]
+        count = metric(server, "folds")
         if count != last_count:
             last_count, last_change = count, time.monotonic()
         return time.monotonic() - last_change > pause
@@ -83,10 +88,11 @@ def indexing(bench: Bench, entries: int) -> Figures:
         fill(bench, server, entries)
         before, searcher = quiet(bench, server), Connection(server.port)
         searcher.send("READ", "main", "job", '{"n":-1}')
-        return {
-            "quiet": before,
-            "busy": p99_until(server, lambda: bool(select.select([searcher.socket], [], [], 0)[0])),
-        }
+        busy = writes_until("busy", server, lambda: bool(select.select([searcher.socket], [], [], 0)[0]))
+        if searcher.receive() is not None:
+            raise RuntimeError("the search should have found nothing")
+        index(server)
+        return before | busy
 
 
 def folding(bench: Bench, entries: int) -> Figures:
@@ -96,7 +102,16 @@ def folding(bench: Bench, entries: int) -> Figures:
         server.stop(signal.SIGTERM)
         server.command[-1] = "1MiB"
         server.start()
-        return {"busy": p99_until(server, folds_ended(bench, server)), "quiet": quiet(bench, server)}
+        logged, deadline = metric(server, "log_bytes"), time.monotonic() + 120
+        if not bench.quick and logged < 50 * entries:
+            raise RuntimeError("the log was folded before the writes began")
+
+        def is_folded() -> bool:
+            if time.monotonic() > deadline:
+                raise RuntimeError("the log was never folded")
+            return bench.quick or metric(server, "log_bytes") < logged / 10
+
+        return writes_until("busy", server, is_folded) | quiet(bench, server)
 
 
 def expiring(bench: Bench, entries: int) -> Figures:
@@ -105,7 +120,13 @@ def expiring(bench: Bench, entries: int) -> Figures:
         stamp = datetime.fromtimestamp(due, UTC).isoformat()
         fill(bench, server, entries, "imported", f'{{"expires_at":"{stamp}"}}')
         before = quiet(bench, server)
-        if not bench.quick and time.time() > due:
+
+        def are_gone() -> bool:
+            return '"type":"job"' not in server.call("STATS", "main")
+
+        if not bench.quick and (time.time() > due or are_gone()):
             raise RuntimeError("the entries began to expire before the server was quiet")
         time.sleep(max(0, due - time.time()))
-        return {"quiet": before, "busy": p99_until(server, lambda: '"type":"job"' not in server.call("STATS", "main"))}
+        busy = writes_until("busy", server, are_gone)
+        server.expect(0)
+        return before | busy

@@ -89,7 +89,10 @@ def queries(bench: Bench) -> Iterator[Row]:
 
         def ours(query: str) -> bytes:
             connection.request("POST", "/v1/spaces/main/sparql", query, {"content-type": "application/sparql-query"})
-            return connection.getresponse().read()
+            reply = connection.getresponse()
+            if reply.status != 200:
+                raise RuntimeError(f"{query} gave {reply.read()!r}")
+            return reply.read()
 
         for name, text in QUERIES.items():
             query = PREFIX + text

@@ -56,8 +56,6 @@ def costs_among(bench: Bench, size: int) -> Figures:
             costs["take by field"] += spend("TAKE", [f'{{"n":{n}}}' for n in chosen])
             costs["write"] += spend("WRITE", [NUMBERED.replace("<n>", str(n)) for n in chosen])
             spend("WRITE", [NUMBERED.replace("<n>", str(-2 - n)).replace("640", "4096") for n in chosen])
-            # The first of these passes the entries just written back, which are no part of its cost.
-            spend("READ", [RANGE] * 16)
             costs["take by range"] += spend("TAKE", [RANGE] * 480)
         server.expect(size)
     return costs
@@ -71,16 +69,21 @@ def bystanders(bench: Bench) -> Row:
             connections = [Connection(server.port) for _ in range(waiters)]
             for n, connection in enumerate(connections):
                 connection.send("FOLLOW" if n % 2 else "TAKE", "main", "job", f'{{"owner":"team-{n}"}}', "wait", "10m")
-            while f'"waiters":{waiters // 2},"followers":{waiters // 2},' not in server.call("STATS", "main"):
+            all_there, deadline = f'"waiters":{waiters // 2},"followers":{waiters // 2},', time.monotonic() + 60
+            while all_there not in server.call("STATS", "main") and time.monotonic() < deadline:
                 time.sleep(0.05)
             figures = bench.load(server, count, "repeat", *WRITE, connections=50, pipeline=16)
             server.expect(count)
+            if all_there not in server.call("STATS", "main"):
+                raise RuntimeError(f"not all of the {waiters} were waiting")
             for connection in connections:
                 connection.close()
             return figures
 
     crowded, alone = bench.medians(partial(write_beside, crowd), partial(write_beside, 0))
-    return Row(f"write, with {crowd:,} waiters and followers", "with none", crowded, alone, "cpu", at_most=1.2)
+    return Row(
+        f"write, pipelined, with {crowd:,} waiters and followers", "with none", crowded, alone, "cpu", at_most=1.2
+    )
 
 
 def memory(bench: Bench) -> Row:

@@ -142,4 +142,10 @@ def library(bench: Bench) -> Iterator[Row]:
 
     for durable in (False, True):
         client, plain = bench.medians(partial(side, durable, "client"), partial(side, durable, "repeat", *WRITE))
-        yield Row(f"write by the Rust library, {mode(durable)}", "plain RESP on tupled", client, plain, at_least=0.7)
+        yield Row(
+            f"write by the Rust library, pipelined, {mode(durable)}",
+            "plain RESP on tupled",
+            client,
+            plain,
+            at_least=0.7,
+        )

@@ -10,7 +10,7 @@ use tupled::Space;
 use crate::tally::Tally;
 use crate::{DATA, Load};
 
-pub async fn run(load: Load, take: bool) -> Result<Value> {
+pub async fn run(load: Load) -> Result<Value> {
     let space = Space::connect(&format!("tupled://127.0.0.1:{}/main", load.port)).await?;
     let data: &RawValue = serde_json::from_str(DATA)?;
     let tally = Tally::start(load.count);
@@ -19,11 +19,7 @@ pub async fn run(load: Load, take: bool) -> Result<Value> {
         async move {
             while tally.issue(1).is_some() {
                 let began = Instant::now();
-                if take {
-                    space.take::<Box<RawValue>>("job").await?;
-                } else {
-                    space.write("job", data).await?;
-                }
+                space.write("job", data).await?;
                 tally.record(1, began.elapsed());
             }
             Ok(())

@@ -10,7 +10,7 @@ use crate::Load;
 use crate::tally::Tally;
 use crate::wire::{Wire, between};
 
-/// An event's latency runs from just before it is written until its device has it.
+/// An event's latency runs from when it is due until its device has it, so a stall counts for every event it delays.
 pub async fn run(load: Load, rate: u64) -> Result<Value> {
     let (devices, mut writer) = (Wire::open_many(load.port, load.connections).await?, Wire::open(load.port).await?);
     let tally = Tally::start(load.count);
@@ -35,7 +35,8 @@ pub async fn run(load: Load, rate: u64) -> Result<Value> {
         let due = written..load.count.min(now * rate / 1_000_000);
         for n in due.clone() {
             let to = format!(r#"{{"device":"d{}"}}"#, n % load.connections);
-            writer.queue(&["WRITE", "main", "event", &format!(r#"{{"micros":{now}}}"#), "to", &to, "ttl", "1m"]);
+            let data = format!(r#"{{"micros":{}}}"#, (n + 1) * 1_000_000 / rate);
+            writer.queue(&["WRITE", "main", "event", &data, "to", &to, "ttl", "1m"]);
         }
         writer.send().await?;
         for _ in due {

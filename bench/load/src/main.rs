@@ -57,11 +57,8 @@ enum Work {
     Cycle { peer: Peer },
     /// The time from a write until a blocked taker has its entry
     Wake { peer: Peer },
-    /// Writes or takes through the Rust library
-    Client {
-        #[arg(long)]
-        take: bool,
-    },
+    /// Writes through the Rust library
+    Client,
     /// Routed events to waiting devices, at a fixed rate a second
     Devices { rate: u64 },
     /// etcd's gRPC `Put`, of a new key each time
@@ -82,7 +79,7 @@ async fn main() -> anyhow::Result<()> {
         Work::Repeat { among, words } => pipeline::run(load, among, &words).await?,
         Work::Cycle { peer } => cycle::run(load, peer).await?,
         Work::Wake { peer } => wake::run(load, peer).await?,
-        Work::Client { take } => client::run(load, take).await?,
+        Work::Client => client::run(load).await?,
         Work::Devices { rate } => devices::run(load, rate).await?,
         Work::Etcd => etcd::run(load).await?,
         Work::Farm { sleep, flaky } => farm::run(load, sleep, flaky).await?,
