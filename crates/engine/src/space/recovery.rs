@@ -61,7 +61,8 @@ impl Space {
     /// Ids and fences start from the clock, which never goes back and runs faster than they are
     /// issued. So they stay above all earlier ones even when the record of those is gone.
     pub(super) fn begin_history(&mut self) {
-        let now = self.now.time.0.max(1);
+        // A later time than the year 3000 would not fit in an id.
+        let now = self.now.time.0.clamp(1, 1 << 45);
         self.history.id = self.random.u64(1..1 << 40);
         self.history.shed(0);
         self.serial = self.serial.max((now << 14) + self.random.u64(..1 << 13));
