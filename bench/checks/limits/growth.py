@@ -231,7 +231,7 @@ def jobs() -> list[Job]:
         Job("fields in a pattern and its match", 600, fields_in_a_pattern),
         Job("fields in a pattern that is explained", 600, fields_explained),
         Job("alternatives in `$or`", 500, alternatives),
-        Job("values in `$in`, counted", 1000, listed_values),
+        Job("values in `$in`, counted", 1000, listed_values, quadratic=True),
         Job("values in `$in`, taken", 1000, taking_listed_values),
         Job("values in `$subset`", 1000, subsets),
         Job("steps", 1000, steps),

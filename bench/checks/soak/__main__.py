@@ -8,7 +8,7 @@ import time
 from harness import Figures, Tupled
 from harness.report import render
 
-from checks.setting import cap_memory, setting
+from checks.setting import cap_memory, setting, workers
 
 from . import gauges
 from .bank import Bank
@@ -21,8 +21,10 @@ from .run import Run, check
 SHORTEST_VERDICT = 15
 """In minutes. The first third must outlast the history, the request ids and two rounds of the server's tidying."""
 
-SPARE_DESCRIPTORS = 30
-"""For the pipes of RDF workers."""
+MOST_WORKERS = 8
+"""`--query-workers` for queries, and as many for documents."""
+
+SPARE_DESCRIPTORS = 3 * MOST_WORKERS
 
 
 async def watch(run: Run, server: Tupled) -> list[Figures]:
@@ -46,6 +48,7 @@ async def soak(server: Tupled, minutes: float, connections: int) -> list[Figures
     check(most > connections, f"the server never held the whole crowd, but at most {most:.0f} descriptors")
     for actor in actors:
         await actor.audit()
+    check(len(workers(server)) <= MOST_WORKERS, f"there are {len(workers(server))} RDF workers")
     deadline = time.monotonic() + 60
     while (held := gauges.descriptors(server)) > at_rest + SPARE_DESCRIPTORS:
         check(time.monotonic() < deadline, f"every client has left, and the server holds {held} descriptors")

@@ -18,7 +18,8 @@ DESCRIPTORS = "File descriptors"
 def sample(server: Server) -> Figures:
     return {
         "Resident memory, MB": server.megabytes(),
-        "RDF workers' memory, MB": sum(_workers_megabytes(server)),
+        # Their sum steps up whenever a busy machine makes the pool start another. The audit bounds how many there are.
+        "Largest RDF worker, MB": max(_workers_megabytes(server), default=0),
         "Disk, MB": sum(file.stat().st_blocks for file in (server.folder / "data").iterdir()) * 512 / 1e6,
         DESCRIPTORS: descriptors(server),
     }
