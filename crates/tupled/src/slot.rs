@@ -1,7 +1,5 @@
 //! Slot ids, `~SLOT.N`: each new number tells the server that it may forget the results before it.
 
-use std::fmt::Write;
-
 use parking_lot::Mutex;
 
 /// Carries one request at a time.
@@ -13,11 +11,11 @@ pub(crate) struct Slot {
 
 impl Slot {
     fn new() -> Slot {
-        let mut random = [0; 12];
+        // Short, since the server stores it with every change: 96 random bits, six to a character.
+        const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+        let mut random = [0; 16];
         getrandom::fill(&mut random).expect("the system has a source of randomness");
-        let mut id = String::from("~");
-        random.iter().for_each(|byte| write!(id, "{byte:02x}").expect("a string takes any text"));
-        id.push('.');
+        let id = format!("~{}.", String::from_iter(random.map(|byte| char::from(DIGITS[usize::from(byte % 64)]))));
         Slot { name_length: id.len(), id, number: 0 }
     }
 

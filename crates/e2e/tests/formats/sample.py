@@ -136,6 +136,7 @@ class Sample:
             self.write("repeat", {"n": n}, key=str(n))
         requests: list[tuple[str, dict[str, Any]]] = [
             ("write", {"data": {"n": 4}, "request_id": "~slot.7"}),
+            ("write", {"data": {"n": 3}, "key": "3", "request_id": "replaced"}),
             ("take", {"request_id": "one"}),
             ("take", {"request_id": "several", "limit": 2}),
             ("claim", {"request_id": "claim", "lease": AGES}),

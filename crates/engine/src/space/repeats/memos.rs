@@ -54,13 +54,27 @@ pub(in crate::space) enum Kept {
     Taken {
         as_array: bool,
     },
+    /// The result of writing a new entry, which as text would be a sixth of all that such a write stores.
+    Written(Id),
 }
 
+const AROUND_ID: [&str; 2] = [r#"{"id":""#, r#"","version":1}"#];
+
 impl Kept {
+    pub(super) fn of(reply: &[u8]) -> Kept {
+        let id =
+            reply.strip_prefix(AROUND_ID[0].as_bytes()).and_then(|rest| rest.strip_suffix(AROUND_ID[1].as_bytes()));
+        let id = id.and_then(|id| str::from_utf8(id).ok()).map(Id::parse).filter(|id| *id != Id(0));
+        id.map_or_else(|| Kept::Text(reply.into()), Kept::Written)
+    }
+
     pub(super) fn show(&self, undo: Option<&Undo>, now: Now, out: &mut Vec<u8>) {
         let taken = undo.iter().flat_map(|undo| &undo.taken);
         match self {
             Kept::Text(text) => out.extend_from_slice(text),
+            Kept::Written(id) => {
+                out.extend([AROUND_ID[0].as_bytes(), id.spelled().as_ref(), AROUND_ID[1].as_bytes()].concat())
+            }
             Kept::Taken { as_array: true } => write_array(taken, out, |entry, out| entry.show(now, out)),
             Kept::Taken { as_array: false } => taken.for_each(|entry| entry.show(now, out)),
         }

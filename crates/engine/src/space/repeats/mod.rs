@@ -73,6 +73,7 @@ impl Space {
         let in_transaction = request.txn.is_some() || request.op == Op::Begin;
         let kept = match request.action.fetch().filter(|fetch| fetch.verb == Verb::Take) {
             Some(take) => Kept::Taken { as_array: take.limit.is_some() },
+            None if undo.is_none() => Kept::of(reply),
             None => Kept::Text(reply.into()),
         };
         self.settle_memo(id, Fate::Done(kept, undo), !in_transaction);

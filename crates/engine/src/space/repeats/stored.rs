@@ -25,6 +25,7 @@ impl Repeats {
             1 => Fate::Done(Kept::Text(from.bytes()?.into()), None),
             2 => Fate::Done(Kept::Text(from.bytes()?.into()), Some(Box::new(Undo::decode(&mut from)?))),
             form @ (3 | 4) => Fate::Done(Kept::Taken { as_array: form == 4 }, Some(Box::new(Undo::decode(&mut from)?))),
+            5 => Fate::Done(Kept::Written(Id(from.number()?)), None),
             _ => return Err(Damaged("a remembered request has an unknown outcome")),
         };
         let memo = self.set(&id, fate, now);
@@ -45,6 +46,7 @@ impl Memo {
                 put_bytes(out, text);
             }
             Kept::Taken { as_array } => out.push(3 + u8::from(*as_array)),
+            Kept::Written(id) => [5, id.0].into_iter().for_each(|number| put_number(out, number)),
         }
         undo.iter().for_each(|undo| undo.encode(out));
     }
