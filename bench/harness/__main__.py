@@ -17,6 +17,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description="Measure tupled beside its peers, on loopback.")
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all unless given")
     parser.add_argument("--runs", type=int, default=3, help="runs of each side, of which the median is shown")
+    parser.add_argument(
+        "--most-entries",
+        type=int,
+        default=10_000_000,
+        metavar="N",
+        help="the largest space; 10,000,000 takes over 3 GB",
+    )
     parser.add_argument("--quick", action="store_true", help="tiny sizes on a debug build, to check the harness")
     parser.add_argument("--write", action="store_true", help="also put the tables and plots into docs/performance.md")
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
@@ -35,7 +42,7 @@ def main() -> None:
         Path(scratch).chmod(0o755)
         plots = ROOT / "docs/images" if arguments.write else Path(scratch)
         runs = 1 if arguments.quick else arguments.runs
-        bench = Bench(arguments.programs.resolve(), Path(scratch), plots, runs, arguments.quick)
+        bench = Bench(arguments.programs.resolve(), Path(scratch), plots, runs, arguments.quick, arguments.most_entries)
         for name in arguments.suites or SUITES:
             text = render(importlib.import_module(f"suites.{name}").run(bench))
             print(f"## {name}\n\n{text}", flush=True)

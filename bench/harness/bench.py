@@ -26,6 +26,7 @@ class Bench:
     plots: Path
     runs: int
     quick: bool
+    most_entries: int
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
@@ -33,9 +34,13 @@ class Bench:
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def medians(self, *sides: Callable[[], Figures]) -> list[Figures]:
-        """Runs the sides in turn, so that a slow spell of the machine falls on all of them."""
-        rounds = [[side() for side in sides] for _ in range(self.runs)]
+    def medians(self, *sides: Callable[[], Figures], close: bool = False) -> list[Figures]:
+        """Runs the sides in turn, so that a slow spell of the machine falls on all of them, and forwards and backwards
+        by turns, so that none always inherits another's memory. A `close` contest gets three times the runs."""
+        rounds = []
+        for number in range(self.runs * (3 if close and not self.quick else 1)):
+            way = -1 if number % 2 else 1
+            rounds.append([side() for side in sides[::way]][::way])
         return [
             {name: statistics.median(figures[side][name] for figures in rounds) for name in rounds[0][side]}
             for side in range(len(sides))

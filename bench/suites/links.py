@@ -73,7 +73,7 @@ def idle_links(bench: Bench) -> Row:
             here.expect(count)
             return figures
 
-    linked, alone = bench.medians(partial(writes, 4), partial(writes, 0))
+    linked, alone = bench.medians(partial(writes, 4), partial(writes, 0), close=True)
     return Row("pipelined writes in memory, with 4 idle links", "with no links", linked, alone, at_least=0.95)
 
 

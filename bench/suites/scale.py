@@ -16,6 +16,7 @@ WORKS = ["write", "read by field", "take by field", "take by range"]
 
 def run(bench: Bench) -> Iterator[Result]:
     sizes = [1000, 2000] if bench.quick else [1000, 10_000, 100_000, 1_000_000, 10_000_000]
+    sizes = [size for size in sizes if size <= max(bench.most_entries, 10_000)]
     costs = dict(zip(sizes, bench.medians(*(partial(costs_among, bench, size) for size in sizes)), strict=True))
     for work in WORKS[2:]:
         for size in sizes[-2:]:
@@ -80,7 +81,7 @@ def bystanders(bench: Bench) -> Row:
                 connection.close()
             return figures
 
-    crowded, alone = bench.medians(partial(write_beside, crowd), partial(write_beside, 0))
+    crowded, alone = bench.medians(partial(write_beside, crowd), partial(write_beside, 0), close=True)
     return Row(
         f"write, pipelined, with {crowd:,} waiters and followers", "with none", crowded, alone, "cpu", at_most=1.2
     )

@@ -141,7 +141,8 @@ def library(bench: Bench) -> Iterator[Row]:
             return figures
 
     for durable in (False, True):
-        client, plain = bench.medians(partial(side, durable, "client"), partial(side, durable, "repeat", *WRITE))
+        sides = partial(side, durable, "client"), partial(side, durable, "repeat", *WRITE)
+        client, plain = bench.medians(*sides, close=True)
         yield Row(
             f"write by the Rust library, pipelined, {mode(durable)}",
             "plain RESP on tupled",
