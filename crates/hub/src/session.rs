@@ -131,6 +131,11 @@ impl Batch<'_> {
         }
     }
 
+    /// Whether its end will hand replies to other callers' waits.
+    pub fn wakes_others(&self) -> bool {
+        self.visit.as_ref().is_some_and(|visit| visit.room.space.has_replies())
+    }
+
     fn leave(&mut self) {
         self.state.unsettled = self.state.unsettled.max(self.visit.take().map(Visit::leave));
     }

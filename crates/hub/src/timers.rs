@@ -17,6 +17,8 @@ const ROUND: u64 = 500;
 /// While callers are about, a long job rests between slices and leaves them the cores and the disk. Under heavy
 /// traffic it does not, since expiry must keep up with the writes.
 const BREATHER: Duration = Duration::from_micros(100);
+/// After a slice that logged changes. Callers' commits carry those along, and large ones cost several times as much.
+const LONG_BREATHER: Duration = Duration::from_micros(600);
 const RECENTLY: Span = Span(2);
 const HEAVY_TRAFFIC: u64 = 16;
 
@@ -85,10 +87,11 @@ fn tick(hub: &Hub, door: &Door) {
     room.callers_at_tick = room.last_caller;
     let more = room.space.next_deadline().is_some_and(|due| due <= now.time);
     let leisurely = more && requests < HEAVY_TRAFFIC && now.time.since(room.called_at) <= RECENTLY;
+    let ticket_before = room.ticket;
     visit.gives_way = true;
-    visit.leave();
+    let breather = if visit.leave() == ticket_before { BREATHER } else { LONG_BREATHER };
     // Better to lose the core now than later, with the lock held.
-    if leisurely { std::thread::sleep(BREATHER) } else { std::thread::yield_now() }
+    if leisurely { std::thread::sleep(breather) } else { std::thread::yield_now() }
 }
 
 fn shed(hub: &Hub, door: &Door) {

@@ -186,6 +186,10 @@ impl Space {
         answer
     }
 
+    pub fn has_replies(&self) -> bool {
+        !self.replies.is_empty()
+    }
+
     /// The answers to earlier requests that have become ready.
     pub fn replies(&mut self) -> impl Iterator<Item = (CallerId, Reply)> + '_ {
         self.replies.drain(..)

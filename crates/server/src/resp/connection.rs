@@ -88,6 +88,10 @@ impl Connection<'_> {
     async fn work(&mut self) -> Next {
         self.pipeline.collect();
         if self.pipeline.flights.is_empty() {
+            if self.watch.is_some() {
+                // The reply need not wait for the system call below. A failure will show again at the next send.
+                _ = poll_fn(|cx| Poll::Ready(self.poll_send(cx))).await;
+            }
             self.set_watch(false);
             if self.pipeline.input.pending().is_empty() {
                 return Next::Input;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::task::Poll;
 use std::time::Instant;
 
 use tupled_engine::call::Call;
@@ -49,6 +50,7 @@ pub(super) struct Pipeline<'a> {
     parser: Parser,
     session: Option<Session>,
     batches: u32,
+    woke_others: bool,
 }
 
 impl<'a> Pipeline<'a> {
@@ -63,6 +65,7 @@ impl<'a> Pipeline<'a> {
             parser: Parser::default(),
             session: None,
             batches: 0,
+            woke_others: false,
         }
     }
 
@@ -128,6 +131,9 @@ impl<'a> Pipeline<'a> {
         self.batches = self.batches.wrapping_add(1);
         let (first, start) = (self.commands, self.replies.mark());
         let next = self.run_batch();
+        if std::mem::take(&mut self.woke_others) {
+            let_woken_go_first().await;
+        }
         if let Err(error) = self.session.as_mut()?.settle().await {
             self.replies.rewind(start);
             (first..self.commands - self.flights.len() as u64).for_each(|_| self.refuse(&error));
@@ -139,7 +145,7 @@ impl<'a> Pipeline<'a> {
     }
 
     fn run_batch(&mut self) -> Option<Next> {
-        let Pipeline { shared, client, input, replies, flights, commands, parser, session, .. } = self;
+        let Pipeline { shared, client, input, replies, flights, commands, parser, session, woke_others, .. } = self;
         let access = client.login.access().ok()?;
         let mut batch = session.as_mut()?.batch();
         let mut tally = Tally { shared, op: Op::Write, count: 0 };
@@ -172,6 +178,7 @@ impl<'a> Pipeline<'a> {
             }
             input.consume(parser.advance());
             *commands += 1;
+            *woke_others |= batch.wakes_others();
             if !flights.is_empty() {
                 return Some(Next::Landing);
             }
@@ -235,6 +242,19 @@ impl<'a> Pipeline<'a> {
         let leaves_it_waiting = |next: &Flight| next.waits || next.reply().is_some_and(Result::is_err);
         self.flights.front().is_some_and(|first| first.waits) && self.flights.get(1).is_none_or(leaves_it_waiting)
     }
+}
+
+/// A waiter's reply is awaited more keenly than its waker's. Tokio's `yield_now` would also poll the sockets.
+async fn let_woken_go_first() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// Counts a run of one operation with one atomic addition, since every thread shares the counters.
