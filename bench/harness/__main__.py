@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument(
         "--most-entries",
         type=int,
-        default=10_000_000,
+        default=Bench.most_entries,
         metavar="N",
         help="the largest space; 10,000,000 takes over 3 GB",
     )

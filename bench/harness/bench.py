@@ -26,7 +26,7 @@ class Bench:
     plots: Path
     runs: int
     quick: bool
-    most_entries: int
+    most_entries: int = 10_000_000
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full

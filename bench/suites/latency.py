@@ -35,9 +35,9 @@ def alone(bench: Bench, durable: bool) -> Iterator[Row]:
         with Redis(bench, durable=durable) as server:
             return bench.load(server, count, *work)
 
-    write = bench.medians(partial(ours, "repeat", *WRITE), partial(theirs, "repeat", *XADD))
+    write = bench.medians(partial(ours, "repeat", *WRITE), partial(theirs, "repeat", *XADD), close=True)
     yield Row(f"median write, one connection, {mode(durable)}", "Redis XADD", write[0], write[1], "p50", at_most=1.1)
-    wake = bench.medians(partial(ours, "wake", "tupled"), partial(theirs, "wake", "redis"))
+    wake = bench.medians(partial(ours, "wake", "tupled"), partial(theirs, "wake", "redis"), close=True)
     yield Row(f"median waking of a take, {mode(durable)}", "Redis BLPOP", wake[0], wake[1], "p50", at_most=1.1)
 
 

@@ -47,7 +47,7 @@ def pipelined(bench: Bench, durable: bool) -> Iterator[Row]:
             server.expect(0, "LLEN", "list")
         return _joined(write=write, claim=claim, take=take)
 
-    sides = bench.medians(ours, theirs)
+    sides = bench.medians(ours, theirs, close=not durable)
     for work, beside, goal in [("write", "XADD", 1.2), ("claim", "XREADGROUP", 2), ("take", "LPOP", 0.8)]:
         left, right = (
             {name.split()[1]: value for name, value in side.items() if name.startswith(work)} for side in sides
