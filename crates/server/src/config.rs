@@ -7,6 +7,7 @@ use std::time::Duration;
 use tupled_engine::error::{Error, Exceeded};
 use tupled_engine::limits::Limits;
 
+use crate::public_url::PublicUrl;
 use crate::tokens::TokenFileError;
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:8875";
@@ -27,6 +28,8 @@ pub struct Config {
     pub allow_origins: Vec<String>,
     /// Further names by which HTTP clients may address a server that has no tokens.
     pub allow_hosts: Vec<String>,
+    /// Where a reverse proxy serves it. The proxy removes the path prefix from each request.
+    pub public_url: Option<PublicUrl>,
     pub max_connections: usize,
     /// Bytes of one request, as it is sent.
     pub max_request: usize,
@@ -50,6 +53,7 @@ impl Default for Config {
             tls: None,
             allow_origins: Vec::new(),
             allow_hosts: Vec::new(),
+            public_url: None,
             max_connections: 20_000,
             max_request: Limits::default().request,
             request_timeout: Duration::from_secs(30),

@@ -19,6 +19,7 @@ mod http;
 mod listener;
 mod login;
 mod metrics;
+mod public_url;
 mod resp;
 mod shared;
 mod sniff;
@@ -29,7 +30,8 @@ pub mod tokens;
 
 pub use config::{Config, DEFAULT_LISTEN, StartError, TlsFiles};
 pub use extension::{BackupSource, Extension};
-pub use http::{Refusal, error_response, reply_response};
+pub use http::{Preconditions, Refusal, error_response, form_pairs, reply_response};
 pub use listener::Server;
 pub use login::Login;
+pub use public_url::PublicUrl;
 pub use storage::Storage;

@@ -10,7 +10,7 @@ use tupled_engine::json::DEEPEST;
 use tupled_engine::limits::Limits;
 use tupled_engine::time::Span;
 use tupled_journal::Sync;
-use tupled_server::{DEFAULT_LISTEN, TlsFiles};
+use tupled_server::{DEFAULT_LISTEN, PublicUrl, TlsFiles};
 
 use super::logging::Logging;
 use crate::failure::{Failure, Outcome};
@@ -80,6 +80,9 @@ struct AccessFlags {
     /// Without --auth, also answer HTTP requests for these host names
     #[arg(long, env = "TUPLED_ALLOW_HOST", value_name = "NAME", value_delimiter = ',')]
     allow_host: Vec<String>,
+    /// Where a reverse proxy serves this server, such as https://example.org/queue
+    #[arg(long, env = "TUPLED_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<PublicUrl>,
 }
 
 #[derive(Args)]
@@ -136,7 +139,7 @@ impl Settings {
     }
 
     pub fn server(&self) -> tupled_server::Config {
-        let AccessFlags { auth, insecure, tls_cert, tls_key, allow_origin, allow_host } = &self.access;
+        let AccessFlags { auth, insecure, tls_cert, tls_key, allow_origin, allow_host, public_url } = &self.access;
         let given = |names: &[String]| {
             names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
         };
@@ -147,6 +150,7 @@ impl Settings {
             tls: tls_cert.clone().zip(tls_key.clone()).map(|(certificate, key)| TlsFiles { certificate, key }),
             allow_origins: given(allow_origin),
             allow_hosts: given(allow_host),
+            public_url: public_url.clone(),
             max_connections: self.limits.max_connections.get(),
             max_request: self.limits.max_request,
             request_timeout: self.limits.request_timeout,

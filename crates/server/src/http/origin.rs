@@ -63,6 +63,7 @@ fn check_host(shared: &Shared, request: &Request) -> Result<(), Error> {
     let is_known = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         || name == "localhost"
         || name.ends_with(".localhost")
+        || config.public_url.as_ref().is_some_and(|public| public.host() == name)
         // A container's or a machine's own name.
         || (config.insecure && !name.contains('.'))
         || config.allow_hosts.iter().map(String::as_str).chain(listens_as).any(|known| known.eq_ignore_ascii_case(&name));
@@ -88,6 +89,9 @@ fn check_origin(shared: &Shared, request: &Request) -> Result<Option<HeaderValue
     // The scheme is not compared, because a proxy in front may be the one that speaks TLS.
     let authority = text.strip_prefix("http://").or(text.strip_prefix("https://"));
     if authority.zip(header("host")).is_some_and(|(origin, host)| origin.as_bytes().eq_ignore_ascii_case(host)) {
+        return Ok(None);
+    }
+    if shared.config.public_url.as_ref().is_some_and(|public| public.origin() == text) {
         return Ok(None);
     }
     if shared.config.allow_origins.iter().any(|allowed| allowed == "*" || *allowed == text) {
