@@ -36,7 +36,7 @@ impl Right {
 /// One token's permissions. An empty list of spaces, types or graphs sets no bound.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Access {
-    /// Request ids and transactions belong to this name.
+    /// Request ids, transactions and readers belong to this name.
     pub name: String,
     pub rights: Vec<Right>,
     /// Globs, in which `*` is any run of characters and `?` any one.
@@ -109,6 +109,11 @@ impl Access {
             return Ok(());
         }
         Err(refuse!(NoPerm, "this token is bound to some types or graphs; use one that is not"))
+    }
+
+    /// The types that it is bound to, with commas between.
+    pub(crate) fn type_bounds(&self) -> Option<arcstr::ArcStr> {
+        (!self.types.is_empty()).then(|| self.types.join(",").into())
     }
 
     pub(crate) fn type_refusal(&self, name: &str) -> Error {

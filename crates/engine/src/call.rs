@@ -49,7 +49,7 @@ impl<'a> Call<'a> {
         Ok(call)
     }
 
-    /// Reads a JSON object of arguments and options by name, as HTTP sends it. `null` means not given.
+    /// Reads a JSON object of arguments and options by name, as HTTP sends it.
     pub fn from_json(op: Op, space: &str, body: &[u8]) -> Result<Call<'static>, Error> {
         // The server's own nesting limit is applied to each value, later.
         let body = json::compact(body, json::DEEPEST).map_err(|error| error.within("the body"))?;
@@ -69,9 +69,9 @@ impl<'a> Call<'a> {
             let known = op.describe().arguments.iter().copied().chain(op.describe().options());
             let param = find_param(op, known, name.string().unwrap_or_default().as_bytes())?;
             let text = match (param.kind(), value.string()) {
-                // Taken as not given, a client's unset variable would purge everything.
-                _ if value.is_null() && param == Param::Pattern => {
-                    return Err(invalid!("pattern is null, which no entry matches; leave it out, or use {{}} for any"));
+                // Taken as not given, a client's unset variable would purge everything, or take someone else's entry.
+                _ if value.is_null() && (param == Param::Pattern || (param.selects() && op.removes_or_hands_out())) => {
+                    return Err(invalid!("{} is null; give it a value, or leave it out to mean any", param.name()));
                 }
                 _ if value.is_null() => continue,
                 (Kind::Json, _) | (Kind::Integer | Kind::Boolean, None) => value.text().into(),

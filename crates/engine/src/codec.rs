@@ -64,7 +64,7 @@ pub fn put_status(out: &mut Vec<u8>, status: &Status) {
         claim.map(|claim| Member::Number(claim.fence)),
         claim.map(|claim| Member::Number(claim.until.0)),
         claim.map(|claim| Member::Number(claim.lease.0)),
-        identity(claim.and_then(|claim| claim.holder.as_ref())),
+        identity(status.holder.as_ref()),
         number(status.expires_at.0, Time::NEVER.0),
         number(status.version, 1),
         number(status.priority as u64, 0),
@@ -74,6 +74,9 @@ pub fn put_status(out: &mut Vec<u8>, status: &Status) {
         number(status.ready_at.0, 0),
         text(status.error.as_ref()),
         text(status.travel.as_ref()),
+        number(status.ready_since.0, 0),
+        number(claim.map_or(0, |claim| u64::from(claim.again) | u64::from(!claim.counted) << 1), 0),
+        text(claim.and_then(|claim| claim.former_lane.as_ref())),
     ];
     put_members(out, members);
 }
@@ -96,6 +99,7 @@ pub fn put_entry(out: &mut Vec<u8>, entry: &Entry) {
         text(labels.origin.as_ref()),
         text(entry.iri()),
         text(labels.graph.as_ref().map(|graph| &graph.rdf)),
+        text(labels.lane_types.as_ref()),
     ];
     put_members(out, members);
     put_status(out, entry.status());
@@ -138,19 +142,12 @@ impl<'a> Decoder<'a> {
         let state = members.number()?.unwrap_or(0);
         let state = *State::ALL.get(state as usize).ok_or(Damaged("an entry has an unknown state"))?;
         let attempts = members.number()?.unwrap_or(0) as u32;
-        let claim = match (members.number()?, members.number()?, members.number()?, members.text()?) {
-            (Some(fence), Some(until), Some(lease), holder) => {
-                Some(Claim { fence, until: Time(until), lease: Span(lease), holder: holder.map(Identity) })
-            }
-            _ => None,
-        };
-        if claim.is_some() != (state == State::Claimed) {
-            return Err(Damaged("an entry's claim and state disagree"));
-        }
-        let status = Status {
+        let claim = (members.number()?, members.number()?, members.number()?);
+        let mut status = Status {
             state,
             attempts,
-            claim,
+            claim: None,
+            holder: members.text()?.map(Identity),
             expires_at: members.number()?.map_or(Time::NEVER, Time),
             version: members.number()?.unwrap_or(1),
             priority: members.number()?.unwrap_or(0) as i64,
@@ -160,8 +157,17 @@ impl<'a> Decoder<'a> {
             ready_at: Time(members.number()?.unwrap_or(0)),
             error: members.text()?,
             travel: members.text()?,
+            ready_since: Time(members.number()?.unwrap_or(0)),
             locked: false,
         };
+        let (flags, former_lane) = (members.number()?.unwrap_or(0), members.text()?);
+        if let (Some(fence), Some(until), Some(lease)) = claim {
+            let (again, counted) = (flags & 1 != 0, flags & 2 == 0);
+            status.claim = Some(Claim { fence, until: Time(until), lease: Span(lease), counted, again, former_lane });
+        }
+        if status.claim.is_some() != (state == State::Claimed) {
+            return Err(Damaged("an entry's claim and state disagree"));
+        }
         members.finish(status)
     }
 
@@ -175,6 +181,7 @@ impl<'a> Decoder<'a> {
             to: members.text()?.map(Identity),
             origin: members.text()?,
             graph: members.text()?.zip(members.text()?).map(|(iri, rdf)| Arc::new(Graph { iri, rdf })),
+            lane_types: members.text()?,
         };
         members.finish(labels)
     }

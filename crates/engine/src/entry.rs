@@ -63,9 +63,13 @@ pub struct Status {
     pub lane_place: Serial,
     /// Zero unless it is delayed, or is to be when its claim ends.
     pub ready_at: Time,
+    /// When its last delay ended, or it was revived. Zero if it has been ready since it was written.
+    pub ready_since: Time,
     pub expires_at: Time,
     pub attempts: u32,
     pub claim: Option<Claim>,
+    /// Who holds the claim, or held the one that ended with `error`.
+    pub holder: Option<Identity>,
     pub error: Option<ArcStr>,
     /// A link's note of where the entry has been and is going. Never shown.
     pub travel: Option<ArcStr>,
@@ -78,6 +82,8 @@ pub struct Status {
 pub struct Labels {
     pub key: Option<ArcStr>,
     pub lane: Option<ArcStr>,
+    /// The types that its writer's token is bound to. In its lane, it holds up no others.
+    pub lane_types: Option<ArcStr>,
     pub max_attempts: Option<u32>,
     pub from: Option<Identity>,
     pub to: Option<Identity>,
@@ -91,7 +97,12 @@ pub struct Claim {
     pub until: Time,
     /// What a `renew` with no lease of its own grants.
     pub lease: Span,
-    pub holder: Option<Identity>,
+    /// Whether it is one of the entry's attempts.
+    pub counted: bool,
+    /// The entry has been replaced since, so it runs once more however this claim ends.
+    pub again: bool,
+    /// The lane that it was claimed in, if a replacement has left that. The lane waits for the holder all the same.
+    pub former_lane: Option<ArcStr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,12 +138,23 @@ static PLAIN: Details = Details {
         ready_at: Time(0),
         expires_at: Time::NEVER,
         attempts: 0,
+        ready_since: Time(0),
         claim: None,
+        holder: None,
         error: None,
         travel: None,
         locked: false,
     },
-    labels: Labels { key: None, lane: None, max_attempts: None, from: None, to: None, origin: None, graph: None },
+    labels: Labels {
+        key: None,
+        lane: None,
+        lane_types: None,
+        max_attempts: None,
+        from: None,
+        to: None,
+        origin: None,
+        graph: None,
+    },
 };
 
 /// What a shared text or value costs beyond its own bytes.
@@ -212,6 +234,20 @@ impl Entry {
 
     pub(crate) fn fence(&self) -> Option<u64> {
         self.status().claim.as_ref().map(|claim| claim.fence)
+    }
+
+    pub(crate) fn runs_again(&self) -> bool {
+        self.status().claim.as_ref().is_some_and(|claim| claim.again)
+    }
+
+    /// The lanes that it may hold up.
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = &ArcStr> {
+        self.labels().lane.iter().chain(self.status().claim.iter().flat_map(|claim| &claim.former_lane))
+    }
+
+    /// Since when it has waited to be handed out.
+    pub(crate) fn ready_since(&self) -> Time {
+        self.status().ready_since.max(self.written_at)
     }
 
     /// Ready, and not hidden by a transaction.
@@ -296,8 +332,8 @@ impl Entry {
         text(object, "error", &status.error);
         identity(object, "from", &labels.from);
         identity(object, "to", &labels.to);
+        identity(object, "holder", &status.holder);
         if let Some(claim) = &status.claim {
-            identity(object, "holder", &claim.holder);
             object.time("lease_until", now, claim.until);
         }
         text(object, "origin", &labels.origin);

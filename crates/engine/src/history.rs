@@ -33,7 +33,10 @@ impl EventKind {
     }
 
     pub fn removes(self) -> bool {
-        self as u8 >= EventKind::Taken as u8
+        match self {
+            Self::Written | Self::Updated | Self::Ready | Self::Claimed | Self::Released | Self::Dead => false,
+            Self::Taken | Self::Acked | Self::Deleted | Self::Expired | Self::Moved => true,
+        }
     }
 }
 

@@ -18,6 +18,7 @@ mod path;
 pub mod pattern;
 pub mod record;
 pub mod request;
+pub mod shares;
 pub mod space;
 mod store;
 pub mod template;

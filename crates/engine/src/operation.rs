@@ -47,7 +47,7 @@ macro_rules! operations {
 operations! {
     Write "write" [Type, Data] [&[Ttl, Delay, Priority, Key, OnConflict, Lane, MaxAttempts, To, Txn, Format, Graph, Imported]]
         "Put an entry into the space"
-        r#"{"id","version"}, with "kept" or "consumed" where they apply"#
+        r#"{"id","version"}, with "kept", "state" or "consumed" where they apply"#
         ["job.resize", r#"{"w":640}"#, "priority", "5"]
     Read "read" [Type, Pattern] [FETCH, &[Reader, Txn], NARROW, RDF]
         "Get a matching entry and leave it in place"
@@ -57,13 +57,13 @@ operations! {
         "Remove a matching entry and return it"
         "an entry, or an array of them with `limit`"
         ["job", r#"{"w":640}"#, "wait", "1s"]
-    Claim "claim" [Type, Pattern] [FETCH, &[Lease], NARROW, RDF]
+    Claim "claim" [Type, Pattern] [FETCH, &[Lease, Counted], NARROW, RDF]
         "Hide a matching entry for a lease, and return it with a claim"
         r#"an entry with "claim" and "fence", or an array of them with `limit`"#
         ["job", "{}", "lease", "1m"]
     Ack "ack" [Claim] [&[Txn]]
         "Finish a claim and remove its entry"
-        r#"{"ok":true}"#
+        r#"{"ok":true}, with "again" if the entry was replaced during the claim and so stays"#
         ["CLAIM"]
     Renew "renew" [Claim] [&[Lease, Txn]]
         "Extend the lease of a claim or a transaction"
@@ -141,6 +141,10 @@ operations! {
         "Show who waits for what"
         r#"{"waiters"}"#
         []
+    Transactions "transactions" [] []
+        "Show an admin the open transactions, any of which an admin may abort"
+        r#"{"transactions"}"#
+        []
     Stats "stats" [] []
         "Show the space's figures"
         r#"{"space","now","entries","bytes","states","types","events",…}"#
@@ -181,6 +185,11 @@ impl Op {
     /// Whether it may change the space. A `read` does so only with a `reader`.
     pub fn changes(self) -> bool {
         use Op::*;
-        !matches!(self, Read | Show | List | Count | Follow | Explain | Query | Waiters | Stats | Spaces)
+        !matches!(self, Read | Show | List | Count | Follow | Explain | Query | Waiters | Transactions | Stats | Spaces)
+    }
+
+    /// Whether it acts on the entries that a template selects, or hands one of them to its caller.
+    pub fn removes_or_hands_out(self) -> bool {
+        matches!(self, Op::Read | Op::Take | Op::Claim | Op::Purge | Op::Retry)
     }
 }

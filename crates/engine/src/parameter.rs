@@ -59,6 +59,7 @@ parameters! {
     Order "order" Text, "`oldest` (by priority, then age; the default), `newest`, `random`, `data.FIELD` or `-data.FIELD`"
     Reader "reader" Text, "Give the next entry that the reader of this name has not had"
     Lease "lease" Duration, "How long it is held unless renewed; 30s unless given"
+    Counted "counted" Boolean, "`false` counts no attempt, so that no lapse makes the entry dead, as a lock needs"
     Error "error" Text, "What went wrong"
     Retry "retry" Boolean, "`false` makes the entry dead at once"
     IfVersion "if_version" Integer, "Refuse unless the entry has this version"
@@ -77,4 +78,12 @@ parameters! {
     Where "where" Text, "A SPARQL graph pattern that the entry's graph must satisfy"
     Format "format" Choice(&["turtle", "ntriples", "rdfxml", "jsonld"]), "The syntax of RDF text"
     Mediation "mediation" Boolean, "Also use triples derived from the space's vocabularies and mappings"
+}
+
+impl Param {
+    /// Whether leaving it out makes an operation cover more entries.
+    pub fn selects(self) -> bool {
+        use Param::*;
+        matches!(self, Pattern | Id | Key | From | Graph | Where | State | Reader)
+    }
 }

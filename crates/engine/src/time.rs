@@ -25,8 +25,8 @@ impl Time {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Now {
     pub time: Time,
-    /// How many milliseconds the wall clock has stepped ahead of `time`. Only what is shown adds it.
-    pub skew: u64,
+    /// How many milliseconds the wall clock is ahead of `time`, or behind it. Only what is shown adds it.
+    pub skew: i64,
 }
 
 impl Now {
@@ -38,7 +38,7 @@ impl Now {
     pub fn write_timestamp(self, time: Time, out: &mut Vec<u8>) {
         const LAST: u64 = 253_402_300_799_999;
         const DAY: u64 = 86_400_000;
-        let shown = time.0.saturating_add(self.skew).min(LAST);
+        let shown = time.0.saturating_add_signed(self.skew).min(LAST);
         let (year, month, day) = civil_date((shown / DAY) as u32);
         let (seconds, millis) = ((shown % DAY) as u32 / 1000, (shown % 1000) as u32);
         // Every reply holds a timestamp, and a general formatter would cost as much as the operation.
@@ -65,7 +65,7 @@ impl Now {
         let stamp: jiff::Timestamp = text
             .parse()
             .map_err(|_| invalid!("{text:.64} is not a timestamp; write one like 2026-01-05T10:00:00.000Z"))?;
-        Ok(Time(u64::try_from(stamp.as_millisecond()).unwrap_or(0).saturating_sub(self.skew)))
+        Ok(Time(u64::try_from(stamp.as_millisecond()).unwrap_or(0).saturating_sub_signed(self.skew)))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The server's clock. It starts from the wall clock, then only counts the time that passes.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
 
 use tupled_engine::time::{Now, Time};
@@ -11,10 +11,13 @@ const SMALLEST_STEP: u64 = 1000;
 /// How far a run that lost its last changes may have been past the last stored time.
 const LOST_TIME: u64 = 60_000;
 
+/// A wall clock that is further behind than this, 30 days, may never have been set.
+const UNSET: i64 = -30 * 86_400_000;
+
 pub(crate) struct Clock {
     started: Instant,
     start: u64,
-    skew: AtomicU64,
+    skew: AtomicI64,
 }
 
 pub(crate) fn wall() -> u64 {
@@ -24,12 +27,14 @@ pub(crate) fn wall() -> u64 {
 impl Clock {
     /// Goes on from `last`, counting the time that the wall clock says has passed since.
     pub fn resume(last: Now, wall: u64, lost_changes: bool) -> Clock {
-        let start = match wall.saturating_sub(last.skew) {
+        // A clock that was unset and has caught up has been set since. Counted as downtime, that would expire everything.
+        let has_been_set = last.skew < UNSET && wall >= last.time.0;
+        let start = match if has_been_set { wall } else { wall.saturating_sub_signed(last.skew) } {
             start if start >= last.time.0 => start,
             // Ids and fences come from the clock, so it must pass every moment that may have issued one.
             _ => last.time.0 + if lost_changes { LOST_TIME } else { 0 },
         };
-        Clock { started: Instant::now(), start, skew: wall.saturating_sub(start).into() }
+        Clock { started: Instant::now(), start, skew: (wall.wrapping_sub(start) as i64).into() }
     }
 
     #[inline]
@@ -37,10 +42,10 @@ impl Clock {
         Now { time: Time(self.start + self.started.elapsed().as_millis() as u64), skew: self.skew.load(Relaxed) }
     }
 
-    /// Notices a step of the wall clock, so that timestamps and the next start can allow for it.
+    /// Notices a step of the wall clock either way, so that timestamps and the next start can allow for it.
     pub fn compare(&self, wall: u64) {
         let now = self.now();
-        let skew = wall.saturating_sub(now.time.0);
+        let skew = wall.wrapping_sub(now.time.0) as i64;
         if skew.abs_diff(now.skew) > SMALLEST_STEP {
             self.skew.store(skew, Relaxed);
         }
@@ -54,6 +59,28 @@ mod tests {
     const TODAY: u64 = 1_800_000_000_000;
     const YEAR: u64 = 365 * 86_400_000;
     const HOUR: u64 = 3_600_000;
+
+    fn shown(now: Now) -> u64 {
+        now.time.0.saturating_add_signed(now.skew)
+    }
+
+    #[test]
+    fn timestamps_return_to_a_wall_clock_that_was_once_ahead() {
+        let running = Clock::resume(Now::default(), TODAY + 24 * HOUR, false);
+        running.compare(TODAY);
+        for clock in [running, Clock::resume(Now::at(TODAY + 24 * HOUR), TODAY, false)] {
+            let last = clock.now();
+            assert!((TODAY..TODAY + HOUR).contains(&shown(last)));
+            let downtime = Clock::resume(last, TODAY + 2 * HOUR, false).now().time.since(last.time);
+            assert!((HOUR..3 * HOUR).contains(&downtime.0), "{downtime}");
+        }
+    }
+
+    #[test]
+    fn the_years_since_a_boot_in_1970_are_not_downtime() {
+        let last = Clock::resume(Now::at(TODAY), 0, false).now();
+        assert!(Clock::resume(last, TODAY + HOUR, false).now().time < Time(TODAY + 2 * HOUR));
+    }
 
     #[test]
     fn stepping_the_wall_clock_changes_no_duration() {
@@ -69,7 +96,7 @@ mod tests {
         let clock = Clock::resume(Now::default(), TODAY, false);
         clock.compare(TODAY + YEAR);
         let last = clock.now();
-        assert!(last.time.0 + last.skew >= TODAY + YEAR);
+        assert!(shown(last) >= TODAY + YEAR);
         let downtime = Clock::resume(last, TODAY + YEAR + 2 * HOUR, false).now().time.since(last.time);
         assert!((HOUR..3 * HOUR).contains(&downtime.0), "{downtime}");
     }

@@ -1,7 +1,7 @@
 //! All of a server's spaces.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::watch;
@@ -10,6 +10,7 @@ use tupled_engine::call::Call;
 use tupled_engine::error::{Code, Error};
 use tupled_engine::limits::Limits;
 use tupled_engine::request::Request;
+use tupled_engine::shares::Shares;
 use tupled_engine::space::{Reply, Space};
 use tupled_engine::time::Now;
 use tupled_journal::{Journal, Local, OpenError, Options, Summary, Ticket};
@@ -29,6 +30,9 @@ pub struct Hub {
 pub(crate) struct Shared {
     limits: Limits,
     pub clock: Clock,
+    /// The clock's skew as the journal has it.
+    stored_skew: AtomicI64,
+    pub shares: Shares,
     pub memory: Memory,
     pub journal: Option<Arc<dyn Journal>>,
     pub timers: Arc<Timers>,
@@ -83,10 +87,12 @@ impl Hub {
     /// Starts serving recovered spaces. `last` is the time of the newest chunk ever stored, and
     /// `new_history` says that acknowledged changes may have been lost.
     pub fn start(recovery: Recovery, journal: Option<Arc<dyn Journal>>, last: Now, new_history: bool) -> Hub {
-        let Recovery { config, spaces, .. } = recovery;
+        let Recovery { config, spaces, shares, .. } = recovery;
         let shared = Arc::new(Shared {
             limits: config.limits_within_memory(),
             clock: Clock::resume(last, wall(), new_history),
+            stored_skew: last.skew.into(),
+            shares,
             memory: Memory::new(config.max_memory),
             journal,
             timers: Arc::default(),
@@ -106,6 +112,19 @@ impl Hub {
         hub
     }
 
+    /// Stores a step of the wall clock even if no space changes, or the next start would count it as downtime.
+    pub(crate) fn compare_clocks(&self) {
+        self.shared.clock.compare(wall());
+        let skew = self.now().skew;
+        if self.shared.stored_skew.swap(skew, Ordering::Relaxed) != skew
+            && let Some(mut visit) =
+                self.doors().iter().filter_map(|door| self.enter(door)).find(|visit| !visit.room.space.is_blank())
+        {
+            visit.room.space.store_clock(visit.now);
+            visit.leave();
+        }
+    }
+
     /// Adds the layers, outermost first. Call it once, before serving.
     pub fn attach(&self, layers: Vec<Arc<dyn Layer>>) {
         assert!(self.shared.layers.set(layers).is_ok(), "layers are attached once");
@@ -114,6 +133,7 @@ impl Hub {
     /// Every wait and every later call gets `TRYAGAIN`, and work that is half done `INDOUBT`. Nothing is appended to
     /// the journal once it returns.
     pub fn stop(&self) {
+        self.compare_clocks();
         self.shared.stopped.store(true, Ordering::SeqCst);
         let half_done = Error::new(Code::InDoubt, "this server stopped serving with part of it applied; repeat it");
         for door in self.doors() {

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use tupled_engine::limits::Limits;
 use tupled_engine::record::{Chunk, Damaged, Record};
+use tupled_engine::shares::Shares;
 use tupled_engine::space::Space;
 use tupled_engine::time::Now;
 use tupled_journal::Replay;
@@ -14,12 +15,18 @@ use crate::hub::seed;
 pub struct Recovery {
     pub(crate) config: Config,
     limits: Limits,
+    pub(crate) shares: Shares,
     pub(crate) spaces: HashMap<Box<str>, Space>,
 }
 
 impl Recovery {
     pub fn new(config: Config) -> Recovery {
-        Recovery { limits: config.limits_within_memory(), config, spaces: HashMap::default() }
+        Recovery {
+            limits: config.limits_within_memory(),
+            config,
+            shares: Shares::default(),
+            spaces: HashMap::default(),
+        }
     }
 
     pub fn spaces(&self) -> impl Iterator<Item = &Space> {
@@ -34,7 +41,8 @@ impl Recovery {
         let space = match self.spaces.get_mut(name) {
             Some(space) => space,
             None => {
-                self.spaces.entry(name.into()).or_insert(Space::new(name, self.limits, Now::default(), seed(), true))
+                let space = Space::new(name, self.limits, Now::default(), seed(), true).sharing(self.shares.clone());
+                self.spaces.entry(name.into()).or_insert(space)
             }
         };
         apply(space).map(|()| space.is_blank())

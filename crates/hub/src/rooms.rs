@@ -91,7 +91,10 @@ impl Hub {
             let door = known.unwrap_or_else(|| {
                 let create = || {
                     let space = Space::new(name, *self.limits(), self.now(), seed(), self.shared.journal.is_some());
-                    Room::new(space, Ticket(self.shared.rooms.evicted.load(Ordering::SeqCst)))
+                    Room::new(
+                        space.sharing(self.shared.shares.clone()),
+                        Ticket(self.shared.rooms.evicted.load(Ordering::SeqCst)),
+                    )
                 };
                 self.shared.rooms.doors.write().entry(name.into()).or_insert_with(create).clone()
             });

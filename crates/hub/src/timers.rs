@@ -67,7 +67,7 @@ pub(crate) fn run(timers: &Timers, shared: &Weak<Shared>) {
         door.into_iter().for_each(|door| tick(&hub, &door));
         if now.since(last_round).0 >= ROUND {
             last_round = now;
-            hub.shared.clock.compare(crate::clock::wall());
+            hub.compare_clocks();
             if hub.shared.memory.is_short() {
                 hub.doors().iter().for_each(|door| shed(&hub, door));
             }

@@ -36,7 +36,7 @@ impl<'a> Iterator for Chunks<'a> {
 
 pub(crate) fn push_now(out: &mut Vec<u8>, now: Now) {
     put_number(out, now.time.0);
-    put_number(out, now.skew);
+    put_number(out, now.skew.cast_unsigned());
 }
 
 /// Spaces tell the time apart from each other, so the last chunk need not be the newest.
@@ -47,5 +47,5 @@ pub(crate) fn advance(newest: &mut Now, seen: Now) {
 }
 
 pub(crate) fn read_now(fields: &mut Decoder<'_>) -> Result<Now, Damaged> {
-    Ok(Now { time: Time(fields.number()?), skew: fields.number()? })
+    Ok(Now { time: Time(fields.number()?), skew: fields.number()?.cast_signed() })
 }

@@ -37,14 +37,20 @@ fn resp_words(operation: &Operation) -> impl Iterator<Item = &str> {
 fn errors(op: Op) -> &'static str {
     match op {
         Op::Write => "`CONFLICT` if the key is in use and `on_conflict` is `error`; `LOST` if `txn` has ended",
-        Op::Read => "*no match*; `CONFLICT` if the `reader` is bound to another template; `LOST` if `txn` has ended",
+        Op::Read => {
+            "*no match*; `CONFLICT` if the `reader` is bound to another template; `NOPERM` if it is another token's; `LOST` if `txn` has ended"
+        }
         Op::Take => "*no match*; `LOST` if `txn` has ended",
         Op::Claim | Op::Query => "*no match*",
         Op::Ack | Op::Release | Op::Fail => "`LOST` if the claim has ended",
         Op::Renew => "`LOST` if the claim or transaction has ended",
         Op::Show => "`NOTFOUND`",
-        Op::Update => "`NOTFOUND`; `CONFLICT` if `if_version` differs; `LOST` if `claim` or `txn` has ended",
-        Op::Delete => "`NOTFOUND`; `CONFLICT` if `if_version` differs; `LOST` if `txn` has ended",
+        Op::Update => {
+            "`NOTFOUND`; `CONFLICT` if `if_version` differs, or if it patches a claimed entry without `claim`; `LOST` if `claim` or `txn` has ended"
+        }
+        Op::Delete => {
+            "`NOTFOUND`; `CONFLICT` if `if_version` is given and differs, or the entry is claimed; `LOST` if `txn` has ended"
+        }
         Op::Follow => "`TOOOLD` if the cursor is older than the history kept",
         Op::Atomic => "*no match*; the error of the first step that has one",
         Op::Commit => "`CONFLICT` if someone else got to an entry that it used; `LOST` if it has ended",

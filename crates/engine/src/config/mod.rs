@@ -15,6 +15,7 @@ use crate::error::{Error, clip, invalid};
 use crate::json::{DEEPEST, Json};
 use crate::limits::Limits;
 use crate::pattern::Pattern;
+use crate::shares::{Charge, Resource, Shares};
 use crate::time::Span;
 use crate::token::Id;
 use crate::type_name::{check_type_name, is_system, lineage};
@@ -63,6 +64,9 @@ pub(crate) struct ReaderRecord {
     pub from: Option<Box<serde_json::value::RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub graph: Option<String>,
+    /// The name of the token that it belongs to. With none, the first token to use it gets it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub token: String,
     /// The last turn that it has had.
     #[serde(default)]
     pub position: Option<String>,
@@ -79,12 +83,27 @@ enum Parsed {
     Other,
 }
 
+impl Parsed {
+    /// For what is being written. What is already stored is kept, whatever this would say of it.
+    fn require_usable(&self, limits: &Limits) -> Result<(), Error> {
+        match self {
+            Parsed::Settings(Settings { default_ttl: Some(Span::ZERO), .. }) => {
+                Err(invalid!("default_ttl: 0 would remove each entry as it is written; for no default, use forever"))
+            }
+            Parsed::Rule(rule) => rule.rehearse(limits),
+            _ => Ok(()),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Config {
     pub settings: Settings,
     types: HashMap<ArcStr, Pattern>,
     rules: HashMap<Id, (Arc<Rule>, Filing)>,
     watch: Watch<Id>,
+    readers: HashMap<Id, Charge>,
+    pub shares: Shares,
 }
 
 impl Config {
@@ -92,7 +111,8 @@ impl Config {
     #[inline]
     pub fn check(&self, entry: &Entry, limits: &Limits) -> Result<(), Error> {
         if is_system(&entry.type_name) {
-            return parse(entry, limits).map(drop).map_err(|error| error.within(&entry.type_name));
+            let checked = parse(entry, limits).and_then(|parsed| parsed.require_usable(limits));
+            return checked.map_err(|error| error.within(&entry.type_name));
         }
         if self.types.is_empty() {
             return Ok(());
@@ -119,6 +139,7 @@ impl Config {
         if let Some(old) = old {
             match old.type_name.as_str() {
                 "sys.space" => self.settings = Settings::default(),
+                READER => _ = self.readers.remove(&old.id),
                 "sys.type" => old.labels().key.iter().for_each(|name| _ = self.types.remove(name)),
                 _ => self
                     .rules
@@ -130,7 +151,14 @@ impl Config {
         // It passed under the limits of its day, which may since have been lowered.
         let lenient =
             Limits { entry: usize::MAX, pattern: usize::MAX, batch: usize::MAX, nesting: DEEPEST, ..Limits::default() };
-        let Some(new) = new.filter(|new| new.type_name != READER) else { return };
+        let Some(new) = new else { return };
+        if new.type_name == READER {
+            let token = Json::new(&new.data).field("token").and_then(Json::string).unwrap_or_default();
+            // A long pattern counts as several readers, which bounds the memory of a share.
+            let charge = self.shares.charge(Resource::Reader, &token, 1 + new.data.len() / 1024);
+            self.readers.insert(new.id, charge);
+            return;
+        }
         match parse(new, &lenient) {
             Ok(Parsed::Settings(settings)) => self.settings = settings,
             Ok(Parsed::Type(pattern)) => self.types.extend(new.labels().key.clone().map(|name| (name, pattern))),
@@ -163,9 +191,14 @@ impl Config {
     }
 }
 
-/// A link's mirror fills another space, so whoever writes the link must be allowed that space too.
+/// Configuration acts with an admin's authority, so it must reach no further than its writer's token does.
 #[inline]
-pub(crate) fn require_mirror_space(entry: &Entry, access: &Access) -> Result<(), Error> {
+pub(crate) fn require_authority(entry: &Entry, access: &Access) -> Result<(), Error> {
+    match entry.type_name.as_str() {
+        "sys.type" => access.require_type(entry.labels().key.as_deref().unwrap_or_default())?,
+        "sys.space" | "sys.rule" | "sys.link" | "sys.mapping" => access.require_whole_space()?,
+        _ => {}
+    }
     if access.spaces.is_empty() || entry.type_name != "sys.link" {
         return Ok(());
     }

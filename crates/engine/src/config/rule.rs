@@ -46,14 +46,17 @@ impl Rule {
                 r#""write" must be a list of what to write, such as [{{"type":"lamp","data":{{"on":"$.on"}}}}]"#
             ));
         }
-        for (position, write) in (1..).zip(writes.elements()) {
-            rehearse(write, limits).map_err(|error| error.within(format_args!("write {position}")))?;
-        }
         Ok(Rule {
             name: name.clone(),
             template,
             consume,
             outputs: writes.elements().map(|write| write.text().into()).collect(),
+        })
+    }
+
+    pub(super) fn rehearse(&self, limits: &Limits) -> Result<(), Error> {
+        (1..).zip(&self.outputs).try_for_each(|(position, write)| {
+            rehearse(Json::new(write), limits).map_err(|error| error.within(format_args!("write {position}")))
         })
     }
 
@@ -83,7 +86,7 @@ fn rehearse(write: Json<'_>, limits: &Limits) -> Result<(), Error> {
         fill(value, &stand_in, limits, &mut String::new())?;
         let value = match name.string().as_deref() {
             _ if !depends.get() => value,
-            Some("type") => Json::new("\"any\""),
+            Some("type" | "key") => Json::new("\"any\""),
             Some("data") => Json::new("{}"),
             _ => Json::new("null"),
         };

@@ -50,6 +50,7 @@ pub(crate) enum Action {
     Abort(TxnToken),
     Cancel(RequestId),
     Waiters,
+    Transactions,
     Stats,
     Drop,
 }
@@ -108,7 +109,7 @@ pub(crate) struct Fetch {
 pub(crate) enum Verb {
     Read,
     Take,
-    Claim(Span),
+    Claim { lease: Span, counted: bool },
 }
 
 #[derive(Clone, Debug)]
@@ -190,7 +191,7 @@ impl Step {
             Step::Write(_) => "write",
             Step::Fetch(Fetch { verb: Verb::Read, .. }) => "read",
             Step::Fetch(Fetch { verb: Verb::Take, .. }) => "take",
-            Step::Fetch(Fetch { verb: Verb::Claim(_), .. }) => "claim",
+            Step::Fetch(Fetch { verb: Verb::Claim { .. }, .. }) => "claim",
             Step::Ack(_) => "ack",
             Step::Update(_) => "update",
             Step::Delete { .. } => "delete",

@@ -27,12 +27,13 @@ pub(super) struct Finished {
 }
 
 impl Finished {
-    pub fn add_ack(&mut self, fence: u64) {
-        self.newer.insert(Rank::plain(fence));
+    pub fn add_ack(&mut self, claim: &Claim) {
+        self.newer.insert(ack_rank(claim.fence, claim.again));
     }
 
-    pub fn has_ack(&self, claim: ClaimToken, history: u64) -> bool {
-        claim.history == history && self.has(Rank::plain(claim.fence))
+    /// What the ack's `again` was, if there has been one.
+    pub fn ack_of(&self, claim: ClaimToken, history: u64) -> Option<bool> {
+        [false, true].into_iter().find(|again| claim.history == history && self.has(ack_rank(claim.fence, *again)))
     }
 
     pub fn add_commit(&mut self, txn: TxnToken) {
@@ -54,22 +55,31 @@ impl Finished {
     }
 }
 
-/// Epochs are never zero, which keeps commits apart from acks.
+fn ack_rank(fence: u64, again: bool) -> Rank {
+    Rank { priority: Reverse(-i64::from(again)), place: fence }
+}
+
+pub(super) fn show_ack(again: bool, out: &mut Vec<u8>) {
+    out.extend_from_slice(if again { br#"{"ok":true,"again":true}"# } else { OK });
+}
+
+/// Epochs are above zero, which keeps commits apart from acks.
 fn commit_rank(txn: TxnToken) -> Rank {
     Rank { priority: Reverse(txn.epoch as i64), place: txn.number }
 }
 
 impl Space {
     #[inline]
-    pub(super) fn claim(&mut self, id: Id, lease: Span, holder: Option<&Identity>, out: &mut Vec<u8>) {
+    pub(super) fn claim(&mut self, id: Id, lease: Span, counted: bool, holder: Option<&Identity>, out: &mut Vec<u8>) {
         let mut entry = self.store.get(id).expect("a search finds only what is there").clone();
         self.fence += 1;
         let token = ClaimToken { id, fence: self.fence, history: self.history.id };
         let status = entry.status_mut();
         status.state = State::Claimed;
-        status.attempts = status.attempts.saturating_add(1);
-        status.claim =
-            Some(Claim { fence: token.fence, until: self.now.time.after(lease), lease, holder: holder.cloned() });
+        status.attempts = status.attempts.saturating_add(counted.into());
+        status.holder = holder.cloned();
+        let until = self.now.time.after(lease);
+        status.claim = Some(Claim { fence: token.fence, until, lease, counted, again: false, former_lane: None });
         let mut result = Object::new(out);
         entry.show_members(self.now, &mut result);
         result.word("claim", token.spelled()).integer("fence", token.fence);
@@ -104,9 +114,14 @@ impl Space {
 
     #[inline]
     pub(super) fn ack(&mut self, token: ClaimToken, access: &Access, out: &mut Vec<u8>) -> Result<(), Error> {
-        self.claimed(token, access)?;
-        self.remove(EventKind::Acked, token.id);
-        out.extend_from_slice(OK);
+        let entry = self.claimed(token, access)?;
+        let again = entry.runs_again();
+        if again {
+            self.run_again(Kind::AckedAgain, entry.clone());
+        } else {
+            self.remove(EventKind::Acked, token.id);
+        }
+        show_ack(again, out);
         Ok(())
     }
 
@@ -136,8 +151,13 @@ impl Space {
 
     /// Ends a claim without counting its attempt.
     pub(super) fn give_back(&mut self, mut entry: Entry, delay: Span) {
+        if entry.runs_again() {
+            self.run_again(EventKind::Released.into(), entry);
+            return;
+        }
         let status = entry.status_mut();
-        status.attempts = status.attempts.saturating_sub(1);
+        let counted = status.claim.as_ref().is_some_and(|claim| claim.counted);
+        (status.attempts, status.holder) = (status.attempts.saturating_sub(counted.into()), None);
         self.unclaim(status, delay);
         self.put(EventKind::Released, entry);
     }
@@ -173,15 +193,29 @@ impl Space {
 
     /// With no `delay`, there is to be no other attempt.
     fn end_attempt(&mut self, mut entry: Entry, error: ArcStr, delay: Option<Span>) -> State {
+        if entry.runs_again() {
+            return self.run_again(EventKind::Released.into(), entry);
+        }
         let most = entry.labels().max_attempts.or(self.config.settings.max_attempts).unwrap_or(DEFAULT_MAX_ATTEMPTS);
         let status = entry.status_mut();
         status.error = Some(error);
-        match delay.filter(|_| most == 0 || status.attempts < most) {
+        let counted = status.claim.as_ref().is_some_and(|claim| claim.counted);
+        match delay.filter(|_| most == 0 || status.attempts < most || !counted) {
             Some(delay) => self.unclaim(status, delay),
             None => (status.state, status.claim, status.ready_at) = (State::Dead, None, Time(0)),
         }
         let state = status.state;
         self.put(if state == State::Dead { EventKind::Dead } else { EventKind::Released }, entry);
+        state
+    }
+
+    /// Ends a claim whose entry was replaced. What became of the old data has no bearing on the new.
+    fn run_again(&mut self, kind: Kind, mut entry: Entry) -> State {
+        let status = entry.status_mut();
+        (status.attempts, status.error, status.holder) = (0, None, None);
+        self.unclaim(status, Span::ZERO);
+        let state = status.state;
+        self.put(kind, entry);
         state
     }
 
@@ -193,6 +227,9 @@ impl Space {
 
     /// An entry gets its place when it first becomes ready, and keeps it from then on.
     pub(super) fn make_ready(&mut self, status: &mut Status) {
+        if matches!(status.state, State::Delayed | State::Dead) || status.turn == Serial::PENDING {
+            status.ready_since = self.now.time;
+        }
         (status.state, status.claim, status.ready_at) = (State::Ready, None, Time(0));
         for serial in [&mut status.place, &mut status.turn].into_iter().filter(|serial| **serial == Serial::PENDING) {
             *serial = Serial(self.next_serial());
@@ -205,7 +242,7 @@ impl Space {
         if status.state == State::Dead {
             (status.place, status.lane_place) = (Serial::PENDING, Serial(self.next_serial()));
         }
-        (status.attempts, status.error) = (0, None);
+        (status.attempts, status.error, status.holder) = (0, None, None);
         self.make_ready(status);
         self.put(EventKind::Ready, entry);
     }

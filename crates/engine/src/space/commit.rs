@@ -17,10 +17,33 @@ use crate::type_name::is_system;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Event(EventKind),
+    /// The ack of an entry that was replaced during its claim. Followers see `released`.
+    AckedAgain,
     /// Logged, but no event: a renewal.
     Quiet,
     /// Not even logged: what a restart undoes anyway.
     Transient,
+}
+
+impl Kind {
+    /// The number that is stored for it.
+    fn code(self) -> Option<u8> {
+        match self {
+            Kind::Quiet => Some(0),
+            Kind::Event(kind) => Some(kind as u8),
+            Kind::AckedAgain => Some(127),
+            Kind::Transient => None,
+        }
+    }
+
+    pub fn from_code(code: u64) -> Option<Kind> {
+        let mut kinds = EventKind::ALL.into_iter().map(Kind::Event).chain([Kind::Quiet, Kind::AckedAgain]);
+        kinds.find(|kind| kind.code().map(u64::from) == Some(code))
+    }
+
+    pub fn is_ack(self) -> bool {
+        matches!(self, Kind::Event(EventKind::Acked) | Kind::AckedAgain)
+    }
 }
 
 impl From<EventKind> for Kind {
@@ -84,11 +107,7 @@ impl Log {
     }
 
     fn change(&mut self, change: &Change) {
-        let event = match change.kind {
-            Kind::Event(kind) => kind as u8,
-            Kind::Quiet => 0,
-            Kind::Transient => return,
-        };
+        let Some(event) = change.kind.code() else { return };
         let only_status = |before: &Entry, after: &Entry| {
             ArcStr::ptr_eq(&before.data, &after.data)
                 && before.written_at == after.written_at
@@ -178,9 +197,7 @@ impl Space {
                 self.log.change(&change);
             }
             self.waiters.groups.notice(&change, &self.store);
-            if let Kind::Event(kind) = change.kind {
-                self.log.weight += self.chronicle(kind, change.before, change.after);
-            }
+            self.log.weight += self.chronicle(change.kind, change.before, change.after);
         }
         self.draft = draft;
     }
@@ -196,15 +213,20 @@ impl Space {
 
     /// Adds an event to the history, and gives its weight.
     #[inline]
-    pub(super) fn chronicle(&mut self, kind: EventKind, before: Option<Entry>, after: Option<Entry>) -> usize {
+    pub(super) fn chronicle(&mut self, kind: Kind, before: Option<Entry>, after: Option<Entry>) -> usize {
+        if let Some(claim) = before.as_ref().filter(|_| kind.is_ack()).and_then(|entry| entry.status().claim.as_ref()) {
+            self.finished.add_ack(claim);
+        }
+        let kind = match kind {
+            Kind::Event(kind) => kind,
+            Kind::AckedAgain => EventKind::Released,
+            Kind::Quiet | Kind::Transient => return 0,
+        };
         let (entry, before) = match (after, before) {
             (Some(after), before) => (after, before.filter(|_| kind == EventKind::Updated).map(Box::new)),
             (None, Some(before)) => (before, None),
             (None, None) => return 0,
         };
-        if let Some(fence) = entry.fence().filter(|_| kind == EventKind::Acked) {
-            self.finished.add_ack(fence);
-        }
         self.history.push(Event { kind, at: self.now.time, entry, before })
     }
 

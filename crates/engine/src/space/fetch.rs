@@ -81,7 +81,7 @@ impl Space {
                     undo.taken.push(entry);
                 }
             }
-            Verb::Claim(lease) => self.claim(id, lease, fetch.caller.as_ref(), out),
+            Verb::Claim { lease, counted } => self.claim(id, lease, counted, fetch.caller.as_ref(), out),
         }
     }
 }

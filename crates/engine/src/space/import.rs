@@ -10,7 +10,7 @@ use crate::identity::Identity;
 use crate::request::checked_name;
 use crate::time::Time;
 
-/// Other members, such as the old id and a claim's holder, have no meaning in a new space.
+/// Other members, such as the old id and a claim's lease, have no meaning in a new space.
 #[derive(Deserialize)]
 struct Exported<'a> {
     state: Option<String>,
@@ -28,6 +28,8 @@ struct Exported<'a> {
     from: Option<&'a RawValue>,
     #[serde(borrow)]
     to: Option<&'a RawValue>,
+    #[serde(borrow)]
+    holder: Option<&'a RawValue>,
     origin: Option<String>,
 }
 
@@ -61,6 +63,7 @@ impl Space {
         status.attempts = exported.attempts.unwrap_or(0);
         status.error = exported.error.map(Into::into);
         let state = exported.state.as_deref().unwrap_or("ready");
+        status.holder = identity("holder", exported.holder.filter(|_| state != "claimed"))?;
         let ready_at = time("ready_at", &exported.ready_at)?.filter(|time| *time > self.now.time);
         match (State::from_name(state).ok_or_else(|| invalid!("{:?} is not a state", clip(state)))?, ready_at) {
             (State::Dead, _) => {

@@ -40,6 +40,7 @@ use crate::error::{Error, refuse};
 use crate::history::History;
 use crate::limits::Limits;
 use crate::request::{Action, Request};
+use crate::shares::Shares;
 use crate::store::{Budget, Stalled, Store};
 use crate::time::{Now, Time};
 use crate::token::Id;
@@ -161,6 +162,13 @@ impl Space {
         space
     }
 
+    /// Counts its readers and transactions together with those of other spaces. It must still be empty.
+    #[must_use]
+    pub fn sharing(mut self, shares: Shares) -> Space {
+        self.config.shares = shares;
+        self
+    }
+
     /// Runs a request. No reply may be sent until the records from [`Space::flush`] are durable.
     pub fn handle(
         &mut self,
@@ -239,6 +247,7 @@ impl Space {
             Action::Abort(txn) => self.abort(*txn, access, out),
             Action::Cancel(id) => self.cancel(id, out),
             Action::Waiters => self.report_waiters(access, out),
+            Action::Transactions => self.report_transactions(out),
             Action::Stats => self.report_stats(access, out),
             Action::Drop => self.drop_everything(out),
         }

@@ -20,7 +20,7 @@ use crate::store::{Budget, Sweep};
 use crate::template::Template;
 use crate::time::{Now, Time};
 use crate::token::Id;
-use crate::type_name::{check_type_name, is_system};
+use crate::type_name::{check_type_name, is_system, is_within};
 
 const LARGEST_DETAILS: usize = 256 << 10;
 
@@ -128,6 +128,7 @@ impl Space {
             expires_at: was.expires_at,
             attempts: was.attempts,
             error: was.error.clone(),
+            holder: was.holder.clone(),
             travel: was.travel.clone(),
             ..Status::default()
         };
@@ -139,10 +140,17 @@ impl Space {
         }
         let mut labels = sent.labels().clone();
         labels.origin.get_or_insert_with(|| sent.id.to_string().into());
+        if labels
+            .lane_types
+            .as_ref()
+            .is_some_and(|types| !types.split(',').any(|name| is_within(&sent.type_name, name)))
+        {
+            return Err(invalid!("the entry is of a type that its writer could not use"));
+        }
         for name in [&labels.key, &labels.lane, &labels.origin].into_iter().flatten() {
             checked_name(name)?;
         }
-        for identity in [&mut labels.from, &mut labels.to] {
+        for identity in [&mut labels.from, &mut labels.to, &mut status.holder] {
             *identity = identity.as_ref().map_or(Ok(None), |identity| Identity::parse(identity.text()))?;
         }
         let entry = self.foreign_entry(&sent.type_name, &sent.data, sent.written_at)?.with(status, labels);

@@ -15,6 +15,7 @@ use crate::history::EventKind;
 use crate::identity::Identity;
 use crate::json::Json;
 use crate::request::Fetch;
+use crate::shares::Resource;
 use crate::template::Template;
 use crate::token::{Id, parse_turn, spell_turn};
 
@@ -43,8 +44,18 @@ impl Space {
             // Its position would pass entries that the token cannot see, and the reader's other callers would lose them.
             return Err(refuse!(NoPerm, "a reader's template must name only types that this token may read").into());
         }
-        let wanted = describe(&fetch.template);
+        let wanted = describe(&fetch.template, access);
         let mut record = match self.reader_record(name) {
+            Some(record) if !record.token.is_empty() && record.token != access.name && !access.covers_type(READER) => {
+                return Err(
+                    refuse!(NoPerm, "the reader {:?} belongs to another token; use another name", clip(name)).into()
+                );
+            }
+            Some(record)
+                if same_template(&record, &wanted) && record.token.is_empty() && !access.covers_type(READER) =>
+            {
+                self.enrol(name, ReaderRecord { token: wanted.token, ..record })
+            }
             Some(record) if same_template(&record, &wanted) => record,
             Some(_) => {
                 return Err(refuse!(
@@ -54,7 +65,11 @@ impl Space {
                 )
                 .into());
             }
-            None => self.enrol(name, wanted)?,
+            None => {
+                self.shortage.clone().map_or(Ok(()), Err)?;
+                self.config.shares.require_room(Resource::Reader, access)?;
+                self.enrol(name, wanted)
+            }
         };
         let position = record.position.as_deref().and_then(parse_turn).filter(|turn| *turn <= self.serial).unwrap_or(0);
         let owed = record.owed.iter().filter_map(|turn| parse_turn(turn)).collect();
@@ -80,13 +95,10 @@ impl Space {
     }
 
     /// A name is bound by its first use, even if that finds nothing.
-    fn enrol(&mut self, name: &ArcStr, record: ReaderRecord) -> Attempt<ReaderRecord> {
-        if let Some(shortage) = &self.shortage {
-            return Err(shortage.clone().into());
-        }
+    fn enrol(&mut self, name: &ArcStr, record: ReaderRecord) -> ReaderRecord {
         self.save_reader(name, &record);
         self.commit();
-        Ok(record)
+        record
     }
 
     fn still_in_line(&self, mut turns: Vec<u64>, fetch: &Fetch, access: &Access) -> Vec<u64> {
@@ -164,7 +176,7 @@ fn reaches(entry: &Entry, fetch: &Fetch) -> bool {
     entry.labels().to.as_ref().is_none_or(|to| to.reaches(fetch.caller.as_ref()))
 }
 
-fn describe(template: &Template) -> ReaderRecord {
+fn describe(template: &Template, access: &Access) -> ReaderRecord {
     let raw = |json: &str| RawValue::from_string(json.into()).unwrap_or_default();
     let narrowing = &template.narrowing;
     ReaderRecord {
@@ -174,6 +186,7 @@ fn describe(template: &Template) -> ReaderRecord {
         key: narrowing.key.as_deref().map(String::from),
         from: narrowing.from.as_ref().map(|from| raw(from.text())),
         graph: narrowing.graph.as_deref().map(String::from),
+        token: access.name.clone(),
         position: None,
         owed: Vec::new(),
     }

@@ -17,7 +17,6 @@ use super::{Attempt, OK, Space};
 use crate::codec::{Decoder, put_entry, put_number};
 use crate::entry::Entry;
 use crate::error::refuse;
-use crate::history::EventKind;
 use crate::operation::Op;
 use crate::record::{Action, Chunk, Damaged, Record, Records};
 use crate::time::{Now, Span, Time};
@@ -87,6 +86,12 @@ impl Space {
         self.log.record(Action::Put, 0, |out| out.extend_from_slice(&counters));
     }
 
+    /// Has the next flush make a chunk even if nothing has changed, since a chunk also stores the clock.
+    pub fn store_clock(&mut self, now: Now) {
+        self.catch_up(now);
+        self.log.counters_due = true;
+    }
+
     pub fn snapshot(&self) -> Snapshot {
         let notes = self.notes.iter().map(|(number, note)| (NOTE_KEYS | number, note.to_vec()));
         let mut others: Vec<_> = self.repeats.records().chain(notes).collect();
@@ -153,10 +158,7 @@ impl Space {
         with_events: bool,
     ) -> Result<(), Damaged> {
         const MISSING: Damaged = Damaged("a change names an entry that is not there");
-        let event = match from.number()? {
-            0 => None,
-            number => Some(*EventKind::ALL.get(number as usize - 1).ok_or(Damaged("a change is of an unknown kind"))?),
-        };
+        let kind = Kind::from_code(from.number()?).ok_or(Damaged("a change is of an unknown kind"))?;
         let after = match action {
             Action::Put => Some(from.entry(id, |name| self.store.shared_name(name))?),
             Action::Patch => {
@@ -173,8 +175,8 @@ impl Space {
             None => Some(self.store.remove(id).ok_or(MISSING)?),
         };
         self.config.follow(before.as_ref(), after.as_ref());
-        if let Some(event) = event.filter(|_| with_events) {
-            self.chronicle(event, before, after);
+        if with_events {
+            self.chronicle(kind, before, after);
         }
         Ok(())
     }
@@ -210,7 +212,7 @@ impl Space {
     fn emptied(&mut self) -> Space {
         let mut fresh = Space::new(&self.name, self.limits, self.now, self.random.u64(..), self.log.is_enabled());
         (fresh.serial, fresh.fence) = (fresh.serial.max(self.serial), fresh.fence.max(self.fence));
-        fresh
+        fresh.sharing(self.config.shares.clone())
     }
 
     pub(super) fn drop_everything(&mut self, out: &mut Vec<u8>) -> Attempt {

@@ -101,7 +101,7 @@ impl Space {
             shown.word("type", &shelf.name).integer("entries", shelf.len());
             show_states(&mut shown, |state| shelf.by_state[state as usize]);
             if let Some(oldest) = self.store.oldest_ready(shelf) {
-                shown.time("oldest_ready_at", self.now, oldest.written_at);
+                shown.time("oldest_ready_at", self.now, oldest.ready_since());
             }
             shown.array("indexes", shelf.index_names(), |name, out| write_string(&name, out));
         });

@@ -58,9 +58,10 @@ impl Space {
         let mut allowance = Allowance::new(self.limits);
         match action {
             Action::Step(Step::Ack(claim))
-                if self.finished.has_ack(*claim, self.history.id) && !self.transactions.is_observing() =>
+                if let Some(again) = self.finished.ack_of(*claim, self.history.id)
+                    && !self.transactions.is_observing() =>
             {
-                out.extend_from_slice(OK);
+                super::claims::show_ack(again, out);
                 Ok(())
             }
             Action::Step(step) => self.step(step, access, among, &mut allowance, out),

@@ -1,10 +1,10 @@
 //! The operations on one entry by its id: `show`, `update` and `delete`.
 
 use super::steps::Allowance;
-use super::write::require_at_home;
+use super::write::{require_at_home, require_may_expire};
 use super::{Attempt, OK, Space};
 use crate::access::{Access, Right};
-use crate::config::require_mirror_space;
+use crate::config::require_authority;
 use crate::entry::{Entry, Serial, State};
 use crate::error::{Error, invalid, refuse};
 use crate::history::EventKind;
@@ -51,7 +51,12 @@ impl Space {
         access: &Access,
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        self.find_to_change(id, if_version, access)?;
+        if self.find_to_change(id, if_version, access)?.state() == State::Claimed && if_version.is_some() {
+            return Err(refuse!(
+                Conflict,
+                "entry {id} has been claimed; to cancel the running job, leave out if_version"
+            ));
+        }
         self.remove(EventKind::Deleted, id);
         out.extend_from_slice(OK);
         Ok(())
@@ -73,6 +78,13 @@ impl Space {
         let may_see = access.has(Right::Read) || (update.claim.is_some() && access.has(Right::Take));
         // Taken strictly, an empty patch would turn a tuple into an empty object.
         if update.patch != "{}" {
+            if entry.state() == State::Claimed && update.claim.is_none() {
+                return Err(refuse!(
+                    Conflict,
+                    "entry {} is claimed, so its worker would never see the change; give the claim, or write its key again to have it run once more",
+                    entry.id
+                ));
+            }
             let mut data = String::with_capacity(entry.data.len() + update.patch.len());
             merge_patch(Json::new(&entry.data), Json::new(&update.patch), &mut data);
             at_most("the patched data's size in bytes", data.len(), self.limits.entry, "--max-entry")?;
@@ -81,7 +93,14 @@ impl Space {
             // The reasons quote the data.
             let unexplained = || invalid!("the patched data would break a declared type");
             self.config.check(&entry, &self.limits).map_err(|error| if may_see { error } else { unexplained() })?;
-            require_mirror_space(&entry, access)?;
+        }
+        require_authority(&entry, access)?;
+        if let Some(ttl) = update.ttl {
+            require_may_expire(&entry, self.now.time.after(ttl), access)?;
+        }
+        let postpones = update.delay.is_some_and(|delay| delay != Span::ZERO);
+        if let Some(types) = access.type_bounds().filter(|_| postpones && entry.labels().lane.is_some()) {
+            entry.labels_mut().lane_types = Some(types);
         }
         let (now, turn) = (self.now.time, Serial(self.next_serial()));
         let status = entry.status_mut();
@@ -94,6 +113,12 @@ impl Space {
             (Some(delay), State::Claimed) => status.ready_at = now.after(delay),
             (Some(Span::ZERO), _) => self.make_ready(status),
             (Some(delay), _) => (status.state, status.ready_at) = (State::Delayed, now.after(delay)),
+        }
+        let retimed = postpones || update.ttl.is_some_and(|ttl| ttl != Span::ZERO);
+        if retimed && status.expires_at <= status.ready_at && status.expires_at != Time::NEVER {
+            return Err(invalid!(
+                "the entry would expire before its delay ends; give a longer ttl, or a shorter delay"
+            ));
         }
         status.turn = if status.state == State::Delayed { Serial::PENDING } else { turn };
         if may_see {

@@ -4,9 +4,9 @@ use arcstr::ArcStr;
 
 use super::Space;
 use super::steps::Allowance;
-use crate::access::Access;
-use crate::config::{Rule, require_mirror_space};
-use crate::entry::{Entry, Serial, State, Status};
+use crate::access::{Access, Right};
+use crate::config::{Rule, require_authority};
+use crate::entry::{Claim, Entry, Serial, State, Status};
 use crate::error::{Error, clip, invalid, refuse};
 use crate::history::EventKind;
 use crate::json::{Json, Object};
@@ -53,6 +53,12 @@ impl Space {
             }
         }
         let prepared = self.prepare(entry, on_conflict, access, allowance)?;
+        if let Prepared::Replacement(new) = &prepared
+            && write.options.as_ref().is_some_and(|options| options.ttl.is_some())
+            && let Some(old) = self.store.get(new.id)
+        {
+            require_may_expire(old, new.status().expires_at, access)?;
+        }
         let written = if imported.is_some() || !self.config.has_rules() {
             self.store_prepared(prepared)
         } else {
@@ -66,6 +72,9 @@ impl Space {
         }
         if let Some(remark) = written.remark {
             result.raw(remark, "true");
+            if self.store.get(written.id).is_some_and(|kept| kept.state() == State::Dead) {
+                result.word("state", "dead");
+            }
         }
         Ok(())
     }
@@ -76,8 +85,16 @@ impl Space {
         let entry = Entry::plain(Id(self.next_serial()), write.type_name.clone(), write.data.clone(), now);
         // An imported entry that has no expiry is to have none.
         let is_new = || write.options.as_ref().is_none_or(|options| options.imported.is_none());
-        let default_ttl = self.config.settings.default_ttl.filter(|_| is_new() && !is_system(&write.type_name));
-        let expiry = |ttl: Option<Span>| ttl.or(default_ttl).map_or(Time::NEVER, |ttl| now.after(ttl));
+        let default_ttl = self
+            .config
+            .settings
+            .default_ttl
+            .filter(|ttl| *ttl != Span::ZERO && is_new() && !is_system(&write.type_name));
+        let ready_at = now.after(write.options.as_ref().map_or(Span::ZERO, |options| options.delay));
+        let expiry = |ttl: Option<Span>| match ttl {
+            Some(ttl) => now.after(ttl),
+            None => ready_at.after(default_ttl.unwrap_or(Span::FOREVER)),
+        };
         let Some(options) = &write.options else {
             return if default_ttl.is_some() {
                 entry.with(Status { expires_at: expiry(None), ..Status::default() }, Default::default())
@@ -87,13 +104,8 @@ impl Space {
         };
         let mut status = Status { priority: options.priority, expires_at: expiry(options.ttl), ..Status::default() };
         if options.delay != Span::ZERO {
-            status = Status {
-                state: State::Delayed,
-                ready_at: now.after(options.delay),
-                place: Serial::PENDING,
-                turn: Serial::PENDING,
-                ..status
-            };
+            status =
+                Status { state: State::Delayed, ready_at, place: Serial::PENDING, turn: Serial::PENDING, ..status };
         }
         entry.with(status, options.labels.clone())
     }
@@ -108,11 +120,10 @@ impl Space {
         allowance: &mut Allowance,
     ) -> Result<Prepared, Error> {
         self.config.check(&entry, &self.limits)?;
-        require_mirror_space(&entry, access)?;
+        require_authority(&entry, access)?;
         allowance.count_bytes(entry.content_len())?;
         let Some(old) = self.rival(&entry, access)? else { return Ok(Prepared::New(entry)) };
         match on_conflict {
-            _ if old.state() == State::Dead => {}
             OnConflict::Keep => {
                 self.transactions.observe_read(old.id);
                 return Ok(Prepared::Kept(Written { id: old.id, version: old.status().version, remark: Some("kept") }));
@@ -165,6 +176,7 @@ impl Space {
         let unchanged =
             alive && Json::new(&old.data).same(Json::new(&new.data)) && old.labels().graph == new.labels().graph;
         let same_lane = alive && old.labels().lane == new.labels().lane;
+        let lane = new.labels().lane.clone();
         let status = new.status_mut();
         status.version = was.version + 1;
         status.locked = was.locked;
@@ -174,10 +186,12 @@ impl Space {
         if visible {
             status.turn = serial;
         }
-        if unchanged && status.state != State::Dead {
-            (status.attempts, status.error) = (was.attempts, was.error.clone());
-            if was.claim.is_some() {
-                (status.state, status.claim) = (State::Claimed, was.claim.clone());
+        if (unchanged || was.claim.is_some()) && status.state != State::Dead {
+            (status.attempts, status.error, status.holder) = (was.attempts, was.error.clone(), was.holder.clone());
+            if let Some(claim) = &was.claim {
+                let claimed_in = claim.former_lane.as_ref().or(old.labels().lane.as_ref());
+                let former_lane = claimed_in.filter(|name| Some(*name) != lane.as_ref()).cloned();
+                (status.state, status.claim) = (State::Claimed, Some(Claim { again: true, former_lane, ..*claim }));
             }
         }
         new
@@ -257,6 +271,14 @@ fn unique_part(entry: &Entry) -> String {
         (Some(key), _) => format!("the key {:?}", clip(key)),
         (None, iri) => format!("the graph <{}>", iri.map_or("", |iri| clip(iri))),
     }
+}
+
+/// Bringing an entry's expiry forward removes it, as `delete` does.
+pub(super) fn require_may_expire(entry: &Entry, at: Time, access: &Access) -> Result<(), Error> {
+    if at >= entry.status().expires_at || access.has(Right::Take) {
+        return Ok(());
+    }
+    Err(refuse!(NoPerm, "that ttl would end entry {} sooner, which needs the take permission", entry.id))
 }
 
 pub(super) fn require_at_home(entry: &Entry) -> Result<(), Error> {

@@ -4,50 +4,77 @@ use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use crate::entry::{Entry, State};
 use crate::token::Id;
+use crate::type_name::is_within;
 
 #[derive(Debug, Default)]
-pub(super) struct Lanes(HashMap<ArcStr, Lane>);
+pub(super) struct Lanes(HashMap<ArcStr, SmallVec<[Queue; 1]>>);
 
+/// The members of a lane that hold up the same types. Without tokens that are bound to types, a lane has one.
 #[derive(Debug, Default)]
-struct Lane {
+struct Queue {
+    types: Option<ArcStr>,
     live: BTreeMap<u64, Id>,
     /// Usually only the oldest, but a cancelled take can put an older one back in front of it.
     held: usize,
 }
 
-fn seat(entry: &Entry) -> Option<(&ArcStr, u64)> {
-    let lane = entry.labels().lane.as_ref().filter(|_| entry.state() != State::Dead)?;
-    Some((lane, entry.status().lane_place.issued().unwrap_or(entry.id.0)))
+impl Queue {
+    fn holds_up(&self, entry: &Entry) -> bool {
+        (self.held > 0 || self.live.keys().next().is_some_and(|first| *first < place(entry)))
+            && self.types.as_ref().is_none_or(|types| types.split(',').any(|name| is_within(&entry.type_name, name)))
+    }
+}
+
+fn place(entry: &Entry) -> u64 {
+    entry.status().lane_place.issued().unwrap_or(entry.id.0)
 }
 
 impl Lanes {
     pub fn add(&mut self, entry: &Entry) {
-        let Some((name, place)) = seat(entry) else { return };
-        let lane = self.0.entry(name.clone()).or_default();
-        lane.live.insert(place, entry.id);
-        lane.held += usize::from(entry.is_held());
+        self.change(entry, |queue, is_member| {
+            queue.live.extend(is_member.then_some((place(entry), entry.id)));
+            queue.held += usize::from(entry.is_held());
+        });
     }
 
     pub fn remove(&mut self, entry: &Entry) {
-        let Some((name, place)) = seat(entry) else { return };
-        let Some(lane) = self.0.get_mut(name) else { return };
-        lane.live.remove(&place);
-        lane.held -= usize::from(entry.is_held());
-        if lane.live.is_empty() {
-            self.0.remove(name);
+        self.change(entry, |queue, is_member| {
+            if is_member {
+                queue.live.remove(&place(entry));
+            }
+            queue.held -= usize::from(entry.is_held());
+        });
+    }
+
+    fn change(&mut self, entry: &Entry, change: impl Fn(&mut Queue, bool)) {
+        let labels = entry.labels();
+        for name in entry.lanes().filter(|_| entry.state() != State::Dead) {
+            let queues = self.0.entry(name.clone()).or_default();
+            let position = queues.iter().position(|queue| queue.types == labels.lane_types).unwrap_or_else(|| {
+                queues.push(Queue { types: labels.lane_types.clone(), ..Queue::default() });
+                queues.len() - 1
+            });
+            change(&mut queues[position], labels.lane.as_ref() == Some(name));
+            queues.retain(|queue| queue.held > 0 || !queue.live.is_empty());
+            if queues.is_empty() {
+                self.0.remove(name);
+            }
         }
     }
 
-    /// The one member that may go next.
-    pub fn front(&self, name: &str) -> Option<Id> {
-        self.0.get(name).filter(|lane| lane.held == 0)?.live.values().next().copied()
+    /// The only members that might go next.
+    pub fn fronts(&self, name: &str) -> impl Iterator<Item = Id> + use<'_> {
+        let free = self.0.get(name).into_iter().flatten().filter(|queue| queue.held == 0);
+        free.filter_map(|queue| queue.live.values().next().copied())
     }
 
     #[inline]
     pub fn lets_through(&self, entry: &Entry) -> bool {
-        entry.labels().lane.as_ref().is_none_or(|name| self.front(name) == Some(entry.id))
+        let queues = entry.labels().lane.as_ref().and_then(|name| self.0.get(name));
+        queues.is_none_or(|queues| !queues.iter().any(|queue| queue.holds_up(entry)))
     }
 }

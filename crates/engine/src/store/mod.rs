@@ -136,8 +136,8 @@ impl Store {
         by_key.into_iter().chain(entry.iri().and_then(|iri| self.by_graph(iri))).filter(move |rival| rival.id != id)
     }
 
-    pub fn lane_front(&self, lane: &str) -> Option<&Entry> {
-        self.get(self.stock.lanes.front(lane)?)
+    pub fn lane_fronts(&self, lane: &str) -> impl Iterator<Item = &Entry> + use<'_> {
+        self.stock.lanes.fronts(lane).filter_map(|id| self.get(id)).filter(|entry| self.lane_lets_through(entry))
     }
 
     pub fn lane_lets_through(&self, entry: &Entry) -> bool {
@@ -158,13 +158,11 @@ impl Store {
         all.walk(None).filter_map(|rank| self.get(Id(rank.place)))
     }
 
-    /// The ready entry that would be delivered first, or the oldest if that is ready and older.
+    /// The entry that has been ready for longest, among the first to be delivered and the first written.
     pub fn oldest_ready(&self, shelf: &Shelf) -> Option<&Entry> {
-        let firsts = shelf.offered.walk(None).take(1).chain(shelf.ids.walk(None).take(64));
-        firsts
-            .filter_map(|rank| self.stock.at(rank))
-            .filter(|entry| entry.is_offered())
-            .min_by_key(|entry| entry.written_at)
+        let next = shelf.offered.walk(None).take(64).filter_map(|rank| self.stock.at(rank));
+        let first = shelf.ids.walk(None).take(64).filter_map(|rank| self.get(Id(rank.place)));
+        next.chain(first).filter(|entry| entry.is_offered()).min_by_key(|entry| entry.ready_since())
     }
 
     /// The copy of a type's name that its entries share.
@@ -214,16 +212,18 @@ impl Store {
         shelf.change(old, new, &self.stock);
         self.bytes = self.bytes + shelf.bytes - bytes_before;
         self.len = self.len + usize::from(new.is_some()) - usize::from(old.is_some());
-        for lane in old.into_iter().chain(new).filter_map(|entry| entry.labels().lane.as_ref()) {
+        for lane in old.into_iter().chain(new).flat_map(Entry::lanes) {
             self.offer_lane_front(lane);
         }
     }
 
     /// An entry can come to the front of its lane without itself changing.
     fn offer_lane_front(&mut self, lane: &str) {
-        let Some(front) = self.stock.lanes.front(lane).and_then(|id| self.stock.get(id)) else { return };
-        let Some(shelf) = self.shelves.get_mut(front.type_name.as_str()) else { return };
-        shelf.views.iter_mut().for_each(|view| view.offer(front, &self.stock));
+        for front in self.stock.lanes.fronts(lane).filter_map(|id| self.stock.get(id)) {
+            if let Some(shelf) = self.shelves.get_mut(front.type_name.as_str()) {
+                shelf.views.iter_mut().for_each(|view| view.offer(front, &self.stock));
+            }
+        }
     }
 
     /// The only entries that can match, if the template names them outright.

@@ -39,17 +39,18 @@ impl Trial {
     /// Nothing in a transaction depends on time, since the model has no notion of a staged entry that is due.
     fn write(&mut self, timed: bool) -> Value {
         let times = if timed { json!(["1000ms", "3000ms", "20000ms"]) } else { json!([null]) };
+        let (key, ttl) = (self.sometimes(6, json!(["k1", "k2", "k3", "k4"])), self.sometimes(8, times.clone()));
         json!({
             "op": "write",
             "type": self.pick(json!(["a", "a", "a", "a.x", "b"])),
             "data": { "a": self.random.u32(..60), "b": self.random.u32(..100), "c": self.random.u32(..2) },
             "priority": self.sometimes(5, json!([-1, 1, 2])),
-            "key": self.sometimes(6, json!(["k1", "k2", "k3", "k4"])),
-            "on_conflict": self.sometimes(3, json!(["keep"])),
+            "key": key,
+            "on_conflict": if key.is_null() { Value::Null } else { self.sometimes(3, json!(["keep"])) },
             "lane": self.sometimes(5, json!(["l1", "l2", "l3"])),
             "to": self.sometimes(8, json!([{ "app": "p" }, { "app": "q" }])),
-            "ttl": self.sometimes(8, times.clone()),
-            "delay": self.sometimes(8, times),
+            "ttl": ttl,
+            "delay": self.sometimes(8, if ttl.is_null() { times } else { json!([(ttl != "1000ms").then_some("1000ms")]) }),
             "max_attempts": self.pick(json!([1, 2, 5])),
         })
     }
@@ -57,7 +58,11 @@ impl Trial {
     fn template(&mut self, op: Value) -> Value {
         let (a, c) = (self.random.u32(..70), self.random.u32(..2));
         let patterns = json!([{}, { "a": a }, { "a": a }, { "c": c, "a": a }, { "b": { "$gte": 98 } }, { "c": c, "b": { "$gte": 95 } }, { "a": { "$in": [a, 3, 65] } }]);
-        json!({ "op": op, "type": self.pick(json!(["a", "a", "=a", "a.x,b", "*"])), "pattern": self.pick(patterns), "key": self.sometimes(15, json!(["k1", "k2"])) })
+        let mut template = json!({ "op": op, "type": self.pick(json!(["a", "a", "=a", "a.x,b", "*"])), "pattern": self.pick(patterns) });
+        if self.random.u32(..15) == 0 {
+            template["key"] = self.pick(json!(["k1", "k2"]));
+        }
+        template
     }
 
     fn fetch(&mut self, verbs: Value) -> Value {

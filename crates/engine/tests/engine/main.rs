@@ -6,3 +6,4 @@ mod patterns;
 mod rig;
 mod scale;
 mod script;
+mod shares;

@@ -25,6 +25,8 @@ pub struct Item {
     attempts: u64,
     /// Its token and its end.
     claim: Option<(u64, u64)>,
+    /// If it was replaced during its claim, the lane that it was claimed in.
+    again: Option<Value>,
     locked_by: Option<u64>,
 }
 
@@ -228,6 +230,10 @@ impl Model {
                     .cloned()
                     .ok_or("LOST")?;
                 match op {
+                    "ack" if item.again.is_some() => {
+                        self.put_back(item, 0);
+                        return Ok(json!({ "ok": true, "again": true }));
+                    }
                     "ack" => self.set(item.id, None),
                     "fail" => {
                         return Ok(json!({ "state": self.end_attempt(item.clone(), 1000 << (item.attempts - 1)) }));
@@ -259,7 +265,7 @@ impl Model {
         };
         if let Some(old) = self.items.iter().find(|old| old.shares_key(spec)).cloned() {
             let alive = old.state != "dead";
-            if alive && spec["on_conflict"] == "keep" {
+            if spec["on_conflict"] == "keep" {
                 self.touched.push((old.id, false));
                 return Ok(json!({ "id": format!("#{}", old.id), "version": old.version, "kept": true }));
             }
@@ -273,7 +279,8 @@ impl Model {
             if alive && old.spec["lane"] == spec["lane"] {
                 item.lane_place = old.lane_place;
             }
-            if alive && old.spec["data"] == spec["data"] {
+            if old.claim.is_some() || (alive && old.spec["data"] == spec["data"]) {
+                item.again = old.claim.and(old.again.filter(|lane| !lane.is_null()).or(Some(old.spec["lane"].clone())));
                 (item.attempts, item.claim) = (old.attempts, old.claim);
                 item.state = if old.claim.is_some() { "claimed" } else { item.state };
             }
@@ -285,6 +292,9 @@ impl Model {
 
     fn update(&mut self, request: &Value) -> Outcome {
         let mut item = self.get(token(&request["id"])).ok_or("NOTFOUND")?;
+        if item.claim.is_some() {
+            return Err("CONFLICT");
+        }
         item.version += 1;
         request["patch"].as_object().unwrap().iter().for_each(|(name, value)| item.spec["data"][name] = value.clone());
         if !request["priority"].is_null() {
@@ -296,8 +306,10 @@ impl Model {
     }
 
     fn lane_allows(&self, item: &Item) -> bool {
-        let mut lane =
-            self.items.iter().filter(|other| other.spec["lane"] == item.spec["lane"] && other.state != "dead");
+        let name = &item.spec["lane"];
+        let mut lane = self.items.iter().filter(|other| {
+            (other.spec["lane"] == *name || other.again.as_ref() == Some(name)) && other.state != "dead"
+        });
         item.spec["lane"].is_null() || lane.all(|other| !other.held() && other.lane_place >= item.lane_place)
     }
 
@@ -348,7 +360,7 @@ impl Model {
 
     fn end_attempt(&mut self, item: Item, delay: u64) -> &'static str {
         let id = item.id;
-        if item.attempts >= item.spec["max_attempts"].as_u64().unwrap() {
+        if item.again.is_none() && item.attempts >= item.spec["max_attempts"].as_u64().unwrap() {
             self.set(id, Some(Item { state: "dead", claim: None, ready_at: 0, ..item }));
         } else {
             self.put_back(item, delay);
@@ -356,7 +368,10 @@ impl Model {
         self.get(id).unwrap().state
     }
 
-    fn put_back(&mut self, mut item: Item, delay: u64) {
+    fn put_back(&mut self, mut item: Item, mut delay: u64) {
+        if item.again.take().is_some() {
+            (item.attempts, delay) = (0, 0);
+        }
         (item.claim, item.ready_at) = (None, item.ready_at.max(self.now + delay));
         item.state = if item.ready_at > self.now { "delayed" } else { "ready" };
         if item.state == "ready" {

@@ -14,6 +14,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
+use tupled_engine::access::Access;
 use tupled_engine::error::{Error, Exceeded};
 use tupled_engine::limits::Limits;
 use tupled_engine::space::CallerId;
@@ -42,7 +43,7 @@ impl Scenario {
             ("restart", downtime) => self.rig.restart(downtime.parse().unwrap_or(Span::ZERO), false),
             ("restore", _) => self.rig.restore(),
             ("hangup", name) => self.rig.space.hang_up(self.waiting[name]),
-            ("token", access) => self.rig.access = Arc::new(serde_json::from_str(access).unwrap()),
+            ("token", access) => self.rig.access = Arc::new(token(access)),
             ("short", on) => self.rig.space.shortage = (on == "on").then(|| Error::limit(Exceeded::Storage, "short")),
             ("end", _) => {}
             (name, rest) => {
@@ -87,6 +88,13 @@ impl Scenario {
     }
 }
 
+/// Bounds that are left out are empty.
+fn token(members: &str) -> Access {
+    let mut access = serde_json::to_value(Access::default()).unwrap();
+    access.as_object_mut().unwrap().append(&mut serde_json::from_str(members).unwrap());
+    serde_json::from_value(access).unwrap()
+}
+
 fn fits(wanted: &Value, found: Option<&Value>) -> bool {
     match (wanted, found) {
         (Value::Object(wanted), Some(Value::Object(found))) => {
@@ -118,4 +126,4 @@ macro_rules! scripts {
     ($($name:ident)*) => { $(#[test] fn $name() { run(include_str!(concat!("scripts/", stringify!($name), ".txt"))) })* };
 }
 
-scripts!(entries waiting claims atomic transactions following configuration repeats);
+scripts!(entries waiting claims atomic transactions following configuration repeats replacing permissions);

@@ -158,7 +158,7 @@ impl Workload {
         }
         let records: Vec<_> = records.iter().map(|(action, key, value)| (*action, *key, &value[..])).collect();
         let mut change = Change::new(space, self.time, &records);
-        change.now.skew = self.random.u64(..3);
+        change.now.skew = self.random.i64(-1..2);
         change.weight = change.weight * self.random.u64(2..8) / 4;
         change
     }

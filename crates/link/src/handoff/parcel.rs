@@ -63,19 +63,19 @@ pub struct Parcel {
 pub struct Load(pub Entry);
 
 impl Load {
-    pub fn pack(entry: &Entry, from: SiteId, skew: u64) -> Load {
+    pub fn pack(entry: &Entry, from: SiteId, skew: i64) -> Load {
         let Travel { mut via, trip } = Travel::of(entry);
         via.retain(|site| *site != from);
         via.push(from);
-        let mut entry = retimed(entry, |time| time.saturating_add(skew));
+        let mut entry = retimed(entry, |time| time.saturating_add_signed(skew));
         let status = entry.status_mut();
         status.state = if trip.is_some_and(|trip| trip.dead) { State::Dead } else { State::Ready };
         status.travel = Some(Travel { via, trip: None }.note());
         Load(entry)
     }
 
-    pub fn unpack(&self, id: u64, skew: u64) -> Entry {
-        let mut entry = retimed(&self.0, |time| time.saturating_sub(skew));
+    pub fn unpack(&self, id: u64, skew: i64) -> Entry {
+        let mut entry = retimed(&self.0, |time| time.saturating_sub_signed(skew));
         entry.id = Id(id);
         entry.status_mut().travel = Some(Travel { trip: None, ..Travel::of(&entry) }.note());
         entry

@@ -174,7 +174,7 @@ fn each_operation_needs_its_own_right() {
         (Right::Read, &[Read, Show, List, Count, Follow, Explain, Waiters, Stats][..]),
         (Right::Write, &[Write, Update, Atomic]),
         (Right::Take, &[Take, Claim, Ack, Renew, Release, Fail, Delete, Purge, Retry]),
-        (Right::Admin, &[Drop]),
+        (Right::Admin, &[Transactions, Drop]),
     ] {
         for (&op, via) in ops.iter().flat_map(|op| [(op, Via::Resp), (op, Via::Http)]) {
             for (right, token) in &scene.only {

@@ -147,6 +147,7 @@ impl Parser {
             Op::Abort => Action::Abort(txn()?),
             Op::Cancel => Action::Cancel(RequestId::parse(values.required(Param::RequestId)?, access, 0)?),
             Op::Waiters => access.require(Right::Read).map(|()| Action::Waiters)?,
+            Op::Transactions => access.require_whole_space().map(|()| Action::Transactions)?,
             Op::Stats => access.require(Right::Read).map(|()| Action::Stats)?,
             Op::Drop => access.require_whole_space().map(|()| Action::Drop)?,
             Op::Query | Op::Spaces => return Err(invalid!("{} is not available here", values.call.op.name())),

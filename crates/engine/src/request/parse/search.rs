@@ -29,7 +29,10 @@ impl Parser {
         let verb = match values.call.op {
             Op::Read => Verb::Read,
             Op::Take => Verb::Take,
-            _ => Verb::Claim(values.lease()?.unwrap_or(DEFAULT_LEASE)),
+            _ => Verb::Claim {
+                lease: values.lease()?.unwrap_or(DEFAULT_LEASE),
+                counted: values.boolean(Param::Counted)?.unwrap_or(true),
+            },
         };
         let template = self.template(values, access)?;
         let mut fetch =

@@ -99,7 +99,9 @@ impl Parser {
 
 pub(super) fn fits_transaction(step: &Step) -> Result<(), Error> {
     match step {
-        Step::Fetch(Fetch { verb: Verb::Claim(_), .. }) => Err(invalid!("claim cannot join a transaction; use take")),
+        Step::Fetch(Fetch { verb: Verb::Claim { .. }, .. }) => {
+            Err(invalid!("claim cannot join a transaction; use take"))
+        }
         Step::Fetch(Fetch { reader: Some(_), .. }) => Err(invalid!("a reader cannot join a transaction")),
         _ => Ok(()),
     }

@@ -13,6 +13,7 @@ use crate::limits::at_most;
 use crate::parameter::Param;
 use crate::request::values::Values;
 use crate::request::{OnConflict, Write, WriteOptions};
+use crate::time::Span;
 use crate::type_name::check_type_name;
 
 impl Parser {
@@ -59,6 +60,7 @@ impl Parser {
             labels: Labels {
                 key: values.name(Param::Key)?,
                 lane: values.name(Param::Lane)?,
+                lane_types: values.get(Param::Lane).and_then(|_| access.type_bounds()),
                 max_attempts: values.integer(Param::MaxAttempts, 0..=u32::MAX)?,
                 from: writer.cloned(),
                 to: values.identity(Param::To)?,
@@ -70,6 +72,16 @@ impl Parser {
                 Ok(json::check(rest, json::DEEPEST)?.as_ref().into())
             })?,
         };
+        let can_conflict = options.labels.key.is_some() || options.labels.graph.is_some() || options.imported.is_some();
+        if !can_conflict && values.get(Param::OnConflict).is_some() {
+            return Err(invalid!("on_conflict is about an entry with the same key, and there is no key; give one"));
+        }
+        let delay = options.delay;
+        if let Some(ttl) = options.ttl.filter(|ttl| delay != Span::ZERO && *ttl <= delay && *ttl != Span::FOREVER) {
+            return Err(invalid!(
+                "the ttl of {ttl} runs from the write, so it would end before the delay of {delay} does; give a longer ttl"
+            ));
+        }
         Ok(Write { type_name, data, options: Some(Box::new(options)) })
     }
 }

@@ -62,7 +62,7 @@ impl Space {
         for staged in &txn.staged {
             match (staged.entry.clone(), txn.seen.get(&staged.id)) {
                 (None, _) => _ = self.remove(staged.kind, staged.id),
-                (Some(entry), seen) => self.publish(entry, seen)?,
+                (Some(entry), seen) => self.publish(entry, seen, staged.acked.is_some())?,
             }
         }
         Ok(self.admit(0)?)
@@ -99,7 +99,7 @@ impl Space {
     }
 
     /// Stores a staged entry. It becomes visible only now, so this is when it joins each line.
-    fn publish(&mut self, mut entry: Entry, seen: Option<&Entry>) -> Result<(), Error> {
+    fn publish(&mut self, mut entry: Entry, seen: Option<&Entry>, acked: bool) -> Result<(), Error> {
         if self.rival(&entry, Access::full())?.is_some() {
             return Err(refuse!(
                 Conflict,
@@ -120,7 +120,12 @@ impl Space {
         for (line, _) in lines.into_iter().filter(|(now, before)| **now != Serial::PENDING && Some(**now) != *before) {
             *line = serial;
         }
-        self.put(if seen.is_some() { EventKind::Updated } else { EventKind::Written }, entry);
+        let kind = match seen {
+            Some(seen) if acked && seen.status().version == entry.status().version => Kind::AckedAgain,
+            Some(_) => EventKind::Updated.into(),
+            None => EventKind::Written.into(),
+        };
+        self.put(kind, entry);
         Ok(())
     }
 }

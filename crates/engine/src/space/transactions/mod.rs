@@ -16,13 +16,14 @@ use super::waiters::{Arrival, Waiters};
 use super::{Attempt, OK, Space};
 use crate::access::Access;
 use crate::entry::Entry;
-use crate::error::{Error, Exceeded, refuse};
+use crate::error::{Error, refuse};
 use crate::json::Object;
+use crate::shares::{Charge, Resource};
 use crate::template::Template;
 use crate::time::{Span, Time};
 use crate::token::{Id, TxnToken};
 
-const MOST_OPEN: usize = 100_000;
+const MOST_SHOWN: usize = 1000;
 
 #[derive(Debug)]
 pub(super) struct Transactions {
@@ -44,6 +45,8 @@ struct Observed {
 #[derive(Debug, Default)]
 struct Transaction {
     owner: String,
+    _charge: Option<Charge>,
+    since: Time,
     locking: bool,
     /// It has changed a `sys.*` entry, which bears on every step.
     configures: bool,
@@ -130,22 +133,32 @@ fn lost() -> Error {
 
 impl Space {
     pub(super) fn begin(&mut self, lease: Span, locking: bool, access: &Access, out: &mut Vec<u8>) -> Attempt {
-        let all = &mut self.transactions;
-        if all.open.len() == MOST_OPEN {
-            return Err(Error::limit(
-                Exceeded::Count,
-                format!("the space has {MOST_OPEN} open transactions; commit or abort some"),
-            )
-            .into());
-        }
+        self.config.shares.require_room(Resource::Transaction, access)?;
+        let _charge = Some(self.config.shares.charge(Resource::Transaction, &access.name, 1));
+        let (all, since) = (&mut self.transactions, self.now.time);
         all.token.number += 1;
         let until = self.now.time.after(lease);
         all.open.insert(
             all.token,
-            Transaction { owner: access.name.clone(), locking, lease, until, ..Transaction::default() },
+            Transaction { owner: access.name.clone(), _charge, since, locking, lease, until, ..Transaction::default() },
         );
         all.deadlines.insert((until, all.token));
         Object::new(out).word("txn", all.token.spelled());
+        Ok(())
+    }
+
+    pub(super) fn report_transactions(&self, out: &mut Vec<u8>) -> Attempt {
+        let mut open: Vec<_> = self.transactions.open.iter().collect();
+        open.sort_unstable_by_key(|(token, _)| **token);
+        Object::new(out).array("transactions", open.into_iter().take(MOST_SHOWN), |(token, txn), out| {
+            let mut shown = Object::new(out);
+            shown.word("txn", token.spelled()).word("mode", if txn.locking { "locking" } else { "optimistic" });
+            if !txn.owner.is_empty() {
+                shown.string("token", &txn.owner);
+            }
+            shown.integer("entries", txn.touched).time("since", self.now, txn.since);
+            shown.time("lease_until", self.now, txn.until);
+        });
         Ok(())
     }
 
@@ -183,7 +196,9 @@ impl Space {
     }
 
     pub(super) fn abort(&mut self, token: TxnToken, access: &Access, out: &mut Vec<u8>) -> Attempt {
-        self.with_transaction(token, access, |_, _| Ok(()))?;
+        if !(access.require_whole_space().is_ok() && self.transactions.open.contains_key(&token)) {
+            self.with_transaction(token, access, |_, _| Ok(()))?;
+        }
         self.end_transaction(token);
         out.extend_from_slice(OK);
         Ok(())

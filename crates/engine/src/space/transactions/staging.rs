@@ -66,7 +66,7 @@ impl Space {
                 Action::Step(Step::Fetch(fetch)) => {
                     let hidden = staged.entry.is_none() && txn.locked.contains(&staged.id);
                     versions().any(|entry| {
-                        entry.labels().lane.is_some() || (!hidden && fetch.template.types.matches(&entry.type_name))
+                        entry.lanes().next().is_some() || (!hidden && fetch.template.types.matches(&entry.type_name))
                     })
                 }
                 Action::Step(Step::Update(update)) => staged.id == update.id,
@@ -129,10 +129,10 @@ impl Space {
                 continue;
             }
             txn.configures |= entry.as_ref().or(before.as_ref()).is_some_and(|entry| is_system(&entry.type_name));
-            let acked = before.filter(|_| kind == EventKind::Acked.into()).and_then(|before| before.fence());
+            let acked = before.filter(|_| kind.is_ack()).and_then(|before| before.fence());
             let position = *txn.staged_at.entry(id).or_insert(txn.staged.len());
             match txn.staged.get_mut(position) {
-                Some(staged) => *staged = Staged { id, step: staged.step, acked, kind, entry },
+                Some(staged) => *staged = Staged { id, step: staged.step, acked: acked.or(staged.acked), kind, entry },
                 None => txn.staged.push(Staged { id, step: txn.steps, acked, kind, entry }),
             }
             if txn.locking && kind == EventKind::Taken.into() && self.store.get(id).is_some_and(Entry::is_offered) {

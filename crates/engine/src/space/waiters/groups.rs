@@ -110,10 +110,8 @@ impl Groups {
         if let Some(before) = before.filter(|before| !alike(before)) {
             self.notice_entry(before, false);
         }
-        if let Some(front) = before
-            .and_then(|before| store.lane_front(before.labels().lane.as_ref()?))
-            .filter(|front| front.id != change.id)
-        {
+        let lanes = before.into_iter().flat_map(Entry::lanes);
+        for front in lanes.flat_map(|lane| store.lane_fronts(lane)).filter(|front| front.id != change.id) {
             self.notice_entry(front, front.is_offered());
         }
     }

@@ -52,6 +52,9 @@ pub(super) fn result_of(op: Op) -> Value {
         Op::Begin => object(json!({"txn": text()})),
         Op::Explain => named("Explanation"),
         Op::Waiters => object(json!({"waiters": list(named("Waiter"))})),
+        Op::Transactions => object(json!({"transactions": list(object(json!({
+            "txn": text(), "mode": text(), "token?": text(), "entries": count(), "since": time(), "lease_until": time(),
+        })))})),
         Op::Stats => named("Stats"),
         Op::Spaces => {
             object(json!({"spaces": list(object(json!({"name": text(), "entries": count(), "bytes": count()})))}))
@@ -66,7 +69,7 @@ pub(super) fn schemas() -> Value {
     let counts = json!({"type": "object", "additionalProperties": count()});
     json!({
         "Error": object(json!({"error": object(json!({"code": {"enum": Code::ALL.map(Code::name)}, "message": text()}))})),
-        "Ok": object(json!({"ok": {"const": true}})),
+        "Ok": object(json!({"ok": {"const": true}, "again?": flag})),
         "State": {"type": "string", "enum": STATES},
         "Identity": object(json!({
             "instance?": text(), "app?": text(), "device?": text(), "person?": text(),
@@ -82,7 +85,7 @@ pub(super) fn schemas() -> Value {
         })),
         "ClaimedEntry": {"allOf": [named("Entry"), object(json!({"claim": text(), "fence": count()}))]},
         "Written": {"anyOf": [
-            object(json!({"id": text(), "version": count(), "kept?": flag, "consumed?": flag, "graph?": text()})),
+            object(json!({"id": text(), "version": count(), "kept?": flag, "state?": named("State"), "consumed?": flag, "graph?": text()})),
             object(json!({"consumed": {"const": true}})),
             object(json!({"expired": {"const": true}})),
         ]},
