@@ -12,7 +12,7 @@ use crate::batch::{Chunks, advance, push_chunk, push_now, read_now};
 use crate::{OpenError, Replay, StoreError};
 
 const MAGIC: &[u8; 12] = b"tupledbackup";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const FRAME_BYTES: usize = 256 << 10;
 
 const RECORDS: u8 = 1;
@@ -205,7 +205,7 @@ impl<'a> BackupReader<'a> {
             outcome => outcome?,
         }
         match reader.buffer.last_chunk().map_or(0, |version| u32::from_le_bytes(*version)) {
-            VERSION => Ok(reader),
+            1..=VERSION => Ok(reader),
             0 => Err(bad("it has no version")),
             found => Err(StoreError::NewerBackup { found, known: VERSION }),
         }

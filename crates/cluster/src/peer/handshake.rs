@@ -12,7 +12,7 @@ use super::Connection;
 use crate::wire::{Wire, wire_enum, wire_struct};
 
 pub(super) const PATH: &str = "/v1/cluster/peer";
-pub(super) const PROTOCOL: &str = "tupled-cluster/1";
+pub(super) const PROTOCOL: &str = "tupled-cluster/2";
 
 const LARGEST_HEAD: u64 = 8 << 10;
 

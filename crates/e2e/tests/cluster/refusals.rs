@@ -82,9 +82,9 @@ async fn a_folder_that_is_foreign_damaged_newer_or_wrongly_listed_is_refused() {
     assert!(fails_to_start(node, &["--cluster", &rig.addresses[2]]).await.contains("with the member list"));
     assert!(fails_to_start(node, &["--cluster", &list, "--sync", "1s"]).await.contains("syncs to disk"));
     assert!(fails_to_start(node, &["--cluster", &list, "--auth", "tokens"]).await.contains("--cluster-secret-file"));
-    std::fs::write(data.join("format"), "tupled data format 2\n").unwrap();
+    std::fs::write(data.join("format"), "tupled data format 3\n").unwrap();
     assert!(fails_to_start(node, &["--cluster", &list]).await.contains("use a newer tupled"));
-    std::fs::write(data.join("format"), "tupled data format 1\n").unwrap();
+    std::fs::write(data.join("format"), "tupled data format 2\n").unwrap();
     let stored = std::fs::read(data.join("log.redb")).unwrap();
     std::fs::write(data.join("log.redb"), stored.iter().map(|byte| byte ^ 1).collect::<Vec<_>>()).unwrap();
     assert!(fails_to_start(node, &["--cluster", &list]).await.contains("is damaged"));

@@ -12,7 +12,7 @@ use super::file::{Files, NAMES};
 use crate::StoreError;
 use crate::error::At;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const PREFIX: &str = "tupled data format ";
 
 /// It exists once the other files are whole. Until then it goes by one of the next two names, which
@@ -26,6 +26,7 @@ pub(crate) struct Folder {
     /// The folder itself, locked. With no lock file, there is none to delete by mistake.
     handle: File,
     writable: bool,
+    version: u32,
     unfinished: Option<&'static str>,
     /// The folders that were made on the way to it, deepest first.
     made: Vec<PathBuf>,
@@ -55,7 +56,7 @@ impl Folder {
 
     pub fn for_reading(dir: &Path) -> Result<Folder, StoreError> {
         if dir.try_exists().at(dir)? {
-            let folder = Folder::lock(dir, false)?;
+            let mut folder = Folder::lock(dir, false)?;
             if !folder.is_blank()? && !folder.has(CREATING)? {
                 folder.check_format()?;
                 return Ok(folder);
@@ -75,6 +76,24 @@ impl Folder {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Damaged("it is missing")).at(path),
             file => Ok(Box::new(FileBackend::new(file.at(path)?))),
         })
+    }
+
+    /// Marks an older folder as of this format, which reads all that it holds. Call it before anything is written.
+    ///
+    /// One byte changes in place, which a crash cannot tear and a full disk has room for.
+    pub fn raise_format(&self) -> Result<(), StoreError> {
+        if self.version == VERSION {
+            return Ok(());
+        }
+        let path = self.dir.join(FORMAT);
+        let mut file = File::options().write(true).open(&path).at(&path)?;
+        write_format(&mut file).at(&path)?;
+        tracing::info!(
+            "{:?} is raised from format {} to {VERSION}, which older releases refuse",
+            self.dir,
+            self.version
+        );
+        Ok(())
     }
 
     /// Declares a new folder's files whole.
@@ -99,7 +118,7 @@ impl Folder {
         }
         let handle = File::open(dir).at(dir)?;
         match if writable { handle.try_lock() } else { handle.try_lock_shared() } {
-            Ok(()) => Ok(Folder { dir: dir.into(), handle, writable, unfinished: None, made }),
+            Ok(()) => Ok(Folder { dir: dir.into(), handle, writable, version: VERSION, unfinished: None, made }),
             Err(TryLockError::WouldBlock) => Err(StoreError::InUse { dir: dir.into() }),
             Err(TryLockError::Error(error)) => Err(error).at(dir),
         }
@@ -114,7 +133,7 @@ impl Folder {
         NAMES.iter().chain(&[FORMAT, RESTORING]).try_fold(true, |blank, name| Ok(blank && !self.has(name)?))
     }
 
-    fn check_format(&self) -> Result<(), StoreError> {
+    fn check_format(&mut self) -> Result<(), StoreError> {
         let path = self.dir.join(FORMAT);
         if !self.has(FORMAT)? {
             return match self.has(RESTORING)? {
@@ -125,7 +144,10 @@ impl Folder {
         let bytes = fs::read(&path).at(&path)?;
         let text = String::from_utf8_lossy(&bytes);
         match text.lines().next().and_then(|line| line.strip_prefix(PREFIX)?.parse().ok()) {
-            Some(VERSION) => Ok(()),
+            Some(found @ 1..=VERSION) => {
+                self.version = found;
+                Ok(())
+            }
             Some(found) if found > VERSION => Err(StoreError::Newer { dir: self.dir.clone(), found, known: VERSION }),
             _ => Err(Damaged("it names no format")).at(&path),
         }
@@ -136,7 +158,7 @@ impl Folder {
         self.unfinished = Some(marker);
         let path = self.dir.join(marker);
         let mut file = File::create(&path).at(&path)?;
-        writeln!(file, "{PREFIX}{VERSION}").and_then(|()| file.sync_all()).at(&path)?;
+        write_format(&mut file).at(&path)?;
         self.handle.sync_all().at(&self.dir)
     }
 
@@ -152,6 +174,11 @@ impl Folder {
         }
         Ok(())
     }
+}
+
+fn write_format(file: &mut File) -> io::Result<()> {
+    file.write_all(format!("{PREFIX}{VERSION}\n").as_bytes())?;
+    file.sync_all()
 }
 
 impl Drop for Folder {

@@ -108,6 +108,7 @@ impl Store {
         let files = folder.files()?;
         let mut store = if folder.is_new() { Store::create(&files)? } else { Store::inspect(&files)? };
         let accepted = accept(&store)?;
+        folder.raise_format()?;
         store.start()?;
         folder.finish()?;
         store.folder = Some(folder);

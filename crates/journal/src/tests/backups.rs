@@ -93,9 +93,9 @@ fn a_backup_with_any_bit_flipped_or_cut_anywhere_is_refused() {
 
 #[test]
 fn a_backup_in_a_newer_format_is_refused() {
-    let mut start = b"tupledbackup\x02\0\0\0".to_vec();
+    let mut start = b"tupledbackup\x03\0\0\0".to_vec();
     start.extend(crc32fast::hash(&start).to_le_bytes());
-    assert!(matches!(verify_backup(&mut &start[..]), Err(StoreError::NewerBackup { found: 2, known: 1 })));
+    assert!(matches!(verify_backup(&mut &start[..]), Err(StoreError::NewerBackup { found: 3, known: 2 })));
 }
 
 #[test]

@@ -108,9 +108,24 @@ fn a_second_server_on_a_folder_is_refused_and_the_first_is_unharmed() {
 #[test]
 fn a_newer_format_is_refused() {
     let (mut files, _) = stopped();
-    assert_eq!(files["format"], b"tupled data format 1\n");
-    files.insert("format".into(), b"tupled data format 2\nand more\n".into());
-    assert!(refusal(folder_of(&files).path()).contains("format 2, and this tupled reads up to format 1"));
+    assert_eq!(files["format"], b"tupled data format 2\n");
+    files.insert("format".into(), b"tupled data format 3\nand more\n".into());
+    assert!(refusal(folder_of(&files).path()).contains("format 3, and this tupled reads up to format 2"));
+}
+
+#[test]
+fn a_folder_of_format_1_is_marked_2_by_a_server_that_accepts_it_and_by_nothing_else() {
+    let (mut files, changes) = stopped();
+    files.insert("format".into(), b"tupled data format 1\n".into());
+    let dir = folder_of(&files);
+    check(dir.path(), &mut Model::default()).unwrap();
+    let refuse = |_: &Store| Err::<(), _>(StoreError::Clustered { dir: dir.path().into() });
+    assert!(Store::open_if(dir.path(), refuse).is_err());
+    assert!(contents(dir.path()) == files);
+
+    let (_local, _, found) = open(dir.path(), small_options());
+    found.assert_matches(&Model::of(&changes), small_options().history);
+    assert_eq!(contents(dir.path())["format"], b"tupled data format 2\n");
 }
 
 #[test]
