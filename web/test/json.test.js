@@ -31,6 +31,14 @@ test("a pattern may be typed as tests", () => {
   assert.throws(() => readPattern("a=1 a=2"), /twice/);
 });
 
+test("a test spelled as in another language means what it does there", () => {
+  assert.equal(
+    readPattern("a=>640 b==640 c>=.5 d=<-.5 e<>1 f!==1 g=~^x tag=<b>").text,
+    '{"a":{"$gte":640},"b":640,"c":{"$gte":0.5},"d":{"$lte":-0.5},"e":{"$ne":1},"f":{"$ne":1},"g":{"$regex":"^x"},"tag":"<b>"}',
+  );
+  assert.throws(() => readPattern("w=>=640"), /one sign after w/);
+});
+
 test("a template's type covers subtypes, but `*` covers no system type", () => {
   const covered = (template) => ["job", "job.a", "jobs", "sys.rule"].filter((type) => coversType(template, type));
   assert.deepEqual(["job", "=job", "jobs,sys", "*"].map(covered), [

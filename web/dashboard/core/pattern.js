@@ -3,10 +3,15 @@ import { Raw } from "./json.js";
 const OPERATORS = new Map([
   ["<", "$lt"],
   ["<=", "$lte"],
+  ["=<", "$lte"],
   [">", "$gt"],
   [">=", "$gte"],
+  ["=>", "$gte"],
   ["!=", "$ne"],
+  ["!==", "$ne"],
+  ["<>", "$ne"],
   ["~", "$regex"],
+  ["=~", "$regex"],
 ]);
 
 /** @typedef {Map<string, Raw | Fields>} Fields */
@@ -17,13 +22,18 @@ export function readPattern(typed) {
   if (/^[[{]/.test(text)) return Raw.read(text, "The pattern");
   /** @type {Fields} */
   const pattern = new Map();
-  const test = /([^\s=<>!~]+)\s*(<=|>=|!=|[=<>~])\s*("(?:[^"\\]|\\.)*"|\S+)\s*/y;
+  const test = /([^\s=<>!~]+)\s*(<[=>]|>=|!==?|={2,3}|=[<>~]|[=<>~])\s*("(?:[^"\\]|\\.)*"|\S+)\s*/y;
   while (test.lastIndex < text.length) {
     const [, field = "", sign = "", value = ""] = test.exec(text) ?? [];
     if (!field) throw new Error('Write the pattern as JSON, like {"w":640}, or as tests, like w>=640 name=cat.');
-    const operator = OPERATORS.get(sign);
+    // In `tag=<b>` the brackets are text.
+    const isBracketed = sign === "=<" && value.endsWith(">");
+    const operator = isBracketed ? undefined : OPERATORS.get(sign);
     const path = [...field.split("."), ...(operator ? [operator] : [])];
-    put(pattern, path, readValue(value, sign === "~"), field);
+    if (operator !== "$regex" && /^[=<>]/.test(value)) {
+      throw new Error(`Write one sign after ${field}, such as >=, and put text that starts with a sign in quotes.`);
+    }
+    put(pattern, path, readValue(isBracketed ? `<${value}` : value, operator === "$regex"), field);
   }
   return Raw.of(pattern);
 }
@@ -38,8 +48,9 @@ function put(fields, [name = "", ...rest], value, field) {
   put(inner, rest, value, field);
 }
 
-/** JSON if it parses, and otherwise text. @param {string} text @param {boolean} isText */
+/** JSON if it parses, a number such as `.5`, and otherwise text. @param {string} text @param {boolean} isText */
 function readValue(text, isText) {
+  if (!isText && /^-?\.\d+$/.test(text)) return Raw.read(text.replace(".", "0."), "The value");
   try {
     return isText && !text.startsWith('"') ? Raw.of(text) : Raw.read(text, "The value");
   } catch {
