@@ -47,6 +47,7 @@ tupled() {
     echo "+ tupled $*" >&2
     case "$* " in
         serve\ *) serve "${@:2}" ;;
+        *--until-empty\ --\ false\ ) "$TUPLED_BIN" "$@" || { (($? == 3)) && return 3; }; exit 1 ;;
         *--until-empty* | *--wait*) "$TUPLED_BIN" "$@" || exit ;;
         follow\ * | work\ *) until_it_waits "$TUPLED_BIN" "$@" ;;
         link\ add\ *) "$TUPLED_BIN" "$@" && eventually links_are_up || exit ;;

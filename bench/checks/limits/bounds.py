@@ -115,7 +115,7 @@ def commands_output(subject: Subject) -> None:
     """White space after JSON is dropped, so the result itself stays within `--max-entry`."""
     script = "import json, sys; sys.stdout.write('1'.ljust(json.load(sys.stdin)['size']))"
     subject.pipeline(["WRITE", "main", "job", {"size": size}] for size in (8 * MIB, 8 * MIB + 1, 256 * MIB))
-    subject.run("work", "job", "--result", "done", "--until-empty", "--", sys.executable, "-c", script)
+    subject.run("work", "job", "--result", "done", "--until-empty", "--", sys.executable, "-c", script, status=3)
     subject.server.expect(1, "done")
     errors = [entry["error"] for entry in subject.call("LIST", "main", "job", "{}")["entries"]]
     require(len(errors) == 2 and all("8 MiB" in error for error in errors), f"the jobs failed with {errors}")

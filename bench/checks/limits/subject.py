@@ -49,13 +49,13 @@ class Subject:
     def url(self, space: str) -> str:
         return f"tupled://127.0.0.1:{self.server.port}/{space}"
 
-    def run(self, subcommand: str, *words: str, feed: str = "") -> str:
+    def run(self, subcommand: str, *words: str, feed: str = "", status: int = 0) -> str:
         """Runs the command line against this server, in its folder."""
         command = [self.server.command[0], subcommand, "--url", self.url("main"), *words]
         done = subprocess.run(
             command, input=feed, text=True, capture_output=True, cwd=self.server.folder, timeout=MOST_SECONDS
         )
-        require(done.returncode == 0, f"{subcommand} said {done.stderr[-200:]}")
+        require(done.returncode == status, f"{subcommand} said {done.stderr[-200:]}")
         return done.stdout
 
     def count(self, type_name: str, *options: str, space: str = "main") -> int:

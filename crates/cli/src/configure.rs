@@ -131,7 +131,7 @@ impl Command {
                 let types = Keyed::open("type", &connection, output).await?;
                 match action {
                     Type::Add { name, pattern } => {
-                        types.add(name, values::members([("pattern", values::json("pattern", &pattern)?)])).await
+                        types.add(name, values::members([("pattern", values::pattern("pattern", &pattern)?)])).await
                     }
                     Type::List => types.list(&["pattern"]).await,
                     Type::Remove { name } => types.remove(name).await,
@@ -154,7 +154,7 @@ impl Command {
 }
 
 fn rule(types: &str, pattern: &[String], writes: &[String], consume: bool) -> Outcome<String> {
-    let mut rule = vec![("type", quoted(types)), ("pattern", values::json("pattern", pattern)?)];
+    let mut rule = vec![("type", quoted(types)), ("pattern", values::pattern("pattern", pattern)?)];
     rule.extend(consume.then(|| ("consume", "true".to_owned())));
     rule.push(("write", values::array("--write", writes)?));
     Ok(values::members(rule))
@@ -184,6 +184,7 @@ pub struct Keyed {
 
 impl Keyed {
     pub async fn open(noun: &'static str, connection: &Connection, output: Output) -> Outcome<Keyed> {
+        connection.check_space_is_not_blank()?;
         Ok(Keyed { noun, link: connection.open().await?, output })
     }
 

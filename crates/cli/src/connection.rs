@@ -1,5 +1,6 @@
 //! Which space a command talks to, and as whom.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tupled::{Builder, Space};
@@ -7,10 +8,12 @@ use tupled_engine::call::Call;
 use tupled_engine::error::{Code, Error};
 use tupled_engine::json::Json;
 use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
 use crate::endpoint::{Endpoint, FIRST_CONTACT, IF_UNREACHABLE};
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
+use crate::secret::Secret;
 use crate::values;
 
 /// The long names of [`Connection`]'s options, each of which takes a value.
@@ -33,7 +36,9 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(&self) -> Outcome<Link> {
-        let builder = self.builder()?;
+        let token = self.endpoint.token()?.unwrap_or_default();
+        let builder = self.builder()?.token(&token);
+        let token = Arc::new(Secret::new(token));
         let space = match self.endpoint.timeout() {
             Some(timeout) => builder.timeout(timeout).connect().await,
             // Calls keep the library's longer time-out, so that they outlast a restart.
@@ -45,7 +50,7 @@ impl Connection {
                 },
             },
         };
-        space.map(Link).map_err(|error| {
+        space.map(|space| Link { space, token }).map_err(|error| {
             let mut error = Error::from(error);
             if is_outage(&error) {
                 error.message += IF_UNREACHABLE;
@@ -56,7 +61,24 @@ impl Connection {
 
     /// Finds what is wrong with the options, with no need of a server.
     pub fn check(&self) -> Outcome {
-        self.builder().map(drop)
+        self.builder().and(self.endpoint.token()).map(drop)
+    }
+
+    /// For a command that removes or hands out entries. `tupled://host/$UNSET` must not lead it to `main`.
+    pub fn check_space_is_not_blank(&self) -> Outcome {
+        if self.named_space()?.is_none() && self.endpoint.url()?.ends_with('/') {
+            return Err(Failure::invalid(
+                "the URL has no space after its /, as from a variable that is not set; name one, such as main",
+            ));
+        }
+        Ok(())
+    }
+
+    /// `None` if it is left to be `main`.
+    pub fn named_space(&self) -> Outcome<Option<String>> {
+        let (name, url) = (self.space_name()?, self.endpoint.url()?);
+        let path = url.splitn(4, '/').nth(3).unwrap_or_default();
+        Ok((self.space.is_some() || !path.trim_matches('/').is_empty()).then_some(name))
     }
 
     /// The variables that lead another program to the same space, as the same caller.
@@ -72,7 +94,7 @@ impl Connection {
         Ok(given.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
     }
 
-    fn identity(&self) -> Outcome<Option<String>> {
+    pub fn identity(&self) -> Outcome<Option<String>> {
         let given = self.identity.iter().any(|word| !word.is_empty());
         given.then(|| values::json("--as or TUPLED_AS", &self.identity)).transpose()
     }
@@ -83,19 +105,16 @@ impl Connection {
         Ok(name)
     }
 
-    fn full_url(&self) -> Outcome<String> {
+    pub fn full_url(&self) -> Outcome<String> {
         let address = self.endpoint.address()?;
         let scheme = if address.is_tls() { "tupleds" } else { "tupled" };
         Ok(format!("{scheme}://{}/{}", address.hosts().join(","), self.space_name()?))
     }
 
     fn builder(&self) -> Outcome<Builder> {
-        let mut builder = Space::builder(self.endpoint.url()).space(self.space_name()?);
+        let mut builder = Space::builder(self.endpoint.url()?).space(self.space_name()?);
         if let Some(identity) = self.identity()? {
             builder = builder.identity(identity);
-        }
-        if let Some(token) = self.endpoint.token()? {
-            builder = builder.token(token);
         }
         if let Some(path) = &self.endpoint.ca_file {
             builder = builder.ca_file(path);
@@ -106,12 +125,19 @@ impl Connection {
 
 /// A space, spoken to in JSON text so that data passes through untouched.
 #[derive(Clone)]
-pub struct Link(Space);
+pub struct Link {
+    space: Space,
+    pub token: Arc<Secret>,
+}
 
 impl Link {
     /// `None` is no match.
-    pub async fn request(&self, call: Call<'static>) -> Result<Option<String>, Error> {
-        Ok(self.0.request(call).await?)
+    pub async fn request(&self, mut call: Call<'static>) -> Result<Option<String>, Error> {
+        // It is often a program's own complaint, and every reader of the entry sees it.
+        if let Some(error) = call.remove(Param::Error) {
+            call.set(Param::Error, self.token.hide_in(&error).into_owned());
+        }
+        Ok(self.space.request(call).await?)
     }
 
     /// For a call that always has a result.
@@ -131,7 +157,7 @@ impl Link {
 
     /// Lets the calls that were dropped tell the server so.
     pub async fn close(&self) {
-        self.0.close().await;
+        self.space.close().await;
     }
 }
 

@@ -1,13 +1,14 @@
 //! Which server a command talks to, and with what token.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tupled::Address;
 use tupled_engine::error::Error;
 use tupled_engine::time::Span;
 
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::values;
 
 const DEFAULT_URL: &str = "tupled://127.0.0.1:8875";
@@ -21,8 +22,9 @@ pub const IF_UNREACHABLE: &str = "; start a server with `tupled serve`, or name 
 #[command(next_help_heading = "Connection", about = None, long_about = None)]
 pub struct Endpoint {
     /// The server, as tupled://host:port/space; several hosts with commas, and tupleds:// for TLS
-    #[arg(long, global = true, env = "TUPLED_URL", hide_env_values = true, default_value = DEFAULT_URL)]
-    url: String,
+    /// [default: TUPLED_URL, or else tupled://127.0.0.1:8875]
+    #[arg(long, global = true)]
+    url: Option<String>,
     /// A file that holds the access token, in place of TUPLED_TOKEN
     #[arg(long, alias = "token_file", global = true, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
@@ -32,21 +34,34 @@ pub struct Endpoint {
     /// How long to keep trying a server that cannot be reached
     #[arg(long, global = true, value_name = "DURATION", value_parser = values::duration)]
     timeout: Option<Span>,
+    /// The file may be a pipe, which can be read only once.
+    #[arg(skip)]
+    token_from_file: OnceLock<String>,
 }
 
 impl Endpoint {
-    pub fn url(&self) -> &str {
-        if self.url.is_empty() { DEFAULT_URL } else { &self.url }
+    pub fn url(&self) -> Outcome<String> {
+        match self.url.as_deref().map(str::trim) {
+            Some("") => Err(Failure::invalid("--url is empty, as from a variable that is not set")),
+            Some(url) => Ok(url.to_owned()),
+            None => Ok(variable("TUPLED_URL")?.unwrap_or_else(|| DEFAULT_URL.to_owned())),
+        }
     }
 
     pub fn address(&self) -> Outcome<Address> {
-        let address = self.url().parse::<Address>().map_err(Error::from)?;
+        let address = self.url()?.parse::<Address>().map_err(Error::from)?;
+        if self.ca_file.is_some() && !address.is_tls() {
+            return Err(Failure::invalid(
+                "--ca-file is for TLS, and a tupled:// URL sends everything in clear; start the URL with tupleds://",
+            ));
+        }
         Ok(self.ca_file.iter().fold(address, Address::with_ca_file))
     }
 
-    /// `None` leaves it to `TUPLED_TOKEN`.
     pub fn token(&self) -> Outcome<Option<String>> {
-        self.token_file.as_deref().map(read_token).transpose()
+        let Some(path) = &self.token_file else { return variable("TUPLED_TOKEN") };
+        let token = self.token_from_file.get().cloned().map_or_else(|| read_token(path), Ok)?;
+        Ok(Some(self.token_from_file.get_or_init(|| token).clone()))
     }
 
     pub fn timeout(&self) -> Option<Duration> {
@@ -56,4 +71,11 @@ impl Endpoint {
 
 pub fn read_token(path: &Path) -> Outcome<String> {
     Ok(values::text("--token-file", &format!("@{}", path.display()))?.trim().to_owned())
+}
+
+/// Without the white space that a secret store or a file with CRLF leaves around it. An empty one is not set.
+fn variable(name: &str) -> Outcome<Option<String>> {
+    let value = std::env::var_os(name).unwrap_or_default();
+    let value = value.to_str().ok_or_else(|| Failure::invalid(format!("{name} is not UTF-8")))?.trim();
+    Ok((!value.is_empty()).then(|| value.to_owned()))
 }

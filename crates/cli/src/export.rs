@@ -39,7 +39,7 @@ pub struct Export {
 
 impl Export {
     pub async fn run(self) -> Outcome {
-        let pattern = values::json("pattern", &self.pattern)?;
+        let pattern = values::pattern("pattern", &self.pattern)?;
         let mut call = Call::new(Op::List, "").with(Param::Type, self.types.clone()).with(Param::Pattern, pattern);
         // Derived triples would be stored for good by an import.
         call.set(Param::Mediation, "false");

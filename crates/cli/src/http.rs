@@ -53,8 +53,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(endpoint: &Endpoint) -> Outcome<Client> {
-        let token = endpoint.token()?.or_else(|| std::env::var("TUPLED_TOKEN").ok()).unwrap_or_default();
-        let login = match token.trim() {
+        let login = match endpoint.token()?.unwrap_or_default().as_str() {
             "" => String::new(),
             token if token.contains(char::is_control) => {
                 return Err(Failure::invalid("the token has a line break or another control character in it"));

@@ -16,7 +16,10 @@ mod links;
 mod mcp;
 mod operations;
 mod output;
+mod pairs;
+mod secret;
 mod signals;
+mod slips;
 mod text;
 mod values;
 mod work;
@@ -72,9 +75,11 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    // Only the server runs this, so it is kept out of the help and the completions.
-    if std::env::args_os().nth(1).is_some_and(|word| word == tupled_rdf::WORKER_COMMAND) {
-        return tupled_rdf::worker::run();
+    // Only tupled itself runs these, so they are kept out of the help and the completions.
+    match std::env::args_os().nth(1) {
+        Some(word) if word == tupled_rdf::WORKER_COMMAND => return tupled_rdf::worker::run(),
+        Some(word) if word == work::guard::COMMAND => return work::guard::run(),
+        _ => {}
     }
     match Cli::parse_from(command_line::normalize(std::env::args_os().collect())).command {
         Command::Admin(command) => admin::run(command),

@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 
-use serde::de::IgnoredAny;
-use tupled_engine::error::{Error, Exceeded, clip};
+use tupled_engine::error::{Error, Exceeded};
 use tupled_engine::json::{self, Json};
 use tupled_engine::time::Span;
 
 use crate::failure::{Failure, Outcome};
+use crate::pairs::{self, is_pair};
 use crate::{output, text};
 
 /// Stops `@/dev/zero` from filling memory. It is well above what a server takes by default.
@@ -19,7 +19,7 @@ pub fn json(name: &str, words: &[String]) -> Outcome<String> {
     let text = match words {
         [word] if word == "-" || word.starts_with('@') => text(name, word)?,
         [word] if !is_pair(word) => word.clone(),
-        pairs => object(pairs).map_err(|failure| failure.within(name))?,
+        words => pairs::object(words).map_err(|error| error.within(name))?,
     };
     match json::compact(text.as_bytes(), json::DEEPEST) {
         Ok(compact) => Ok(compact.into_owned()),
@@ -30,6 +30,14 @@ pub fn json(name: &str, words: &[String]) -> Outcome<String> {
             Err(error.within(name).into())
         }
     }
+}
+
+/// As [`json`], refusing the pairs that were meant as another test than the one that they spell.
+pub fn pattern(name: &str, words: &[String]) -> Outcome<String> {
+    let pattern = json(name, words)?;
+    let mut pairs = words.iter().filter(|word| is_pair(word) && !word.starts_with('@'));
+    pairs.try_for_each(|pair| pairs::check_test(pair)).map_err(|error| error.within(name))?;
+    Ok(pattern)
 }
 
 /// One array from an option that may be repeated, each time with a value or an array of them.
@@ -104,55 +112,4 @@ pub fn field(object: Json<'_>, name: &str) -> String {
 /// The elements of a member that is an array.
 pub fn elements<'a>(object: Json<'a>, name: &str) -> Vec<Json<'a>> {
     object.field(name).into_iter().flat_map(Json::elements).collect()
-}
-
-fn is_pair(word: &str) -> bool {
-    word.contains('=') && !word.trim_start().starts_with(['{', '[', '"', '\''])
-}
-
-enum Node {
-    Value(String),
-    Object(Vec<(String, Node)>),
-}
-
-impl Node {
-    /// False if the place is taken.
-    fn insert(&mut self, path: &[&str], value: String) -> bool {
-        let (Node::Object(members), [name, rest @ ..]) = (self, path) else { return false };
-        if let Some((_, known)) = members.iter_mut().find(|(known, _)| known == name) {
-            return known.insert(rest, value);
-        }
-        let wrap = |inner, name: &&str| Node::Object(vec![(name.to_string(), inner)]);
-        members.push((name.to_string(), rest.iter().rfold(Node::Value(value), wrap)));
-        true
-    }
-
-    fn into_json(self) -> String {
-        match self {
-            Node::Value(text) => text,
-            Node::Object(nodes) => members(nodes.into_iter().map(|(name, node)| (name, node.into_json()))),
-        }
-    }
-}
-
-fn object(pairs: &[String]) -> Outcome<String> {
-    let mut root = Node::Object(Vec::new());
-    for pair in pairs {
-        let refuse = |mend: &str| Err(Failure::invalid(format!("{:?} {mend}", clip(pair))));
-        let Some((name, value)) = pair.split_once('=').filter(|_| is_pair(pair)) else {
-            return refuse("is not a name=value pair; put JSON, or a value with spaces, in single quotes");
-        };
-        let path: Vec<_> = name.split('.').collect();
-        if name.ends_with(['<', '>', '!']) {
-            return refuse(r#"is not a name=value pair; compare with an operator, as in n='{"$gte":4}'"#);
-        }
-        if path.contains(&"") || path.len() > json::DEEPEST {
-            return refuse("needs a name before its =, such as w or size.w");
-        }
-        let value = if serde_json::from_str::<IgnoredAny>(value).is_ok() { value.to_owned() } else { quoted(value) };
-        if !root.insert(&path, value) {
-            return refuse("sets a field that an earlier pair has set");
-        }
-    }
-    Ok(root.into_json())
 }

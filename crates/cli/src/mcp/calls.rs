@@ -1,18 +1,19 @@
 //! From a tool's arguments to a call on the space.
 
 use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error, clip, closest};
-use tupled_engine::json::{self, Json};
+use tupled_engine::error::{Code, Error, clip};
+use tupled_engine::json::Json;
 use tupled_engine::operation::Op;
-use tupled_engine::parameter::{Kind, Param};
+use tupled_engine::parameter::Param;
 use tupled_engine::time::Span;
 use tupled_engine::type_name::is_system;
 
-use super::replies;
 use super::tools::{OFFSET, RESULTS, Tool};
-use crate::connection::Link;
+use super::{arguments, replies};
+use crate::connection::{Link, unique_name};
 use crate::failure::{Failure, Outcome};
 use crate::values::{self, field, plain, quoted};
+use crate::{pairs, slips};
 
 /// Hosts commonly give up on a tool after a minute.
 const LONGEST_WAIT: Span = Span::seconds(30);
@@ -22,72 +23,68 @@ const DEFAULT_PAGE: u64 = 10;
 const LARGEST_PAGE: u64 = 50;
 
 pub struct Request {
+    tool: &'static Tool,
     call: Call<'static>,
     offset: usize,
 }
 
 impl Request {
-    pub fn parse(tool: &Tool, arguments: &str) -> Outcome<Request> {
-        let arguments =
-            json::compact(arguments.as_bytes(), json::DEEPEST).map_err(|error| error.within("arguments"))?;
-        let arguments = Json::new(&arguments);
-        let mut call = call(tool, arguments)?;
-        call.get(Param::Type).map(check_types).transpose()?;
-        bound(&mut call)?;
-        let extra = |name| arguments.field(name).filter(|value| !value.is_null());
-        if let Some(results) = extra(RESULTS) {
-            call = ack_with(call.get(Param::Claim).unwrap_or_default(), results)?;
+    pub fn parse(tool: &'static Tool, arguments: &str) -> Outcome<Request> {
+        let mut given = arguments::read(tool, arguments)?;
+        let mut extra = |name| given.extract_if(.., |(known, _)| *known == name).next().map(|(_, value)| value);
+        let (results, offset) = (extra(RESULTS), extra(OFFSET));
+        let mut call = Call::from_json(tool.op, "", values::members(given).as_bytes())?;
+        if let Some(missing) = tool.required().find(|&param| call.get(param).is_none()) {
+            return Err(Failure::invalid(format!("{} needs the argument {}", tool.op.name(), missing.name())));
         }
-        let offset = extra(OFFSET).map_or(Some(0), Json::integer);
-        Ok(Request {
-            call,
-            offset: offset.ok_or_else(|| Failure::invalid("offset must be a whole number, 0 or more"))?,
-        })
+        call.get(Param::Type).map(check_types).transpose()?;
+        call.get(Param::Pattern).map(Json::new).map(check_comparisons).transpose()?;
+        bound(&mut call)?;
+        if let Some(results) = results {
+            call = ack_with(call.get(Param::Claim).unwrap_or_default(), Json::new(&results))?;
+        }
+        let offset = offset.map_or(Ok(0), |offset| offset.parse());
+        let offset = offset.map_err(|_| Failure::invalid("offset must be a whole number, 0 or more"))?;
+        Ok(Request { tool, call, offset })
+    }
+
+    /// If it hands out an entry, gives it an id by which that can be undone even after the reply.
+    pub fn make_undoable(&mut self) -> Option<String> {
+        let hands_out = matches!(self.call.op, Op::Take | Op::Claim) || self.call.get(Param::Reader).is_some();
+        hands_out.then(|| unique_name("mcp")).inspect(|id| self.call.set(Param::RequestId, id.clone()))
     }
 
     pub async fn send(self, link: &Link) -> Outcome<String> {
-        let Request { call, offset } = self;
+        let Request { tool, call, offset } = self;
         if let (Op::Show | Op::Update | Op::Delete, Some(id)) = (call.op, call.get(Param::Id)) {
             check_entry(link, id).await?;
         }
+        let options = tool.options.iter().map(|param| (param.name(), param.kind()));
+        let spell = |name: &str, value: &str| format!("the argument {name}, as {value}, beside the pattern");
+        let doubt = slips::check(link, &call, options, spell).await?;
         Ok(match link.request(call.clone()).await? {
             Some(reply) => replies::shorten(call.op, Json::new(&reply), offset),
-            None => replies::no_match(call.get(Param::Wait)),
+            None => replies::no_match(call.get(Param::Wait), doubt),
         })
     }
 }
 
-fn call(tool: &Tool, arguments: Json<'_>) -> Outcome<Call<'static>> {
-    let names: Vec<_> = tool.params().map(Param::name).chain(tool.extra()).collect();
-    let mut given = Vec::new();
-    for (name, value) in arguments.members().filter(|(_, value)| !value.is_null()) {
-        let name = plain(name);
-        match tool.params().find(|param| param.name() == name) {
-            // Models often send an object as a string of JSON, and no string is of any use here.
-            Some(param) if param.kind() == Kind::Json && value.is_string() => {
-                given.push((name, unquoted(param, value)?))
+/// Models write `{"w":">640"}` for a comparison.
+fn check_comparisons(pattern: Json<'_>) -> Outcome {
+    for (name, value) in pattern.members().map(|(name, value)| (plain(name), value)) {
+        let text = value.string().unwrap_or_default();
+        match pairs::comparison(&text) {
+            _ if name.starts_with('$') => {}
+            Some((operator, operand)) if let Some(number) = pairs::number(operand) => {
+                let (name, text) = (quoted(clip(&name)), quoted(clip(&text)));
+                return Err(Failure::invalid(format!(
+                    r#"pattern: to compare, write {name}:{{"{operator}":{number}}}; for that very text, {name}:{{"$eq":{text}}}"#
+                )));
             }
-            Some(_) => given.push((name, value.text().to_owned())),
-            None if tool.extra() == Some(name.as_str()) => {}
-            None => {
-                let mend = closest(&name, names.iter().copied())
-                    .map_or_else(|| format!("it takes {}", names.join(", ")), |meant| format!("did you mean {meant}?"));
-                return Err(Failure::invalid(format!("{} has no argument {:?}; {mend}", tool.op.name(), clip(&name))));
-            }
+            _ => check_comparisons(value)?,
         }
     }
-    let call = Call::from_json(tool.op, "", values::members(given).as_bytes())?;
-    match tool.required().find(|&param| call.get(param).is_none()) {
-        Some(missing) => Err(Failure::invalid(format!("{} needs the argument {}", tool.op.name(), missing.name()))),
-        None => Ok(call),
-    }
-}
-
-fn unquoted(param: Param, value: Json<'_>) -> Outcome<String> {
-    match json::check(&plain(value), json::DEEPEST) {
-        Ok(inner) if inner.starts_with(['{', '[']) => Ok(inner.into_owned()),
-        _ => Err(Failure::invalid(format!(r#"{} must be a JSON object, such as {{"text":"…"}}"#, param.name()))),
-    }
+    Ok(())
 }
 
 fn bound(call: &mut Call<'static>) -> Outcome {
@@ -119,7 +116,8 @@ fn ack_with(claim: &str, results: Json<'_>) -> Outcome<Call<'static>> {
             return Err(misshapen());
         };
         check_types(&plain(type_name))?;
-        steps.push(format!(r#"{{"op":"write","type":{},"data":{}}}"#, type_name.text(), data.text()));
+        let data = arguments::typed(Param::Data.name(), Param::Data.kind(), data)?;
+        steps.push(format!(r#"{{"op":"write","type":{},"data":{}}}"#, type_name.text(), data));
     }
     Ok(Call::new(Op::Atomic, "").with(Param::Steps, format!("[{}]", steps.join(","))))
 }

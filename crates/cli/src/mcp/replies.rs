@@ -9,10 +9,13 @@ const DATA_OF_ONE: usize = 16_000;
 const DATA_IN_A_LIST: usize = 400;
 const MOST_GROUPS: usize = 50;
 
-pub fn no_match(wait: Option<&str>) -> String {
-    let hint = match wait {
-        Some(wait) => format!("nothing matched within {wait}; call again to wait longer, or use list to look around"),
-        None => "nothing matches now; give wait to wait for an entry, or use list to look around".to_owned(),
+pub fn no_match(wait: Option<&str>, doubt: Option<String>) -> String {
+    let hint = match (doubt, wait) {
+        (Some(doubt), _) => doubt,
+        (None, Some(wait)) => {
+            format!("nothing matched within {wait}; call again to wait longer, or use list to look around")
+        }
+        (None, None) => "nothing matches now; give wait to wait for an entry, or use list to look around".to_owned(),
     };
     members([("no_match", "true"), ("hint", &quoted(&hint))])
 }
@@ -31,7 +34,10 @@ pub fn shorten(op: Op, reply: Json<'_>, offset: usize) -> String {
             members([("result_part", cut(reply, DATA_OF_ONE)), ("hint", hint)])
         }
         Op::Atomic => {
-            members([("ok", "true"), ("written", &array(reply.elements().skip(1).map(|each| each.text().to_owned())))])
+            let acked = reply.elements().take(1).flat_map(Json::members);
+            let written = array(reply.elements().skip(1).map(|each| each.text().to_owned()));
+            let acked = acked.map(|(name, value)| (plain(name), value.text().to_owned()));
+            members(acked.chain([("written".to_owned(), written)]))
         }
         _ => reply.text().to_owned(),
     }

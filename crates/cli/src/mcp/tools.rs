@@ -49,7 +49,11 @@ pub static TOOLS: [Tool; 14] = [
         "Report that a claimed entry could not be done. It comes back after a delay, or is set aside as dead.",
     ),
     tool(Op::Show, &[], "Get one entry by its id, whatever its state, with more of its data than list gives."),
-    tool(Op::Update, &[IfVersion, Priority], "Change some fields of an entry's data. A claim on it stays in force."),
+    tool(
+        Op::Update,
+        &[IfVersion, Claim, Priority],
+        "Change some fields of an entry's data. If it is claimed, give the `claim`, which stays in force.",
+    ),
     tool(Op::Delete, &[], "Remove one entry by its id, even if someone has claimed it: this cancels their work."),
     tool(
         Op::List,
@@ -105,20 +109,21 @@ impl Tool {
         ]);
         let annotations = ToolAnnotations::new()
             .read_only(!self.op.changes() && !self.options.contains(&Reader))
-            .destructive(matches!(self.op, Op::Take | Op::Ack | Op::Update | Op::Delete))
+            // A write replaces the entry that has its key.
+            .destructive(matches!(self.op, Op::Write | Op::Take | Op::Ack | Op::Update | Op::Delete))
             .open_world(false);
         rmcp::model::Tool::new(self.op.name(), self.description, input).with_annotations(annotations)
     }
 }
 
 fn schema(op: Op, param: Param) -> Value {
-    let mut schema = match (param, param.kind()) {
-        (Data | Pattern, _) => json!({"anyOf": [{"type": "object"}, {"type": "array", "items": {}}]}),
-        (_, Kind::Json) => json!({"type": "object"}),
-        (_, Kind::Integer) => json!({"type": "integer"}),
-        (_, Kind::Boolean) => json!({"type": "boolean"}),
-        (_, Kind::Choice(choices)) => json!({"type": "string", "enum": choices}),
-        (_, Kind::Text | Kind::Duration) => json!({"type": "string"}),
+    let mut schema = match param.kind() {
+        // An array is accepted too, but some models refuse every tool if one schema has a union or an untyped part.
+        Kind::Json => json!({"type": "object"}),
+        Kind::Integer => json!({"type": "integer"}),
+        Kind::Boolean => json!({"type": "boolean"}),
+        Kind::Choice(choices) => json!({"type": "string", "enum": choices}),
+        Kind::Text | Kind::Duration => json!({"type": "string"}),
     };
     schema["description"] = help(op, param).into();
     schema

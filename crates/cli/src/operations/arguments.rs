@@ -16,7 +16,7 @@ pub fn all(operation: &Operation) -> impl Iterator<Item = Arg> {
 }
 
 /// `--as` belongs to the connection.
-fn options(operation: &Operation) -> impl Iterator<Item = Param> {
+pub fn options(operation: &Operation) -> impl Iterator<Item = Param> {
     operation.options().filter(|&param| param != Param::As)
 }
 
@@ -95,7 +95,11 @@ pub fn value(param: Param, matches: &ArgMatches) -> Outcome<Option<String>> {
     let mut words = words(param, matches);
     match words.as_slice() {
         [] => Ok(None),
+        _ if param == Param::Pattern => values::pattern(param.name(), &words).map(Some),
         _ if param.kind() == Kind::Json => values::json(param.name(), &words).map(Some),
+        [word] if word.is_empty() && param != Param::Error => {
+            Err(Failure::invalid(format!("{} is empty, as from a variable that is not set", param.name())))
+        }
         [word] if matches!(param, Param::Sparql | Param::Where) => values::text(param.name(), word).map(Some),
         _ => Ok(words.pop()),
     }

@@ -17,7 +17,8 @@ fn from_table(operation: &Operation) -> String {
     let (arguments, options) = operation.example.split_at(operation.arguments.len());
     let arguments = arguments.iter().filter(|word| **word != "{}").map(|word| shell_word(word));
     let options = options.chunks(2).map(|pair| format!("--{} {}", pair[0].replace('_', "-"), shell_word(pair[1])));
-    arguments.chain(options).fold(format!("tupled {}", operation.name), |line, word| line + " " + &word)
+    let space = (operation.op == Op::Drop).then(|| "--space main".to_owned());
+    arguments.chain(options).chain(space).fold(format!("tupled {}", operation.name), |line, word| line + " " + &word)
 }
 
 fn shell_word(word: &str) -> String {
@@ -44,7 +45,7 @@ fn further(op: Op) -> &'static [&'static str] {
         Op::Atomic => &[r#"tupled atomic '[{"op":"absent","type":"job"}]' && echo 'all jobs are done'"#],
         Op::Begin => &["txn=$(tupled begin | jq -r .txn); tupled take job --txn \"$txn\"; tupled commit \"$txn\""],
         Op::Query => &["tupled query 'SELECT * { ?s ?p ?o } LIMIT 10'", "tupled query @paid.rq --wait 1m --mediation"],
-        Op::Drop => &["tupled drop --space scratch"],
+        Op::Drop => &["tupled drop --space scratch --yes"],
         _ => &[],
     }
 }

@@ -1,6 +1,7 @@
 //! A subcommand for each row of the operation table.
 
 pub mod arguments;
+mod confirm;
 mod examples;
 mod follow;
 pub mod list;
@@ -12,9 +13,9 @@ use tupled_engine::json::Json;
 use tupled_engine::operation::{OPERATIONS, Op, Operation};
 
 use crate::connection::{Connection, Link};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output, views};
-use crate::values;
+use crate::{slips, values};
 
 pub struct Invocation {
     op: Op,
@@ -26,12 +27,30 @@ pub struct Invocation {
 impl Invocation {
     pub async fn run(self) -> Outcome {
         let call = arguments::call(self.op, &self.matches)?;
+        self.check_space()?;
         let link = self.connection.open().await?;
+        let options = arguments::options(self.op.describe()).map(|param| (param.name(), param.kind()));
+        if let Some(doubt) = slips::check(&link, &call, options, slips::as_flag).await? {
+            output::note(&doubt);
+        }
+        confirm::ask(&link, &call, &self.matches, &self.connection).await?;
         match self.op {
             Op::List => list::run(&link, call, self.output).await,
             Op::Follow => follow::run(&link, call, self.output).await,
             op if op.may_not_match() => wait::run(&link, call, self.output).await,
             _ => once(&link, call, self.output).await,
+        }
+    }
+
+    fn check_space(&self) -> Outcome {
+        match self.op {
+            Op::Drop if self.connection.named_space()?.is_none() => Err(Failure::invalid(
+                "drop removes a whole space, so it has no default; name one with --space, or in the URL",
+            )),
+            op if op.removes_or_hands_out() || matches!(op, Op::Atomic | Op::Delete) => {
+                self.connection.check_space_is_not_blank()
+            }
+            _ => Ok(()),
         }
     }
 }
@@ -51,7 +70,7 @@ fn warn_of_unreachable(reply: Json<'_>) {
 }
 
 fn subcommand(operation: &Operation) -> Command {
-    let command = Command::new(operation.name).args(arguments::all(operation));
+    let command = Command::new(operation.name).args(arguments::all(operation)).args(confirm::flag(operation.op));
     Connection::augment_args(Output::augment_args(command))
         .about(operation.summary)
         .after_help(examples::help(operation))

@@ -12,6 +12,7 @@ use crate::connection::{self, Link};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output, progress, views};
 use crate::signals::Signals;
+use crate::values::field;
 
 /// A result that is printed in this time after a signal counts as delivered and is not put back.
 const PRINT_GRACE: Duration = Duration::from_secs(2);
@@ -25,10 +26,13 @@ pub async fn run(link: &Link, mut call: Call<'static>, output: Output) -> Outcom
         let reply = wait(link, &call).await?;
         return output::print(&render(call.op, &reply, output));
     }
+    if hands_out(&call) {
+        output::check_is_open()?;
+    }
     if call.op != Op::Atomic && output::is_closed() {
         return Err(Failure::OutputClosed);
     }
-    let mut signals = Signals::catch()?;
+    let mut signals = Signals::catch_all()?;
     let (reply, failure) = match signals.unless_interrupted(wait_with_id(link, &mut call)).await {
         Ok(reply) => match print(render(call.op, &reply, output), &mut signals).await {
             Ok(()) => return Ok(()),
@@ -46,6 +50,15 @@ pub async fn run(link: &Link, mut call: Call<'static>, output: Output) -> Outcom
         (Ok(None), _) => Err(failure),
         (Err(unconfirmed), None) => Err(unconfirmed.within("the server did not confirm the cancellation")),
     }
+}
+
+/// Whether the result of a call that changes something is the only way to what it got.
+fn hands_out(call: &Call<'_>) -> bool {
+    let gets = |step: Json<'_>| {
+        matches!(Op::from_name(field(step, "op").as_bytes()), Some(Op::Take | Op::Claim))
+            || step.field("reader").is_some()
+    };
+    call.get(Param::Steps).is_none_or(|steps| Json::new(steps).elements().any(gets))
 }
 
 /// Leaves the last id used in the call. It is made here, not by the library, so that the request can

@@ -3,6 +3,7 @@
 mod pretty;
 pub mod progress;
 mod sparql;
+mod startup;
 pub mod table;
 pub mod views;
 
@@ -43,11 +44,23 @@ pub fn json_lines<'a>(values: impl IntoIterator<Item = Json<'a>>) -> String {
 }
 
 pub fn print(text: &str) -> Outcome {
+    print_bytes(text.as_bytes())
+}
+
+pub fn print_bytes(bytes: &[u8]) -> Outcome {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Failure::OutputClosed,
         _ => Failure::local("cannot write the output", &error),
     })
+}
+
+/// For a command whose output is the only copy. After `>&-`, printing would seem to work.
+pub fn check_is_open() -> Outcome {
+    if startup::had_output() {
+        return Ok(());
+    }
+    Err(Failure::Local("cannot write the output: standard output is closed; to discard it, use >/dev/null".into()))
 }
 
 /// Whether standard output is a pipe that nobody reads any more.

@@ -1,27 +1,55 @@
 //! One claimed entry, from starting its command to telling the space how that went.
 
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
+use rustix::io::Errno;
+use tokio::sync::watch;
 use tupled_engine::call::Call;
 use tupled_engine::error::{Code, Error};
 use tupled_engine::json::{self, Json};
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
+use tupled_engine::time::Span;
 
-use super::Worker;
-use super::process::{Finished, LONGEST_OUTPUT, Process};
-use super::server::log;
-use crate::failure::{Failure, Outcome};
-use crate::output;
+use super::process::{Ended, LONGEST_OUTPUT, Launcher, OUTPUT_GRACE, Printed};
+use super::program;
+use super::relay::log;
+use super::server::Server;
+use crate::failure::Outcome;
 use crate::values::{self, field, quoted};
 
 /// A renewal is also how a worker learns that its entry was deleted.
 const LONGEST_RENEWAL_GAP: Duration = Duration::from_secs(1);
 const RELEASE_LIMIT: Duration = Duration::from_secs(2);
+/// After the system has had no room for another command.
+const SHORTAGE_PAUSE: Duration = Duration::from_secs(1);
+
+/// What every job shares.
+pub struct Shared<'a> {
+    pub server: &'a Server,
+    pub launcher: Launcher<'a>,
+    pub lease: Span,
+    pub result_type: Option<&'a str>,
+    pub result_ttl: Option<Span>,
+    /// Set when running commands are to be stopped, not waited for.
+    pub abandon: watch::Sender<bool>,
+    pub tally: Tally,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub done: Cell<u64>,
+    pub failed: Cell<u64>,
+    pub died: Cell<u64>,
+    has_run_short: Cell<bool>,
+}
 
 struct Job<'a> {
-    worker: &'a Worker<'a>,
+    worker: &'a Shared<'a>,
     entry: Json<'a>,
     id: String,
     claim: String,
@@ -29,7 +57,7 @@ struct Job<'a> {
 }
 
 /// An error means that the worker cannot go on.
-pub async fn run(worker: &Worker<'_>, entry: String) -> Outcome {
+pub async fn run(worker: &Shared<'_>, entry: String) -> Outcome {
     let entry = Json::new(&entry);
     let data = entry.field("data").map_or("{}", Json::text);
     Job { worker, entry, id: field(entry, "id"), claim: field(entry, "claim"), data }.run().await
@@ -37,7 +65,6 @@ pub async fn run(worker: &Worker<'_>, entry: String) -> Outcome {
 
 impl Job<'_> {
     async fn run(&self) -> Outcome {
-        let options = self.worker.options;
         let environment = [
             ("TUPLED_ID", self.id.clone()),
             ("TUPLED_TYPE", field(self.entry, "type")),
@@ -45,35 +72,44 @@ impl Job<'_> {
             ("TUPLED_CLAIM", self.claim.clone()),
             ("TUPLED_ATTEMPT", field(self.entry, "attempts")),
         ];
-        let environment = environment.into_iter().chain(self.worker.environment.iter().cloned());
-        let mut process = match Process::start(&options.command, environment, options.result.is_some()) {
+        let mut process = match self.worker.launcher.start(environment) {
             Ok(process) => process,
-            // The fault is not the entry's, and the next one would fare no better.
-            Err(failure) => return self.release().await.and(Err(failure)),
+            Err(error) => return self.not_started(error).await,
         };
         let rdf = self.entry.field("rdf").and_then(Json::string);
         let mut lost = std::pin::pin!(self.keep_renewed());
-        let finished = tokio::select! {
+        let printed = tokio::select! {
             biased;
-            finished = process.finish(rdf.as_deref().map_or(self.data, str::trim_end)) => Ok(finished),
+            printed = process.converse(rdf.as_deref().map_or(self.data, str::trim_end)) => Ok(printed),
             lost = &mut lost => Err(Some(lost)),
             () = self.abandoned() => Err(None),
         };
-        if !matches!(finished, Ok(Ok(_))) {
-            process.stop().await;
-        }
-        match finished {
-            Ok(Ok(finished)) => tokio::select! {
+        match (printed, process.end().await) {
+            (Ok(Ok(printed)), Ok(ended)) => tokio::select! {
                 biased;
-                reported = self.report(finished) => reported,
+                reported = self.report(printed, ended) => reported,
                 // A result may have to wait for room. Only the report can tell a lost claim from one that it has ended.
                 never = async { lost.await; std::future::pending().await } => never,
                 () = self.abandoned() => self.release().await,
             },
-            Ok(Err(error)) => self.release().await.and(Err(Failure::local("lost track of the command", &error))),
-            Err(Some(lost)) => self.give_up(lost, "stopped its command").await,
-            Err(None) => self.release().await,
+            (Ok(Err(failure)), _) | (Ok(_), Err(failure)) => self.release().await.and(Err(failure)),
+            (Err(Some(lost)), _) => self.give_up(lost, "stopped its command").await,
+            (Err(None), _) => self.release().await,
         }
+    }
+
+    /// The fault is not the entry's. A shortage passes, and anything else would be the same for the next.
+    async fn not_started(&self, error: io::Error) -> Outcome {
+        self.release().await?;
+        let name = &self.worker.launcher.words[0];
+        if !matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM)) {
+            return program::check(name).and(Err(program::cannot_run(name, error)));
+        }
+        if !self.worker.tally.has_run_short.replace(true) {
+            log(format!("cannot start another command: {error}; trying until that passes")).await;
+        }
+        tokio::time::sleep(SHORTAGE_PAUSE).await;
+        Ok(())
     }
 
     fn call(&self, op: Op) -> Call<'static> {
@@ -86,7 +122,7 @@ impl Job<'_> {
 
     /// Ends only when the claim can no longer be counted on.
     async fn keep_renewed(&self) -> Error {
-        let lease = self.worker.options.lease.to_duration().unwrap_or(Duration::MAX);
+        let lease = self.worker.lease.to_duration().unwrap_or(Duration::MAX);
         loop {
             tokio::time::sleep((lease / 3).min(LONGEST_RENEWAL_GAP)).await;
             match self.worker.server.insist(self.call(Op::Renew)).await {
@@ -102,36 +138,37 @@ impl Job<'_> {
         Ok(())
     }
 
-    async fn report(&self, Finished { status, output, complaint, cut_off }: Finished) -> Outcome {
-        if !status.success() && self.worker.options.result.is_none() && output::is_closed() {
-            // It shares our output, so it died of that and not of its entry.
-            return self.release().await.and(Err(Failure::OutputClosed));
-        }
-        if cut_off {
-            log(format!("{}: something that the command started kept its output open, and was killed", self.id)).await;
-        }
-        if !status.success() {
-            let how = match status.signal() {
+    async fn report(&self, Printed { output, complaint, is_cut_off }: Printed, ended: Ended) -> Outcome {
+        if !ended.status.success() {
+            let how = match ended.status.signal() {
                 Some(signal) => format!("killed by signal {signal}"),
-                None => format!("exit status {}", status.code().unwrap_or_default()),
+                None => format!("exit status {}", ended.status.code().unwrap_or_default()),
             };
             let reason = if complaint.is_empty() { how } else { format!("{how}: {complaint}") };
             return self.fail(reason, true).await;
         }
-        let call = match &self.worker.options.result {
-            None => self.call(Op::Ack),
-            Some(result) => match output_json(output.as_deref()) {
-                Ok(output) => self.ack_with_result(result, &output),
-                Err(reason) => return self.fail(format!("the result cannot be stored: {reason}"), false).await,
-            },
+        if is_cut_off {
+            let reason = format!(
+                "the output is cut off: something that the command started still had it open {} s after the command \
+                 ended; make the command wait for what it starts",
+                OUTPUT_GRACE.as_secs()
+            );
+            return self.fail(reason, false).await;
+        }
+        if ended.left_some_running {
+            log(format!("{}: stopped what its command left running", self.id)).await;
+        }
+        let acked = match (self.worker.result_type, output_text(output.as_deref())) {
+            (None, _) => self.worker.server.insist(self.call(Op::Ack)).await,
+            (Some(result_type), Ok(output)) => self.ack_with_result(result_type, output).await,
+            (Some(_), Err(reason)) => return self.fail(format!("the result cannot be stored: {reason}"), false).await,
         };
-        let writes = call.op == Op::Atomic;
-        match self.worker.server.insist(call).await {
+        match acked {
             Ok(_) => {
-                self.worker.done.update(|done| done + 1);
+                self.worker.tally.done.update(|done| done + 1);
                 Ok(())
             }
-            Err(error) if writes && !matches!(error.code, Code::Lost | Code::NoAuth) => {
+            Err(error) if self.worker.result_type.is_some() && !matches!(error.code, Code::Lost | Code::NoAuth) => {
                 self.fail(format!("the result cannot be stored: {error}"), false).await?;
                 // No other job's result would be allowed either.
                 if error.code == Code::NoPerm { Err(error.into()) } else { Ok(()) }
@@ -140,21 +177,47 @@ impl Job<'_> {
         }
     }
 
-    fn ack_with_result(&self, result_type: &str, output: &str) -> Call<'static> {
-        let data = values::members([("job", quoted(&self.id).as_str()), ("input", self.data), ("output", output)]);
+    async fn ack_with_result(&self, result_type: &str, output: &str) -> Result<Option<String>, Error> {
+        let (input, output) = (self.storable(self.data).await, self.storable(output).await);
+        let job = quoted(&self.id);
+        let whole = values::members([("job", &job), ("input", &input), ("output", &output)]);
+        match self.worker.server.insist(self.ack_and_write(result_type, whole, "result")).await {
+            // The input is only an echo, and must not cost the job its result.
+            Err(error) if error.code == Code::Limit => {
+                let short = values::members([("job", &job), ("output", &output)]);
+                let acked = self.worker.server.insist(self.ack_and_write(result_type, short, "short-result")).await?;
+                log(format!("{}: its result leaves out the input, which does not fit", self.id)).await;
+                Ok(acked)
+            }
+            acked => acked,
+        }
+    }
+
+    /// As JSON if it parses and otherwise as text, without the worker's token.
+    async fn storable(&self, text: &str) -> String {
+        let text = self.worker.server.link.token.hide_in(text);
+        if let Cow::Owned(_) = text {
+            log(format!("{}: the worker's token is redacted from its result", self.id)).await;
+        }
+        json::check(&text, json::DEEPEST).map_or_else(|_| quoted(&text), Into::into)
+    }
+
+    fn ack_and_write(&self, result_type: &str, data: String, form: &str) -> Call<'static> {
         let mut write = vec![("op", quoted("write")), ("type", quoted(result_type)), ("data", data)];
-        write.extend(self.worker.options.result_ttl.map(|ttl| ("ttl", quoted(&ttl.to_string()))));
+        write.extend(self.worker.result_ttl.map(|ttl| ("ttl", quoted(&ttl.to_string()))));
         let steps = format!(r#"[{{"op":"ack","claim":{}}},{}]"#, quoted(&self.claim), values::members(write));
         // One id for every try, however long the server is away.
-        Call::new(Op::Atomic, "").with(Param::Steps, steps).with(Param::RequestId, format!("result-{}", self.claim))
+        Call::new(Op::Atomic, "").with(Param::Steps, steps).with(Param::RequestId, format!("{form}-{}", self.claim))
     }
 
     async fn fail(&self, reason: String, retry: bool) -> Outcome {
         let call = self.call(Op::Fail).with(Param::Error, reason.clone()).with(Param::Retry, retry.to_string());
         match self.worker.server.insist(call).await {
             Ok(reply) => {
-                self.worker.failed.update(|failed| failed + 1);
                 let state = field(Json::new(&reply.unwrap_or_default()), "state");
+                self.worker.tally.failed.update(|failed| failed + 1);
+                self.worker.tally.died.update(|died| died + u64::from(state == "dead"));
+                let reason = self.worker.server.link.token.hide_in(&reason);
                 let attempt = field(self.entry, "attempts");
                 log(format!("{} failed on attempt {attempt} and is {state}: {reason}", self.id)).await;
                 Ok(())
@@ -173,10 +236,9 @@ impl Job<'_> {
     }
 }
 
-fn output_json(output: Option<&[u8]>) -> Result<String, String> {
+fn output_text(output: Option<&[u8]>) -> Result<&str, String> {
     let output = output.ok_or_else(|| format!("standard output is over {} MiB", LONGEST_OUTPUT >> 20))?;
-    let text = str::from_utf8(output).map_err(|fault| {
+    str::from_utf8(output).map_err(|fault| {
         format!("standard output is not UTF-8, at byte {}; encode binary data, as with base64", fault.valid_up_to() + 1)
-    })?;
-    Ok(json::check(text, json::DEEPEST).map_or_else(|_| quoted(text), Into::into))
+    })
 }

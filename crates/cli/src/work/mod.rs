@@ -1,10 +1,15 @@
 //! `tupled work`: runs a command for each matching entry.
 
+mod backlog;
+mod descriptors;
+pub mod guard;
 mod job;
 mod process;
+mod program;
+mod relay;
 mod server;
+mod session;
 
-use std::cell::Cell;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 
@@ -14,20 +19,25 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
 use tupled_engine::call::Call;
 use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_engine::parameter::{Kind, Param};
 use tupled_engine::time::Span;
 use tupled_engine::type_name::{TypeSet, check_type_name};
 
+use self::backlog::Backlog;
+use self::descriptors::Descriptors;
+use self::guard::Guard;
+use self::job::{Shared, Tally};
+use self::process::Launcher;
 use self::server::Server;
 use crate::connection::Connection;
 use crate::failure::{Failure, Outcome};
-use crate::output;
 use crate::signals::Signals;
 use crate::values::{self, quoted};
+use crate::{output, slips};
 
 const EXAMPLES: &str = r#"The command gets the entry's data on standard input, and TUPLED_ID, TUPLED_TYPE, TUPLED_CLAIM, TUPLED_ATTEMPT and TUPLED_URL in its environment. No shell is involved. Exit status 0 acks the entry; any other fails the attempt, with the end of standard error as the reason. Deleting the entry stops the command.
 
-Ctrl-C or SIGTERM lets running commands finish. A second one stops them and releases their entries.
+Ctrl-C or SIGTERM lets running commands finish. A second one, or SIGHUP, stops them and releases their entries.
 
 Examples:
   tupled work job.resize --concurrency 4 -- ./resize.py
@@ -61,7 +71,7 @@ pub struct Work {
     /// How long a result lives
     #[arg(long, alias = "result_ttl", value_name = "DURATION", requires = "result", value_parser = values::duration)]
     result_ttl: Option<Span>,
-    /// Exit once every matching entry is gone or dead
+    /// Exit once every matching entry is gone or dead, with status 3 if any died meanwhile
     #[arg(long, alias = "until_empty")]
     until_empty: bool,
     #[command(flatten)]
@@ -71,30 +81,46 @@ pub struct Work {
     command: Vec<OsString>,
 }
 
-/// What every job shares.
-struct Worker<'a> {
-    options: &'a Work,
-    server: Server,
-    /// What lets a command reach the space as the worker does.
-    environment: Vec<(&'static str, String)>,
-    /// Set when running commands are to be stopped, not waited for.
-    abandon: watch::Sender<bool>,
-    done: Cell<u64>,
-    failed: Cell<u64>,
-}
+/// The options that could be mistaken for pairs of the pattern.
+const OPTIONS: [(&str, Kind); 6] = [
+    ("concurrency", Kind::Integer),
+    ("lease", Kind::Duration),
+    ("order", Kind::Text),
+    ("scope", Kind::Choice(&["local", "all"])),
+    ("result_ttl", Kind::Duration),
+    ("until_empty", Kind::Boolean),
+];
 
 impl Work {
     pub async fn run(self) -> Outcome {
-        let pattern = values::json("pattern", &self.pattern)?;
+        let pattern = values::pattern("pattern", &self.pattern)?;
         self.check(&pattern)?;
-        let environment = self.connection.environment()?;
+        let (claim, environment) = (self.claim(pattern)?, self.connection.environment()?);
         let server = Server::connect(&self.connection).await?;
-        let (done, failed) = Default::default();
-        let worker = Worker { options: &self, server, environment, abandon: watch::Sender::new(false), done, failed };
+        if let Some(doubt) = slips::check(&server.link, &claim, OPTIONS.into_iter(), slips::as_flag).await? {
+            output::note(&doubt);
+        }
+        let backlog = if self.until_empty { Some(Backlog::of(&server, &claim).await?) } else { None };
+        let Descriptors { room, first_limit: file_limit } = Descriptors::fit(self.concurrency.get());
+        if room < self.concurrency.get() {
+            output::note(&format!(
+                "the limit on open files leaves room for a concurrency of {room}; raise `ulimit -n`"
+            ));
+        }
+        let (captures, is_alone, guard) = (self.result.is_some(), room == 1, Guard::start()?);
+        let worker = Shared {
+            server: &server,
+            launcher: Launcher { words: &self.command, environment, captures, is_alone, file_limit, guard },
+            lease: self.lease,
+            result_type: self.result.as_deref(),
+            result_ttl: self.result_ttl,
+            abandon: watch::Sender::new(false),
+            tally: Tally::default(),
+        };
         output::hint(&format!("working on {}; Ctrl-C to stop", self.types));
-        let outcome = worker.serve(&pattern).await;
-        worker.server.link.close().await;
-        output::hint(&format!("{} done, {} failed", worker.done.get(), worker.failed.get()));
+        let outcome = serve(&worker, &claim, room, backlog.as_ref()).await;
+        server.link.close().await;
+        output::hint(&format!("{} done, {} failed", worker.tally.done.get(), worker.tally.failed.get()));
         outcome
     }
 
@@ -110,65 +136,83 @@ impl Work {
                 )));
             }
         }
-        process::check_program(&self.command[0])
+        if self.result.is_none() {
+            output::check_is_open()?;
+        }
+        self.connection.check_space_is_not_blank()?;
+        program::check(&self.command[0])
     }
 
-    fn claim(&self, pattern: &str) -> Call<'static> {
+    fn claim(&self, pattern: String) -> Outcome<Call<'static>> {
         let given = [
             (Param::Type, Some(self.types.clone())),
-            (Param::Pattern, Some(pattern.to_owned())),
+            (Param::Pattern, Some(pattern)),
             (Param::Lease, Some(self.lease.to_string())),
             (Param::Order, self.order.clone()),
             (Param::Scope, self.scope.clone()),
+            (Param::As, self.connection.identity()?.is_none().then(this_process)),
         ];
         let given = given.into_iter().filter_map(|(param, value)| Some((param, value?)));
-        given.fold(Call::new(Op::Claim, ""), |call, (param, value)| call.with(param, value))
-    }
-
-    fn absence(&self, pattern: &str) -> Call<'static> {
-        let steps = format!(r#"[{{"op":"absent","type":{},"pattern":{pattern}}}]"#, quoted(&self.types));
-        Call::new(Op::Atomic, "").with(Param::Steps, steps)
+        Ok(given.fold(Call::new(Op::Claim, ""), |call, (param, value)| call.with(param, value)))
     }
 }
 
-impl Worker<'_> {
-    async fn serve(&self, pattern: &str) -> Outcome {
-        let (options, mut signals) = (self.options, Signals::catch()?);
-        let mut jobs = FuturesUnordered::new();
-        let mut claiming = std::pin::pin!(Fuse::terminated());
-        let mut emptied = std::pin::pin!(self.server.wait_for(options.absence(pattern)));
-        // Set once no more is to be claimed.
-        let mut ending: Option<Outcome> = None;
-        let mut signalled = false;
-        loop {
-            if ending.is_some() {
-                // Dropping a claim that is under way cancels it.
-                claiming.set(Fuse::terminated());
-            } else if claiming.is_terminated() && jobs.len() < options.concurrency.get() {
-                claiming.set(self.server.wait_for(options.claim(pattern)).fuse());
-            }
-            if let Some(outcome) = ending.take_if(|_| jobs.is_empty()) {
-                return outcome;
-            }
-            tokio::select! {
-                claimed = &mut claiming => match claimed {
-                    Ok(entry) => jobs.push(job::run(self, entry)),
-                    Err(failure) => ending = Some(Err(failure)),
-                },
-                Some(ended) = jobs.next() => if ended.is_err() && !matches!(ending, Some(Err(_))) {
-                    ending = Some(ended);
-                },
-                empty = &mut emptied, if options.until_empty && ending.is_none() => ending = Some(empty.map(drop)),
-                interrupted = signals.next() => if std::mem::replace(&mut signalled, true) {
-                    self.abandon.send_replace(true);
-                    ending = Some(Err(interrupted));
-                } else {
-                    if !jobs.is_empty() {
-                        output::hint("letting running commands finish; Ctrl-C again to stop them");
-                    }
-                    ending.get_or_insert(Ok(()));
-                },
-            }
+/// An identity that says who holds an entry, and that no entry is routed to by chance.
+fn this_process() -> String {
+    let instance = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
+    values::members([("instance", quoted(&instance))])
+}
+
+async fn serve(
+    worker: &Shared<'_>,
+    claim: &Call<'static>,
+    concurrency: usize,
+    backlog: Option<&Backlog<'_>>,
+) -> Outcome {
+    let mut signals = Signals::catch_all()?;
+    let mut jobs = FuturesUnordered::new();
+    let mut claiming = std::pin::pin!(Fuse::terminated());
+    let mut emptied = std::pin::pin!(async { Some(backlog?.emptied().await) }.fuse());
+    // Set once no more is to be claimed.
+    let mut ending: Option<Outcome> = None;
+    let (mut signalled, mut is_empty) = (false, false);
+    let outcome = loop {
+        if ending.is_some() {
+            // Dropping a claim that is under way cancels it.
+            claiming.set(Fuse::terminated());
+        } else if claiming.is_terminated() && jobs.len() < concurrency {
+            claiming.set(worker.server.wait_for(claim.clone()).fuse());
         }
+        if let Some(outcome) = ending.take_if(|_| jobs.is_empty()) {
+            break outcome;
+        }
+        tokio::select! {
+            claimed = &mut claiming => match claimed {
+                Ok(entry) => jobs.push(job::run(worker, entry)),
+                Err(failure) => ending = Some(Err(failure)),
+            },
+            Some(ended) = jobs.next() => if ended.is_err() && !matches!(ending, Some(Err(_))) {
+                ending = Some(ended);
+            },
+            Some(emptied) = &mut emptied, if ending.is_none() => (ending, is_empty) = (Some(emptied), true),
+            interrupted = signals.next() => if std::mem::replace(&mut signalled, true) || !is_polite(&interrupted) {
+                worker.abandon.send_replace(true);
+                ending = Some(Err(interrupted));
+            } else {
+                if !jobs.is_empty() {
+                    output::hint("letting running commands finish; Ctrl-C again to stop them");
+                }
+                ending.get_or_insert(Ok(()));
+            },
+        }
+    };
+    match backlog.filter(|_| is_empty && outcome.is_ok()) {
+        Some(backlog) => signals.unless_interrupted(backlog.verdict(worker.tally.died.get())).await,
+        None => outcome,
     }
+}
+
+/// After a hang-up nobody is left to send a second signal, and Ctrl-\ means at once.
+fn is_polite(interrupted: &Failure) -> bool {
+    matches!(interrupted, Failure::Interrupted(number) if [libc::SIGINT, libc::SIGTERM].contains(&(*number).into()))
 }

@@ -1,81 +1,105 @@
-//! A job's command, in a process group of its own.
+//! A job's command, from its start to the end of all that it started.
 
-use std::ffi::{OsStr, OsString};
-use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::fs::{Access, access};
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStderr, ChildStdout, Command};
+use rustix::process::{Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, setrlimit, setsid, waitid};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
 
+use super::guard::Guard;
+use super::relay::{Relay, Stream};
+use super::session::Session;
 use crate::failure::{Failure, Outcome};
-use crate::output;
 
 /// Even with every byte escaped, a result of this size fits in one request.
 pub const LONGEST_OUTPUT: usize = 8 << 20;
+/// How long what the command left running, such as a filter on its output, has to finish that output.
+pub const OUTPUT_GRACE: Duration = Duration::from_secs(10);
+/// The same for standard error, counted from the end of standard output.
+const ERROR_GRACE: Duration = Duration::from_secs(1);
 const LONGEST_COMPLAINT: usize = 2000;
 /// Between SIGTERM and SIGKILL.
 const STOP_GRACE: Duration = Duration::from_millis(400);
-/// How long what the command left running, such as a filter on its output, may keep that open.
-const STRAGGLER_GRACE: Duration = Duration::from_secs(5);
+const STOP_POLL: Duration = Duration::from_millis(20);
 
-pub struct Process {
-    child: Child,
-    group: Option<Pid>,
+/// What is the same for every run of the command.
+pub struct Launcher<'a> {
+    pub words: &'a [OsString],
+    /// What lets a command reach the space as the worker does.
+    pub environment: Vec<(&'static str, String)>,
+    /// Whether standard output is kept, in place of being passed on.
+    pub captures: bool,
+    pub is_alone: bool,
+    pub file_limit: Rlimit,
+    pub guard: Guard,
 }
 
-pub struct Finished {
-    pub status: ExitStatus,
+pub struct Process<'a> {
+    launcher: &'a Launcher<'a>,
+    /// It is reaped last of all, so that the session's id cannot pass to a stranger while it is still signalled.
+    child: Child,
+    id: Pid,
+    stderr: Relay,
+}
+
+pub struct Printed {
     /// `None` if it was over [`LONGEST_OUTPUT`].
     pub output: Option<Vec<u8>>,
     /// The end of standard error.
     pub complaint: String,
-    /// Its output was still open when the grace ran out.
-    pub cut_off: bool,
+    /// Standard output was still open when its grace ran out.
+    pub is_cut_off: bool,
 }
 
-/// Finds a mistyped program before there is an entry to try it on.
-pub fn check_program(program: &OsStr) -> Outcome {
-    let runs = |path: &Path| path.is_file() && access(path, Access::EXEC_OK).is_ok();
-    let cause = match std::env::var_os("PATH") {
-        _ if program.as_encoded_bytes().contains(&b'/') => {
-            (!runs(program.as_ref())).then_some("there is no such executable file")
-        }
-        Some(path) if !std::env::split_paths(&path).any(|folder| runs(&folder.join(program))) => {
-            Some("it is not on PATH. No shell is involved; for one, write -- sh -c '…'")
-        }
-        _ => None,
-    };
-    cause.map_or(Ok(()), |cause| Err(cannot_run(program, cause)))
+pub struct Ended {
+    pub status: ExitStatus,
+    pub left_some_running: bool,
 }
 
-fn cannot_run(program: &OsStr, cause: impl std::fmt::Display) -> Failure {
-    Failure::invalid(format!("cannot run {program:?}: {cause}"))
-}
-
-impl Process {
-    pub fn start(
-        words: &[OsString],
-        environment: impl IntoIterator<Item = (&'static str, String)>,
-        capture: bool,
-    ) -> Outcome<Process> {
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).envs(environment).process_group(0).kill_on_drop(true);
-        command.stdin(Stdio::piped()).stderr(Stdio::piped());
-        command.stdout(if capture { Stdio::piped() } else { Stdio::inherit() });
-        #[cfg(target_os = "linux")]
-        die_with_worker(&mut command);
-        let child = command.spawn().map_err(|error| cannot_run(&words[0], error))?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok(Process { child, group })
+impl Launcher<'_> {
+    pub fn start(&self, environment: impl IntoIterator<Item = (&'static str, String)>) -> io::Result<Process<'_>> {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).envs(environment).envs(self.environment.iter().cloned());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        set_apart(&mut command, self.file_limit);
+        let child = command.spawn()?;
+        let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::InvalidData)?;
+        let process = Process { launcher: self, child, id, stderr: Relay::new(Stream::Error, self.is_alone) };
+        self.guard.watch(process.session());
+        Ok(process)
     }
+}
 
-    pub async fn finish(&mut self, input: &str) -> io::Result<Finished> {
+/// A session of its own has no terminal, so a command that asks for a password fails, where the system would stop it
+/// for ever.
+#[expect(unsafe_code)]
+fn set_apart(command: &mut Command, file_limit: Rlimit) {
+    let prepare = move || {
+        setsid()?;
+        // This covers the moment before the guard hears of it.
+        #[cfg(target_os = "linux")]
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        Ok(setrlimit(Resource::Nofile, file_limit)?)
+    };
+    // SAFETY: between fork and exec, the closure only makes system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(prepare) };
+}
+
+impl Process<'_> {
+    /// Feeds the command, and reads what it prints until it has exited.
+    pub async fn converse(&mut self, input: &str) -> Outcome<Printed> {
         let (stdin, stdout, stderr) = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
+        let (Launcher { captures, is_alone, .. }, id, errors) = (self.launcher, self.id, &mut self.stderr);
         let (mut output, mut complaint) = (Some(Vec::new()), Vec::new());
+        let (output_due, error_due) = (watch::Sender::new(None), watch::Sender::new(None));
+        let is_cut_off = Cell::new(false);
         let feed = async {
             // A command need not read its input.
             if let Some(mut stdin) = stdin {
@@ -83,74 +107,120 @@ impl Process {
             }
             std::future::pending().await
         };
-        let (group, child) = (self.group, &mut self.child);
-        let (status, cut_off) = {
-            let drain = async { tokio::join!(capture(stdout, &mut output), relay(stderr, &mut complaint)) };
-            let mut drain = std::pin::pin!(futures_util::future::maybe_done(drain));
-            let status = tokio::select! {
-                status = child.wait() => status?,
-                never = feed => never,
-                never = async { drain.as_mut().await; std::future::pending().await } => never,
-            };
-            let cut_off = tokio::time::timeout(STRAGGLER_GRACE, drain).await.is_err();
-            if cut_off {
-                signal(group, Signal::KILL);
+        let exit = async {
+            exited(id).await.map_err(lost_track)?;
+            output_due.send_replace(Some(Instant::now() + OUTPUT_GRACE));
+            Ok(())
+        };
+        let read_output = async {
+            let (mut pipe, mut relay) = (Pipe::new(stdout, &output_due), Relay::new(Stream::Output, *is_alone));
+            while let Some(chunk) = pipe.next().await {
+                if !captures {
+                    relay.pass(chunk).await?;
+                } else if output.take_if(|output| output.len() + chunk.len() > LONGEST_OUTPUT).is_none() {
+                    // It reads on past the limit, so that the command is not held up.
+                    output.iter_mut().for_each(|output| output.extend_from_slice(chunk));
+                }
             }
-            (status, cut_off)
+            is_cut_off.set(pipe.is_overdue);
+            relay.finish().await
+        };
+        let exit_and_output = async {
+            tokio::try_join!(exit, read_output)?;
+            error_due.send_replace(Some(Instant::now() + ERROR_GRACE));
+            Ok(())
+        };
+        let read_error = async {
+            let mut pipe = Pipe::new(stderr, &error_due);
+            while let Some(chunk) = pipe.next().await {
+                complaint.extend_from_slice(chunk);
+                complaint.drain(..complaint.len().saturating_sub(LONGEST_COMPLAINT));
+                errors.pass(chunk).await?;
+            }
+            errors.finish().await
+        };
+        tokio::select! {
+            read = async { tokio::try_join!(exit_and_output, read_error) } => read?,
+            never = feed => never,
         };
         let start = complaint.iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80).count();
-        Ok(Finished {
-            status,
-            output,
-            cut_off,
-            complaint: String::from_utf8_lossy(&complaint[start..]).trim().to_owned(),
-        })
+        let complaint = String::from_utf8_lossy(&complaint[start..]).trim().to_owned();
+        Ok(Printed { output, complaint, is_cut_off: is_cut_off.get() })
     }
 
-    /// Ends the command and all that it started.
-    pub async fn stop(&mut self) {
-        signal(self.group, Signal::TERM);
-        let _ = tokio::time::timeout(STOP_GRACE, self.child.wait()).await;
-        signal(self.group, Signal::KILL);
-        let _ = self.child.kill().await;
-    }
-}
-
-fn signal(group: Option<Pid>, signal: Signal) {
-    // It fails only if the group has already gone.
-    let _ = group.map(|group| kill_process_group(group, signal));
-}
-
-/// Otherwise the command of a worker that was killed would run on beside the next attempt.
-#[cfg(target_os = "linux")]
-#[expect(unsafe_code)]
-fn die_with_worker(command: &mut Command) {
-    // SAFETY: between fork and exec, the closure makes one system call, and neither allocates nor locks.
-    unsafe { command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)) };
-}
-
-/// Reads on past the limit, so that the command is not held up.
-async fn capture(stdout: Option<ChildStdout>, output: &mut Option<Vec<u8>>) {
-    let Some(mut stdout) = stdout else { return };
-    let mut chunk = vec![0; 1 << 16];
-    while let Ok(length @ 1..) = stdout.read(&mut chunk).await {
-        output.take_if(|output| output.len() + length > LONGEST_OUTPUT);
-        if let Some(output) = output {
-            output.extend_from_slice(&chunk[..length]);
+    /// Ends whatever is left of the command and of all that it started.
+    pub async fn end(mut self) -> Outcome<Ended> {
+        let (session, id, deadline) = (self.session(), self.id, Instant::now() + STOP_GRACE);
+        let is_running = || session.has_followers() || !has_exited(id).unwrap_or(true);
+        let left_some_running = is_running();
+        if left_some_running {
+            session.signal(Signal::TERM);
+            while Instant::now() < deadline && is_running() {
+                sleep(STOP_POLL).await;
+            }
         }
+        session.signal(Signal::KILL);
+        self.launcher.guard.forget(session);
+        let _ = tokio::time::timeout(STOP_GRACE, self.stderr.finish()).await;
+        Ok(Ended { status: self.child.wait().await.map_err(lost_track)?, left_some_running })
+    }
+
+    fn session(&self) -> Session {
+        Session(self.id.as_raw_nonzero().get())
     }
 }
 
-/// Passes standard error on to the worker's, and keeps its end.
-async fn relay(stderr: Option<ChildStderr>, end: &mut Vec<u8>) {
-    let Some(mut stderr) = stderr else { return };
-    let (mut chunk, mut ours) = (vec![0; 1 << 16], tokio::io::stderr());
-    while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
-        let chunk = &chunk[..length];
-        end.extend_from_slice(chunk);
-        end.drain(..end.len().saturating_sub(LONGEST_COMPLAINT));
-        let shown = io::stderr().is_terminal().then(|| output::visible_lines(&String::from_utf8_lossy(chunk)));
-        let _ = ours.write_all(shown.as_ref().map_or(chunk, String::as_bytes)).await;
-        let _ = ours.flush().await;
+fn lost_track(error: io::Error) -> Failure {
+    Failure::local("lost track of the command", &error)
+}
+
+fn has_exited(child: Pid) -> io::Result<bool> {
+    Ok(waitid(WaitId::Pid(child), WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)?.is_some())
+}
+
+async fn exited(child: Pid) -> io::Result<()> {
+    let mut changes = signal(SignalKind::child())?;
+    while !has_exited(child)? {
+        changes.recv().await;
+    }
+    Ok(())
+}
+
+/// One of a command's outputs, which must end by a time that is set later.
+struct Pipe<R> {
+    source: Option<R>,
+    due: watch::Receiver<Option<Instant>>,
+    last_read: Option<Instant>,
+    /// The time spent passing it on since it became due, which is no fault of the command's.
+    excused: Duration,
+    is_overdue: bool,
+    chunk: Vec<u8>,
+}
+
+impl<R: AsyncRead + Unpin> Pipe<R> {
+    fn new(source: Option<R>, due: &watch::Sender<Option<Instant>>) -> Pipe<R> {
+        let (due, chunk) = (due.subscribe(), vec![0; 1 << 16]);
+        Pipe { source, due, last_read: None, excused: Duration::ZERO, is_overdue: false, chunk }
+    }
+
+    async fn next(&mut self) -> Option<&[u8]> {
+        if let (Some(last_read), true) = (self.last_read, self.due.borrow().is_some()) {
+            self.excused += last_read.elapsed();
+        }
+        let overdue = async {
+            let due = *self.due.wait_for(Option::is_some).await.ok()?;
+            sleep_until(due? + self.excused).await;
+            Some(())
+        };
+        let length = tokio::select! {
+            biased;
+            read = self.source.as_mut()?.read(&mut self.chunk) => read.unwrap_or(0),
+            Some(()) = overdue => {
+                self.is_overdue = true;
+                0
+            }
+        };
+        self.last_read = Some(Instant::now());
+        (length > 0).then(|| &self.chunk[..length])
     }
 }

@@ -6,9 +6,9 @@ use tupled_engine::call::Call;
 use tupled_engine::error::{Code, Error};
 use tupled_engine::parameter::Param;
 
+use super::relay::log;
 use crate::connection::{Connection, Link, RETRY_PAUSE, is_outage};
 use crate::failure::{Failure, Outcome};
-use crate::output;
 
 /// The limits that are met for a time. A refusal names its limit, and RESP says no more than that.
 const PASSING_LIMITS: [&str; 4] = ["--max-memory", "--min-free-disk", "max_entries", "--max-connections"];
@@ -69,9 +69,4 @@ async fn pause(told: &Cell<bool>, error: &Error) {
         log(format!("{}; trying until that passes", error.message)).await;
     }
     tokio::time::sleep(RETRY_PAUSE).await;
-}
-
-/// On another thread, so that claims are still renewed while nobody reads standard error.
-pub async fn log(message: String) {
-    let _ = tokio::task::spawn_blocking(move || output::note(&message)).await;
 }

@@ -66,6 +66,32 @@ fn a_full_disk_under_the_output_is_an_error_and_loses_nothing() {
 }
 
 #[test]
+fn nothing_is_handed_out_to_a_standard_output_that_is_closed() {
+    let server = Server::in_memory();
+    server.fill("job", 1);
+    let before = server.list("job");
+    let commands = [
+        "take job >&-",
+        "take job 1</dev/null",
+        "claim job >&-",
+        "read job --reader ada >&-",
+        r#"atomic '[{"op":"take","type":"job"}]' >&-"#,
+        "work job --until-empty -- cat >&-",
+        "mcp >&-",
+    ];
+    for command in commands {
+        Running::start(&mut server.shell(&format!("tupled {command}"))).finish().refused(3, "output is closed");
+    }
+    assert_eq!((server.list("job"), server.count(&["sys"])), (before, 0));
+    Running::start(
+        &mut server.shell("tupled write job n=1 >&- && tupled take job >/dev/null && tupled take job 1<>/dev/null"),
+    )
+    .finish()
+    .ok();
+    assert_eq!(server.count(&[]), 0);
+}
+
+#[test]
 fn a_listing_ends_quietly_on_a_closed_pipe() {
     let server = Server::in_memory();
     server.fill("job", 3000);
@@ -75,6 +101,16 @@ fn a_listing_ends_quietly_on_a_closed_pipe() {
         let ended = listing.finish();
         assert_eq!((ended.status, &*ended.stderr), (Some(0), ""));
     }
+}
+
+#[test]
+fn a_hang_up_while_a_take_prints_puts_its_entries_back() {
+    let server = Server::in_memory();
+    server.fill("job", 3000);
+    let mut take = server.spawn(&["take", "job", "--limit", "3000"]);
+    take.stdout.as_mut().unwrap().read_exact(&mut [0; 10]).unwrap();
+    take.signal(Signal::HUP);
+    assert_eq!((take.wait().unwrap().code(), server.count(&["job"])), (Some(129), 3000));
 }
 
 #[test]

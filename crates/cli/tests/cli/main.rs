@@ -2,6 +2,7 @@
 
 mod admin;
 mod bench;
+mod commands;
 mod configure;
 mod farm;
 mod harness;
@@ -10,5 +11,8 @@ mod interruptions;
 mod mcp;
 mod operations;
 mod reference;
+mod secrets;
+mod slips;
 mod terminal;
+mod unset;
 mod work;

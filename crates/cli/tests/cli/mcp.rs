@@ -3,7 +3,7 @@ use std::process::{ChildStdout, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Running, Server};
+use crate::harness::{Running, Server, wait_until};
 
 struct Agent {
     process: Running,
@@ -153,4 +153,134 @@ fn a_wait_ends_when_it_is_cancelled_or_the_agent_leaves() {
     agent.process.stdin = None;
     agent.process.finish().ok();
     server.await_waiters(0);
+}
+
+#[test]
+fn a_cancellation_that_crosses_its_reply_puts_the_entry_back() {
+    let server = Server::in_memory();
+    server.fill("job", 2);
+    let before = server.list("job");
+    let mut agent = Agent::start(&server);
+    let cancel = |agent: &Agent| json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": agent.sent}});
+    for tool in ["take", "claim"] {
+        assert_eq!(agent.json(tool, json!({"type": "job"}))["data"]["n"], 0);
+        agent.line(&cancel(&agent).to_string());
+        wait_until("it is back", || server.list("job") == before);
+    }
+    let read = json!({"type": "job", "reader": "ada"});
+    assert_eq!(agent.json("read", read.clone())["data"]["n"], 0);
+    agent.line(&cancel(&agent).to_string());
+    agent.process.stdin = None;
+    agent.process.finish().ok();
+    assert_eq!(Agent::start(&server).json("read", read)["data"]["n"], 0);
+}
+
+#[test]
+fn a_take_whose_host_has_stopped_reading_loses_nothing() {
+    let server = Server::in_memory();
+    let mut agent = Agent::start(&server);
+    agent.send("tools/call", r#"{"name":"take","arguments":{"type":"job","wait":"30s"}}"#);
+    server.await_waiters(1);
+    drop(agent.replies);
+    server.fill("job", 1);
+    agent.process.stdin = None;
+    agent.process.finish();
+    assert_eq!(server.count(&["job"]), 1);
+}
+
+#[test]
+fn every_schema_has_one_plain_type_and_write_is_marked_as_replacing() {
+    fn check(schema: &Value) {
+        assert!(schema["type"].is_string() && schema["anyOf"].is_null(), "{schema}");
+        schema["properties"].as_object().into_iter().flat_map(|properties| properties.values()).for_each(check);
+        schema.get("items").map(check);
+    }
+    let server = Server::in_memory();
+    let mut agent = Agent::start(&server);
+    agent.send("tools/list", "{}");
+    let tools = agent.reply()["result"]["tools"].take();
+    tools.as_array().unwrap().iter().for_each(|tool| check(&tool["inputSchema"]));
+    assert_eq!((&tools[0]["name"], &tools[0]["annotations"]["destructiveHint"]), (&json!("write"), &json!(true)));
+    agent.json("write", json!({"type": "point", "data": [3, 4]}));
+}
+
+#[test]
+fn arguments_of_every_type_may_come_as_strings() {
+    let server = Server::in_memory();
+    server.fill("task", 3);
+    let mut agent = Agent::start(&server);
+    for limit in [json!("2"), json!(2.0)] {
+        assert_eq!(agent.json("list", json!({"type": "task", "limit": limit}))["entries"].as_array().unwrap().len(), 2);
+    }
+    agent.json("write", json!({"type": "task", "data": r#"{"n":9}"#, "priority": "5", "key": 7, "ttl": "null"}));
+    let task = agent.json("claim", json!({"type": "task"}));
+    assert_eq!((&task["priority"], &task["key"]), (&json!(5), &json!("7")));
+    assert_eq!(agent.json("show", json!({"id": task["id"], "offset": "5"}))["data_part"], "9}");
+    assert_eq!(agent.json("fail", json!({"claim": task["claim"], "retry": "False"}))["state"], "dead");
+    let claim = agent.json("claim", json!({"type": "task"}))["claim"].take();
+    agent.json("ack", json!({"claim": claim, "write": json!([{"type": "done", "data": r#"{"ok":1}"#}]).to_string()}));
+    assert_eq!(server.json(&["list", "done"])["data"], json!({"ok": 1}));
+    assert!(agent.call("list", json!({"type": "task", "limit": "two"})).unwrap_err().contains("whole number"));
+}
+
+#[test]
+fn empty_arguments_are_not_given_but_a_lone_empty_selector_hands_out_nothing() {
+    let server = Server::in_memory();
+    let mut agent = Agent::start(&server);
+    for empty in [json!(""), json!(null)] {
+        let call = |given: Value, names: &[&str]| {
+            names.iter().fold(given, |mut all, name| {
+                all[*name] = empty.clone();
+                all
+            })
+        };
+        let write = call(json!({"type": "task", "data": {}}), &["key", "priority", "delay", "ttl", "to"]);
+        (0..3).for_each(|_| drop(agent.json("write", write.clone())));
+        let page = agent.json("list", call(json!({"type": "task"}), &["pattern", "state", "limit", "after"]));
+        assert_eq!(page["entries"].as_array().unwrap().len(), 3);
+        for (tool, selector) in [("take", "key"), ("take", "id"), ("take", "pattern"), ("claim", "key")] {
+            let refusal = agent.call(tool, call(json!({"type": "task"}), &[selector])).unwrap_err();
+            assert!(refusal.contains(&format!("{selector} is empty")), "{refusal}");
+        }
+        assert!(agent.call("delete", call(json!({}), &["id"])).unwrap_err().contains("needs the argument id"));
+        assert_eq!(server.count(&["task", "--state", "ready"]), 3);
+
+        agent.json("take", call(json!({"type": "task", "pattern": {}}), &["key"]));
+        let last = &page["entries"][2]["id"];
+        assert_eq!(&agent.json("take", call(json!({"type": "task", "id": last}), &["key", "pattern"]))["id"], last);
+        let task =
+            agent.json("claim", call(json!({"type": "task"}), &["pattern", "wait", "lease", "id", "key", "order"]));
+        agent.json("ack", call(json!({"claim": task["claim"]}), &["write"]));
+        assert_eq!(server.count(&[]), 0);
+    }
+}
+
+#[test]
+fn a_pattern_that_holds_an_argument_or_a_comparison_as_text_is_told_the_mend() {
+    let server = Server::in_memory();
+    server.fill("job", 1);
+    let mut agent = Agent::start(&server);
+    let cases = [
+        ("take", json!({"wait": "2s"}), "the argument wait"),
+        ("count", json!({"state": "ready"}), "the argument state"),
+        ("list", json!({"size": {"w": ">=.5"}}), r#""w":{"$gte":0.5}"#),
+    ];
+    for (tool, pattern, words) in cases {
+        let refusal = agent.call(tool, json!({"type": "job", "pattern": pattern})).unwrap_err();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+    assert_eq!(agent.json("count", json!({"type": "job", "pattern": {"w": {"$eq": ">5"}}}))["count"], 0);
+}
+
+#[test]
+fn a_holder_updates_with_its_claim_and_is_told_when_its_entry_will_run_again() {
+    let server = Server::in_memory();
+    let mut agent = Agent::start(&server);
+    let write = json!({"type": "task", "key": "k", "data": {}});
+    agent.json("write", write.clone());
+    let task = agent.json("claim", json!({"type": "task"}));
+    agent.json("update", json!({"id": task["id"], "claim": task["claim"], "patch": {"note": 1}}));
+    agent.json("write", write);
+    let acked = agent.json("ack", json!({"claim": task["claim"], "write": [{"type": "done", "data": {}}]}));
+    assert_eq!(acked["again"], true);
 }

@@ -114,7 +114,7 @@ fn the_reference_is_not_stale() {
 
 /// Gives each placeholder a real value, in a space that has what the examples look for.
 fn stage(server: &Server) -> impl Fn(&str) -> String {
-    server.json(&["drop"]);
+    server.json(&["drop", "--space", "main"]);
     server.json(&["write", "job", "w=1"]);
     let claim = server.text_of(&["claim", "job"], "claim");
     let id = server.text_of(&["write", "job", "w=640"], "id");

@@ -1,7 +1,7 @@
 //! What a person sees, through a pseudo-terminal.
 
 use std::fs::{File, OpenOptions};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::process::Command;
 
@@ -18,14 +18,24 @@ fn start(mut command: Command) -> (Running, File) {
     rustix::io::fcntl_setfd(&screen, rustix::io::FdFlags::CLOEXEC).unwrap();
     grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
     let name = ptsname(&screen, Vec::new()).unwrap().into_string().unwrap();
-    let terminal = OpenOptions::new().write(true).custom_flags(OFlags::NOCTTY.bits() as i32).open(name).unwrap();
+    let terminal =
+        OpenOptions::new().read(true).write(true).custom_flags(OFlags::NOCTTY.bits() as i32).open(name).unwrap();
     tcsetwinsize(&terminal, Winsize { ws_row: 40, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
-    command.env("TERM", "xterm").stdout(terminal.try_clone().unwrap()).stderr(terminal);
+    command
+        .env("TERM", "xterm")
+        .stdin(terminal.try_clone().unwrap())
+        .stdout(terminal.try_clone().unwrap())
+        .stderr(terminal);
     (Running::start(&mut command), screen.into())
 }
 
 fn screen(command: Command) -> String {
+    screen_after_typing(command, "")
+}
+
+fn screen_after_typing(command: Command, typed: &str) -> String {
     let (running, mut screen) = start(command);
+    screen.write_all(typed.as_bytes()).unwrap();
     let mut shown = Vec::new();
     // Linux reports the other end's closing as an error.
     let _ = screen.read_to_end(&mut shown);
@@ -105,4 +115,38 @@ fn a_wait_says_what_it_waits_for() {
     let shown = String::from_utf8_lossy(&shown);
     let left = shown.rsplit("\r\u{1b}[2K").next().unwrap();
     assert!(left.starts_with('{'), "the note was not erased: {shown:?}");
+}
+
+#[test]
+fn purge_and_drop_ask_a_person_first() {
+    let server = Server::in_memory();
+    let cases: [(&[&str], &str); 2] = [
+        (&["purge", "job"], "Remove 3 entries from tupled://"),
+        (&["drop", "--space", "main"], "/main, with its 3 entries"),
+    ];
+    for (command, question) in cases {
+        server.fill("job", 3);
+        for refusal in ["n\n", "\n", "\u{4}"] {
+            let shown = screen_after_typing(server.command(command), refusal);
+            assert!(shown.contains(question) && shown.contains("nothing was removed"), "{shown}");
+            assert_eq!(server.count(&[]), 3);
+        }
+        screen_after_typing(server.command(command), "y\n");
+        assert_eq!(server.count(&[]), 0);
+        server.fill("job", 3);
+        assert!(!plain_screen(&server, &[command, &["--yes"]].concat()).contains("[y/N]"));
+        assert_eq!(server.count(&[]), 0);
+    }
+    assert!(!plain_screen(&server, &["purge", "job", "--dry-run"]).contains("[y/N]"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_command_that_asks_the_terminal_fails_its_attempt_at_once() {
+    let server = Server::in_memory();
+    server.json(&["write", "job", "{}", "--max-attempts", "1"]);
+    let work = "exec setsid --ctty tupled work job --until-empty -- sh -c 'read -r answer </dev/tty'";
+    let (worker, _screen) = start(server.shell(work));
+    assert_eq!(worker.finish().status, Some(3));
+    assert!(server.text_of(&["list"], "error").contains("/dev/tty"));
 }

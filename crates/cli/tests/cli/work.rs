@@ -9,8 +9,9 @@ use crate::harness::{Running, Server, wait_until};
 fn outcome_of(script: &str) -> Value {
     let server = Server::in_memory();
     server.json(&["write", "job", "n=1", "--max-attempts", "1"]);
-    server.run(&["work", "job", "--result", "done", "--until-empty", "--", "sh", "-c", script]).ok();
+    let ended = server.run(&["work", "job", "--result", "done", "--until-empty", "--", "sh", "-c", script]);
     let [mut entry] = server.list("*").try_into().unwrap();
+    assert_eq!(ended.status, Some(if entry["type"] == "done" { 0 } else { 3 }), "{ended:?}");
     if entry["type"] == "done" { entry["data"].take() } else { entry }
 }
 
@@ -21,13 +22,13 @@ fn reason_of(script: &str) -> String {
 }
 
 /// Waits for a script to save the id of a process.
-fn saved_process(server: &Server) -> Pid {
+pub fn saved_process(server: &Server) -> Pid {
     let read = || std::fs::read_to_string(server.path("pid")).ok()?.strip_suffix('\n')?.parse().ok();
     wait_until("the command runs", || read().is_some());
     Pid::from_raw(read().unwrap()).unwrap()
 }
 
-fn await_end(process: Pid) {
+pub fn await_end(process: Pid) {
     // An orphan stays a zombie where the first process does not reap.
     let status = format!("/proc/{}/stat", process.as_raw_nonzero());
     let is_zombie = || std::fs::read_to_string(&status).is_ok_and(|status| status.contains(") Z "));
@@ -54,7 +55,7 @@ fn a_result_holds_the_job_its_exact_input_and_its_output() {
 fn output_that_is_not_json_is_kept_as_text() {
     assert_eq!(outcome_of(r"printf 'a\000b 😀\n'")["output"], "a\0b 😀\n");
     assert_eq!(outcome_of("true")["output"], "");
-    assert_eq!(outcome_of("sleep 1000 & echo 7")["output"], 7);
+    assert_eq!(outcome_of("sleep 1000 >/dev/null & echo 7")["output"], 7);
 }
 
 #[test]
@@ -73,7 +74,7 @@ fn a_result_that_cannot_be_stored_makes_the_entry_dead_with_the_reason() {
     let server = Server::in_memory();
     server.json(&["type", "add", "done", r#"output={"$type":"integer"}"#]);
     server.fill("job", 1);
-    server.run(&["work", "job", "--result", "done", "--until-empty", "--", "echo", "text"]).ok();
+    server.run(&["work", "job", "--result", "done", "--until-empty", "--", "echo", "text"]).refused(3, "1 entry died");
     let entry = server.json(&["list"]);
     assert_eq!((&entry["state"], &entry["attempts"]), (&json!("dead"), &json!(1)));
 }
@@ -188,7 +189,81 @@ fn a_command_does_not_outlive_a_killed_worker() {
 
 #[test]
 fn output_that_trails_the_command_is_part_of_its_result() {
-    assert_eq!(outcome_of("(sleep 1.5; echo 7) &")["output"], 7);
+    assert_eq!(outcome_of("(echo a; sleep 6; echo b) &")["output"], "a\nb\n");
+}
+
+#[test]
+fn output_that_is_cut_off_is_never_acked() {
+    assert!(reason_of("(echo a; sleep 1000; echo b) &").contains("the output is cut off"));
+}
+
+#[test]
+fn a_result_leaves_out_an_input_that_does_not_fit() {
+    let server = Server::in_memory();
+    server.save("big.json", json!({"text": "x".repeat((1 << 20) - 20)}).to_string());
+    let deep = "[".repeat(64) + &"]".repeat(64);
+    let ids = ["@big.json", &deep].map(|data| server.text_of(&["write", "job", data], "id"));
+    server.run(&["work", "job", "--result", "done", "--until-empty", "--", "echo", "7"]).ok();
+    let results: Vec<_> = server.list("*").into_iter().map(|mut result| result["data"].take()).collect();
+    assert_eq!(results, ids.map(|id| json!({"job": id, "output": 7})));
+}
+
+#[test]
+fn until_empty_fails_if_entries_died_during_the_run_in_anyones_hands() {
+    let server = Server::in_memory();
+    server.json(&["write", "job", "n=1", "--max-attempts", "1"]);
+    server.run(&["work", "job", "--until-empty", "--", "false"]).refused(3, "1 entry died");
+
+    server.json(&["write", "job", "n=2"]);
+    let later = server.run(&["work", "job", "--until-empty", "--", "true"]);
+    assert!(later.status == Some(0) && later.stderr.contains("before this worker started"), "{later:?}");
+
+    server.json(&["write", "job", "n=3"]);
+    let claim = server.text_of(&["claim", "job"], "claim");
+    let worker = server.spawn(&["work", "job", "--until-empty", "--", "true"]);
+    server.await_waiters(2);
+    server.json(&["fail", &claim, "--retry", "false"]);
+    worker.finish().refused(3, "1 entry died");
+}
+
+#[test]
+fn until_empty_covers_linked_spaces_with_scope_all() {
+    let (near, far) = (Server::durable(), Server::durable());
+    near.json(&["link", "add", "far", &far.url()]);
+    far.fill("job", 5);
+    far.json(&["write", "job", "n=5", "--delay", "1s"]);
+    wait_until("they are linked", || near.count(&["job", "--scope", "all"]) == 6);
+    near.run(&["work", "job", "--scope", "all", "--result", "done", "--until-empty", "--", "cat"]).ok();
+    assert_eq!((near.count(&["done"]), near.count(&["job", "--scope", "all"])), (6, 0));
+}
+
+#[test]
+fn an_entry_shows_which_host_and_process_hold_it_unless_the_worker_has_an_identity() {
+    let server = Server::in_memory();
+    let holder = |identity: &[&str]| {
+        server.fill("job", 1);
+        let show = ["--until-empty", "--", "sh", "-c", "tupled show $TUPLED_ID"];
+        let worker = server.spawn(&[&["work", "job"], identity, &show].concat());
+        (worker.id(), worker.finish().json()["holder"].take())
+    };
+    let (process, anonymous) = holder(&[]);
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    assert_eq!(anonymous, json!({"instance": format!("{host}:{process}")}));
+    assert_eq!(holder(&["--as", "instance=mine"]).1, json!({"instance": "mine"}));
+}
+
+#[test]
+fn an_entry_that_is_rewritten_while_it_runs_gets_a_second_run_and_result() {
+    let server = Server::in_memory();
+    server.json(&["write", "job", "n=1", "--key", "k"]);
+    let script = "tupled read go >/dev/null; cat";
+    let worker = server.spawn(&["work", "job", "--result", "done", "--until-empty", "--", "sh", "-c", script]);
+    server.await_waiters(2);
+    server.json(&["write", "job", "n=2", "--key", "k"]);
+    server.json(&["write", "go", "{}"]);
+    worker.finish().ok();
+    let outputs: Vec<_> = server.list("done").iter().map(|result| result["data"]["output"]["n"].clone()).collect();
+    assert_eq!(outputs, [1, 2]);
 }
 
 #[test]
