@@ -254,6 +254,10 @@ impl Service for Node {
         Box::pin(forward::call(self.0.clone(), call, access))
     }
 
+    fn call_together(&self, calls: Vec<Call<'static>>, access: Arc<Access>) -> tupled_hub::ReplyingTogether {
+        Box::pin(forward::call_together(self.0.clone(), calls, access))
+    }
+
     fn readiness(&self) -> Result<(), Error> {
         let is_serving = self.0.seat.borrow().phase == Phase::Serving;
         if !is_serving || !self.0.has_leader() {

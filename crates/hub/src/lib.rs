@@ -13,6 +13,7 @@ mod rooms;
 mod service;
 mod session;
 mod timers;
+mod together;
 
 pub use tupled_engine::space::Reply;
 
@@ -20,5 +21,5 @@ pub use self::config::Config;
 pub use self::hub::Hub;
 pub use self::layer::{Layer, Next, Replying, Unmatched};
 pub use self::recovery::Recovery;
-pub use self::service::Service;
+pub use self::service::{ReplyingTogether, Service};
 pub use self::session::{Batch, Outcome, Pending, Session};

@@ -3,6 +3,7 @@
 pub(crate) mod message;
 mod serving;
 mod slots;
+mod together;
 mod uplink;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use tupled_hub::{Hub, Reply};
 pub(crate) use self::serving::serve;
 use self::slots::Slot;
 pub(crate) use self::slots::Slots;
+pub(crate) use self::together::call_together;
 pub(crate) use self::uplink::Uplink;
 use crate::node::{Phase, Seat, Shared};
 use crate::peer::Peer;

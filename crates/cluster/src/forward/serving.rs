@@ -6,16 +6,16 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::StreamExt;
 use futures_util::future::abortable;
 use futures_util::stream::{FuturesUnordered, unfold};
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tupled_engine::access::Access;
 use tupled_engine::error::{Code, Error, Exceeded};
 
 use super::message::{Down, Up, decode_access, decode_call};
-use super::{Attempt, attempt_here};
+use super::{Attempt, attempt_here, together};
 use crate::node::Shared;
 use crate::peer::{Connection, send_all};
 
@@ -44,14 +44,20 @@ pub(crate) async fn serve(node: &Shared, Connection { reader, writer }: Connecti
             Some(frame) = frames.next() => match frame? {
                 Up::Idle => {}
                 Up::Access(access) => caller = decode_access(&access)?,
-                Up::Run(number, _) if handles.len() >= MOST_CALLS => {
+                Up::Run(number, _) | Up::RunTogether(number, _) if handles.len() >= MOST_CALLS => {
                     let error = Error::limit(Exceeded::Count, "this node has too many calls at the leader; use another");
                     _ = replies.send(Down::Reply(number, Attempt::Answered(Err(error))));
                 }
                 Up::Run(number, call) => {
                     let (call, handle) = abortable(run(node, number, call, caller.clone()));
                     handles.insert(number, handle);
-                    running.push(call);
+                    running.push(call.left_future());
+                }
+                Up::RunTogether(number, calls) => {
+                    let access = caller.clone();
+                    let (calls, handle) = abortable(async move { (number, together::serve(node, &calls, &access).await) });
+                    handles.insert(number, handle);
+                    running.push(calls.right_future());
                 }
                 Up::Abandon(number) => handles.remove(&number).into_iter().for_each(|handle| handle.abort()),
             },

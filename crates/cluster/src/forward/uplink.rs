@@ -105,7 +105,11 @@ impl Link {
 
     /// Dropping the future hangs up at the leader.
     pub async fn call(&self, call: &Call<'_>, access: &Arc<Access>) -> Attempt {
-        let ((sender, reply), call) = (oneshot::channel(), encode_call(call));
+        self.send(Up::Run, encode_call(call), access).await
+    }
+
+    pub async fn send(&self, frame: fn(u64, Bytes) -> Up, call: Vec<u8>, access: &Arc<Access>) -> Attempt {
+        let (sender, reply) = oneshot::channel();
         let Ok(_room) = self.room.clone().acquire_many_owned(call.len().min(QUEUED_BYTES) as u32).await else {
             return Attempt::Declined;
         };
@@ -121,7 +125,7 @@ impl Link {
             state.last_number += 1;
             let number = state.last_number;
             state.waiting.insert(number, sender);
-            _ = self.queue.send(Up::Run(number, call));
+            _ = self.queue.send(frame(number, call));
             Pending { link: self, number }
         };
         reply.await.unwrap_or(Attempt::InDoubt)

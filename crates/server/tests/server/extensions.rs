@@ -80,6 +80,10 @@ impl Service for Relay {
         })
     }
 
+    fn call_together(&self, calls: Vec<Call<'static>>, access: Arc<Access>) -> tupled_hub::ReplyingTogether {
+        Service::call_together(&self.0, calls, access)
+    }
+
     fn readiness(&self) -> Result<(), Error> {
         Ok(())
     }
