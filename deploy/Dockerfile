@@ -10,7 +10,7 @@ RUN useradd --system --uid 8875 tupled && install -d -o tupled -m 700 /data
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/target/release/tupled /usr/local/bin/
 USER 8875
-# The data folder is then /data/tupled-data, and --memory needs no variable unset.
+# The data folder is then /data/tupled-data.
 WORKDIR /data
 VOLUME /data
 # The server refuses this address until it is given TUPLED_AUTH or TUPLED_INSECURE=true.

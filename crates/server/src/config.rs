@@ -33,6 +33,8 @@ pub struct Config {
     pub max_connections: usize,
     /// Bytes of one request, as it is sent.
     pub max_request: usize,
+    /// Commands in one `MULTI`.
+    pub max_batch: usize,
     /// How long a request, a TLS handshake or a login may take to arrive.
     pub request_timeout: Duration,
 }
@@ -56,6 +58,7 @@ impl Default for Config {
             public_url: None,
             max_connections: 20_000,
             max_request: Limits::default().request,
+            max_batch: Limits::default().batch,
             request_timeout: Duration::from_secs(30),
         }
     }
@@ -98,6 +101,11 @@ pub enum StartError {
         "--allow-origin {0:?} is not an origin; write a scheme and a host with no path, such as https://app.example"
     )]
     Origin(String),
+    #[error(
+        "--allow-origin '*' would make every web page that is opened here an admin; \
+         name the origins, or require tokens with --auth FILE"
+    )]
+    AnyOrigin,
     #[error("cannot use {} for TLS: {fault}", path.display())]
     Tls { path: PathBuf, fault: String },
     #[error(transparent)]

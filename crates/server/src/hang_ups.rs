@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use kernel::Sockets;
+pub(crate) use kernel::is_closed;
 use tokio::net::TcpStream;
 
 /// Connections notice within microseconds. This only keeps a stream of hang-ups from holding everyone up.
@@ -77,8 +78,13 @@ mod kernel {
     use std::mem::MaybeUninit;
     use std::os::fd::OwnedFd;
 
-    use rustix::event::{Timespec, epoll};
+    use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
     use tokio::net::TcpStream;
+
+    /// Asks the kernel, since what the runtime last heard may be from before a pause.
+    pub fn is_closed(socket: &TcpStream) -> bool {
+        poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], Some(&Timespec::default())).is_ok_and(|closed| closed > 0)
+    }
 
     pub struct Sockets(OwnedFd);
 
@@ -106,7 +112,15 @@ mod kernel {
 /// Elsewhere, hang-ups are noticed in no set order.
 #[cfg(not(target_os = "linux"))]
 mod kernel {
+    use futures_util::FutureExt;
+    use tokio::io::Interest;
     use tokio::net::TcpStream;
+
+    /// As of the runtime's last look at its sockets.
+    pub fn is_closed(socket: &TcpStream) -> bool {
+        let readiness = socket.ready(Interest::READABLE).now_or_never();
+        readiness.is_some_and(|readiness| readiness.map_or(true, |readiness| readiness.is_read_closed()))
+    }
 
     pub struct Sockets;
 

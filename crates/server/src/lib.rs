@@ -11,6 +11,7 @@
 //! # Ok(()) }
 //! ```
 
+mod calls;
 mod config;
 pub mod demo;
 mod extension;
@@ -19,6 +20,7 @@ mod http;
 mod listener;
 mod login;
 mod metrics;
+mod permit;
 mod public_url;
 mod resp;
 mod shared;
@@ -31,7 +33,7 @@ pub mod tokens;
 pub use config::{Config, DEFAULT_LISTEN, StartError, TlsFiles};
 pub use extension::{BackupSource, Extension};
 pub use http::{Preconditions, Refusal, error_response, form_pairs, reply_response};
-pub use listener::Server;
+pub use listener::{Reloader, Server};
 pub use login::Login;
 pub use public_url::PublicUrl;
 pub use storage::Storage;

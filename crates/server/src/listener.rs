@@ -12,7 +12,6 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
 use tupled_engine::error::{Code, Error, Exceeded};
 use tupled_hub::Service;
 
@@ -20,11 +19,13 @@ use crate::config::{Config, StartError};
 use crate::extension::Extension;
 use crate::hang_ups::HangUps;
 use crate::metrics::Metrics;
+use crate::permit::ConnectionPermit;
 use crate::shared::{Shared, Status};
 use crate::sniff::{self, Opening, Protocol};
 use crate::stream::Stream;
+use crate::tls::Tls;
 use crate::tokens::{self, Keyring};
-use crate::{http, resp, tls};
+use crate::{http, resp};
 
 const BACKLOG: i32 = 8192;
 /// How long replies have to get out once the server is stopping.
@@ -38,8 +39,20 @@ pub struct Server {
     config: Config,
     socket: std::net::TcpListener,
     address: SocketAddr,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Arc<Tls>>,
     keyring: Option<Keyring>,
+    reloader: Reloader,
+    reloads: watch::Receiver<()>,
+}
+
+/// Has a server read its certificate and its token file again.
+#[derive(Clone)]
+pub struct Reloader(watch::Sender<()>);
+
+impl Reloader {
+    pub fn reload(&self) {
+        self.0.send_replace(());
+    }
 }
 
 impl Server {
@@ -52,10 +65,18 @@ impl Server {
         for origin in &mut config.allow_origins {
             *origin = http::normal_origin(origin).ok_or_else(|| StartError::Origin(origin.clone()))?;
         }
-        let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
+        if config.auth.is_none() && config.allow_origins.iter().any(|origin| origin == "*") {
+            return Err(StartError::AnyOrigin);
+        }
+        let tls = config.tls.clone().map(Tls::load).transpose()?.map(Arc::new);
         let keyring = config.auth.as_deref().map(tokens::load).transpose()?;
         let (socket, address) = listen_on(wanted).map_err(|fault| StartError::Bind { listen, fault })?;
-        Ok(Server { config, socket, address, tls, keyring })
+        let (reloader, reloads) = watch::channel(());
+        Ok(Server { config, socket, address, tls, keyring, reloader: Reloader(reloader), reloads })
+    }
+
+    pub fn reloader(&self) -> Reloader {
+        self.reloader.clone()
     }
 
     /// With the real port, if port 0 was asked for.
@@ -88,18 +109,21 @@ impl Server {
         extensions: Vec<Arc<dyn Extension>>,
         stop: impl Future<Output = ()>,
     ) -> io::Result<()> {
-        let Server { config, socket, address, tls, keyring } = self;
+        let Server { config, socket, address, tls, keyring, reloads, .. } = self;
         let listener = TcpListener::from_std(socket)?;
-        let seats = Arc::new(Semaphore::new(config.max_connections.min(Semaphore::MAX_PERMITS)));
+        let permits = Arc::new(Semaphore::new(config.max_connections.min(Semaphore::MAX_PERMITS)));
         let refusals = Arc::new(Semaphore::new(REFUSALS));
         let status = watch::Sender::new(Status { keyring, stopping: false });
         let (hang_ups, metrics, started) = (HangUps::new()?, Metrics::new(), Instant::now());
         let shared = Arc::new(Shared { config, address, service, extensions, hang_ups, metrics, status, started });
         let door = Arc::new(Door { router: http::router(&shared), shared: shared.clone(), tls });
 
-        let mut reloader = JoinSet::new();
+        let mut followers = JoinSet::new();
+        if let Some(tls) = door.tls.clone() {
+            followers.spawn(tls.follow(reloads.clone()));
+        }
         if let Some(path) = shared.config.auth.clone() {
-            reloader.spawn(tokens::follow(path, shared.clone()));
+            followers.spawn(tokens::follow(path, shared.clone(), reloads));
         }
         let mut connections = JoinSet::new();
         let mut stop = pin!(stop);
@@ -111,8 +135,8 @@ impl Server {
             };
             match accepted {
                 Ok((socket, peer)) => {
-                    if let Ok(permit) = seats.clone().try_acquire_owned() {
-                        connections.spawn(door.clone().admit(socket, peer, Seat::new(permit, &shared)));
+                    if let Ok(permit) = permits.clone().try_acquire_owned() {
+                        connections.spawn(door.clone().admit(socket, peer, ConnectionPermit::new(permit, &shared)));
                         continue;
                     }
                     shared.metrics.refused_connections.inc();
@@ -153,40 +177,21 @@ fn listen_on(address: SocketAddr) -> io::Result<(std::net::TcpListener, SocketAd
     Ok((socket, address))
 }
 
-/// One of the `--max-connections`, held for as long as the socket is open.
-pub(crate) struct Seat {
-    _permit: OwnedSemaphorePermit,
-    shared: Arc<Shared>,
-}
-
-impl Seat {
-    fn new(permit: OwnedSemaphorePermit, shared: &Arc<Shared>) -> Seat {
-        shared.metrics.connections.inc();
-        Seat { _permit: permit, shared: shared.clone() }
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        self.shared.metrics.connections.dec();
-    }
-}
-
 struct Door {
     shared: Arc<Shared>,
     router: Router,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Arc<Tls>>,
 }
 
 impl Door {
-    async fn admit(self: Arc<Door>, socket: TcpStream, peer: SocketAddr, seat: Seat) {
+    async fn admit(self: Arc<Door>, socket: TcpStream, peer: SocketAddr, permit: ConnectionPermit) {
         let id = self.shared.metrics.accepted_connections.inc() + 1;
-        if let Err(fault) = self.serve(socket, peer, id, seat).await {
+        if let Err(fault) = self.serve(socket, peer, id, permit).await {
             tracing::debug!(%peer, %fault, "a connection broke");
         }
     }
 
-    async fn serve(&self, socket: TcpStream, peer: SocketAddr, id: u64, seat: Seat) -> io::Result<()> {
+    async fn serve(&self, socket: TcpStream, peer: SocketAddr, id: u64, permit: ConnectionPermit) -> io::Result<()> {
         socket.set_nodelay(true)?;
         let probes = TcpKeepalive::new().with_time(Duration::from_secs(15)).with_interval(Duration::from_secs(5));
         SockRef::from(&socket).set_tcp_keepalive(&probes.with_retries(3))?;
@@ -201,7 +206,7 @@ impl Door {
         }
         match opening.protocol {
             Protocol::Resp => Box::pin(resp::serve(opening, &self.shared, peer, id)).await,
-            Protocol::Http => Box::pin(http::serve(opening, &self.shared, &self.router, peer, seat)).await,
+            Protocol::Http => Box::pin(http::serve(opening, &self.shared, &self.router, peer, permit)).await,
         }
     }
 
@@ -210,7 +215,7 @@ impl Door {
             // Pools open connections long before they use them. Only strangers are hurried.
             socket.peek(&mut [0]).await?;
         }
-        timeout(self.shared.config.request_timeout, sniff::open(socket, self.tls.as_ref())).await?
+        timeout(self.shared.config.request_timeout, sniff::open(socket, self.tls.as_deref())).await?
     }
 
     async fn turn_away(self: Arc<Door>, socket: TcpStream, _permit: OwnedSemaphorePermit) {
@@ -218,7 +223,7 @@ impl Door {
         let message =
             format!("the server has its limit of {limit} connections; close some, or raise --max-connections");
         let error = Error::limit(Exceeded::Count, message);
-        let refuse = async { sniff::open(socket, self.tls.as_ref()).await?.refuse(&error).await };
+        let refuse = async { sniff::open(socket, self.tls.as_deref()).await?.refuse(&error).await };
         let _ = timeout(REFUSAL_TIME, refuse).await;
     }
 }

@@ -25,20 +25,33 @@ impl Login {
         login
     }
 
-    /// A wrong token leaves the login as it was. A server without tokens accepts any.
+    /// A wrong token leaves the login as it was. On a server without tokens, any token shuts its caller out: it was
+    /// meant to bound the commands that follow it, and those may already be on their way.
     pub(crate) fn present(&mut self, token: &[u8]) -> Result<(), Error> {
-        let token = Digest::of(token);
-        if self.status.borrow().keyring.as_ref().is_some_and(|keyring| !keyring.contains_key(&token)) {
-            return Err(Error::new(Code::NoAuth, "the token is not known here; ask for one from `tupled token add`"));
+        let token = token.trim_ascii();
+        let digest = Digest::of(token);
+        match &self.status.borrow().keyring {
+            Some(keyring) if !keyring.contains_key(&digest) => {
+                return Err(Error::new(
+                    Code::NoAuth,
+                    "the token is not known here; ask for one from `tupled token add`",
+                ));
+            }
+            None if token.is_empty() => return Ok(()),
+            _ => {}
         }
-        self.token = Some(token);
+        self.token = Some(digest);
         self.look_up();
-        Ok(())
+        self.access().map(drop)
     }
 
     pub fn access(&self) -> Result<&Arc<Access>, Error> {
         self.access.as_ref().ok_or_else(|| {
             let message = match self.token {
+                Some(_) if self.status.borrow().keyring.is_none() => {
+                    "this server has no tokens, so it cannot keep you to the one you gave; \
+                     start it with --auth FILE, or connect without a token"
+                }
                 Some(_) => "the token has been removed; ask for a new one",
                 None => "this server needs a token; give it by AUTH, Authorization: Bearer, or TUPLED_TOKEN",
             };
@@ -102,7 +115,7 @@ impl Login {
         self.stopping = status.stopping;
         self.access = match &status.keyring {
             Some(keyring) => self.token.and_then(|token| keyring.get(&token).cloned()),
-            None => Some(Access::full().clone()),
+            None => self.token.is_none().then(|| Access::full().clone()),
         };
     }
 }

@@ -5,10 +5,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::sync::watch;
-use tupled_engine::call::Call;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::time::Span;
 use tupled_hub::Service;
 
 use crate::config::Config;
@@ -45,15 +41,4 @@ impl Shared {
         // The sender is a field of `self`, so the channel cannot have closed.
         let _ = self.status.subscribe().wait_for(|status| status.stopping).await;
     }
-}
-
-/// Whether a call may wait for a match or run for long, and so must end when its caller hangs up or loses the right.
-pub(crate) fn waits(call: &Call<'_>) -> bool {
-    call.op == Op::Query
-        || call.get(Param::Wait).is_some_and(|wait| wait.parse::<Span>().is_ok_and(|wait| wait != Span::ZERO))
-}
-
-/// Whether serving a call for a client that has gone would cost an entry.
-pub(crate) fn consumes(call: &Call<'_>) -> bool {
-    call.op.changes() || call.get(Param::Reader).is_some()
 }

@@ -4,10 +4,10 @@ use std::io;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio_rustls::TlsAcceptor;
 use tupled_engine::error::Error;
 
 use crate::stream::{Stream, linger};
+use crate::tls::Tls;
 use crate::{http, resp};
 
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -27,11 +27,11 @@ pub(crate) struct Opening {
     pub received: Vec<u8>,
 }
 
-pub(crate) async fn open(mut socket: TcpStream, tls: Option<&TlsAcceptor>) -> io::Result<Opening> {
+pub(crate) async fn open(mut socket: TcpStream, tls: Option<&Tls>) -> io::Result<Opening> {
     let mut first = [0];
     socket.peek(&mut first).await?;
     let mut stream = match (first == [TLS_HANDSHAKE], tls) {
-        (true, Some(tls)) => Stream::Tls(Box::new(Box::pin(tls.accept(socket)).await?)),
+        (true, Some(tls)) => Stream::Tls(Box::new(Box::pin(tls.acceptor().accept(socket)).await?)),
         (true, None) => {
             socket.write_all(&TLS_HANDSHAKE_FAILURE).await?;
             linger(&mut socket).await;

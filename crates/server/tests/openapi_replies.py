@@ -3,7 +3,13 @@
 Generated requests seldom hold a live id, claim or transaction, so they mostly exercise the refusals.
 """
 
+import os
+import socket
+import subprocess
 import sys
+import time
+import urllib.request
+from contextlib import ExitStack, suppress
 
 import schemathesis
 
@@ -11,14 +17,44 @@ schema = schemathesis.openapi.from_url(f"{sys.argv[1]}/openapi.json")
 reached = set()
 
 
-def call(name, body=None, space="walk", status=200, **path):
+def call(name, body=None, space="walk", status=200, *, media_type="application/json", query=None, url=None, **path):
     operation = schema.find_operation_by_id(name)
-    sent = {} if body is None else {"body": body, "media_type": "application/json"}
-    response = operation.Case(path_parameters={"space": space, **path}, **sent).call(timeout=60)
+    sent = {} if body is None else {"body": body, "media_type": media_type}
+    case = operation.Case(path_parameters={"space": space, **path}, query=query, **sent)
+    response = case.call(base_url=url, timeout=60)
     assert response.status_code == status, (name, response.text)
     operation.validate_response(response)
     reached.add(name)
     return response.json() if "json" in response.headers.get("content-type", [""])[0] else None
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+
+
+def answers(url):
+    with suppress(OSError), urllib.request.urlopen(url, timeout=60):
+        return True
+    return False
+
+
+def free_address(cleanup):
+    """It stays bound, so that nobody else is given the port."""
+    reservation = cleanup.enter_context(socket.socket())
+    reservation.bind(("127.0.0.1", 0))
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return f"127.0.0.1:{reservation.getsockname()[1]}"
+
+
+def start_node(cleanup, address, members):
+    flags = ["--listen", address, "--data", f"node-{len(members)}", "--cluster", ",".join(members)]
+    node = cleanup.enter_context(
+        subprocess.Popen([os.environ["TUPLED_BIN"], "serve", *flags], stderr=subprocess.DEVNULL)
+    )
+    cleanup.callback(node.kill)
 
 
 def claim():
@@ -74,6 +110,37 @@ call("purge", job)
 call("drop", {})
 for name in ("spaces", "post_spaces", "whoami", "backup", "metrics", "health", "readiness"):
     call(name)
+
+schemathesis.serializer("text/turtle", "application/sparql-update")(lambda _, text: text.encode())
+turtle = {"body": "<urn:a> <urn:b> 1 .", "media_type": "text/turtle"}
+for noun, naming in [("graph", {"query": {"graph": "urn:plan"}}), ("graph_by_path", {"path": "plan"})]:
+    call(f"put_{noun}", status=201, **turtle, **naming)
+    call(f"post_{noun}", status=204, **turtle, **naming)
+    call(f"get_{noun}", **naming)
+    call(f"delete_{noun}", status=204, **naming)
+call("post_graph", status=201, **turtle)
+call("get_sparql", query={"query": "SELECT * { ?s ?p ?o }"})
+call("post_sparql", {"query": "CONSTRUCT WHERE { ?s ?p ?o }"}, media_type="application/x-www-form-urlencoded")
+call("post_sparql", "CLEAR ALL", status=204, media_type="application/sparql-update")
+
+call("links", space="near")
+far = {"url": f"{sys.argv[1].replace('http', 'tupled')}/far"}
+call("write", {"type": "sys.link", "key": "far", "data": far}, "near")
+until(lambda: [link["state"] for link in call("links", space="near")["links"]] == ["up"])
+call("links", space="far")
+call("confirm_links", space="near")
+call("resolve_link", {"name": "far", "entries": "reclaim"}, "near", status=409)
+call("leave_links", {"to": "far"}, "near")
+
+with ExitStack() as cleanup:
+    first, second = free_address(cleanup), free_address(cleanup)
+    start_node(cleanup, first, [first])
+    until(lambda: answers(f"http://{first}/readyz"))
+    start_node(cleanup, second, [first, second])
+    until(lambda: answers(f"http://{second}/healthz"))
+    call("add_node", {"address": second}, url=f"http://{first}")
+    call("cluster", url=f"http://{first}")
+    call("remove_node", url=f"http://{first}", address=second)
 
 described = {route["operationId"] for path in schema.raw_schema["paths"].values() for route in path.values()}
 # A stream of events never ends, and `query` has replies whose form is SPARQL's.

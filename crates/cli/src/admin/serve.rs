@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
 use tupled_hub::Hub;
 use tupled_journal::Sync;
 use tupled_server::{Config, Extension, Server, StartError};
@@ -14,7 +15,6 @@ use super::logging::STARTED;
 use super::settings::Settings;
 use crate::announce::Announcement;
 use crate::failure::{Failure, Outcome};
-use crate::signals::Signals;
 
 /// File descriptors kept back from clients, for the journal and for turning clients away.
 const SPARE_FILES: u64 = 200;
@@ -34,6 +34,11 @@ pub fn run(settings: &Settings) -> Outcome {
 }
 
 async fn serve(settings: &Settings) -> Outcome {
+    // Before recovery, which can take a while, so that a signal during it is handled too.
+    let catch = |kind| signal(kind).map_err(|error| Failure::local("cannot catch signals", &error));
+    let (mut interrupt, mut terminate) = (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
+    let mut hang_up = catch(SignalKind::hangup())?;
+
     let data = settings.data()?;
     let mut config = settings.server();
     let cluster = settings.cluster.options(settings, &mut config)?;
@@ -44,8 +49,6 @@ async fn serve(settings: &Settings) -> Outcome {
         _ => Failure::invalid(error.to_string()),
     })?;
 
-    // Before recovery, which can take a while, so that a stop during it is clean too.
-    let mut signals = Signals::catch()?;
     let rdf = settings.rdf.build(&config);
     let links = tupled_link::Routes::new(link_options(&server));
     let features: Vec<Arc<dyn Extension>> = vec![Arc::new(links.clone()), Arc::new(rdf.clone())];
@@ -61,9 +64,15 @@ async fn serve(settings: &Settings) -> Outcome {
     let (url, dashboard, kept) = (server.url(), server.dashboard_url(), describe(data.as_deref(), settings.sync));
     tracing::info!(target: STARTED, "listening on {url} with the dashboard at {dashboard} and data {kept}");
     warn_of_risks(&server, &config, wanted_connections);
-    let stopping = backend.clone();
+    let (stopping, reloader) = (backend.clone(), server.reloader());
     let stop = async move {
-        signals.next().await;
+        loop {
+            tokio::select! {
+                _ = hang_up.recv() => reloader.reload(),
+                _ = interrupt.recv() => break,
+                _ = terminate.recv() => break,
+            }
+        }
         tracing::info!("stopping");
         stopping.stop().await;
     };
@@ -123,6 +132,9 @@ fn warn_of_risks(server: &Server, config: &Config, wanted_connections: usize) {
     match (address.ip().to_canonical().is_loopback(), &config.auth, &config.tls) {
         (false, None, _) => tracing::warn!("anyone who can reach {address} is an admin; require tokens with --auth"),
         (false, _, None) => tracing::warn!("tokens reach {address} unencrypted; turn on TLS with --tls-cert"),
+        (true, None, _) if config.public_url.is_some() => {
+            tracing::warn!("anyone whom the proxy lets through is an admin; require tokens with --auth");
+        }
         _ => {}
     }
 }

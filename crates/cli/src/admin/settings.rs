@@ -4,8 +4,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 use tupled_engine::json::DEEPEST;
 use tupled_engine::limits::Limits;
 use tupled_engine::time::Span;
@@ -26,6 +27,9 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Settings {
+    // First, since reading a flag removes it from the matches.
+    #[command(flatten)]
+    typed: Typed,
     /// Where to listen; port 0 picks a free one
     #[arg(long, env = "TUPLED_LISTEN", value_name = "HOST:PORT", default_value = DEFAULT_LISTEN)]
     listen: String,
@@ -57,6 +61,33 @@ pub struct Settings {
     pub rdf: super::rdf::RdfFlags,
     #[command(flatten)]
     pub logging: Logging,
+}
+
+/// Which of two settings that clash were on the command line, and so win over a variable.
+struct Typed {
+    data: bool,
+    memory: bool,
+}
+
+impl FromArgMatches for Typed {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Typed, clap::Error> {
+        let is_typed = |flag| matches.value_source(flag) == Some(ValueSource::CommandLine);
+        Ok(Typed { data: is_typed("data"), memory: is_typed("memory") || is_typed("demo") })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Typed::from_arg_matches(matches).map(|typed| *self = typed)
+    }
+}
+
+impl Args for Typed {
+    fn augment_args(command: Command) -> Command {
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        command
+    }
 }
 
 #[derive(Args)]
@@ -100,7 +131,7 @@ struct LimitFlags {
     /// Levels of JSON
     #[arg(long, env = "TUPLED_MAX_NESTING", value_name = "N", default_value = "64", value_parser = between(1, DEEPEST))]
     max_nesting: usize,
-    /// The highest `limit`, and the most steps
+    /// The highest `limit`, and the most steps, or commands in a MULTI
     #[arg(long, env = "TUPLED_MAX_BATCH", value_name = "N", default_value = "10000", value_parser = between(1, 1 << 30))]
     max_batch: usize,
     /// Open connections
@@ -124,10 +155,11 @@ impl Settings {
     /// `None` for a server in memory.
     pub fn data(&self) -> Outcome<Option<PathBuf>> {
         match (self.memory || self.demo, &self.data) {
-            (true, Some(_)) => {
-                Err(Failure::invalid("--memory and --demo keep nothing on disk; leave out --data and TUPLED_DATA"))
-            }
-            (true, None) => Ok(None),
+            (true, Some(folder)) if self.typed.data && !self.typed.memory && !self.demo => Ok(Some(folder.clone())),
+            (true, Some(_)) if self.typed.data || !self.typed.memory => Err(Failure::invalid(
+                "--memory and --demo keep nothing on disk, yet a data folder is named; leave out one of the two settings",
+            )),
+            (true, _) => Ok(None),
             (false, data) => Ok(Some(data.clone().unwrap_or_else(|| DEFAULT_DATA.into()))),
         }
     }
@@ -153,6 +185,7 @@ impl Settings {
             public_url: public_url.clone(),
             max_connections: self.limits.max_connections.get(),
             max_request: self.limits.max_request,
+            max_batch: self.limits.max_batch,
             request_timeout: self.limits.request_timeout,
         }
     }
@@ -216,8 +249,6 @@ fn sync(text: &str) -> Result<Sync, String> {
 
 #[cfg(test)]
 mod tests {
-    use clap::{Command, FromArgMatches};
-
     use super::*;
 
     #[test]

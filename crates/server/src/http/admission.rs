@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::StatusCode;
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING};
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
@@ -17,8 +17,9 @@ use tupled_engine::access::Access;
 use tupled_engine::error::{Code, Error};
 
 use super::connection::Socket;
-use super::response::Refusal;
+use super::response::{Refusal, blame_token, error_response};
 use crate::config::Config;
+use crate::login::Login;
 use crate::shared::Shared;
 
 pub(super) async fn admit(
@@ -26,20 +27,46 @@ pub(super) async fn admit(
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
-    let (mut head, body) = request.into_parts();
+) -> Response {
     let mut login = shared.login();
-    if let Some(token) = head.headers.get(AUTHORIZATION).and_then(|value| bearer(value.as_bytes())) {
-        login.present(token).inspect_err(|_| tracing::debug!(%peer, "refused an unknown token"))?;
+    let token = request.headers().get(AUTHORIZATION).and_then(|value| bearer(value.as_bytes()));
+    let presented = token.map(|token| login.present(token));
+    let gave_token = presented.is_some();
+    let mut response = match presented {
+        Some(Err(refusal)) => {
+            tracing::debug!(%peer, "refused an unknown token");
+            error_response(refusal)
+        }
+        _ => pass_on(&shared.config, login, request, next).await.into_response(),
+    };
+    if gave_token {
+        blame_token(&mut response);
     }
+    response
+}
+
+async fn pass_on(config: &Config, mut login: Login, request: Request, next: Next) -> Result<Response, Refusal> {
+    let (mut head, body) = request.into_parts();
     login.access()?;
-    head.extensions.get::<Socket>().into_iter().for_each(Socket::admit);
-    let body = read_body(body, &shared.config).await?;
+    if let Some(socket) = head.extensions.get::<Socket>() {
+        socket.admit();
+    }
+    let body = read_body(body, config).await?;
+    if !body.is_empty() && is_encoded(&head.headers) {
+        let error = Error::new(Code::Invalid, "the body has a Content-Encoding; send it uncompressed");
+        let refusal = Refusal::with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE, error);
+        return Ok(([(ACCEPT_ENCODING, "identity")], refusal).into_response());
+    }
     // The body may have taken long enough for the token to change.
     login.refresh();
     head.extensions.insert(login.access()?.clone());
     head.extensions.insert(login);
     Ok(next.run(Request::from_parts(head, body.into())).await)
+}
+
+fn is_encoded(headers: &HeaderMap) -> bool {
+    let is_coding = |coding: &[u8]| !coding.is_empty() && !coding.eq_ignore_ascii_case(b"identity");
+    headers.get_all(CONTENT_ENCODING).iter().any(|coding| is_coding(coding.as_bytes()))
 }
 
 fn bearer(header: &[u8]) -> Option<&[u8]> {
@@ -78,6 +105,9 @@ pub(super) async fn whoami(
     });
     if shared.config.auth.is_some() {
         reply["name"] = json!(name);
+    }
+    if let Some(url) = &shared.config.public_url {
+        reply["public_url"] = json!(url.to_string());
     }
     Json(reply)
 }

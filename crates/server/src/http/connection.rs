@@ -20,8 +20,8 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep, timeout};
 
-use crate::hang_ups::{HangUps, Watch};
-use crate::listener::Seat;
+use crate::hang_ups::{self, HangUps, Watch};
+use crate::permit::ConnectionPermit;
 use crate::shared::Shared;
 use crate::sniff::Opening;
 use crate::stream::{Stream, linger};
@@ -34,12 +34,19 @@ pub(crate) async fn serve(
     shared: &Shared,
     router: &Router,
     peer: SocketAddr,
-    seat: Seat,
+    permit: ConnectionPermit,
 ) -> io::Result<()> {
     let ahead = BytesMut::from(&opening.received[..]);
     let (stream, patience, admitted) = (opening.stream, shared.config.request_timeout, shared.config.auth.is_none());
-    let mut socket =
-        Socket(Arc::new(Mutex::new(Inner { stream, ahead, waits: 0, admitted, patience, stalled: None, _seat: seat })));
+    let mut socket = Socket(Arc::new(Mutex::new(Inner {
+        stream,
+        ahead,
+        waits: 0,
+        admitted,
+        patience,
+        stalled: None,
+        _permit: permit,
+    })));
     let router = TowerToHyperService::new(router.clone());
     let handle = socket.clone();
     let service = service_fn(move |mut request: hyper::Request<Incoming>| {
@@ -90,11 +97,11 @@ struct Inner {
     patience: Duration,
     /// Runs while the client reads nothing of what waits for it.
     stalled: Option<Pin<Box<Sleep>>>,
-    _seat: Seat,
+    _permit: ConnectionPermit,
 }
 
 impl Inner {
-    /// Gives up on a client that has stopped reading, which would otherwise keep its seat for ever.
+    /// Gives up on a client that has stopped reading, which would otherwise keep its permit for ever.
     fn unless_stalled<T>(
         &mut self,
         cx: &mut Context<'_>,
@@ -129,6 +136,10 @@ impl Drop for Waiting<'_> {
 impl Socket {
     pub fn admit(&self) {
         self.0.lock().admitted = true;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        hang_ups::is_closed(self.0.lock().stream.socket())
     }
 
     /// Resolves when the connection should end after its current request.
@@ -167,6 +178,9 @@ impl AsyncRead for Socket {
         let length = ahead.len().min(buffer.remaining());
         buffer.put_slice(&ahead[..length]);
         ahead.advance(length);
+        if ahead.is_empty() {
+            *ahead = BytesMut::new();
+        }
         Poll::Ready(Ok(()))
     }
 }

@@ -10,6 +10,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use rust_embed::{Embed, EmbeddedFile};
 
+use super::preconditions::Preconditions;
+
 /// Nothing but the server's own files may run or load, and no other page may frame it.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
                       font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
@@ -67,7 +69,7 @@ impl File {
             (CONTENT_SECURITY_POLICY, POLICY),
             (REFERRER_POLICY, "no-referrer"),
         ];
-        if request.get(IF_NONE_MATCH).is_some_and(|held| *held == self.etag) {
+        if matches!(Preconditions::of(request).is_unchanged(self.etag.trim_matches('"')), Ok(true)) {
             return (StatusCode::NOT_MODIFIED, headers).into_response();
         }
         (headers, self.content.clone()).into_response()

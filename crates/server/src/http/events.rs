@@ -10,7 +10,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use tupled_engine::call::Call;
-use tupled_engine::error::Error;
+use tupled_engine::error::{Code, Error};
 use tupled_engine::json::Json;
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
@@ -20,6 +20,7 @@ use super::response::{Refusal, error_json};
 
 /// How long the stream may be silent. Proxies and clients take longer silences for a dead connection.
 const KEEP_ALIVE: &str = "10s";
+const EVENT_STREAM: &str = "text/event-stream";
 
 pub(super) async fn stream(path: Result<Path<String>, PathRejection>, caller: Caller) -> Result<Response, Refusal> {
     let mut call = caller.complete(Call::new(Op::Follow, path?.0))?;
@@ -37,19 +38,26 @@ pub(super) async fn stream(path: Result<Path<String>, PathRejection>, caller: Ca
 
     // The first page does not wait, so that a refusal can still be a status.
     let mut follower = Follower { caller, call };
-    let first = follower.next_page().await?;
+    let first = match follower.next_page().await {
+        Err(error) if matches!(error.code, Code::TryAgain | Code::InDoubt) && follower.is_event_source() => {
+            return Ok(respond(follower.ending(&error).into()));
+        }
+        first => first?,
+    };
     follower.call.set(Param::Wait, KEEP_ALIVE);
     // hyper asks for a page only once it has sent the last, so a client that stops reading holds just one.
     let rest = stream::unfold(Some(follower), async |follower| {
         let mut follower = follower.filter(|follower| !follower.caller.login.is_stopping())?;
         Some(match follower.next_page().await {
             Ok(page) => (page, Some(follower)),
-            Err(error) => ([b"event: error\ndata: ", &error_json(&error)[..], b"\n\n"].concat(), None),
+            Err(error) => (follower.ending(&error), None),
         })
     });
-    let body = Body::from_stream(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>));
-    let headers = [(CONTENT_TYPE, "text/event-stream"), (HeaderName::from_static("x-accel-buffering"), "no")];
-    Ok((headers, body).into_response())
+    Ok(respond(Body::from_stream(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>))))
+}
+
+fn respond(body: Body) -> Response {
+    ([(CONTENT_TYPE, EVENT_STREAM), (HeaderName::from_static("x-accel-buffering"), "no")], body).into_response()
 }
 
 struct Follower {
@@ -58,6 +66,18 @@ struct Follower {
 }
 
 impl Follower {
+    /// An `EventSource` connects again after a stream that ends, but gives up for good on any status other than 200.
+    fn is_event_source(&self) -> bool {
+        matches!(self.caller.header("accept"), Ok(Some(accepted)) if accepted.contains(EVENT_STREAM))
+    }
+
+    /// The last message. It repeats the cursor, since a message with no id may leave a new stream without one.
+    fn ending(&self, error: &Error) -> Vec<u8> {
+        let cursor = self.call.get(Param::After).filter(|cursor| !cursor.contains(char::is_control));
+        let id = cursor.map(|cursor| format!("id: {cursor}\n")).unwrap_or_default();
+        [b"retry: 1000\n", id.as_bytes(), b"event: error\ndata: ", &error_json(error), b"\n\n"].concat()
+    }
+
     async fn next_page(&mut self) -> Result<Vec<u8>, Error> {
         let reply = self.caller.run(self.call.clone()).await?.unwrap_or_default();
         let reply = String::from_utf8_lossy(&reply);

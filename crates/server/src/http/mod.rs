@@ -5,6 +5,7 @@ mod backup;
 mod connection;
 mod dashboard;
 mod entries;
+mod entry_tag;
 mod events;
 mod form;
 mod monitoring;
@@ -42,7 +43,7 @@ pub(crate) fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/whoami", get(admission::whoami))
         .route("/v1/backup", backup::route())
         .route("/metrics", get(monitoring::metrics))
-        .route("/openapi.json", get(openapi::serve))
+        .route("/openapi.json", openapi::route(shared.config.public_url.clone()))
         .with_state(shared.clone());
     let guarded = (shared.extensions.iter().map(|extension| extension.routes()).fold(guarded, Router::merge))
         .fallback(no_route)

@@ -38,7 +38,9 @@ pub(super) async fn guard(State(shared): State<Arc<Shared>>, request: Request, n
         Ok(Some(origin)) => {
             let mut response = if is_preflight(&request) { preflight() } else { next.run(request).await };
             response.headers_mut().insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-            response.headers_mut().insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("etag, location"));
+            response
+                .headers_mut()
+                .insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("etag, location, www-authenticate"));
             response
         }
         Err(refusal) => error_response(refusal),

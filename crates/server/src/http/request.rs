@@ -6,7 +6,6 @@ use std::time::Instant;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Uri};
-use percent_encoding::percent_decode_str;
 use tupled_engine::call::Call;
 use tupled_engine::error::{Code, Error, clip};
 use tupled_engine::operation::Op;
@@ -14,16 +13,18 @@ use tupled_engine::parameter::Param;
 use tupled_hub::Reply;
 
 use super::connection::Socket;
+use super::form::form_pairs;
 use super::response::Refusal;
+use crate::calls::{closed_too_soon, consumes, is_in_vain, waits};
 use crate::login::Login;
-use crate::shared::{Shared, consumes, waits};
+use crate::shared::Shared;
 use crate::sniff::Protocol;
 
 /// An admitted request, but for its path and body.
 pub(super) struct Caller {
     pub shared: Arc<Shared>,
     pub login: Login,
-    headers: HeaderMap,
+    pub headers: HeaderMap,
     uri: Uri,
     socket: Socket,
 }
@@ -57,10 +58,9 @@ impl Caller {
 
     /// Adds the options in the query string, and `Idempotency-Key`.
     pub fn complete(&self, mut call: Call<'static>) -> Result<Call<'static>, Error> {
-        let operation = call.op.describe();
-        for pair in self.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            let (name, value) = (decode(name)?, decode(value)?);
+        let (operation, mut blanks) = (call.op.describe(), Vec::new());
+        for pair in form_pairs(self.uri.query().unwrap_or_default().as_bytes()) {
+            let (name, value) = pair?;
             let known = || operation.arguments.iter().copied().chain(operation.options());
             let param = known().find(|param| param.name().eq_ignore_ascii_case(&name)).ok_or_else(|| {
                 let names = known().map(Param::name).collect::<Vec<_>>().join(", ");
@@ -69,9 +69,19 @@ impl Caller {
             if call.get(param).is_some() {
                 return Err(invalid(format!("{} is given twice", param.name())));
             }
-            // A form with a blank field sends it all the same.
-            if !(value.is_empty() && matches!(param, Param::Type | Param::Pattern | Param::After)) {
-                call.set(param, value);
+            if value.is_empty() {
+                blanks.push(param);
+            }
+            call.set(param, value);
+        }
+        for blank in blanks {
+            // A form sends a blank field all the same, but so does a script whose variable is unset.
+            if consumes(&call) && blank != Param::Error {
+                let (name, operation) = (blank.name(), operation.name);
+                return Err(invalid(format!("{name} is empty in the query string of {operation}; give it a value")));
+            }
+            if matches!(blank, Param::Type | Param::Pattern | Param::After) {
+                call.remove(blank);
             }
         }
         // For `cancel`, the request id is that of the request to be cancelled.
@@ -91,6 +101,9 @@ impl Caller {
         hang_ups.let_pass().await;
         self.login.refresh();
         let access = self.login.access()?.clone();
+        if is_in_vain(&call, || self.socket.is_closed()) {
+            return Err(closed_too_soon());
+        }
         if !waits(&call) {
             let began = Instant::now();
             let reply = service.call(call, access).await;
@@ -104,12 +117,6 @@ impl Caller {
             refusal = self.login.revoked() => Err(refusal),
         }
     }
-}
-
-fn decode(text: &str) -> Result<String, Error> {
-    let spaced = text.replace('+', " ");
-    let decoded = percent_decode_str(&spaced).decode_utf8();
-    decoded.map(Into::into).map_err(|_| invalid("the query string is not UTF-8 once its % escapes are decoded".into()))
 }
 
 pub(super) fn invalid(message: String) -> Error {

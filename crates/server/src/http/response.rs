@@ -9,6 +9,8 @@ use tupled_engine::error::{Code, Error, Exceeded};
 use tupled_engine::json::Object;
 use tupled_hub::Reply;
 
+const CHALLENGE: &str = r#"Bearer realm="tupled""#;
+
 /// An [`Error`] that a handler can return with `?`.
 #[derive(Debug)]
 pub struct Refusal {
@@ -39,7 +41,7 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let mut response = (self.status, json(error_json(&self.error))).into_response();
         match self.error.code {
-            Code::NoAuth => response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            Code::NoAuth => response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(CHALLENGE)),
             Code::TryAgain => response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1")),
             _ => None,
         };
@@ -47,6 +49,17 @@ impl IntoResponse for Refusal {
         response.extensions_mut().insert(self.error.code);
         response
     }
+}
+
+/// Says in `WWW-Authenticate` what was wrong with the token that a request gave, as RFC 6750 has it.
+pub(super) fn blame_token(response: &mut Response) {
+    let error = match response.extensions().get::<Code>() {
+        Some(Code::NoAuth) => "invalid_token",
+        Some(Code::NoPerm) => "insufficient_scope",
+        _ => return,
+    };
+    let challenge = HeaderValue::from_str(&format!(r#"{CHALLENGE}, error="{error}""#)).expect("it is plain text");
+    response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
 }
 
 /// `{"error":{"code","message"}}`, with the code's status.

@@ -87,7 +87,7 @@ impl Connection<'_> {
     /// Does all that can be done without the client.
     async fn work(&mut self) -> Next {
         self.pipeline.collect();
-        if self.pipeline.flights.is_empty() {
+        if self.pipeline.awaited.is_empty() {
             if self.watch.is_some() {
                 // The reply need not wait for the system call below. A failure will show again at the next send.
                 _ = poll_fn(|cx| Poll::Ready(self.poll_send(cx))).await;
@@ -100,16 +100,18 @@ impl Connection<'_> {
                 return Next::Turn;
             }
             self.shared.hang_ups.let_pass().await;
-            let next = self.pipeline.run().await;
-            if next != Next::Landing {
+            let next = self.pipeline.run(&self.wire).await;
+            if next != Next::Answer {
                 return next;
             }
         }
         self.pipeline.overtake();
         let is_waiting = self.pipeline.is_waiting();
-        self.set_watch(is_waiting && self.pipeline.flights[0].consumes);
+        self.set_watch(is_waiting && self.pipeline.awaited[0].consumes);
         if !is_waiting {
-            return Next::Landing;
+            // On a node that has no leader, even a take that does not wait can outlast its client.
+            let is_in_vain = self.wire.has_ended && self.pipeline.awaited.iter().all(|pending| pending.hands_out);
+            return if is_in_vain { Next::Close } else { Next::Answer };
         }
         // What was sent behind an abandoned wait is dropped with it, since it may rely on the wait's result.
         if self.wire.has_ended {
@@ -122,7 +124,7 @@ impl Connection<'_> {
             self.pipeline.refuse(&Error::limit(Exceeded::Size, message));
             return Next::Close;
         }
-        Next::Landing
+        Next::Answer
     }
 
     fn set_watch(&mut self, is_wanted: bool) {
@@ -170,8 +172,8 @@ impl Connection<'_> {
 
     /// Sends replies, and is ready once there is something new to work on.
     fn poll_progress(&mut self, cx: &mut Context<'_>, next: Next) -> Poll<io::Result<()>> {
-        // Flights come first: one that lands at once can share a write with the replies before it.
-        if self.pipeline.flights.iter_mut().any(|flight| flight.poll_landing(cx).is_ready()) {
+        // Pending commands come first: one that is answered at once can share a write with the replies before it.
+        if self.pipeline.awaited.iter_mut().any(|pending| pending.poll_answer(cx).is_ready()) {
             return Poll::Ready(Ok(()));
         }
         self.poll_send(cx)?;
@@ -181,11 +183,15 @@ impl Connection<'_> {
         if self.wire.has_ended || !self.has_room() {
             return Poll::Pending;
         }
-        self.wire.poll_receive(cx, &mut self.pipeline.input)
+        let received = self.wire.poll_receive(cx, &mut self.pipeline.input);
+        if received.is_pending() {
+            self.pipeline.rest();
+        }
+        received
     }
 
     async fn close(mut self) -> io::Result<()> {
-        self.pipeline.flights.clear();
+        self.pipeline.awaited.clear();
         self.set_watch(false);
         let output = &mut self.pipeline.replies.queue;
         let patience = self.shared.config.patience(output.pending().len());

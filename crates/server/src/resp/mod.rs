@@ -2,9 +2,10 @@
 
 mod catalogue;
 mod connection;
-mod flight;
 mod inline;
+mod multi;
 mod parser;
+mod pending;
 mod pipeline;
 mod reply;
 mod stock;

@@ -47,6 +47,10 @@ impl<'a> Command<'a> {
         self.words.first().map(|word| &self.source[word.clone()])
     }
 
+    pub fn is(self, name: &str) -> bool {
+        self.name().is_some_and(|own| own.eq_ignore_ascii_case(name.as_bytes()))
+    }
+
     pub fn arguments(self) -> impl Iterator<Item = &'a [u8]> {
         self.words.iter().skip(1).map(|word| &self.source[word.clone()])
     }
@@ -82,6 +86,13 @@ impl Parser {
         self.state = State::Start;
         self.words.clear();
         std::mem::take(&mut self.at)
+    }
+
+    /// Frees what the last inline command took, unless it is still current.
+    pub fn rest(&mut self) {
+        if let State::Start = self.state {
+            self.unquoted = Vec::new();
+        }
     }
 
     #[inline]

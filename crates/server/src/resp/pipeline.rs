@@ -1,4 +1,4 @@
-//! Runs the commands that have arrived on a connection, in order, and queues their replies. It does no I/O.
+//! Runs the commands that have arrived on a connection, in order, and queues their replies. It neither reads nor writes.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -11,11 +11,13 @@ use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
 use tupled_hub::{Outcome, Session};
 
-use super::flight::Flight;
+use super::multi::Multi;
 use super::parser::{Fault, Parser};
-use super::reply::Replies;
+use super::pending::PendingCommand;
+use super::reply::{Answer, Replies};
 use super::stock::{self, Client};
-use super::wire::Queue;
+use super::wire::{Queue, Wire};
+use crate::calls::{closed_too_soon, hands_out, is_in_vain, may_hand_out, waits};
 use crate::shared::Shared;
 use crate::sniff::Protocol;
 
@@ -33,9 +35,37 @@ pub(super) enum Next {
     Input,
     /// There may be more to run, once other connections have had a turn.
     Turn,
-    /// A command is in flight.
-    Landing,
+    /// A command is pending.
+    Answer,
     Close,
+}
+
+/// Why a batch of operations ended.
+enum Stop {
+    /// The next command is not an operation.
+    Other,
+    /// The next one would hand out an entry, and the connection is not known to be open.
+    HandOut,
+    Next(Next),
+}
+
+/// Finding out takes a system call, so it is done once for a batch, and only for one that hands out entries.
+#[derive(Clone, Copy)]
+enum Presence {
+    Unknown,
+    Open,
+    Closed,
+}
+
+impl Presence {
+    #[inline]
+    fn holds_back(self, call: &Call<'_>) -> bool {
+        match self {
+            Presence::Unknown => may_hand_out(call),
+            Presence::Open => false,
+            Presence::Closed => hands_out(call),
+        }
+    }
 }
 
 pub(super) struct Pipeline<'a> {
@@ -43,11 +73,12 @@ pub(super) struct Pipeline<'a> {
     pub client: Client,
     pub input: Queue,
     pub replies: Replies,
-    /// The command in flight, and the repeat or `cancel` that has overtaken it.
-    pub flights: VecDeque<Flight>,
+    /// The pending command, and the repeat or `cancel` that has overtaken it.
+    pub awaited: VecDeque<PendingCommand>,
     /// How many commands have been read.
     pub commands: u64,
     parser: Parser,
+    multi: Option<Multi>,
     session: Option<Session>,
     batches: u32,
     woke_others: bool,
@@ -60,9 +91,10 @@ impl<'a> Pipeline<'a> {
             client: Client { login: shared.login(), peer, id, name: None },
             input: Queue::new(received),
             replies: Replies::default(),
-            flights: VecDeque::new(),
+            awaited: VecDeque::new(),
             commands: 0,
             parser: Parser::default(),
+            multi: None,
             session: None,
             batches: 0,
             woke_others: false,
@@ -74,12 +106,19 @@ impl<'a> Pipeline<'a> {
     }
 
     pub fn refuse(&mut self, error: &Error) {
-        self.shared.metrics.count_error(error.code);
-        self.replies.error(error.code.name(), &error.message);
+        self.replies.refuse(error, &self.shared.metrics);
+    }
+
+    /// Frees the buffers of a connection that has nothing to do.
+    pub fn rest(&mut self) {
+        self.input.release();
+        self.replies.queue.release();
+        self.parser.rest();
     }
 
     /// Every reply that is queued when this returns may be sent.
-    pub async fn run(&mut self) -> Next {
+    pub async fn run(&mut self, wire: &Wire) -> Next {
+        self.replies.queue.reclaim();
         let (first, start) = (self.commands, self.replies.mark());
         while self.commands - first < BATCH_COMMANDS as u64 && self.replies.mark() - start < BATCH_BYTES {
             let limit = self.request_limit();
@@ -88,16 +127,36 @@ impl<'a> Pipeline<'a> {
                 Ok(None) => return Next::Input,
                 Err(fault) => return self.reject(fault),
             };
-            if command.name().and_then(Op::from_name).is_some() && self.client.login.is_admitted() {
-                match self.run_operations().await {
+            let is_admitted = self.client.login.is_admitted();
+            if self.multi.is_none() && is_admitted && command.name().and_then(Op::from_name).is_some() {
+                match self.run_operations(wire).await {
                     Some(next) => return next,
                     None => continue,
                 }
             }
-            let stays_open = stock::run(command, &mut self.client, self.shared, &mut self.replies);
+            let (shared, client, out, mut stays_open) = (self.shared, &mut self.client, &mut self.replies, true);
+            match self.multi.take() {
+                None if command.is("multi") && is_admitted => {
+                    self.multi = Some(Multi::default());
+                    out.status("OK");
+                }
+                None => stays_open = stock::run(command, client, shared, out),
+                Some(_) if command.is("discard") => _ = out.status("OK"),
+                Some(multi) if command.is("exec") => {
+                    self.awaited.extend(multi.exec(|| wire.is_closed(), client, shared, out));
+                }
+                Some(multi) if command.is("multi") => {
+                    self.multi = Some(multi);
+                    out.error("ERR", "MULTI calls can not be nested");
+                }
+                Some(multi) => stays_open = self.multi.insert(multi).queue(command, client, shared, out),
+            }
             self.advance();
             if !stays_open {
                 return Next::Close;
+            }
+            if !self.awaited.is_empty() {
+                return Next::Answer;
             }
         }
         Next::Turn
@@ -120,44 +179,73 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Runs operations up to the next command of another sort, under one lock and one wait for the disk.
-    async fn run_operations(&mut self) -> Option<Next> {
+    async fn run_operations(&mut self, wire: &Wire) -> Option<Next> {
         if !self.session.as_ref().is_some_and(Session::is_live) {
             self.session = self.shared.service.hub().map(|hub| hub.session());
         }
         if self.session.is_none() {
-            return self.launch().then_some(Next::Landing);
+            if matches!(self.peek(), Some(Ok(call)) if is_in_vain(&call, || wire.is_closed())) {
+                return self.turn_down();
+            }
+            return self.launch().then_some(Next::Answer);
         }
         let timed = self.batches.is_multiple_of(BATCHES_PER_SAMPLE).then(Instant::now);
         self.batches = self.batches.wrapping_add(1);
         let (first, start) = (self.commands, self.replies.mark());
-        let next = self.run_batch();
+        let mut stop = self.run_batch(Presence::Unknown);
+        if let Stop::HandOut = stop {
+            stop = self.run_batch(if wire.is_closed() { Presence::Closed } else { Presence::Open });
+        }
         if std::mem::take(&mut self.woke_others) {
             let_woken_go_first().await;
         }
         if let Err(error) = self.session.as_mut()?.settle().await {
             self.replies.rewind(start);
-            (first..self.commands - self.flights.len() as u64).for_each(|_| self.refuse(&error));
+            (first..self.commands - self.awaited.len() as u64).for_each(|_| self.refuse(&error));
         }
-        if let Some(began) = timed.filter(|_| self.flights.is_empty()) {
+        if let Some(began) = timed.filter(|_| self.awaited.is_empty()) {
             self.shared.metrics.observe_latency(Protocol::Resp, began.elapsed());
         }
-        next
+        match stop {
+            Stop::Other => None,
+            Stop::HandOut => self.turn_down(),
+            Stop::Next(next) => Some(next),
+        }
     }
 
-    fn run_batch(&mut self) -> Option<Next> {
-        let Pipeline { shared, client, input, replies, flights, commands, parser, session, woke_others, .. } = self;
-        let access = client.login.access().ok()?;
-        let mut batch = session.as_mut()?.batch();
+    /// Answers the next command without running it, since its connection has closed.
+    fn turn_down(&mut self) -> Option<Next> {
+        let is_wait = matches!(self.peek(), Some(Ok(call)) if waits(&call));
+        self.advance();
+        if is_wait && matches!(self.peek(), Some(Ok(call)) if call.op == Op::Cancel) {
+            self.replies.nil();
+            return None;
+        }
+        self.refuse(&closed_too_soon());
+        // What else was sent behind a wait may rely on its result.
+        is_wait.then_some(Next::Close)
+    }
+
+    fn run_batch(&mut self, presence: Presence) -> Stop {
+        let Pipeline { shared, client, input, replies, awaited, commands, parser, session, woke_others, .. } = self;
+        let (Ok(access), Some(session)) = (client.login.access(), session) else { return Stop::Other };
+        let mut batch = session.batch();
         let mut tally = Tally { shared, op: Op::Write, count: 0 };
         let start = replies.mark();
         for _ in 0..BATCH_COMMANDS {
-            let Some(command) = parser.parse(input.pending(), shared.config.max_request).ok()? else {
-                return Some(Next::Input);
+            let command = match parser.parse(input.pending(), shared.config.max_request) {
+                Ok(Some(command)) => command,
+                Ok(None) => return Stop::Next(Next::Input),
+                Err(_) => return Stop::Other,
             };
-            let op = Op::from_name(command.name()?)?;
+            let Some(op) = command.name().and_then(Op::from_name) else { return Stop::Other };
+            let call = Call::from_words(op, command.arguments());
+            if call.as_ref().is_ok_and(|call| presence.holds_back(call)) {
+                return Stop::HandOut;
+            }
             tally.add(op);
             let mark = replies.mark();
-            let ran = Call::from_words(op, command.arguments()).and_then(|call| {
+            let ran = call.and_then(|call| {
                 match batch.run(&call, access, replies.open_bulk())? {
                     Outcome::Done => replies.close_bulk(mark),
                     Outcome::NoMatch => {
@@ -166,27 +254,26 @@ impl<'a> Pipeline<'a> {
                     }
                     Outcome::Pending(reply) => {
                         replies.rewind(mark);
-                        flights.push_back(Flight::new(&call, access, Box::pin(reply)));
+                        awaited.push_back(PendingCommand::new(&call, access, reply));
                     }
                 }
                 Ok(())
             });
             if let Err(error) = ran {
-                shared.metrics.count_error(error.code);
                 replies.rewind(mark);
-                replies.error(error.code.name(), &error.message);
+                replies.refuse(&error, &shared.metrics);
             }
             input.consume(parser.advance());
             *commands += 1;
             *woke_others |= batch.wakes_others();
-            if !flights.is_empty() {
-                return Some(Next::Landing);
+            if !awaited.is_empty() {
+                return Stop::Next(Next::Answer);
             }
             if replies.mark() - start >= BATCH_BYTES {
                 break;
             }
         }
-        Some(Next::Turn)
+        Stop::Next(Next::Turn)
     }
 
     /// The next command, if it has arrived and is an operation.
@@ -195,52 +282,50 @@ impl<'a> Pipeline<'a> {
         Some(Call::from_words(Op::from_name(command.name()?)?, command.arguments()))
     }
 
-    /// Hands the next operation to the service, wherever that runs it. Says whether it is now in flight.
+    /// Hands the next operation to the service, wherever that runs it. Says whether it is now pending.
     fn launch(&mut self) -> bool {
         let Some(call) = self.peek().map(|call| call.map(Call::into_owned)) else { return false };
         self.advance();
-        let flight = call.and_then(|call| {
+        let pending = call.and_then(|call| {
             let access = self.client.login.access()?;
             self.shared.metrics.count_requests(Protocol::Resp, call.op, 1);
-            Ok(Flight::new(&call, access, self.shared.service.call(call.clone(), access.clone())))
+            Ok(PendingCommand::new(&call, access, self.shared.service.call(call.clone(), access.clone())))
         });
-        flight.map(|flight| self.flights.push_back(flight)).map_err(|error| self.refuse(&error)).is_ok()
+        pending.map(|pending| self.awaited.push_back(pending)).map_err(|error| self.refuse(&error)).is_ok()
     }
 
-    /// Starts the command that directly follows the one in flight, if it is its repeat or its `cancel`.
+    /// Starts the command that directly follows the pending one, if it is its repeat or its `cancel`.
     pub fn overtake(&mut self) {
-        if self.flights.len() != 1 || self.flights[0].name.is_none() || !self.client.login.is_admitted() {
+        if self.awaited.len() != 1 || self.awaited[0].name.is_none() || !self.client.login.is_admitted() {
             return;
         }
         if let Ok(None) = self.parser.parse(self.input.pending(), self.shared.config.max_request) {
             return;
         }
-        let Some((space, id)) = self.flights[0].name.take() else { return };
+        let Some((space, id)) = self.awaited[0].name.take() else { return };
         if matches!(self.peek(), Some(Ok(call)) if call.space == space && call.get(Param::RequestId) == Some(&id)) {
             self.launch();
         }
     }
 
-    /// Ends the waits that the token no longer allows, and queues the replies of the flights that have landed.
+    /// Ends the waits that the token no longer allows, and queues the answers that have come.
     pub fn collect(&mut self) {
-        for flight in self.flights.iter_mut().filter(|flight| flight.waits) {
-            if let Err(refusal) = self.client.login.still_grants(&flight.access) {
-                flight.land(Err(refusal));
+        for pending in self.awaited.iter_mut().filter(|pending| pending.waits) {
+            if let Err(refusal) = self.client.login.still_grants(&pending.access) {
+                pending.finish(Answer::One(Err(refusal)));
             }
         }
-        while let Some(flight) = self.flights.pop_front_if(|flight| flight.reply().is_some()) {
-            match flight.reply() {
-                Some(Ok(Some(json))) => _ = self.replies.bulk(json),
-                Some(Err(error)) => self.refuse(error),
-                _ => _ = self.replies.nil(),
-            }
+        while let Some(answer) = self.awaited.front().and_then(PendingCommand::answer) {
+            self.replies.answer(answer, &self.shared.metrics);
+            self.awaited.pop_front();
         }
     }
 
     /// Whether only a match, or time, would let the connection go on.
     pub fn is_waiting(&self) -> bool {
-        let leaves_it_waiting = |next: &Flight| next.waits || next.reply().is_some_and(Result::is_err);
-        self.flights.front().is_some_and(|first| first.waits) && self.flights.get(1).is_none_or(leaves_it_waiting)
+        let leaves_it_waiting =
+            |next: &PendingCommand| next.waits || matches!(next.answer(), Some(Answer::One(Err(_))));
+        self.awaited.front().is_some_and(|first| first.waits) && self.awaited.get(1).is_none_or(leaves_it_waiting)
     }
 }
 

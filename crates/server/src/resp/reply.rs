@@ -1,8 +1,22 @@
 //! Writes replies in the connection's version of RESP.
 
+use tupled_engine::error::Error;
+use tupled_hub::Reply;
+
 use super::wire::Queue;
+use crate::metrics::Metrics;
 
 const USUAL_HEADER: &[u8; 6] = b"$000\r\n";
+
+/// What a command that was pending comes to.
+pub(super) enum Answer {
+    One(Reply),
+    /// `known` has a place for each command, and `replies` fill the empty ones.
+    Exec {
+        known: Vec<Option<Vec<u8>>>,
+        replies: Vec<Reply>,
+    },
+}
 
 #[derive(Default)]
 pub(super) struct Replies {
@@ -71,6 +85,35 @@ impl Replies {
 
     pub fn map(&mut self, pairs: usize) -> &mut Self {
         if self.is_resp3 { self.number(b'%', pairs) } else { self.array(2 * pairs) }
+    }
+
+    pub fn answer(&mut self, answer: &Answer, metrics: &Metrics) {
+        match answer {
+            Answer::One(reply) => self.reply(reply, metrics),
+            Answer::Exec { known, replies } => {
+                self.array(known.len());
+                let mut replies = replies.iter();
+                for place in known {
+                    match place {
+                        Some(bytes) => self.queue.bytes.extend_from_slice(bytes),
+                        None => self.reply(replies.next().expect("each call has a reply"), metrics),
+                    }
+                }
+            }
+        }
+    }
+
+    fn reply(&mut self, reply: &Reply, metrics: &Metrics) {
+        match reply {
+            Ok(Some(json)) => _ = self.bulk(json),
+            Ok(None) => _ = self.nil(),
+            Err(error) => self.refuse(error, metrics),
+        }
+    }
+
+    pub fn refuse(&mut self, error: &Error, metrics: &Metrics) {
+        metrics.count_error(error.code);
+        self.error(error.code.name(), &error.message);
     }
 
     /// A message may quote a user, whose line break would end the reply early and forge the next.

@@ -58,12 +58,14 @@ pub(super) fn run(command: Command<'_>, client: &mut Client, shared: &Shared, ou
     match done {
         Ok(()) => {}
         Err(Failure::Redis(code, message)) => _ = out.error(code, &message),
-        Err(Failure::Refused(error)) => {
-            shared.metrics.count_error(error.code);
-            out.error(error.code.name(), &error.message);
-        }
+        Err(Failure::Refused(error)) => out.refuse(&error, &shared.metrics),
     }
     true
+}
+
+pub(super) fn changes_connection(command: Command<'_>) -> bool {
+    let names_it = command.arguments().next().is_some_and(|word| word.eq_ignore_ascii_case(b"setname"));
+    command.is("auth") || command.is("hello") || (command.is("client") && names_it)
 }
 
 fn run_admitted(
@@ -95,6 +97,7 @@ fn run_admitted(
         ("command", "info", [_, names @ ..]) => catalogue::info(names, out),
         ("command", "docs", [_, names @ ..]) => catalogue::docs(names, out),
         ("command", "count", [_]) => out.integer(OPERATIONS.len()),
+        ("exec" | "discard", ..) => return Err(mistake(format!("{} without MULTI", command.to_ascii_uppercase()))),
         ("ping" | "echo" | "select", ..) => return Err(wrong_count(&command)),
         ("client" | "config" | "command", ..) => {
             return Err(mistake(format!("unknown command '{command} {subcommand}', or wrong number of arguments")));

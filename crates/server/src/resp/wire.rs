@@ -6,22 +6,27 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncReadExt, AsyncWrite};
 
+use crate::hang_ups;
 use crate::stream::Stream;
 
 const SMALLEST_READ: usize = 512;
 /// A queue grows to this as a busy client fills it. It is larger only while it holds more.
 const LARGEST_KEPT: usize = 64 << 10;
+/// While its connection sleeps, a queue keeps no more than this.
+const LARGEST_IDLE: usize = 8 << 10;
 
 /// Bytes that are appended at one end and consumed from the other, and are always contiguous.
 #[derive(Default)]
 pub(super) struct Queue {
     pub bytes: Vec<u8>,
     consumed: usize,
+    /// How full it was when last consumed from, which is the best guess at the room that it will need next.
+    last_length: usize,
 }
 
 impl Queue {
     pub fn new(bytes: Vec<u8>) -> Queue {
-        Queue { bytes, consumed: 0 }
+        Queue { bytes, consumed: 0, last_length: 0 }
     }
 
     #[inline]
@@ -34,9 +39,24 @@ impl Queue {
         self.consumed += length;
     }
 
-    /// Reclaims what has been consumed, moving the rest only when that costs no more than it frees.
+    /// Frees a large buffer that holds little.
+    pub fn release(&mut self) {
+        if self.bytes.capacity() > LARGEST_IDLE && self.pending().len() <= LARGEST_IDLE {
+            (self.bytes, self.consumed) = (self.pending().to_vec(), 0);
+        }
+    }
+
+    /// Makes room in one step, so that a busy client pays next to nothing for [`Queue::release`].
+    #[inline]
+    pub fn reclaim(&mut self) {
+        let wanted = (self.last_length + SMALLEST_READ).min(2 * LARGEST_KEPT);
+        self.bytes.reserve(wanted.saturating_sub(self.bytes.len()));
+    }
+
+    /// Drops what has been consumed, moving the rest only when that costs no more than it frees.
     fn tidy(&mut self) {
         if self.consumed > 0 && self.consumed >= self.pending().len() {
+            self.last_length = self.bytes.len();
             self.bytes.drain(..self.consumed);
             self.consumed = 0;
             if self.bytes.capacity() > 2 * LARGEST_KEPT.max(self.bytes.len()) {
@@ -59,6 +79,11 @@ impl Wire {
         Wire { stream, has_ended: false, unflushed: false, filled_last_read: false }
     }
 
+    /// Whether the client has closed its end, even behind commands that have not been run.
+    pub fn is_closed(&self) -> bool {
+        self.has_ended || hang_ups::is_closed(self.stream.socket())
+    }
+
     /// Ready once all of `output` has gone.
     pub fn poll_send(&mut self, cx: &mut Context<'_>, output: &mut Queue) -> Poll<io::Result<()>> {
         while !output.pending().is_empty() {
@@ -79,6 +104,7 @@ impl Wire {
     /// Ready once more has arrived, or the client has ended.
     pub fn poll_receive(&mut self, cx: &mut Context<'_>, input: &mut Queue) -> Poll<io::Result<()>> {
         input.tidy();
+        input.reclaim();
         let bytes = &mut input.bytes;
         let wanted = if self.filled_last_read { (2 * bytes.capacity()).min(LARGEST_KEPT) } else { SMALLEST_READ };
         bytes.reserve(wanted.max(SMALLEST_READ));

@@ -1,15 +1,14 @@
-//! The token file: one JSON object a line, holding a token's hash and permissions.
+//! Reads and edits the token file.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-use tupled_engine::access::{Access, Right};
+use tupled_engine::access::Access;
 use tupled_engine::error::clip;
-use tupled_engine::type_name::check_type_name;
 
-use super::Digest;
+use super::digest::Digest;
+use super::text::{Contents, check};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -28,23 +27,6 @@ pub enum TokenFileError {
     Unknown(String),
 }
 
-/// Unknown members are refused, because ignoring a misspelt bound would widen the token.
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Line {
-    name: String,
-    sha256: String,
-    allow: Vec<Right>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    spaces: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    types: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    graphs: Vec<String>,
-}
-
-pub(super) type Tokens = Vec<(Digest, Access)>;
-
 /// Makes a token with these permissions, and the file if there is none. The token is stored nowhere.
 pub fn add(path: &Path, access: Access) -> Result<String, TokenFileError> {
     check(&access).map_err(TokenFileError::Invalid)?;
@@ -52,86 +34,46 @@ pub fn add(path: &Path, access: Access) -> Result<String, TokenFileError> {
     getrandom::fill(&mut secret).map_err(|fault| io_error(path, io::Error::other(fault.to_string())))?;
     let token = format!("tupled_{}", hex::encode(secret));
     edit(path, |found| {
-        let mut tokens = match found {
-            Err(TokenFileError::Missing(_)) => Vec::new(),
+        let contents = match found {
+            Err(TokenFileError::Missing(_)) => Contents::parse(b""),
             found => found?,
         };
-        if tokens.iter().any(|(_, known)| known.name == access.name) {
+        if contents.tokens.iter().any(|known| known.access.name == access.name) {
             return Err(TokenFileError::Taken(access.name));
         }
-        tokens.push((Digest::of(token.as_bytes()), access));
-        Ok(tokens)
+        Ok(contents.with(Digest::of(token.as_bytes()), access))
     })?;
     Ok(token)
 }
 
 pub fn remove(path: &Path, name: &str) -> Result<(), TokenFileError> {
     edit(path, |found| {
-        let mut tokens = found?;
-        let position = tokens.iter().position(|(_, known)| known.name == name);
-        tokens.remove(position.ok_or_else(|| TokenFileError::Unknown(clip(name).into()))?);
-        Ok(tokens)
+        let contents = found?;
+        let token = contents.tokens.iter().find(|known| known.access.name == name);
+        Ok(contents.without(token.ok_or_else(|| TokenFileError::Unknown(clip(name).into()))?))
     })
 }
 
 pub fn list(path: &Path) -> Result<Vec<Access>, TokenFileError> {
-    Ok(read(path)?.into_iter().map(|(_, access)| access).collect())
+    Ok(read(path)?.tokens.into_iter().map(|token| token.access).collect())
 }
 
-pub(super) fn read(path: &Path) -> Result<Tokens, TokenFileError> {
-    match fs::read(path) {
-        Ok(bytes) => parse(path, &bytes),
-        Err(fault) if fault.kind() == io::ErrorKind::NotFound => Err(TokenFileError::Missing(path.into())),
-        Err(fault) => Err(io_error(path, fault)),
-    }
-}
-
-pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Tokens, TokenFileError> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let mut tokens = Tokens::new();
-    for (index, text) in bytes.split(|&byte| byte == b'\n').enumerate() {
-        if text.trim_ascii().is_empty() {
-            continue;
-        }
-        let malformed = |fault: String| TokenFileError::Malformed { path: path.into(), line: index + 1, fault };
-        // serde's message would quote the line, which may be a token that was pasted here by mistake.
-        let Line { name, sha256, allow, spaces, types, graphs } = serde_json::from_slice(text).map_err(|fault| {
-            let members = "name, sha256 and allow, and perhaps spaces, types and graphs";
-            malformed(format!("at column {}, expected a JSON object of {members}", fault.column()))
-        })?;
-        let digest = Digest::from_hex(&sha256).ok_or_else(|| malformed("sha256 must be 64 hex digits".into()))?;
-        let access = Access { name, rights: allow, spaces, types, graphs };
-        check(&access).map_err(malformed)?;
-        if tokens.iter().any(|(known, holder)| *known == digest || holder.name == access.name) {
-            return Err(malformed("an earlier line has the same name or hash".into()));
-        }
-        tokens.push((digest, access));
-    }
-    Ok(tokens)
-}
-
-fn check(access: &Access) -> Result<(), String> {
-    let spelled_with = |text: &str, signs: &[u8]| {
-        (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || signs.contains(&byte))
+/// Refuses a file with any fault.
+pub(super) fn read(path: &Path) -> Result<Contents, TokenFileError> {
+    let mut contents = match fs::read(path) {
+        Ok(bytes) => Contents::parse(&bytes),
+        Err(fault) if fault.kind() == io::ErrorKind::NotFound => return Err(TokenFileError::Missing(path.into())),
+        Err(fault) => return Err(io_error(path, fault)),
     };
-    if !spelled_with(&access.name, b"_-.@") {
-        return Err("a token's name is 1 to 64 of A-Z, a-z, 0-9, _, -, . and @".into());
+    match contents.fault.take() {
+        Some((line, fault)) => Err(TokenFileError::Malformed { path: path.into(), line, fault }),
+        None => Ok(contents),
     }
-    if access.rights.is_empty() {
-        return Err("a token must allow at least one of read, write, take, remote and admin".into());
-    }
-    if let Some(glob) = access.spaces.iter().find(|glob| !spelled_with(glob, b"_-*?")) {
-        return Err(format!("{:?} can match no space; use the letters of a space's name, * and ?", clip(glob)));
-    }
-    if access.graphs.iter().any(String::is_empty) {
-        return Err("a graph prefix cannot be empty".into());
-    }
-    access.types.iter().try_for_each(|name| check_type_name(name).map_err(|error| error.message))
 }
 
 fn edit(
     path: &Path,
-    change: impl FnOnce(Result<Tokens, TokenFileError>) -> Result<Tokens, TokenFileError>,
+    change: impl FnOnce(Result<Contents, TokenFileError>) -> Result<String, TokenFileError>,
 ) -> Result<(), TokenFileError> {
     // A link to the file stays a link.
     let target =
@@ -139,17 +81,14 @@ fn edit(
     let folder = target.parent().unwrap_or(&target);
     // The file is about to be replaced, so it is the folder's lock that keeps two edits apart.
     let lock = File::open(folder).and_then(|lock| lock.lock().map(|()| lock)).map_err(|fault| io_error(path, fault))?;
-    let tokens = change(read(path))?;
-    replace(&target, folder, tokens).and_then(|()| lock.sync_all()).map_err(|fault| io_error(path, fault))
+    let text = change(read(path))?;
+    replace(&target, folder, &text).and_then(|()| lock.sync_all()).map_err(|fault| io_error(path, fault))
 }
 
-fn replace(target: &Path, folder: &Path, tokens: Tokens) -> io::Result<()> {
+fn replace(target: &Path, folder: &Path, text: &str) -> io::Result<()> {
     // Only its owner can read a new temporary file.
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    for (digest, Access { name, rights, spaces, types, graphs }) in tokens {
-        let line = Line { name, sha256: hex::encode(digest.0), allow: rights, spaces, types, graphs };
-        writeln!(file, "{}", serde_json::to_string(&line)?)?;
-    }
+    file.write_all(text.as_bytes())?;
     // When root edits a service's file, the service must still be able to read it.
     if let Ok(old) = fs::metadata(target) {
         #[cfg(unix)]

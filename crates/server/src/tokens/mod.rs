@@ -1,28 +1,10 @@
 //! Tokens: the file of their hashes, and how a running server follows it.
 
+mod digest;
 mod file;
 mod reload;
+mod text;
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
+pub(crate) use digest::{Digest, Keyring};
 pub use file::{TokenFileError, add, list, remove};
 pub(crate) use reload::{follow, load};
-use sha2::{Digest as _, Sha256};
-use tupled_engine::access::Access;
-
-pub(crate) type Keyring = HashMap<Digest, Arc<Access>>;
-
-/// A token is 256 random bits, so a fast, unsalted hash hides it, and the timing of a look-up tells nothing.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Digest([u8; 32]);
-
-impl Digest {
-    pub fn of(token: &[u8]) -> Digest {
-        Digest(Sha256::digest(token).into())
-    }
-
-    fn from_hex(text: &str) -> Option<Digest> {
-        hex::FromHex::from_hex(text).ok().map(Digest)
-    }
-}

@@ -5,51 +5,60 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::file::{self, Tokens};
-use super::{Keyring, TokenFileError};
+use tokio::sync::watch;
+
+use super::digest::Keyring;
+use super::file::{self, TokenFileError};
+use super::text::{Contents, Token};
 use crate::shared::Shared;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) fn load(path: &Path) -> Result<Keyring, TokenFileError> {
-    file::read(path).map(keyring)
+    file::read(path).map(|contents| keyring(contents.tokens))
 }
 
-fn keyring(tokens: Tokens) -> Keyring {
-    tokens.into_iter().map(|(digest, access)| (digest, Arc::new(access))).collect()
+fn keyring(tokens: Vec<Token>) -> Keyring {
+    tokens.into_iter().map(|token| (token.digest, Arc::new(token.access))).collect()
 }
 
 /// Compares contents, since times and sizes can repeat, and change notices miss swapped links and network disks.
-pub(crate) async fn follow(path: PathBuf, shared: Arc<Shared>) {
+pub(crate) async fn follow(path: PathBuf, shared: Arc<Shared>, mut reloads: watch::Receiver<()>) {
     let (mut seen, mut handled) = (None, None);
     loop {
-        tokio::time::sleep(INTERVAL).await;
-        let found = Some(tokio::fs::read(&path).await.map_err(|fault| fault.kind()));
+        let is_asked = tokio::select! {
+            Ok(()) = reloads.changed() => true,
+            () = tokio::time::sleep(INTERVAL) => false,
+        };
+        let found = tokio::fs::read(&path).await.map_err(|fault| fault.kind());
         // An editor may be halfway through saving, so a change counts once it has been read twice.
-        if found != seen {
-            seen = found;
-        } else if found != handled {
-            found.iter().for_each(|contents| apply(&path, contents, &shared));
-            handled = found;
+        if is_asked || (seen.as_ref() == Some(&found) && handled.as_ref() != Some(&found)) {
+            apply(&path, &found, &shared);
+            handled = Some(found.clone());
         }
+        seen = Some(found);
     }
 }
 
-fn apply(path: &Path, contents: &Result<Vec<u8>, ErrorKind>, shared: &Shared) {
-    let tokens = match contents {
-        Ok(bytes) => file::parse(path, bytes),
-        Err(ErrorKind::NotFound) => Ok(Tokens::new()),
-        Err(kind) => Err(TokenFileError::Io { path: path.into(), fault: (*kind).into() }),
-    };
-    match tokens.map(keyring) {
-        Ok(keyring) => {
-            let count = keyring.len();
-            let keyring = Some(keyring);
-            if shared.status.borrow().keyring != keyring {
-                shared.status.send_modify(|status| status.keyring = keyring);
-                tracing::info!(tokens = count, "the token file has changed");
+/// A token works only while the file can be seen to grant it, whatever else is wrong with the file.
+fn apply(path: &Path, found: &Result<Vec<u8>, ErrorKind>, shared: &Shared) {
+    let tokens = match found.as_deref().map(Contents::parse) {
+        Ok(Contents { tokens, fault, .. }) => {
+            if let Some((line, fault)) = fault {
+                let fault = TokenFileError::Malformed { path: path.into(), line, fault };
+                tracing::error!(fault = ?fault.to_string(), "only the tokens on sound lines are accepted");
             }
+            tokens
         }
-        Err(fault) => tracing::error!(fault = ?fault.to_string(), "the tokens last read stay in force"),
+        Err(&kind) => {
+            let fault = TokenFileError::Io { path: path.into(), fault: kind.into() };
+            tracing::error!(fault = ?fault.to_string(), "no token is accepted until the file can be read");
+            Vec::new()
+        }
+    };
+    let (count, keyring) = (tokens.len(), Some(keyring(tokens)));
+    if shared.status.borrow().keyring != keyring {
+        shared.status.send_modify(|status| status.keyring = keyring);
+        tracing::info!(tokens = count, "the token file has changed");
     }
 }

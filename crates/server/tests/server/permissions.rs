@@ -154,7 +154,8 @@ fn no_route_but_the_public_ones_answers_without_a_known_token() {
         }
         let narrow = scene.server.http(line, &[&bearer(&scene.narrow)], "{}");
         assert!(!narrow.text().contains("HIDDEN") && !narrow.text().contains("secret"), "{line}: {}", narrow.text());
-        if line.contains("/main/") {
+        // This server has no links or graphs, so a whole one is asked about their routes.
+        if line.contains("/main/") && !["/links", "/sparql", "/graphs"].iter().any(|route| line.contains(route)) {
             let elsewhere = scene.server.http(&line.replace("/main/", "/secret/"), &[&bearer(&scene.narrow)], "{}");
             assert!([400, 403].contains(&elsewhere.status), "{line}: {}", elsewhere.text());
         }

@@ -31,7 +31,6 @@ fn stock_clients_get_what_they_ask_for_when_they_connect() {
         ("PING", "+PONG"),
         ("ping hello", "hello"),
         ("ECHO hi", "hi"),
-        ("AUTH unneeded", "+OK"),
         ("SELECT 0", "+OK"),
         ("SELECT 1", "-ERR "),
         ("CLIENT SETINFO LIB-NAME redis-py", "+OK"),
@@ -45,7 +44,7 @@ fn stock_clients_get_what_they_ask_for_when_they_connect() {
         ("COMMAND DOCS ack", "[ack [summary "),
         ("HELLO", "[server tupled "),
         ("HELLO 4", "-NOPROTO "),
-        ("HELLO 3 AUTH default unneeded SETNAME other", "{server tupled "),
+        ("HELLO 3 SETNAME other", "{server tupled "),
         ("CONFIG GET appendonly", "{appendonly no}"),
         ("GET key", "-ERR unknown command 'GET'"),
         ("WIRTE main a {}", "-ERR unknown command 'WIRTE'; did you mean WRITE?"),
@@ -116,7 +115,7 @@ fn a_mixed_pipeline_is_answered_in_order_and_is_on_disk() {
 fn a_client_that_only_stops_sending_gets_its_replies() {
     let server = start();
     let mut client = server.connect();
-    client.send(&["WRITE main job {}", "COUNT main job {}", "TAKE main job {} wait 1m", "PING"]);
+    client.send(&["WRITE main job {}", "COUNT main job {}", "READ main job {} wait 1m", "PING"]);
     client.stream.get_ref().shutdown(Shutdown::Write).unwrap();
     let id = parse(&client.reply())["id"].clone();
     assert_eq!(parse(&client.reply())["count"], 1);

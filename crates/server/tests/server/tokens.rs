@@ -84,7 +84,7 @@ fn a_stranger_gets_little_room_and_little_time() {
 }
 
 #[test]
-fn a_stranger_cannot_keep_a_seat_by_asking_on_or_by_not_reading() {
+fn a_stranger_cannot_keep_a_connection_by_asking_on_or_by_not_reading() {
     let file = TokenFile::new();
     let token = file.add("ops", &[Admin], &[], &[]);
     let server = start_with(Config { request_timeout: Duration::from_secs(1), max_connections: 1, ..file.config() });

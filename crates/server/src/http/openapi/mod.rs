@@ -1,20 +1,32 @@
 //! The OpenAPI document, derived from the table of operations.
 
+mod cluster;
+mod links;
 mod paths;
 mod replies;
 mod requests;
+mod shapes;
+mod w3c;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, OnceLock};
 
-use axum::response::Response;
+use axum::body::Bytes;
+use axum::routing::{MethodRouter, get};
 use serde_json::{Value, json};
 
-pub(super) async fn serve() -> Response {
-    static DOCUMENT: LazyLock<String> = LazyLock::new(|| document().to_string());
-    super::response::json(DOCUMENT.as_str())
+use crate::public_url::PublicUrl;
+
+pub(super) fn route<S: Clone + Send + Sync + 'static>(public_url: Option<PublicUrl>) -> MethodRouter<S> {
+    let text = Arc::new(OnceLock::new());
+    get(async move || {
+        super::response::json(text.get_or_init(|| Bytes::from(document(public_url.as_ref()).to_string())).clone())
+    })
 }
 
-fn document() -> Value {
+fn document(public_url: Option<&PublicUrl>) -> Value {
+    let mut paths = paths::all();
+    let features = cluster::paths().into_iter().chain(links::paths()).chain(w3c::paths());
+    paths.extend(features.map(|(path, item)| (path.into(), item)));
     json!({
         "openapi": "3.1.0",
         "info": {
@@ -24,7 +36,8 @@ fn document() -> Value {
             "license": {"name": "MIT OR Apache-2.0", "identifier": "MIT OR Apache-2.0"},
         },
         "security": [{"token": []}, {}],
-        "paths": paths::all(),
+        "servers": [{"url": public_url.map_or("/".into(), PublicUrl::to_string)}],
+        "paths": paths,
         "components": {
             "schemas": replies::schemas(),
             "responses": replies::refusals(),
@@ -33,12 +46,4 @@ fn document() -> Value {
             },
         },
     })
-}
-
-fn named(schema: &str) -> Value {
-    json!({"$ref": format!("#/components/schemas/{schema}")})
-}
-
-fn json_content(schema: Value) -> Value {
-    json!({"application/json": {"schema": schema}})
 }

@@ -5,8 +5,8 @@ use tupled_engine::operation::{OPERATIONS, Op, Operation};
 use tupled_engine::parameter::Param;
 
 use super::replies::{REFUSALS, result_of};
-use super::requests::{body, header, id, idempotency_key, query, schema_of, space};
-use super::{json_content, named};
+use super::requests::{body, header, id, idempotency_key, preconditions, query, schema_of, space};
+use super::shapes::{json_content, named};
 
 pub(super) fn all() -> Map<String, Value> {
     let operations = OPERATIONS.iter().filter(|operation| operation.op.has_space());
@@ -15,7 +15,7 @@ pub(super) fn all() -> Map<String, Value> {
 }
 
 /// A route that may refuse in any of the usual ways.
-fn route(name: &str, tag: &str, summary: &str, parameters: Vec<Value>, success: Value) -> Value {
+pub(super) fn route(name: &str, tag: &str, summary: &str, parameters: Vec<Value>, success: Value) -> Value {
     let refusal = |&(status, name, _)| (status, json!({"$ref": format!("#/components/responses/{name}")}));
     let mut responses: Value = REFUSALS.iter().map(refusal).collect();
     responses["200"] = success;
@@ -40,22 +40,24 @@ fn resources() -> [(&'static str, Value); 3] {
     let resource = |name, op: Op, parameters: &[Value], options: Vec<Value>| {
         let mut success = result(op);
         if matches!(op, Op::Write | Op::Show | Op::Update) {
-            success["headers"] =
-                json!({"ETag": {"description": "The version, in quotes", "schema": {"type": "string"}}});
+            success["headers"] = json!({"ETag": {"description": "The version, and a hash of what can change without it", "schema": {"type": "string"}}});
         }
         route(name, "entries", op.describe().summary, [&[space()], parameters, &options].concat(), success)
     };
     let mut create = resource("create_entry", Op::Write, &[idempotency_key()], Vec::new());
     create["requestBody"] = body(Op::Write.describe());
     let mut created = create["responses"]["200"].clone();
-    created["headers"]["Location"] = json!({"description": "The entry's path", "schema": {"type": "string"}});
+    created["headers"]["Location"] =
+        json!({"description": "The entry's path, or its URL with --public-url", "schema": {"type": "string"}});
     let link =
         |name| json!({"operationId": name, "parameters": {"space": "$request.path.space", "id": "$response.body#/id"}});
     created["links"] =
         ["get_entry", "patch_entry", "delete_entry"].into_iter().map(|name| (name, link(name))).collect();
     create["responses"]["201"] = created;
 
-    let of_entry = [id(), header("If-Match", "The `ETag` that the entry must have"), idempotency_key()];
+    let of_entry = [&[id()][..], &preconditions(), &[idempotency_key()]].concat();
+    let mut get = resource("get_entry", Op::Show, &of_entry[..3], query(Op::Show, &[Param::Id]));
+    get["responses"]["304"] = json!({"description": "The entry has the `ETag` in `If-None-Match`"});
     let mut patch = resource("patch_entry", Op::Update, &of_entry, query(Op::Update, &[Param::Id, Param::Patch]));
     let merge_patch = json!({"schema": schema_of(Param::Patch)});
     patch["requestBody"] = json!({"required": true, "content": {"application/merge-patch+json": merge_patch, "application/json": merge_patch}});
@@ -74,7 +76,7 @@ fn resources() -> [(&'static str, Value); 3] {
         (
             "/v1/spaces/{space}/entries/{id}",
             json!({
-                "get": resource("get_entry", Op::Show, &of_entry[..2], query(Op::Show, &[Param::Id])),
+                "get": get,
                 "patch": patch,
                 "delete": resource("delete_entry", Op::Delete, &of_entry, query(Op::Delete, &[Param::Id])),
             }),

@@ -1,10 +1,10 @@
 //! Schemas of what comes back.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tupled_engine::error::Code;
 use tupled_engine::operation::Op;
 
-use super::{json_content, named};
+use super::shapes::{count, json_content, list, named, object, text, time};
 
 const STATES: [&str; 5] = ["ready", "delayed", "claimed", "dead", "moving"];
 const EVENTS: [&str; 13] = [
@@ -12,7 +12,7 @@ const EVENTS: [&str; 13] = [
     "current", "synced",
 ];
 
-pub(super) const REFUSALS: [(&str, &str, &str); 13] = [
+pub(super) const REFUSALS: [(&str, &str, &str); 14] = [
     ("400", "Invalid", "`INVALID`: bad input"),
     ("401", "NoAuth", "`NOAUTH`: no token, or an unknown one"),
     ("403", "NoPerm", "`NOPERM`: the token, origin or host is not allowed"),
@@ -20,8 +20,9 @@ pub(super) const REFUSALS: [(&str, &str, &str); 13] = [
     ("408", "TooSlow", "`LIMIT`: the request arrived too slowly"),
     ("409", "Conflict", "`CONFLICT`"),
     ("410", "Gone", "`LOST`: the claim or transaction has ended. `TOOOLD`: the cursor is older than the history"),
-    ("412", "Stale", "`CONFLICT`: `If-Match` does not hold"),
+    ("412", "Stale", "`CONFLICT`: `If-Match` or `If-None-Match` does not hold"),
     ("413", "TooLarge", "`LIMIT`: something is too large"),
+    ("415", "Unsupported", "`INVALID`: the body's type, charset or encoding is not accepted"),
     ("429", "TooMany", "`LIMIT`: there are too many of something"),
     ("503", "TryAgain", "`TRYAGAIN`: nothing was applied"),
     ("504", "InDoubt", "`INDOUBT`: it may have been applied; repeat it with the same request id"),
@@ -117,30 +118,7 @@ pub(super) fn schemas() -> Value {
         "Caller": object(json!({
             "auth": flag, "name?": text(), "rights": list(json!({"enum": ["read", "write", "take", "remote", "admin"]})),
             "spaces": list(text()), "types": list(text()), "graphs": list(text()), "version": text(),
+            "public_url?": text(),
         })),
     })
-}
-
-/// An object with these members, each required unless its name ends in `?`.
-fn object(members: Value) -> Value {
-    let members = members.as_object().into_iter().flatten();
-    let required: Vec<_> = members.clone().map(|(name, _)| name).filter(|name| !name.ends_with('?')).collect();
-    let properties: Map<_, _> = members.map(|(name, schema)| (name.replace('?', ""), schema.clone())).collect();
-    json!({"type": "object", "required": required, "properties": properties})
-}
-
-fn list(items: Value) -> Value {
-    json!({"type": "array", "items": items})
-}
-
-fn text() -> Value {
-    json!({"type": "string"})
-}
-
-fn time() -> Value {
-    json!({"type": "string", "format": "date-time"})
-}
-
-fn count() -> Value {
-    json!({"type": "integer", "minimum": 0})
 }

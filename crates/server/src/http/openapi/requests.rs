@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use tupled_engine::operation::{Op, Operation};
 use tupled_engine::parameter::{Kind, Param};
 
-use super::{json_content, named};
+use super::shapes::{json_content, named};
 
 const STEPS: [&str; 8] = ["read", "take", "claim", "ack", "write", "update", "delete", "absent"];
 
@@ -87,6 +87,13 @@ pub(super) fn id() -> Value {
 
 pub(super) fn header(name: &str, description: &str) -> Value {
     json!({"name": name, "in": "header", "description": description, "schema": {"type": "string"}})
+}
+
+pub(super) fn preconditions() -> [Value; 2] {
+    [
+        header("If-Match", "An `ETag` that it must have, or `*`"),
+        header("If-None-Match", "An `ETag` that it must not have, or `*`"),
+    ]
 }
 
 pub(super) fn idempotency_key() -> Value {
