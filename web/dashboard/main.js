@@ -28,7 +28,10 @@ for (;;) {
     await visit(root);
   } catch (error) {
     if (hasCode(error, "NOAUTH")) {
-      await signIn(root, storedToken() ? "Your token is no longer accepted." : undefined);
+      const note = storedToken() ? "Your token is no longer accepted." : undefined;
+      // A server without tokens refuses every one, and then there is nothing to sign in to.
+      if (note && (await request("whoami", { token: null }).catch(() => null))) storeToken(null);
+      else await signIn(root, note);
     } else {
       root.replaceChildren(empty("Cannot start", `${errorText(error)} Trying again…`));
       await new Promise((resolve) => setTimeout(resolve, RETRY_AFTER));

@@ -110,13 +110,14 @@ function offlineBanner(signal) {
  * @param {string} space @param {URLSearchParams} params @param {Monitor} monitor @param {Caller} caller
  * @param {AbortSignal} signal @returns {Context}
  */
-function makeContext(space, params, monitor, { rights = [] }, signal) {
+function makeContext(space, params, monitor, { rights = [], public_url: publicUrl }, signal) {
   const refreshers = [monitor.refresh];
   return {
     space,
     params,
     monitor,
     signal,
+    publicUrl,
     may: (right) => rights.includes(right) || rights.includes("admin"),
     changed: () => {
       for (const refresh of refreshers) refresh();

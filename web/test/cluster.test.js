@@ -1,18 +1,7 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { createServer } from "node:net";
 import { test } from "node:test";
 import { scratchFolder, startServer } from "../../clients/typescript/test/support/server.js";
-import { visit } from "./site.js";
-
-/** The nodes must know each other's ports before any of them starts. */
-async function freePorts(count) {
-  const probes = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
-  await Promise.all(probes.map((probe) => once(probe, "listening")));
-  const ports = probes.map((probe) => probe.address().port);
-  await Promise.all(probes.map((probe) => once(probe.close(), "close")));
-  return ports;
-}
+import { freePorts, visit } from "./site.js";
 
 test("the cluster view tells a single server from a cluster", async (t) => {
   const { open, sees } = await visit(t);

@@ -1,17 +1,28 @@
 // A server, a browser, and a page on a space of its own for each test.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
 import { launch } from "../../clients/typescript/test/support/chromium.js";
 import { startServer, until } from "../../clients/typescript/test/support/server.js";
 
 const server = await startServer();
-const browser = await launch(chromium);
+export const browser = await launch(chromium);
 after(async () => {
   await browser.close();
   await server.stop();
 });
+
+/** For servers that must know each other's ports before any of them starts. */
+export async function freePorts(count) {
+  const probes = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
+  await Promise.all(probes.map((probe) => once(probe, "listening")));
+  const ports = probes.map((probe) => probe.address().port);
+  await Promise.all(probes.map((probe) => once(probe.close(), "close")));
+  return ports;
+}
 
 /** The test fails if the page throws, breaks its content security policy, or asks anything of another origin. */
 export async function visit(t, { on = server, token, viewport = { width: 1280, height: 800 } } = {}) {

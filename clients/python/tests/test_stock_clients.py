@@ -53,3 +53,18 @@ def test_redis_py_writes_and_claims(tupled_server, tupled_space, settings):
         assert [json.loads(reply) for reply in pipeline.execute()] == [{"ok": True}, {"count": 0}]
         with pytest.raises(redis.ResponseError, match="INVALID"):
             client.execute_command("WRITE", name, "job", "{")
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_the_default_pipeline_of_redis_py_gives_what_it_takes(tupled_server, tupled_space, protocol):
+    name = tupled_space.name
+    with redis.Redis(host=tupled_server.host, port=tupled_server.port, protocol=protocol) as client:
+        pipeline = client.pipeline().execute_command("WRITE", name, "job", '{"w":640}')
+        pipeline.execute_command("TAKE", name, "job", "{}").execute_command("TAKE", name, "job", "{}")
+        written, taken, missing = pipeline.execute()
+        assert (json.loads(taken)["id"], missing) == (json.loads(written)["id"], None)
+
+        pipeline.execute_command("WRITE", name, "job", "{}").execute_command("WIRTE", name, "job", "{}")
+        with pytest.raises(redis.ResponseError, match="did you mean WRITE"):
+            pipeline.execute()
+    assert tupled_space.count("job") == 0

@@ -27,3 +27,32 @@ test("ioredis writes and claims with its default settings", async (t) => {
   t.after(() => client.disconnect());
   await writeAndClaim("ioredis", (...words) => client.call(...words));
 });
+
+const writeAndTakeTwice = (space) => [
+  ["WRITE", space, "job", '{"w":640}'],
+  ["TAKE", space, "job", "{}"],
+  ["TAKE", space, "job", "{}"],
+];
+
+function assertTakenOnce([written, taken, missing]) {
+  assert.deepEqual([JSON.parse(taken).id, missing], [JSON.parse(written).id, null]);
+}
+
+test("the multi and the pipeline of node-redis give what they take", async (t) => {
+  const client = await createClient({ url: `redis://127.0.0.1:${server.port}` }).connect();
+  t.after(() => client.destroy());
+  for (const ending of ["exec", "execAsPipeline"]) {
+    const multi = client.multi();
+    for (const command of writeAndTakeTwice("node-redis-multi")) multi.addCommand(command);
+    assertTakenOnce(await multi[ending]());
+  }
+});
+
+test("the multi and the pipeline of ioredis give what they take", async (t) => {
+  const client = new Redis(server.port, "127.0.0.1");
+  t.after(() => client.disconnect());
+  for (const batch of [client.multi(), client.pipeline()]) {
+    for (const command of writeAndTakeTwice("ioredis-multi")) batch.call(...command);
+    assertTakenOnce((await batch.exec()).map(([error, reply]) => error ?? reply));
+  }
+});

@@ -91,6 +91,7 @@ call("delete", entry)
 for ending in ("commit", "abort"):
     txn = call("begin", {})
     call("write", {**job, "data": {}, **txn})
+    call("transactions", {})
     call("renew", txn)
     call(ending, txn)
 call("cancel", {"request_id": "never-sent"})

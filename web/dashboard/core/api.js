@@ -3,7 +3,8 @@
 /** @import { Replies } from "./replies.js" */
 import { decode, Raw } from "./json.js";
 
-const TOKEN = "tupled.token";
+// Servers under different path prefixes of one proxy share an origin, and so its storage.
+const TOKEN = `tupled.token${new URL(".", location.href).pathname.slice(0, -1)}`;
 const READ_TIMEOUT = 60_000;
 
 class ApiError extends Error {

@@ -35,7 +35,7 @@
 /** @typedef {{event: string, at: string, entry?: Entry, matches?: boolean}} Change */
 /** @typedef {{type: string, entries: number, states: Tally, oldest_ready_at?: string, indexes?: string[]}} TypeStats */
 /** @typedef {{name: string, entries: number, bytes: number}} SpaceSize */
-/** @typedef {{name?: string, rights?: string[]}} Caller */
+/** @typedef {{name?: string, rights?: string[], public_url?: string}} Caller */
 
 /**
  * @typedef {object} Stats

@@ -137,17 +137,16 @@ function stateTiles({ space }, stats) {
 }
 
 /** @param {Context} context @param {Stats[]} samples @param {Stats} stats */
-function typeTable({ space }, samples, stats) {
+function typeTable({ space, publicUrl }, samples, stats) {
   const all = usersTypes(stats);
   const shown = [...all].sort((a, b) => b.entries - a.entries).slice(0, MOST_TYPES);
   const facts = [bytes(stats.bytes), counted(stats.followers, "follower"), counted(stats.transactions, "transaction")];
   const aside = h("span", { class: "muted" }, facts.join(" · "));
   if (all.length === 0) {
-    const command = h(
-      "pre",
-      {},
-      `tupled write job.resize w=640 --url tupled${location.protocol === "https:" ? "s" : ""}://${location.host}/${space}`,
-    );
+    const url = `tupled${location.protocol === "https:" ? "s" : ""}://${location.host}/${space}`;
+    // A reverse proxy carries only HTTP.
+    const byHttp = `curl ${publicUrl}/v1/spaces/${space}/write -d '{"type":"job.resize","data":{"w":640}}'`;
+    const command = h("pre", {}, publicUrl ? byHttp : `tupled write job.resize w=640 --url ${url}`);
     const advice =
       "Press “Write entry”, or run the command below. For a busy space to look at, try tupled serve --demo.";
     return card("Types", aside, empty("This space is empty", advice, command));

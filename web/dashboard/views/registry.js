@@ -23,6 +23,7 @@ import { types } from "./types.js";
  * @property {URLSearchParams} params
  * @property {AbortSignal} signal Aborts when the view is left.
  * @property {Monitor} monitor
+ * @property {string} [publicUrl] Set when the server is behind a reverse proxy.
  * @property {(right: string) => boolean} may Whether the token has a permission.
  * @property {(area: Element, rest: number, work: (asked: boolean) => Promise<void>) => void} keepFresh
  *   Polls while the view is on show, and shows any error in `area`.
