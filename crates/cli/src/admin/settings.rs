@@ -157,7 +157,7 @@ impl Settings {
         match (self.memory || self.demo, &self.data) {
             (true, Some(folder)) if self.typed.data && !self.typed.memory && !self.demo => Ok(Some(folder.clone())),
             (true, Some(_)) if self.typed.data || !self.typed.memory => Err(Failure::invalid(
-                "--memory and --demo keep nothing on disk, yet a data folder is named; leave out one of the two settings",
+                "--memory and --demo keep nothing on disk, yet --data or TUPLED_DATA is set; leave out one of them",
             )),
             (true, _) => Ok(None),
             (false, data) => Ok(Some(data.clone().unwrap_or_else(|| DEFAULT_DATA.into()))),
