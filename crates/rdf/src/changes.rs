@@ -10,7 +10,8 @@ use tokio::sync::watch;
 use tupled_engine::history::Event;
 use tupled_engine::space::Space;
 
-use crate::feed::{Position, concerns_workers};
+use crate::feed::concerns_workers;
+use crate::position::Position;
 
 #[derive(Default)]
 pub struct Changes {

@@ -15,29 +15,11 @@ use tupled_engine::token::Id;
 use tupled_hub::Hub;
 
 use crate::message::{Change, Head, Order};
+use crate::position::Position;
 use crate::process::Worker;
 
 const EVENTS_A_SLICE: usize = 4096;
 const BYTES_A_FRAME: usize = 1 << 20;
-
-/// A place in a space's history.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Position {
-    history: u64,
-    event: u64,
-}
-
-impl Position {
-    pub fn end_of(space: &Space) -> Position {
-        Position { history: space.history().id(), event: space.history().kept().end }
-    }
-
-    /// `None` if they are no longer known.
-    pub fn later_events(self, space: &Space) -> Option<impl Iterator<Item = &Event>> {
-        // A space that nothing has happened in may be forgotten, and then has a new history with the same start.
-        (self.history == space.history().id() || self.event == 0).then(|| space.history().since(self.event))?
-    }
-}
 
 /// The state of a space that a task saw, beyond its graphs.
 #[derive(Debug, Default)]
@@ -87,7 +69,8 @@ impl Backlog {
             *self = Backlog { position: Some(end), listing: Some(Id(0)), reset: true, entries: BTreeMap::new() };
             return None;
         };
-        let mut position = Position { event: from.event, ..end };
+        let mut position = end;
+        position.event = from.event;
         for event in events.take(EVENTS_A_SLICE) {
             position.event += 1;
             if concerns_workers(event) {

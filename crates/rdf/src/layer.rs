@@ -1,48 +1,19 @@
 //! Picks out the calls that involve RDF, and sends each to its subject.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tupled_engine::access::Access;
 use tupled_engine::call::Call;
-use tupled_engine::error::{Error, clip};
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
-use tupled_engine::request::{Parser, Request};
 use tupled_engine::space::Space;
-use tupled_hub::{Hub, Layer, Next, Outcome, Reply, Replying};
+use tupled_hub::{Layer, Next, Reply, Replying};
 
-use crate::changes::Changes;
-use crate::pool::{Pool, Viewer};
+use crate::graphs::Graphs;
 use crate::replies::Rendering;
-use crate::{Config, invalid};
-
-/// One hub's layer.
-pub struct Graphs {
-    /// Workers with no index, so that writes go on however slow the queries are, and no document can cost an index.
-    pub documents: Arc<Pool>,
-    pub indexes: Arc<Pool>,
-    pub changes: Changes,
-    pub timeout: Duration,
-}
+use crate::viewer::{Viewer, mediation};
 
 impl Graphs {
-    pub fn new(hub: &Hub, config: &Config) -> Graphs {
-        let changes = Changes::default();
-        hub.space_names().iter().for_each(|name| _ = hub.with_space(name, |space, _| changes.notice(space)));
-        let pool = || Pool::new(config, hub.limits().request);
-        Graphs { documents: pool(), indexes: pool(), changes, timeout: config.timeout }
-    }
-
-    pub async fn tend(&self, hub: &Hub) {
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            self.changes.forget_unwatched();
-            self.documents.tend(hub).await;
-            self.indexes.tend(hub).await;
-        }
-    }
-
     async fn dispatch(&self, call: Call<'static>, access: Arc<Access>, next: Next) -> Reply {
         let (hub, space) = (next.hub().clone(), call.space.as_ref().into());
         let viewer = Viewer { hub, space, access, mediation: mediation(&call)?, unmatched: next.unmatched };
@@ -86,39 +57,5 @@ impl Layer for Graphs {
 
     fn changed(&self, space: &Space) {
         self.changes.notice(space);
-    }
-}
-
-pub fn mediation(call: &Call<'_>) -> Result<Option<bool>, Error> {
-    call.get(Param::Mediation).map(parse_mediation).transpose()
-}
-
-pub fn parse_mediation(text: &str) -> Result<bool, Error> {
-    text.to_ascii_lowercase().parse().map_err(|_| invalid(format!("mediation: {:?} is not true or false", clip(text))))
-}
-
-impl Viewer {
-    pub fn parse(&self, call: &Call<'_>) -> Result<Request, Error> {
-        Parser::for_layer(*self.hub.limits()).parse(call, &self.access)
-    }
-
-    pub async fn submit(&self, request: Request) -> Reply {
-        let mut out = Vec::new();
-        match self.hub.submit(&self.space, request, &mut out) {
-            (Ok(Outcome::Pending(pending)), _) => {
-                self.unmatched.report(pending.caller());
-                pending.await
-            }
-            (outcome, ticket) => {
-                self.hub.settle(ticket).await?;
-                Ok(matches!(outcome?, Outcome::Done).then_some(out))
-            }
-        }
-    }
-
-    /// Works on the space, and returns once all that it saw or did there is durable.
-    pub async fn visit<T>(&self, work: impl FnOnce(&mut Space, tupled_engine::time::Now) -> T) -> Result<T, Error> {
-        let (outcome, ticket) = self.hub.with_space(&self.space, work)?;
-        self.hub.settle(ticket).await.map(|()| outcome)
     }
 }

@@ -13,10 +13,10 @@ use tupled_engine::token::Id;
 use tupled_hub::Reply;
 
 use crate::feed::Seen;
-use crate::layer::Graphs;
+use crate::graphs::Graphs;
 use crate::message::Task;
-use crate::pool::Viewer;
-use crate::too_much;
+use crate::refusals::too_much;
+use crate::viewer::Viewer;
 use crate::waiting::{Parking, Wait};
 
 /// How many matches to try first when the first in line will do. The rest of the template may rule them all out.

@@ -8,8 +8,9 @@ use std::cmp::Reverse;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tupled_engine::access::Access;
+use tupled_engine::error::Error;
 
-use crate::Syntax;
+use crate::syntax::Syntax;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
@@ -127,6 +128,9 @@ pub struct Answer {
     /// `Update`: the only graphs that its outcome rests on, if those are known.
     pub read: Option<Vec<String>>,
 }
+
+/// A task's answer, and the texts that go with it.
+pub type Outcome = Result<(Answer, Vec<String>), Error>;
 
 pub fn encode(header: &impl Serialize, texts: &[impl AsRef<str>]) -> Vec<u8> {
     let header = serde_json::to_string(header).expect("a header is plain JSON");

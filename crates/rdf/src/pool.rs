@@ -15,10 +15,12 @@ use tupled_engine::access::Access;
 use tupled_engine::error::{Error, Exceeded};
 use tupled_hub::Hub;
 
+use crate::config::Config;
 use crate::feed::{self, Seen};
 use crate::message::{Answer, Bounds, Order, Scope, Task};
 use crate::process::Worker;
-use crate::{Config, too_much};
+use crate::refusals::too_much;
+use crate::viewer::Viewer;
 
 /// How long a task waits behind others before another worker is started.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -27,17 +29,6 @@ const KEEP_SPARE: Duration = Duration::from_secs(60);
 /// For a worker that has little to lose, and may be holding on to memory that it once needed.
 const KEEP_EMPTIED: Duration = Duration::from_secs(3);
 const MOST_SPACES: usize = 1024;
-
-/// Who asks, and of which space.
-#[derive(Clone)]
-pub struct Viewer {
-    pub hub: Hub,
-    pub space: ArcStr,
-    pub access: Arc<Access>,
-    /// `None` leaves it to the space's setting.
-    pub mediation: Option<bool>,
-    pub unmatched: tupled_hub::Unmatched,
-}
 
 pub struct Done {
     pub answer: Answer,

@@ -11,10 +11,11 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 use tupled_engine::error::{Code, Error};
 
-use crate::feed::Position;
+use crate::config::{Config, WORKER_COMMAND};
 use crate::message::{self, Answer, Order};
+use crate::position::Position;
+use crate::refusals::too_much;
 use crate::worker::OUT_OF_MEMORY;
-use crate::{Config, WORKER_COMMAND, too_much};
 
 /// How long a task has to stop by itself, which spares the index, before its process is killed.
 const GRACE: Duration = Duration::from_millis(500);

@@ -16,11 +16,13 @@ use tupled_engine::token::Id;
 use tupled_hub::Reply;
 
 use crate::feed::hidden_graphs;
-use crate::layer::Graphs;
+use crate::graphs::Graphs;
 use crate::message::{Protocol, ResultSyntax, Task};
-use crate::pool::{Done, Viewer};
+use crate::pool::Done;
+use crate::refusals::invalid;
+use crate::syntax::Syntax;
+use crate::viewer::Viewer;
 use crate::waiting::{Parking, Wait};
-use crate::{Syntax, invalid};
 
 impl Graphs {
     /// The operation `query`.

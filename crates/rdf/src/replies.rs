@@ -7,10 +7,10 @@ use tupled_engine::json::{Json, write_string};
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
 
-use crate::Syntax;
-use crate::layer::{Graphs, mediation};
+use crate::graphs::Graphs;
 use crate::message::Task;
-use crate::pool::Viewer;
+use crate::syntax::Syntax;
+use crate::viewer::{Viewer, mediation};
 
 #[derive(Clone, Copy)]
 pub struct Rendering {

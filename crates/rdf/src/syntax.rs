@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use foldhash::{HashMap, HashSet};
-use oxrdf::{BlankNode, GraphName, NamedOrBlankNode, Quad, Term, Triple};
+use oxiri::Iri;
+use oxrdf::{BlankNode, GraphName, Literal, NamedOrBlankNode, Quad, Term, Triple};
 use oxrdfio::{RdfFormat, RdfParser, RdfSerializer, RdfSyntaxError};
-use oxrdfxml::RdfXmlParser;
 use serde::{Deserialize, Serialize};
 use tupled_engine::error::{Error, clip};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{invalid, too_much};
+use crate::refusals::{invalid, too_much};
+use crate::xml;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -120,7 +121,8 @@ pub(crate) fn write(triples: impl IntoIterator<Item = Triple>, syntax: Syntax) -
     let bytes = written.and_then(|()| writer.finish()).map_err(|fault| {
         invalid(format!("these triples cannot be written as {}: {fault}; ask for another format", syntax.format()))
     })?;
-    String::from_utf8(bytes).map_err(|fault| invalid(fault.to_string()))
+    let text = String::from_utf8(bytes).map_err(|fault| invalid(fault.to_string()))?;
+    Ok(if syntax == Syntax::RdfXml { xml::keep_returns(&text) } else { text })
 }
 
 fn read(
@@ -131,21 +133,39 @@ fn read(
 ) -> Result<(), Error> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let bad_base = |fault| invalid(format!("graph: {:?} is not an absolute IRI: {fault}", clip(base)));
-    if syntax != Syntax::RdfXml {
-        let parser = RdfParser::from_format(syntax.format()).with_base_iri(base).map_err(bad_base)?;
-        return parser.for_slice(text).try_for_each(|quad| accept(quad.map_err(|fault| syntax_error(&fault))?));
+    if syntax == Syntax::RdfXml {
+        let base = Iri::parse(base.to_owned()).map_err(bad_base)?;
+        return xml::read(text, base, |triple| accept(triple.in_graph(GraphName::DefaultGraph)));
     }
-    // Only its own parser says how far it has read.
-    let mut parser = RdfXmlParser::new().with_base_iri(base).map_err(bad_base)?.for_slice(text);
-    while let Some(triple) = parser.next() {
-        let triple = triple.map_err(|fault| {
-            let before = &text[..text.floor_char_boundary(parser.buffer_position() as usize)];
-            let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-            invalid(format!("line {}, column {column}: {:.300}", before.split('\n').count(), fault.to_string()))
-        })?;
-        accept(triple.in_graph(GraphName::DefaultGraph))?;
+    let parser = RdfParser::from_format(syntax.format()).with_base_iri(base).map_err(bad_base)?;
+    if syntax == Syntax::JsonLd {
+        // Its strict parser leaves out a triple with a bad term, and says nothing.
+        let mut quads = parser.lenient().for_slice(text);
+        return quads.try_for_each(|quad| accept(checked(quad.map_err(|fault| syntax_error(&fault))?)?));
     }
-    Ok(())
+    parser.for_slice(text).try_for_each(|quad| accept(quad.map_err(|fault| syntax_error(&fault))?))
+}
+
+/// Does for a lenient parser's quad what a strict one would have done.
+fn checked(mut quad: Quad) -> Result<Quad, Error> {
+    let object = match &quad.object {
+        Term::NamedNode(iri) => Some(iri.as_str()),
+        Term::Literal(literal) => Some(literal.datatype().as_str()),
+        Term::BlankNode(_) => None,
+    };
+    let subject = if let NamedOrBlankNode::NamedNode(iri) = &quad.subject { Some(iri.as_str()) } else { None };
+    let graph = if let GraphName::NamedNode(iri) = &quad.graph_name { Some(iri.as_str()) } else { None };
+    for iri in [subject, Some(quad.predicate.as_str()), object, graph].into_iter().flatten() {
+        Iri::parse(iri)
+            .map_err(|fault| invalid(format!("{:?} is not an absolute IRI: {fault}", format!("{iri:.300}"))))?;
+    }
+    if let Term::Literal(literal) = &mut quad.object
+        && let Some(tag) = literal.language()
+    {
+        *literal = Literal::new_language_tagged_literal(literal.value(), tag)
+            .map_err(|fault| invalid(format!("{:?} is not a language tag: {fault}", clip(tag))))?;
+    }
+    Ok(quad)
 }
 
 fn syntax_error(fault: &RdfSyntaxError) -> Error {

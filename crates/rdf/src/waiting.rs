@@ -11,8 +11,8 @@ use tupled_engine::space::CallerId;
 use tupled_hub::{Outcome, Pending, Reply};
 
 use crate::feed::Seen;
-use crate::layer::Graphs;
-use crate::pool::Viewer;
+use crate::graphs::Graphs;
+use crate::viewer::Viewer;
 
 /// How often to look again while a transaction hides entries, since no event tells of their return.
 const LOOK_AGAIN: Duration = Duration::from_millis(100);

@@ -1,5 +1,6 @@
 //! Writes of graphs and mappings, alone or as steps of `atomic`. The engine gets only N-Triples that a worker made.
 
+use arcstr::ArcStr;
 use tupled_engine::access::{Access, Right};
 use tupled_engine::call::Call;
 use tupled_engine::entry::Entry;
@@ -11,12 +12,13 @@ use tupled_engine::token::Id;
 use tupled_engine::type_name::is_system;
 use tupled_hub::Reply;
 
-use crate::layer::Graphs;
+use crate::graphs::Graphs;
+use crate::iri::{LONGEST_IRI, new_iri};
 use crate::message::Task;
-use crate::pool::Viewer;
+use crate::refusals::{invalid, too_much};
 use crate::replies::Rendering;
-use crate::syntax::require_size;
-use crate::{LONGEST_IRI, Syntax, invalid, too_much};
+use crate::syntax::{Syntax, require_size};
+use crate::viewer::Viewer;
 
 impl Graphs {
     pub async fn write(&self, mut call: Call<'static>, viewer: &Viewer) -> Reply {
@@ -87,7 +89,7 @@ impl Graphs {
         let iri = call.get(Param::Graph).map_or_else(|| new_iri(access, "urn:uuid:"), String::from);
         access.require_graph(&iri)?;
         let data = data.ok_or_else(|| invalid("write needs data, the RDF text"))?;
-        let rdf = self.parse_documents(&iri, &[(Some(syntax), data)], 0).await?;
+        let rdf = self.parse_documents(&iri, vec![(Some(syntax), data.into())], 0).await?;
         Ok(Some((iri, rdf)))
     }
 
@@ -95,13 +97,13 @@ impl Graphs {
     pub async fn parse_documents(
         &self,
         iri: &str,
-        documents: &[(Option<Syntax>, &str)],
+        documents: Vec<(Option<Syntax>, ArcStr)>,
         salt: u64,
     ) -> Result<String, Error> {
         if iri.len() > LONGEST_IRI {
             return Err(invalid(format!("graph: an IRI is at most {LONGEST_IRI} bytes long")));
         }
-        let (syntaxes, texts) = documents.iter().map(|(syntax, text)| (*syntax, (*text).into())).unzip();
+        let (syntaxes, texts) = documents.into_iter().unzip();
         let done = self.documents.run(Task::Parse { iri: iri.into(), syntaxes, salt }, texts, None).await;
         let about_iri = |error: &Error| error.message.starts_with("graph: ");
         let mut done = done.map_err(|error| if about_iri(&error) { error } else { error.within("the RDF") })?;
@@ -125,19 +127,6 @@ impl Graphs {
         let checked = self.documents.run(Task::CheckMapping, vec![construct.as_ref().into()], None).await;
         checked.map(drop).map_err(|error| error.within("sys.mapping: construct"))
     }
-}
-
-/// A random IRI under `prefix`, or under the token's first prefix if it is bound to some.
-pub fn new_iri(access: &Access, prefix: &str) -> String {
-    let (high, low) = (random(), random());
-    let (version, variant) = (high & 0xfff | 0x4000, low >> 50 | 0x8000);
-    let uuid =
-        format!("{:08x}-{:04x}-{version:x}-{variant:x}-{:012x}", high >> 32, high >> 16 & 0xffff, low << 16 >> 16);
-    [access.graphs.first().map_or(prefix, String::as_str), &uuid].concat()
-}
-
-pub fn random() -> u64 {
-    getrandom::u64().expect("the system has a source of random numbers")
 }
 
 /// An object's members as JSON text, without its braces.

@@ -1,11 +1,19 @@
 //! Media types: negotiating a response's, and reading a request's.
 
+use std::convert::Infallible;
+
+use arcstr::ArcStr;
+use axum::body::Bytes;
 use axum::http::StatusCode;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, VARY};
+use axum::response::{IntoResponse, Response};
+use encoding_rs::Encoding;
 use tupled_server::Refusal;
 
-use super::unsupported;
+use crate::encoding::decode_as;
 use crate::message::ResultSyntax;
-use crate::{Syntax, invalid};
+use crate::refusals::invalid;
+use crate::syntax::Syntax;
 
 /// In order of preference.
 pub const RDF: &[(&str, Syntax)] = &[
@@ -78,23 +86,32 @@ pub fn not_acceptable<T>(offers: &[(&str, T)]) -> Refusal {
 }
 
 /// The RDF in a body: one document, or each part of a form.
-pub fn documents<'a>(media_type: &str, body: &'a str) -> Result<Vec<(Option<Syntax>, &'a str)>, Refusal> {
+pub async fn documents(media_type: &str, body: &Bytes) -> Result<Vec<(Option<Syntax>, ArcStr)>, Refusal> {
     if essence(media_type) != "multipart/form-data" {
-        return Ok(vec![(Some(syntax_of(media_type, None)?), body)]);
+        return Ok(vec![(Some(syntax_of(media_type, None)?), text(media_type, body)?)]);
     }
-    let malformed = || Refusal::from(invalid("the body is not multipart/form-data with the boundary that it names"));
-    let boundary = format!("--{}", parameter(media_type, "boundary").ok_or_else(malformed)?);
-    let (_, parts) = body.split_once(&boundary).ok_or_else(malformed)?;
-    let (parts, _) = parts.split_once(&format!("\r\n{boundary}--")).ok_or_else(malformed)?;
-    let document = |part: &'a str| {
-        let (headers, text) = part.split_once("\r\n\r\n").ok_or_else(malformed)?;
-        let header = |name: &str| {
-            let mut fields = headers.lines().filter_map(|line| line.split_once(':'));
-            fields.find(|(given, _)| given.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
-        };
-        Ok((Some(syntax_of(header("content-type"), parameter(header("content-disposition"), "filename"))?), text))
+    let malformed = |fault: multer::Error| invalid(format!("the body is not multipart/form-data: {fault}"));
+    let whole = futures_util::stream::iter([Ok::<_, Infallible>(body.clone())]);
+    let mut form = multer::Multipart::new(whole, multer::parse_boundary(media_type).map_err(malformed)?);
+    let mut documents = Vec::new();
+    while let Some(part) = form.next_field().await.map_err(malformed)? {
+        let media_type = part.content_type().map(ToString::to_string).unwrap_or_default();
+        let syntax = syntax_of(&media_type, part.file_name())?;
+        documents.push((Some(syntax), text(&media_type, &part.bytes().await.map_err(malformed)?)?));
+    }
+    if documents.is_empty() {
+        return Err(invalid("the form has no parts; give it an RDF file").into());
+    }
+    Ok(documents)
+}
+
+fn text(media_type: &str, bytes: &[u8]) -> Result<ArcStr, Refusal> {
+    let known = |label: &str| {
+        Encoding::for_label_no_replacement(label.as_bytes())
+            .ok_or_else(|| unsupported("the body's charset is not known here; send UTF-8"))
     };
-    parts.split(&format!("\r\n{boundary}")).map(document).collect()
+    let charset = parameter(media_type, "charset").map(known).transpose()?;
+    Ok(decode_as(bytes, charset).map_err(|error| error.within("the body"))?.into())
 }
 
 fn syntax_of(media_type: &str, file: Option<&str>) -> Result<Syntax, Refusal> {
@@ -105,4 +122,15 @@ fn syntax_of(media_type: &str, file: Option<&str>) -> Result<Syntax, Refusal> {
             "Content-Type must be text/turtle, application/n-triples, application/rdf+xml or application/ld+json",
         )
     })
+}
+
+pub fn unsupported(message: &str) -> Refusal {
+    Refusal::with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE, invalid(message))
+}
+
+pub fn negotiated(media_type: &str, text: String) -> Response {
+    let charset = if media_type.starts_with("text/") { "; charset=utf-8" } else { "" };
+    // A browser runs the scripts in XML, and what a graph holds must never run as this origin.
+    let inert = (CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".into());
+    ([(CONTENT_TYPE, [media_type, charset].concat()), (VARY, "Accept".into()), inert], text).into_response()
 }

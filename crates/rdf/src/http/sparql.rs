@@ -5,10 +5,10 @@ use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use tupled_server::Refusal;
 
-use super::media::{self, RDF, RESULTS};
-use super::{Exchange, negotiated, unsupported};
-use crate::invalid;
+use super::exchange::Exchange;
+use super::media::{self, RDF, RESULTS, negotiated, unsupported};
 use crate::message::{Protocol, Task};
+use crate::refusals::invalid;
 
 pub(super) async fn serve(mut exchange: Exchange) -> Result<Response, Refusal> {
     let posted = exchange.head.method == Method::POST;

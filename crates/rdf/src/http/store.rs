@@ -12,10 +12,10 @@ use tupled_engine::error::{Code, Error, clip};
 use tupled_engine::space::Space;
 use tupled_server::Refusal;
 
-use super::media::{self, RDF};
-use super::{Exchange, negotiated};
-use crate::writes::{new_iri, random};
-use crate::{DEFAULT_GRAPH, invalid};
+use super::exchange::Exchange;
+use super::media::{self, RDF, negotiated};
+use crate::iri::{DEFAULT_GRAPH, new_iri, random};
+use crate::refusals::invalid;
 
 pub(super) async fn get(exchange: Exchange) -> Result<Response, Refusal> {
     let (iri, viewer) = (exchange.target(Right::Read)?, &exchange.viewer);
@@ -37,8 +37,8 @@ pub(super) async fn get(exchange: Exchange) -> Result<Response, Refusal> {
 
 pub(super) async fn put(exchange: Exchange) -> Result<StatusCode, Refusal> {
     let iri = exchange.target(Right::Write)?;
-    let documents = media::documents(exchange.header(CONTENT_TYPE), exchange.text()?)?;
-    let rdf = exchange.graphs.parse_documents(&iri, &documents, 0).await?;
+    let documents = media::documents(exchange.header(CONTENT_TYPE), &exchange.body).await?;
+    let rdf = exchange.graphs.parse_documents(&iri, documents, 0).await?;
     let (edit, viewer) = ([(iri.clone(), Some(rdf.into()))], &exchange.viewer);
     let replace = |space: &mut Space, now| {
         let existed = space.graph(&iri).is_some();
@@ -59,13 +59,13 @@ pub(super) async fn post(exchange: Exchange) -> Result<Response, Refusal> {
 /// Adds the body's triples to a graph, and starts again if that has changed meanwhile.
 async fn merge(exchange: &Exchange, iri: &ArcStr) -> Result<StatusCode, Refusal> {
     let (viewer, started) = (&exchange.viewer, Instant::now());
-    let added = media::documents(exchange.header(CONTENT_TYPE), exchange.text()?)?;
+    let added = media::documents(exchange.header(CONTENT_TYPE), &exchange.body).await?;
     let current = |space: &Space| space.graph(iri).and_then(|entry| entry.labels().graph.clone());
     while started.elapsed() < exchange.graphs.timeout {
         let (old, _) = viewer.hub.with_space(&viewer.space, |space, _| current(space))?;
-        let documents: Vec<_> = old.iter().map(|old| (None, old.rdf.as_str())).chain(added.iter().copied()).collect();
+        let documents: Vec<_> = old.iter().map(|old| (None, old.rdf.clone())).chain(added.iter().cloned()).collect();
         // A merge keeps blank nodes apart, even from those of the same document posted before.
-        let rdf = exchange.graphs.parse_documents(iri, &documents, random()).await?;
+        let rdf = exchange.graphs.parse_documents(iri, documents, random()).await?;
         let edit = [(iri.clone(), Some(rdf.into()))];
         let apply = |space: &mut Space, now| {
             space.is_current(now);

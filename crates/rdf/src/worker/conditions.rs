@@ -21,8 +21,8 @@ use super::index::Index;
 use super::parsing::Source;
 use super::sparql::{evaluate, evaluation_error};
 use super::terms::TermId;
-use crate::invalid;
 use crate::message::Scope;
+use crate::refusals::invalid;
 
 const MOST_KEPT: usize = 256;
 

@@ -14,7 +14,7 @@ use spargebra::algebra::QueryDataset;
 use super::guard::is_stopping;
 use super::index::{Index, Pattern, Quad};
 use super::terms::TermId;
-use crate::DEFAULT_GRAPH;
+use crate::iri::DEFAULT_GRAPH;
 use crate::message::{Head, Scope};
 
 /// A pattern with this predicate walks the candidates, making each the default graph in turn. That lets one plan try

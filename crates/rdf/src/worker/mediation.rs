@@ -16,8 +16,8 @@ use super::index::Index;
 use super::parsing;
 use super::sparql::{evaluate, evaluation_error};
 use super::vocabulary::Vocabulary;
-use crate::invalid;
 use crate::message::Scope;
+use crate::refusals::invalid;
 
 /// How deep mappings may chain. Two that convert a unit each way could otherwise go on for ever.
 const ROUNDS: usize = 8;

@@ -24,13 +24,11 @@ use tupled_engine::error::Error;
 
 pub(crate) use self::guard::OUT_OF_MEMORY;
 use self::replica::Replica;
-use crate::message::{self, Answer, Bounds, Order, Scope, Task};
+use crate::message::{self, Answer, Bounds, Order, Outcome, Scope, Task};
 use crate::syntax;
 
 /// The parser and planner recurse, once for each bracket and even for each `UNION`.
 const STACK: usize = 32 << 20;
-
-type Outcome = Result<(Answer, Vec<String>), Error>;
 
 /// Serves the parent process on standard input and output, until it closes them or goes.
 pub fn run() -> ExitCode {

@@ -6,7 +6,7 @@
 use spargebra::{Query, SparqlParser, SparqlSyntaxError, Update};
 use tupled_engine::error::Error;
 
-use crate::invalid;
+use crate::refusals::invalid;
 
 /// Characters before the parser's position in which the fault lies.
 const REACH: usize = 24;

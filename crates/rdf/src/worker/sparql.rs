@@ -10,14 +10,14 @@ use spargebra::Query;
 use spargebra::algebra::QueryDataset;
 use tupled_engine::error::{Error, clip};
 
-use super::Outcome;
 use super::dataset::Dataset;
 use super::guard::carry_on;
 use super::index::Index;
 use super::rewrite::conform;
-use crate::message::{Answer, Protocol, ResultSyntax, Scope};
-use crate::syntax::require_size;
-use crate::{Syntax, invalid};
+use crate::message::{Answer, Outcome, Protocol, ResultSyntax, Scope};
+use crate::refusals::invalid;
+use crate::syntax::{Syntax, require_size};
+use crate::xml;
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -79,6 +79,8 @@ pub fn answer(index: &Index, scope: &Scope, query: &Query, request: &Protocol, o
         QueryResults::Graph(triples) => (true, write_triples(triples, output.rdf, sink, check)?),
     };
     let text = String::from_utf8(bytes).map_err(|fault| invalid(fault.to_string()))?;
+    let is_xml = if is_rdf { output.rdf == Syntax::RdfXml } else { output.results == ResultSyntax::Xml };
+    let text = if is_xml { xml::keep_returns(&text) } else { text };
     Ok((Answer { is_rdf, solved, ..Answer::default() }, vec![text]))
 }
 

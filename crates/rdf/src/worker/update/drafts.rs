@@ -8,11 +8,11 @@ use foldhash::HashMap;
 use oxrdf::Triple;
 use tupled_engine::error::{Code, Error, clip};
 
-use crate::message::{Answer, Head, Scope};
+use crate::iri::LONGEST_IRI;
+use crate::message::{Answer, Head, Outcome, Scope};
+use crate::refusals::invalid;
 use crate::syntax::{push_line, require_size};
-use crate::worker::Outcome;
 use crate::worker::index::Index;
-use crate::{LONGEST_IRI, invalid};
 
 /// Each with its place in the text.
 pub type Triples = HashMap<Triple, usize>;

@@ -14,16 +14,16 @@ use tupled_engine::access::Right;
 use tupled_engine::error::{Code, Error, clip};
 
 use self::drafts::{Drafts, Triples};
-use super::Outcome;
 use super::dataset::Dataset;
 use super::guard::carry_on;
 use super::index::Index;
 use super::parsing;
 use super::rewrite::conform;
 use super::sparql::evaluation_error;
-use crate::message::{Protocol, Scope};
+use crate::iri::DEFAULT_GRAPH;
+use crate::message::{Outcome, Protocol, Scope};
+use crate::refusals::invalid;
 use crate::syntax::Labels;
-use crate::{DEFAULT_GRAPH, invalid};
 
 struct Plan<'a> {
     drafts: Drafts<'a>,

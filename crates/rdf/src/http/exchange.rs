@@ -1,0 +1,101 @@
+//! A request to either protocol.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::HeaderName;
+use axum::http::header::{CONTENT_TYPE, HOST};
+use axum::http::request::Parts;
+use serde::Deserialize;
+use tupled_engine::access::Access;
+use tupled_engine::call::check_space_name;
+use tupled_engine::error::{Code, Error};
+use tupled_server::Refusal;
+
+use super::media::{self, unsupported};
+use crate::graphs::Graphs;
+use crate::refusals::invalid;
+use crate::service::Rdf;
+use crate::viewer::{Viewer, parse_mediation};
+
+/// Its caller may use the space.
+pub struct Exchange {
+    pub graphs: Arc<Graphs>,
+    pub viewer: Viewer,
+    pub head: Parts,
+    pub body: Bytes,
+    /// The request's URL, without its query.
+    pub url: String,
+    /// The URL goes on beyond `graphs`, and so is itself a graph's IRI.
+    pub names_graph: bool,
+    pub parameters: Vec<(String, String)>,
+}
+
+#[derive(Deserialize)]
+struct Place {
+    space: String,
+    name: Option<String>,
+}
+
+impl FromRequest<Rdf> for Exchange {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, rdf: &Rdf) -> Result<Exchange, Refusal> {
+        let (mut head, body) = request.into_parts();
+        let Path(Place { space, name }) = Path::from_request_parts(&mut head, rdf).await?;
+        check_space_name(&space)?;
+        let access = head.extensions.get::<Arc<Access>>().cloned();
+        let access = access.ok_or_else(|| Error::new(Code::NoAuth, "this needs a token"))?;
+        access.require_space(&space)?;
+        let (hub, graphs) = rdf.serving()?;
+        // The server has already read it, within its limit.
+        let body = axum::body::to_bytes(body, usize::MAX).await.map_err(|_| invalid("the body was cut short"))?;
+        let host = head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
+        let url = format!("{}://{host}{}", if rdf.config.tls { "https" } else { "http" }, head.uri.path());
+        let (viewer, query) = (
+            Viewer { hub, space: space.into(), access, mediation: None, unmatched: Default::default() },
+            head.uri.query().map(String::from),
+        );
+        let mut exchange =
+            Exchange { graphs, viewer, head, body, url, names_graph: name.is_some(), parameters: Vec::new() };
+        exchange.add_parameters(query.unwrap_or_default().as_bytes())?;
+        Ok(exchange)
+    }
+}
+
+impl Exchange {
+    pub fn add_parameters(&mut self, encoded: &[u8]) -> Result<(), Error> {
+        const MOST: usize = 10_000;
+        self.parameters.extend(form_urlencoded::parse(encoded).into_owned().take(MOST + 1));
+        if self.parameters.len() > MOST {
+            return Err(invalid(format!("there are over {MOST} parameters")));
+        }
+        self.viewer.mediation = self.only("mediation")?.map(parse_mediation).transpose()?;
+        Ok(())
+    }
+
+    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.parameters.iter().filter(move |(given, _)| given == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn only<'a>(&'a self, name: &'a str) -> Result<Option<&'a str>, Error> {
+        if self.all(name).count() > 1 {
+            return Err(invalid(format!("{name} is given twice")));
+        }
+        Ok(self.all(name).next())
+    }
+
+    pub fn header(&self, name: HeaderName) -> &str {
+        self.head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    pub fn text(&self) -> Result<&str, Refusal> {
+        let charset = media::parameter(self.header(CONTENT_TYPE), "charset");
+        if charset.is_some_and(|charset| !["utf-8", "utf8", "us-ascii"].contains(&&*charset.to_ascii_lowercase())) {
+            return Err(unsupported("the body's charset must be UTF-8"));
+        }
+        str::from_utf8(&self.body)
+            .map_err(|fault| invalid(format!("the body is not UTF-8, at byte {}", fault.valid_up_to() + 1)).into())
+    }
+}

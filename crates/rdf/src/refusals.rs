@@ -1,0 +1,11 @@
+//! The two refusals that this crate gives most.
+
+use tupled_engine::error::{Code, Error, Exceeded};
+
+pub fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::Invalid, message)
+}
+
+pub fn too_much(message: impl Into<String>) -> Error {
+    Error::limit(Exceeded::Size, message)
+}
