@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tupled_server::PublicUrl;
+
 /// The argument on which [`Config::program`] must call [`worker::run`](crate::worker::run).
 pub const WORKER_COMMAND: &str = "rdf-worker";
 
@@ -18,6 +20,8 @@ pub struct Config {
     pub workers: usize,
     /// Whether the server's URLs start with `https`.
     pub tls: bool,
+    /// `--public-url`: what they start with for clients, if a proxy stands between.
+    pub public_url: Option<PublicUrl>,
 }
 
 impl Default for Config {
@@ -25,6 +29,6 @@ impl Default for Config {
         // The link still leads to the running program after an upgrade has replaced its file.
         let running = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
         let program = running.or_else(|| std::env::current_exe().ok()).unwrap_or_else(|| "tupled".into());
-        Config { program, timeout: Duration::from_secs(30), memory: 1 << 30, workers: 4, tls: false }
+        Config { program, timeout: Duration::from_secs(30), memory: 1 << 30, workers: 4, tls: false, public_url: None }
     }
 }

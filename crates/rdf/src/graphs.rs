@@ -8,12 +8,14 @@ use tupled_hub::Hub;
 use crate::changes::Changes;
 use crate::config::Config;
 use crate::pool::Pool;
+use crate::turns::Turns;
 
 pub struct Graphs {
     /// Workers with no index, so that writes go on however slow the queries are, and no document can cost an index.
     pub documents: Arc<Pool>,
     pub indexes: Arc<Pool>,
     pub changes: Changes,
+    pub turns: Turns,
     pub timeout: Duration,
 }
 
@@ -22,13 +24,14 @@ impl Graphs {
         let changes = Changes::default();
         hub.space_names().iter().for_each(|name| _ = hub.with_space(name, |space, _| changes.notice(space)));
         let pool = || Pool::new(config, hub.limits().request);
-        Graphs { documents: pool(), indexes: pool(), changes, timeout: config.timeout }
+        Graphs { documents: pool(), indexes: pool(), changes, turns: Turns::default(), timeout: config.timeout }
     }
 
     pub async fn tend(&self, hub: &Hub) {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             self.changes.forget_unwatched();
+            self.turns.forget_unused();
             self.documents.tend(hub).await;
             self.indexes.tend(hub).await;
         }

@@ -21,6 +21,7 @@ mod refusals;
 mod replies;
 mod service;
 mod syntax;
+mod turns;
 mod viewer;
 mod waiting;
 pub mod worker;

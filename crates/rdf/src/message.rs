@@ -4,6 +4,7 @@
 //! and the rest are the texts that go with it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -125,8 +126,29 @@ pub struct Answer {
     pub solved: bool,
     /// `Update`: each changed graph's IRI, with a text, and whether it remains.
     pub edits: Vec<(String, bool)>,
-    /// `Update`: the only graphs that its outcome rests on, if those are known.
-    pub read: Option<Vec<String>>,
+    /// `Update`: what its outcome rests on.
+    pub reads: Reads,
+}
+
+/// The graphs whose change could alter what an update does.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Reads {
+    pub everything: bool,
+    pub iris: BTreeSet<String>,
+    /// Those that have one of these terms, in N-Triples.
+    pub terms: BTreeSet<String>,
+}
+
+impl Reads {
+    /// Each has to be looked for in every graph that changes.
+    const MOST_TERMS: usize = 64;
+
+    pub fn add_term(&mut self, term: String) {
+        if !self.everything {
+            self.terms.insert(term);
+            self.everything = self.terms.len() > Reads::MOST_TERMS;
+        }
+    }
 }
 
 /// A task's answer, and the texts that go with it.

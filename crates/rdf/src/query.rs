@@ -1,21 +1,14 @@
-//! SPARQL queries and updates.
-
-use std::time::Instant;
+//! SPARQL queries.
 
 use arcstr::ArcStr;
 use tupled_engine::access::Right;
 use tupled_engine::call::Call;
-use tupled_engine::entry::Entry;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::history::Event;
+use tupled_engine::error::Error;
 use tupled_engine::json::Object;
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
-use tupled_engine::space::Space;
-use tupled_engine::token::Id;
 use tupled_hub::Reply;
 
-use crate::feed::hidden_graphs;
 use crate::graphs::Graphs;
 use crate::message::{Protocol, ResultSyntax, Task};
 use crate::pool::Done;
@@ -75,46 +68,4 @@ impl Graphs {
         let done = self.indexes.run(task, vec![text], Some(viewer)).await.map_err(|error| error.within("the query"))?;
         viewer.visit(|_, _| done).await
     }
-
-    /// Applies an update as of one moment: it is worked out again if what it rests on has changed meanwhile.
-    pub async fn update(&self, request: Protocol, text: ArcStr, viewer: &Viewer) -> Result<(), Error> {
-        viewer
-            .access
-            .require(Right::Write)
-            .or_else(|refusal| viewer.access.require(Right::Take).map_err(|_| refusal))?;
-        let started = Instant::now();
-        while started.elapsed() < self.timeout {
-            let done = self.indexes.run(Task::Update(request.clone()), vec![text.clone()], Some(viewer)).await;
-            let done = done.map_err(|error| error.within("the update"))?;
-            let edits: Vec<_> = (done.answer.edits.iter().zip(&done.texts))
-                .map(|((iri, remains), rdf)| (ArcStr::from(iri), remains.then(|| ArcStr::from(rdf))))
-                .collect();
-            let (outcome, ticket) = viewer.hub.with_space(&viewer.space, |space, now| {
-                (space.is_current(now) && still_holds(&done, space))
-                    .then(|| space.change_graphs(now, &edits, &viewer.access))
-            })?;
-            if let Some(outcome) = outcome {
-                return viewer.hub.settle(ticket).await.and(outcome);
-            }
-        }
-        Err(Error::new(
-            Code::TryAgain,
-            "graphs changed each time that the update was worked out, so it was not applied",
-        ))
-    }
-}
-
-fn still_holds(plan: &Done, space: &Space) -> bool {
-    let was_read = |entry: &Entry| {
-        let listed = |iris: &Vec<String>, iri: &str| iris.binary_search_by(|read| read.as_str().cmp(iri)).is_ok();
-        entry.iri().is_some_and(|iri| plan.answer.read.as_ref().is_none_or(|iris| listed(iris, iri)))
-    };
-    let upsets = |event: &Event| {
-        was_read(&event.entry) || event.before.as_deref().is_some_and(was_read) || event.entry.type_name == "sys.space"
-    };
-    let (before, now) = (&plan.seen.hidden, hidden_graphs(space));
-    let toggled =
-        before.iter().chain(&now).filter(|id| before.binary_search(id).is_ok() != now.binary_search(id).is_ok());
-    plan.seen.position.later_events(space).is_some_and(|mut events| !events.any(upsets))
-        && !toggled.filter_map(|id| space.get(Id(*id))).any(was_read)
 }

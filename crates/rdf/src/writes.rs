@@ -25,6 +25,7 @@ impl Graphs {
         let fingerprint = call.fingerprint();
         if let Some((iri, rdf)) = self.prepare_write(&call, &viewer.access).await? {
             call = call.with(Param::Graph, iri).with(Param::Data, rdf);
+            self.turns.give_way(&viewer.space).await;
         }
         let mut request = viewer.parse(&call)?;
         request.stand_for(Op::Write, fingerprint);
@@ -38,7 +39,7 @@ impl Graphs {
         let given = json::check(&given, json::DEEPEST).map_err(|fault| Error::from(fault).within("steps"))?;
         let (mut steps, mut renderings, mut bytes) = (Vec::new(), Vec::new(), 0);
         for (position, step) in (1..).zip(Json::new(&given).elements()) {
-            let prepared = self.prepare_step(step, &viewer.access).await;
+            let prepared = self.prepare_step(step, viewer).await;
             let (step, rendering) = prepared.map_err(|error| error.within(format_args!("step {position}")))?;
             bytes += step.len();
             require_size("the size of the steps, with their graphs as N-Triples,", bytes, viewer.hub.limits().request)?;
@@ -55,7 +56,7 @@ impl Graphs {
     }
 
     /// Gives the step as the engine is to have it, and how its result is to be shown.
-    async fn prepare_step(&self, step: Json<'_>, access: &Access) -> Result<(String, Rendering), Error> {
+    async fn prepare_step(&self, step: Json<'_>, viewer: &Viewer) -> Result<(String, Rendering), Error> {
         let name = step.field("op").and_then(Json::string).unwrap_or_default();
         let Some(op @ (Op::Write | Op::Read | Op::Take | Op::Claim)) = Op::from_name(name.as_bytes()) else {
             return Ok((step.text().into(), Rendering::default()));
@@ -65,9 +66,10 @@ impl Graphs {
         if op != Op::Write {
             return Ok((step.text().into(), Rendering::of(&call)?));
         }
-        let Some((iri, rdf)) = self.prepare_write(&call, access).await? else {
+        let Some((iri, rdf)) = self.prepare_write(&call, &viewer.access).await? else {
             return Ok((step.text().into(), Rendering::default()));
         };
+        self.turns.give_way(&viewer.space).await;
         let rest = members_but(step, |name| name.eq_ignore_ascii_case("data") || name.eq_ignore_ascii_case("graph"));
         Ok((format!(r#"{{{rest},"graph":{},"data":{}}}"#, quoted(&iri), quoted(&rdf)), Rendering::default()))
     }

@@ -24,6 +24,7 @@ pub struct RdfFlags {
 impl RdfFlags {
     pub fn build(&self, server: &tupled_server::Config) -> Rdf {
         let (timeout, memory, workers) = (self.query_timeout, self.query_memory, self.query_workers);
-        Rdf::new(Config { timeout, memory, workers, tls: server.tls.is_some(), ..Config::default() })
+        let (tls, public_url) = (server.tls.is_some(), server.public_url.clone());
+        Rdf::new(Config { timeout, memory, workers, tls, public_url, ..Config::default() })
     }
 }

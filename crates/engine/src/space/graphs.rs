@@ -108,12 +108,25 @@ impl Space {
         }
     }
 
+    /// The reply that [`Space::remember_reply`] kept, if this request is a repeat.
+    pub fn recall(&mut self, request: &mut Request) -> Option<Result<Vec<u8>, Error>> {
+        let mut out = Vec::new();
+        Some(self.recognise(CallerId(0), request, &mut out)?.map(|_| out))
+    }
+
+    /// Keeps the reply to a change that the layer has just made, to be stored together with it.
+    pub fn remember_reply(&mut self, request: &Request, reply: &[u8]) {
+        self.undo = None;
+        self.remember(request, reply);
+    }
+
     /// Gives each IRI these N-Triples, or with `None` removes its graph, all or nothing. An entry that is
-    /// there keeps its type and options, and a new one has the type `graph`.
+    /// there keeps its type and options, apart from a `ttl` that is given, and a new one has the type `graph`.
     pub fn change_graphs(
         &mut self,
         now: Now,
         edits: &[(ArcStr, Option<ArcStr>)],
+        ttl: Option<Span>,
         access: &Access,
     ) -> Result<(), Error> {
         self.catch_up(now);
@@ -122,7 +135,7 @@ impl Space {
         }
         let mut allowance = Allowance::new(self.limits);
         let outcome = (edits.iter())
-            .try_for_each(|(iri, rdf)| self.change_graph(iri, rdf.as_ref(), access, &mut allowance))
+            .try_for_each(|(iri, rdf)| self.change_graph(iri, rdf.as_ref(), ttl, access, &mut allowance))
             .and_then(|()| self.admit(0));
         let outcome = self.conclude(outcome);
         self.wake();
@@ -133,6 +146,7 @@ impl Space {
         &mut self,
         iri: &ArcStr,
         rdf: Option<&ArcStr>,
+        ttl: Option<Span>,
         access: &Access,
         allowance: &mut Allowance,
     ) -> Result<(), Error> {
@@ -145,6 +159,10 @@ impl Space {
             (Some(old), None) => _ = self.remove(EventKind::Deleted, old.id),
             (Some(mut entry), Some(graph)) => {
                 allowance.count_bytes(graph.rdf.len())?;
+                if let Some(end) = ttl.map(|ttl| self.now.time.after(ttl)) {
+                    super::write::require_may_expire(&entry, end, access)?;
+                    entry.status_mut().expires_at = end;
+                }
                 entry.labels_mut().graph = Some(graph);
                 let status = entry.status_mut();
                 (status.version, status.turn) = (status.version + 1, Serial(self.next_serial()));
@@ -153,7 +171,7 @@ impl Space {
             (None, graph @ Some(_)) => {
                 access.require_type("graph")?;
                 let labels = Labels { graph, ..Labels::default() };
-                let options = WriteOptions { labels, on_conflict: OnConflict::Error, ..WriteOptions::default() };
+                let options = WriteOptions { labels, ttl, on_conflict: OnConflict::Error, ..WriteOptions::default() };
                 let write = Write { type_name: "graph".into(), data: "{}".into(), options: Some(Box::new(options)) };
                 self.write(&write, access, allowance, &mut Vec::new())?;
             }

@@ -11,10 +11,11 @@ use serde::Deserialize;
 use tupled_engine::access::Access;
 use tupled_engine::call::check_space_name;
 use tupled_engine::error::{Code, Error};
-use tupled_server::Refusal;
+use tupled_server::{Refusal, form_pairs};
 
 use super::media::{self, unsupported};
 use crate::graphs::Graphs;
+use crate::message::Protocol;
 use crate::refusals::invalid;
 use crate::service::Rdf;
 use crate::viewer::{Viewer, parse_mediation};
@@ -25,7 +26,7 @@ pub struct Exchange {
     pub viewer: Viewer,
     pub head: Parts,
     pub body: Bytes,
-    /// The request's URL, without its query.
+    /// The request's URL as its client knows it, without its query.
     pub url: String,
     /// The URL goes on beyond `graphs`, and so is itself a graph's IRI.
     pub names_graph: bool,
@@ -52,7 +53,10 @@ impl FromRequest<Rdf> for Exchange {
         // The server has already read it, within its limit.
         let body = axum::body::to_bytes(body, usize::MAX).await.map_err(|_| invalid("the body was cut short"))?;
         let host = head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
-        let url = format!("{}://{host}{}", if rdf.config.tls { "https" } else { "http" }, head.uri.path());
+        let url = match &rdf.config.public_url {
+            Some(public) => format!("{public}{}", head.uri.path()),
+            None => format!("{}://{host}{}", if rdf.config.tls { "https" } else { "http" }, head.uri.path()),
+        };
         let (viewer, query) = (
             Viewer { hub, space: space.into(), access, mediation: None, unmatched: Default::default() },
             head.uri.query().map(String::from),
@@ -67,7 +71,9 @@ impl FromRequest<Rdf> for Exchange {
 impl Exchange {
     pub fn add_parameters(&mut self, encoded: &[u8]) -> Result<(), Error> {
         const MOST: usize = 10_000;
-        self.parameters.extend(form_urlencoded::parse(encoded).into_owned().take(MOST + 1));
+        for pair in form_pairs(encoded).take(MOST + 1) {
+            self.parameters.push(pair?);
+        }
         if self.parameters.len() > MOST {
             return Err(invalid(format!("there are over {MOST} parameters")));
         }
@@ -84,6 +90,12 @@ impl Exchange {
             return Err(invalid(format!("{name} is given twice")));
         }
         Ok(self.all(name).next())
+    }
+
+    /// The dataset named by these two parameters. A form sends its empty fields too.
+    pub fn protocol(&self, default: &str, named: &str) -> Protocol {
+        let all = |name| self.all(name).filter(|iri| !iri.is_empty()).map(String::from).collect();
+        Protocol { base: Some(self.url.clone()), default_graphs: all(default), named_graphs: all(named) }
     }
 
     pub fn header(&self, name: HeaderName) -> &str {

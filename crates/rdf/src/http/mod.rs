@@ -1,9 +1,11 @@
 //! The W3C's protocols, so that existing RDF tools work unchanged.
 
+mod editing;
 mod exchange;
 mod media;
 mod sparql;
 mod store;
+mod update;
 
 use axum::Router;
 use axum::routing::get;

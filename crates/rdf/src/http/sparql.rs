@@ -1,20 +1,24 @@
 //! The SPARQL 1.1 Protocol.
 
+use axum::http::Method;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
-use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use tupled_server::Refusal;
 
 use super::exchange::Exchange;
 use super::media::{self, RDF, RESULTS, negotiated, unsupported};
-use crate::message::{Protocol, Task};
+use super::update;
+use crate::message::Task;
 use crate::refusals::invalid;
 
 pub(super) async fn serve(mut exchange: Exchange) -> Result<Response, Refusal> {
     let posted = exchange.head.method == Method::POST;
     if posted {
         match media::essence(exchange.header(CONTENT_TYPE)).as_str() {
-            "application/x-www-form-urlencoded" => exchange.add_parameters(&exchange.body.clone())?,
+            "application/x-www-form-urlencoded" => {
+                let form = exchange.text()?.to_owned();
+                exchange.add_parameters(form.as_bytes())?;
+            }
             "application/sparql-query" => exchange.parameters.push(("query".into(), exchange.text()?.into())),
             "application/sparql-update" => exchange.parameters.push(("update".into(), exchange.text()?.into())),
             _ => {
@@ -26,11 +30,7 @@ pub(super) async fn serve(mut exchange: Exchange) -> Result<Response, Refusal> {
     }
     match (exchange.only("query")?, exchange.only("update")?) {
         (Some(text), None) => query(&exchange, text).await,
-        (None, Some(text)) if posted => {
-            let request = protocol(&exchange, "using-graph-uri", "using-named-graph-uri");
-            exchange.graphs.update(request, text.into(), &exchange.viewer).await?;
-            Ok(StatusCode::NO_CONTENT.into_response())
-        }
+        (None, Some(text)) if posted => update::serve(&exchange, text).await.map(IntoResponse::into_response),
         (None, Some(_)) => Err(invalid("an update must be sent by POST").into()),
         _ => Err(invalid("give either a query or an update, such as ?query=ASK%7B%7D").into()),
     }
@@ -44,13 +44,8 @@ async fn query(exchange: &Exchange, text: &str) -> Result<Response, Refusal> {
         return Err(media::not_acceptable(RESULTS));
     }
     let (results, rdf) = (results.unwrap_or(RESULTS[0]), rdf.unwrap_or(RDF[0]));
-    let request = protocol(exchange, "default-graph-uri", "named-graph-uri");
+    let request = exchange.protocol("default-graph-uri", "named-graph-uri");
     let task = Task::Query { request, results: results.1, rdf: rdf.1 };
     let mut done = exchange.graphs.evaluate(task, text.into(), &exchange.viewer).await?;
     Ok(negotiated(if done.answer.is_rdf { rdf.0 } else { results.0 }, done.texts.pop().unwrap_or_default()))
-}
-
-fn protocol(exchange: &Exchange, default: &str, named: &str) -> Protocol {
-    let all = |name| exchange.all(name).filter(|iri| !iri.is_empty()).map(String::from).collect();
-    Protocol { base: Some(exchange.url.clone()), default_graphs: all(default), named_graphs: all(named) }
 }

@@ -11,11 +11,12 @@ use oxrdf::{NamedNode, Term};
 use spareval::{ExpressionTerm, InternalQuad, QueryableDataset};
 use spargebra::algebra::QueryDataset;
 
+use super::expressions::spelling;
 use super::guard::is_stopping;
 use super::index::{Index, Pattern, Quad};
 use super::terms::TermId;
 use crate::iri::DEFAULT_GRAPH;
-use crate::message::{Head, Scope};
+use crate::message::{Head, Reads, Scope};
 
 /// A pattern with this predicate walks the candidates, making each the default graph in turn. That lets one plan try
 /// them all. It is no IRI, so neither data nor a query can hold it.
@@ -43,8 +44,16 @@ pub struct Dataset<'a> {
     unnamed: Option<TermId>,
     default: DefaultGraph<'a>,
     named: Option<HashSet<TermId>>,
-    /// While this is `Some`, it gathers the graphs that were asked for by name. A search of them all ends that.
-    pub asked_for: RefCell<Option<HashSet<Node>>>,
+    /// While this is `Some`, it gathers what is asked for.
+    asked_for: RefCell<Option<HashSet<Sought>>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Sought {
+    Graph(Node),
+    /// In any graph.
+    Term(Node),
+    Everything,
 }
 
 impl Scope {
@@ -92,19 +101,41 @@ impl<'a> Dataset<'a> {
         self.sees_everything || self.index.graph(name).is_some_and(|graph| open(&graph.head))
     }
 
+    /// Notes a search of `graph` for triples that have `term`.
     #[inline]
-    fn note(&self, graph: Option<Option<&Node>>) {
-        let mut asked_for = self.asked_for.borrow_mut();
-        match (&mut *asked_for, graph) {
-            (None, _) => {}
-            (Some(names), Some(Some(name))) => _ = names.insert(name.clone()),
-            (_, Some(None)) if !matches!(self.default, DefaultGraph::Union) => {}
-            _ => *asked_for = None,
+    fn note(&self, graph: Option<Option<&Node>>, term: Option<&Node>) {
+        let Some(asked_for) = &mut *self.asked_for.borrow_mut() else { return };
+        asked_for.insert(match graph {
+            Some(Some(name)) => Sought::Graph(name.clone()),
+            Some(None) if !matches!(self.default, DefaultGraph::Union) => return,
+            _ => term.cloned().map_or(Sought::Everything, Sought::Term),
+        });
+    }
+
+    pub fn note_searches(&self) {
+        self.asked_for.replace(Some(HashSet::default()));
+    }
+
+    /// Adds what it has noted, which leaves out a default graph other than the union.
+    pub fn add_searches(&self, reads: &mut Reads) {
+        for sought in self.asked_for.take().into_iter().flatten() {
+            match sought {
+                Sought::Graph(name) => reads.iris.extend(self.term(name).try_into().map(NamedNode::into_string)),
+                Sought::Term(term) => reads.add_term(self.term(term).to_string()),
+                Sought::Everything => reads.everything = true,
+            }
+        }
+    }
+
+    fn term(&self, node: Node) -> Term {
+        match node {
+            Node::Stored(id) => self.index.terms.get(id).clone(),
+            Node::Other(term) => Rc::unwrap_or_clone(term),
         }
     }
 
     pub fn named_graphs(&self) -> Vec<NamedNode> {
-        self.note(None);
+        self.note(None, None);
         let listed = self.index.changed_since(0).filter(|name| self.lists(*name));
         listed.filter_map(|name| self.index.terms.get(name).clone().try_into().ok()).collect()
     }
@@ -162,7 +193,7 @@ impl<'a> QueryableDataset<'a> for &'a Dataset<'a> {
         object: Option<&Node>,
         graph: Option<Option<&Node>>,
     ) -> impl Iterator<Item = Result<InternalQuad<Node>, Infallible>> + use<'a> {
-        self.note(graph);
+        self.note(graph, predicate.or(subject).or(object));
         let named = graph != Some(None);
         // The walk of the candidates has its own name for a predicate, which must come back as it was asked for.
         let asked = predicate.cloned();
@@ -174,23 +205,27 @@ impl<'a> QueryableDataset<'a> for &'a Dataset<'a> {
     }
 
     fn internal_named_graphs(&self) -> impl Iterator<Item = Result<Node, Infallible>> + use<'a> {
-        self.note(None);
+        self.note(None, None);
         let dataset = *self;
         let names = dataset.index.changed_since(0).filter(move |name| dataset.lists(*name));
         names.take_while(|_| !is_stopping()).map(|name| Ok(Node::Stored(name)))
     }
 
     fn contains_internal_graph_name(&self, name: &Node) -> Result<bool, Infallible> {
-        self.note(Some(Some(name)));
+        self.note(Some(Some(name)), None);
         Ok(matches!(name, Node::Stored(name) if self.index.graph(*name).is_some() && self.lists(*name)))
     }
 
     fn internalize_term(&self, term: Term) -> Result<Node, Infallible> {
+        let term = spelling::unseal(term);
         Ok(self.index.terms.find(&term).map_or_else(|| Node::Other(Rc::new(term)), Node::Stored))
     }
 
     /// Spares integers, which filters and sums meet most, a copy of their text and datatype.
     fn externalize_expression_term(&self, node: Node) -> Result<ExpressionTerm, Infallible> {
+        if spelling::is_wanted() {
+            return self.externalize_term(node).map(|term| spelling::seal(term).into());
+        }
         if let Node::Stored(id) = node
             && let Term::Literal(literal) = self.index.terms.get(id)
             && literal.datatype() == xsd::INTEGER
@@ -202,9 +237,6 @@ impl<'a> QueryableDataset<'a> for &'a Dataset<'a> {
     }
 
     fn externalize_term(&self, node: Node) -> Result<Term, Infallible> {
-        Ok(match node {
-            Node::Stored(id) => self.index.terms.get(id).clone(),
-            Node::Other(term) => Rc::unwrap_or_clone(term),
-        })
+        Ok(self.term(node))
     }
 }

@@ -4,6 +4,7 @@
 
 mod conditions;
 mod dataset;
+mod expressions;
 mod guard;
 mod index;
 mod mediation;
@@ -12,6 +13,7 @@ mod replica;
 mod rewrite;
 mod sparql;
 mod terms;
+mod tokens;
 mod update;
 mod vocabulary;
 

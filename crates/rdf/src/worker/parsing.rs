@@ -6,6 +6,7 @@
 use spargebra::{Query, SparqlParser, SparqlSyntaxError, Update};
 use tupled_engine::error::Error;
 
+use super::tokens;
 use crate::refusals::invalid;
 
 /// Characters before the parser's position in which the fault lies.
@@ -31,9 +32,13 @@ pub fn update(text: &str, base: Option<&str>) -> Result<Update, Error> {
 impl Source<'_> {
     pub fn parse<T>(&self, parse: fn(SparqlParser, &str) -> Result<T, SparqlSyntaxError>) -> Result<T, Error> {
         let (inserted, at) = self.inserted;
-        let whole = [&self.text[..at], inserted, &self.text[at..], self.appended].concat();
+        let mut whole = [&self.text[..at], inserted, &self.text[at..], self.appended].concat();
         let parser = self.base.and_then(|base| SparqlParser::new().with_base_iri(base).ok()).unwrap_or_default();
-        let fault = match parse(parser.clone(), &whole) {
+        let mut outcome = parse(parser.clone(), &whole);
+        if outcome.is_err() && tokens::lower_booleans(&mut whole) {
+            outcome = parse(parser.clone(), &whole);
+        }
+        let fault = match outcome {
             Ok(parsed) => return Ok(parsed),
             Err(fault) => fault.to_string(),
         };

@@ -1,64 +1,120 @@
 //! Rewrites the few patterns that the evaluator would answer otherwise than SPARQL 1.1 says.
 
 use oxrdf::{NamedNode, Variable};
-use spargebra::algebra::{
-    AggregateExpression, AggregateFunction, Expression, Function, GraphPattern, PropertyPathExpression,
-};
+use spargebra::algebra::{Expression, GraphPattern, OrderExpression, PropertyPathExpression};
 use spargebra::term::{GroundTerm, NamedNodePattern, TermPattern};
 
 use super::dataset::Dataset;
+use super::expressions;
 
 pub fn conform(pattern: &mut GraphPattern, dataset: &Dataset<'_>) {
-    rewrite(pattern, dataset, false);
+    Rewriter { dataset, variables: 0 }.rewrite(pattern, false);
 }
 
-/// `in_graph` says that the pattern is inside a `GRAPH`, which the evaluator applies only to triple patterns.
-fn rewrite(pattern: &mut GraphPattern, dataset: &Dataset<'_>, mut in_graph: bool) {
-    match pattern {
-        GraphPattern::Graph { name: NamedNodePattern::Variable(name), inner } => {
-            let one_by_one = needs_each_graph(inner);
-            rewrite(inner, dataset, true);
+struct Rewriter<'a> {
+    dataset: &'a Dataset<'a>,
+    variables: usize,
+}
+
+impl Rewriter<'_> {
+    /// `in_graph` says that the pattern is inside a `GRAPH`, which the evaluator applies only to triple patterns.
+    fn rewrite(&mut self, pattern: &mut GraphPattern, in_graph: bool) {
+        if let GraphPattern::Graph { name: NamedNodePattern::Variable(name), inner } = pattern {
+            let (name, one_by_one) = (name.clone(), needs_each_graph(inner));
+            let is_confused = !matches!(**inner, GraphPattern::Bgp { .. }) && mentions(inner, &name);
+            self.rewrite(inner, true);
             if one_by_one {
-                *pattern = in_each(name, inner, &dataset.named_graphs());
+                *pattern = in_each(&name, inner, &self.dataset.named_graphs());
+            } else if is_confused {
+                *pattern = self.name_afterwards(name, std::mem::take(inner));
             }
             return;
         }
-        GraphPattern::Graph { .. } => in_graph = true,
-        GraphPattern::Path { .. } if !in_graph => return reach_own_end(pattern),
-        GraphPattern::Group { aggregates, .. } => aggregates.iter_mut().for_each(|(_, each)| concatenate_strings(each)),
-        _ => {}
+        let in_graph = in_graph || matches!(pattern, GraphPattern::Graph { .. });
+        parts(pattern).into_iter().for_each(|part| self.rewrite(part, in_graph));
+        match pattern {
+            GraphPattern::Path { .. } if !in_graph => reach_own_end(pattern),
+            GraphPattern::Filter { expr, .. } | GraphPattern::LeftJoin { expression: Some(expr), .. } => {
+                expressions::condition(expr);
+            }
+            GraphPattern::Extend { expression, .. } => expressions::binding(expression),
+            GraphPattern::Group { aggregates, .. } => {
+                aggregates.iter_mut().for_each(|(_, aggregate)| expressions::aggregate(aggregate));
+            }
+            GraphPattern::OrderBy { inner, expression } => {
+                *expression = expression.drain(..).flat_map(|key| self.sort_by(key, inner)).collect();
+            }
+            _ => {}
+        }
     }
-    parts(pattern).for_each(|part| rewrite(part, dataset, in_graph));
+
+    /// One that no query can spell.
+    fn new_variable(&mut self) -> Variable {
+        self.variables += 1;
+        Variable::new_unchecked(format!("made {}", self.variables))
+    }
+
+    /// The variable of `GRAPH` is not in scope inside its braces, where the evaluator would have it bound.
+    fn name_afterwards(&mut self, name: Variable, inner: Box<GraphPattern>) -> GraphPattern {
+        let graph = self.new_variable();
+        let unbound = Expression::Not(Box::new(Expression::Bound(name.clone())));
+        let same = Expression::SameTerm(Box::new(name.clone().into()), Box::new(graph.clone().into()));
+        let agreeing = GraphPattern::Filter {
+            expr: Expression::Or(Box::new(unbound), Box::new(same)),
+            inner: Box::new(GraphPattern::Graph { name: graph.clone().into(), inner }),
+        };
+        GraphPattern::Extend { inner: Box::new(agreeing), variable: name, expression: graph.into() }
+    }
+
+    /// New keys are bound beforehand, since the evaluator would work them out for each comparison.
+    fn sort_by(&mut self, mut key: OrderExpression, inner: &mut Box<GraphPattern>) -> Vec<OrderExpression> {
+        let direction =
+            if matches!(key, OrderExpression::Asc(_)) { OrderExpression::Asc } else { OrderExpression::Desc };
+        let (OrderExpression::Asc(by) | OrderExpression::Desc(by)) = &mut key;
+        let Some(keys) = expressions::sort_keys(by) else { return vec![key] };
+        let bind = |expression| {
+            let variable = self.new_variable();
+            **inner = GraphPattern::Extend { inner: std::mem::take(inner), variable: variable.clone(), expression };
+            direction(variable.into())
+        };
+        keys.map(bind).into()
+    }
 }
 
-fn parts(pattern: &mut GraphPattern) -> impl Iterator<Item = &mut GraphPattern> {
+/// The patterns directly inside one, with those of `EXISTS`.
+fn parts(pattern: &mut GraphPattern) -> Vec<&mut GraphPattern> {
     use GraphPattern::*;
-    let parts = match pattern {
-        Join { left, right }
-        | LeftJoin { left, right, .. }
-        | Lateral { left, right }
-        | Union { left, right }
-        | Minus { left, right } => [Some(left), Some(right)],
-        Filter { inner, expr } => [Some(inner), existence(expr)],
+    let (mut parts, mut pending): (Vec<&mut GraphPattern>, Vec<&mut Expression>) = match pattern {
+        Join { left, right } | Lateral { left, right } | Union { left, right } | Minus { left, right } => {
+            (vec![left, right], Vec::new())
+        }
+        LeftJoin { left, right, expression } => (vec![left, right], expression.iter_mut().collect()),
+        Filter { inner, expr: expression } | Extend { inner, expression, .. } => (vec![inner], vec![expression]),
+        OrderBy { inner, expression } => {
+            let keys = expression.iter_mut().map(|(OrderExpression::Asc(key) | OrderExpression::Desc(key))| key);
+            (vec![inner], keys.collect())
+        }
         Graph { inner, .. }
-        | Extend { inner, .. }
-        | OrderBy { inner, .. }
         | Project { inner, .. }
         | Distinct { inner }
         | Reduced { inner }
         | Slice { inner, .. }
-        | Group { inner, .. } => [Some(inner), None],
-        Bgp { .. } | Path { .. } | Values { .. } | Service { .. } => [None, None],
+        | Group { inner, .. } => (vec![inner], Vec::new()),
+        Bgp { .. } | Path { .. } | Values { .. } | Service { .. } => Default::default(),
     };
-    parts.into_iter().flatten().map(|part| &mut **part)
+    while let Some(expression) = pending.pop() {
+        match expression {
+            Expression::Exists(pattern) => parts.push(pattern),
+            expression => pending.extend(expressions::operands(expression)),
+        }
+    }
+    parts
 }
 
-fn existence(filter: &mut Expression) -> Option<&mut Box<GraphPattern>> {
-    match filter {
-        Expression::Exists(pattern) => Some(pattern),
-        Expression::Not(inner) => existence(inner),
-        _ => None,
-    }
+/// It goes by the printed form, in which a literal can only make it err on the safe side.
+fn mentions(pattern: &GraphPattern, variable: &Variable) -> bool {
+    let text = pattern.to_string();
+    text.split(&variable.to_string()).skip(1).any(|after| !after.starts_with(char::is_alphanumeric))
 }
 
 /// The evaluator matches `GRAPH ?g` in one pass, with `?g` as one more variable of each triple. That is wrong for a
@@ -71,7 +127,7 @@ fn needs_each_graph(pattern: &mut GraphPattern) -> bool {
         GraphPattern::Join { left, right } if is_values(right) => needs_each_graph(left),
         GraphPattern::Minus { left, right } if !share_variables(left, right) => true,
         GraphPattern::Graph { .. } => false,
-        pattern => parts(pattern).any(needs_each_graph),
+        pattern => parts(pattern).into_iter().any(needs_each_graph),
     }
 }
 
@@ -117,11 +173,4 @@ fn reach_own_end(pattern: &mut GraphPattern) {
     let itself = Expression::SameTerm(Box::new(free.clone().into()), Box::new(constant));
     let others = GraphPattern::Filter { expr: Expression::Not(Box::new(itself)), inner: Box::new(pattern.clone()) };
     *pattern = GraphPattern::Union { left: Box::new(binding(free, term)), right: Box::new(others) };
-}
-
-/// `GROUP_CONCAT` joins its values' strings, and its result has no language.
-fn concatenate_strings(aggregate: &mut AggregateExpression) {
-    if let AggregateExpression::FunctionCall { name: AggregateFunction::GroupConcat { .. }, expr, .. } = aggregate {
-        *expr = Expression::FunctionCall(Function::Str, vec![expr.clone()]);
-    }
 }

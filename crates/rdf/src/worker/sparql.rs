@@ -5,12 +5,13 @@ use std::io::{self, Write};
 
 use oxrdf::NamedNode;
 use sparesults::{QueryResultsFormat, QueryResultsSerializer};
-use spareval::{QueryEvaluationError, QueryEvaluator, QueryResults, QuerySolutionIter, QueryTripleIter};
+use spareval::{QueryEvaluationError, QueryResults, QuerySolutionIter, QueryTripleIter};
 use spargebra::Query;
 use spargebra::algebra::QueryDataset;
 use tupled_engine::error::{Error, clip};
 
 use super::dataset::Dataset;
+use super::expressions::EVALUATOR;
 use super::guard::carry_on;
 use super::index::Index;
 use super::rewrite::conform;
@@ -37,13 +38,13 @@ pub fn evaluation_error(fault: QueryEvaluationError) -> Error {
 
 /// The dataset alone decides what `FROM` means, because it also knows what the caller may see.
 pub fn evaluate<'a>(query: &Query, dataset: &'a Dataset<'a>) -> Result<QueryResults<'a>, Error> {
-    let (evaluator, mut query) = (QueryEvaluator::new(), query.clone());
+    let mut query = query.clone();
     let (Query::Select { pattern, .. }
     | Query::Construct { pattern, .. }
     | Query::Describe { pattern, .. }
     | Query::Ask { pattern, .. }) = &mut query;
     conform(pattern, dataset);
-    let mut prepared = evaluator.prepare(&query);
+    let mut prepared = EVALUATOR.prepare(&query);
     *prepared.dataset_mut() = Default::default();
     prepared.execute(dataset).map_err(evaluation_error)
 }

@@ -4,27 +4,13 @@
 //! no source. It also forgets whether they were `SILENT`, so that is read from the text.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use oxrdf::NamedNode;
-use regex::Regex;
 use spargebra::GraphUpdateOperation as Operation;
 use spargebra::algebra::{GraphPattern, GraphTarget};
 use spargebra::term::{GraphNamePattern, NamedNodePattern, QuadPattern};
 
-/// Strings, IRIs, comments and words: enough to tell a keyword from text that only looks like one.
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let tokens = [
-        r#""""(?:\\.|[^\\])*?""""#,
-        r"\x27{3}(?:\\.|[^\\])*?\x27{3}",
-        r#""(?:\\.|[^"\\])*""#,
-        r"'(?:\\.|[^'\\])*'",
-        r#"<[^<>"{}\s]*>"#,
-        r"#[^\r\n]*",
-        r"[?$@]?(?:\\.|[\w:.%-])+",
-    ];
-    Regex::new(&tokens.join("|")).expect("the expression is well formed")
-});
+use crate::worker::tokens;
 
 pub struct GraphCopy<'a> {
     pub source: &'a NamedNode,
@@ -38,8 +24,7 @@ pub fn find<'a>(text: &str, operations: &'a [Operation]) -> BTreeMap<usize, Grap
     if sources.is_empty() {
         return BTreeMap::new();
     }
-    let tokens = TOKEN.find_iter(text).map(|token| token.as_str());
-    let words: Vec<_> = tokens.filter(|token| !token.starts_with('#')).collect();
+    let words: Vec<_> = tokens::of(text).map(|token| token.as_str()).collect();
     let is = |word: &str, keyword: &str| word.eq_ignore_ascii_case(keyword);
     let keywords = words.windows(2).filter(|pair| is(pair[0], "copy") || is(pair[0], "move"));
     let mut silences: Vec<_> = keywords.map(|pair| is(pair[1], "silent")).collect();

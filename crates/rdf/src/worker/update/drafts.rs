@@ -2,14 +2,14 @@
 //!
 //! An operation must see the ones before it, so their changes are laid over the index, and taken back at the end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use oxrdf::Triple;
 use tupled_engine::error::{Code, Error, clip};
 
 use crate::iri::LONGEST_IRI;
-use crate::message::{Answer, Head, Outcome, Scope};
+use crate::message::{Answer, Head, Outcome, Reads, Scope};
 use crate::refusals::invalid;
 use crate::syntax::{push_line, require_size};
 use crate::worker::index::Index;
@@ -107,8 +107,8 @@ impl<'a> Drafts<'a> {
         }
     }
 
-    /// `read` names the other graphs that the outcome rests on.
-    pub fn edits(&self, read: Option<BTreeSet<String>>, most: usize) -> Outcome {
+    /// `reads` is what else the outcome rests on.
+    pub fn edits(&self, mut reads: Reads, most: usize) -> Outcome {
         let (mut edits, mut texts, mut bytes) = (Vec::new(), Vec::new(), 0);
         for (iri, draft) in &self.by_iri {
             let unchanged = match (&draft.before, &draft.after) {
@@ -126,11 +126,8 @@ impl<'a> Drafts<'a> {
                 texts.push(text);
             }
         }
-        let read = read.map(|mut read| {
-            read.extend(self.by_iri.keys().cloned());
-            read.into_iter().collect()
-        });
-        Ok((Answer { edits, read, ..Answer::default() }, texts))
+        reads.iris.extend(self.by_iri.keys().cloned());
+        Ok((Answer { edits, reads, ..Answer::default() }, texts))
     }
 }
 

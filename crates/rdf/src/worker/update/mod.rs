@@ -3,11 +3,9 @@
 mod copies;
 mod drafts;
 
-use std::collections::BTreeSet;
-
 use foldhash::HashSet;
 use oxrdf::{BlankNode, GraphName, NamedNode, Quad, Term, Triple};
-use spareval::{DeleteInsertQuad, QueryEvaluator, QueryableDataset};
+use spareval::DeleteInsertQuad;
 use spargebra::algebra::{GraphTarget, QueryDataset};
 use spargebra::{GraphUpdateOperation as Operation, Update, term};
 use tupled_engine::access::Right;
@@ -15,28 +13,31 @@ use tupled_engine::error::{Code, Error, clip};
 
 use self::drafts::{Drafts, Triples};
 use super::dataset::Dataset;
+use super::expressions::EVALUATOR;
 use super::guard::carry_on;
 use super::index::Index;
 use super::parsing;
 use super::rewrite::conform;
 use super::sparql::evaluation_error;
 use crate::iri::DEFAULT_GRAPH;
-use crate::message::{Outcome, Protocol, Scope};
+use crate::message::{Outcome, Protocol, Reads, Scope};
 use crate::refusals::invalid;
 use crate::syntax::Labels;
 
 struct Plan<'a> {
     drafts: Drafts<'a>,
     scope: &'a Scope,
-    /// The graphs that its outcome rests on, besides its drafts. `None` is all of them.
-    read: Option<BTreeSet<String>>,
+    /// What its outcome rests on, besides its drafts.
+    reads: Reads,
 }
 
 pub fn plan(index: &mut Index, scope: &Scope, text: &str, request: &Protocol, most: usize) -> Outcome {
     let update = parsing::update(text, request.base.as_deref())?;
     let chosen = request.dataset()?;
-    let mut plan = Plan { drafts: Drafts::new(index, scope), scope, read: Some(BTreeSet::new()) };
-    let outcome = plan.add_all(text, &update, chosen.as_ref()).and_then(|()| plan.drafts.edits(plan.read.take(), most));
+    let mut plan = Plan { drafts: Drafts::new(index, scope), scope, reads: Reads::default() };
+    let outcome = plan
+        .add_all(text, &update, chosen.as_ref())
+        .and_then(|()| plan.drafts.edits(std::mem::take(&mut plan.reads), most));
     plan.drafts.take_back();
     outcome
 }
@@ -83,11 +84,11 @@ impl Plan<'_> {
                 self.scope.access.require(Right::Read)?;
                 self.drafts.lay_over_index();
                 let dataset = Dataset::new(self.drafts.index, self.scope, chosen.or(using.as_ref()));
-                dataset.asked_for.replace(Some(HashSet::default()));
-                let (evaluator, base) = (QueryEvaluator::new(), update.base_iri.clone());
+                dataset.note_searches();
+                let base = update.base_iri.clone();
                 let mut pattern = pattern.clone();
                 conform(&mut pattern, &dataset);
-                let prepared = evaluator.prepare_delete_insert(delete.clone(), insert.clone(), base, None, &pattern);
+                let prepared = EVALUATOR.prepare_delete_insert(delete.clone(), insert.clone(), base, None, &pattern);
                 let (mut deleted, mut inserted) = (Vec::new(), Vec::new());
                 for change in prepared.execute(&dataset).map_err(evaluation_error)? {
                     match carry_on().and(change.map_err(evaluation_error))? {
@@ -95,14 +96,11 @@ impl Plan<'_> {
                         DeleteInsertQuad::Insert(quad) => inserted.extend(placed(quad)),
                     }
                 }
-                self.read = self.read.take().zip(dataset.asked_for.take()).map(|(mut read, names)| {
-                    let terms = names.into_iter().flat_map(|name| (&dataset).externalize_term(name));
-                    let listed =
-                        chosen.or(using.as_ref()).into_iter().flat_map(|graphs| graphs.default.iter().cloned());
-                    let iris = terms.flat_map(NamedNode::try_from).chain(listed);
-                    read.extend(iris.map(NamedNode::into_string).chain([DEFAULT_GRAPH.to_owned()]));
-                    read
+                dataset.add_searches(&mut self.reads);
+                let listed = chosen.or(using.as_ref()).into_iter().flat_map(|graphs| {
+                    graphs.default.iter().chain(graphs.named.iter().flatten()).map(NamedNode::as_str)
                 });
+                self.reads.iris.extend(listed.chain([DEFAULT_GRAPH]).map(String::from));
                 self.delete(deleted)?;
                 inserted.into_iter().try_for_each(|(iri, triple)| self.drafts.insert(&iri, triple))
             }
@@ -117,11 +115,11 @@ impl Plan<'_> {
     /// While the default graph is the union, a triple has left it only once it has left every graph.
     fn delete(&mut self, mut triples: Vec<(String, Triple)>) -> Result<(), Error> {
         if self.scope.union && triples.iter().any(|(iri, _)| iri == DEFAULT_GRAPH) {
-            self.read = None;
             self.drafts.lay_over_index();
             let (index, dataset) = (&*self.drafts.index, Dataset::new(self.drafts.index, self.scope, None));
             let everywhere: HashSet<_> = triples.extract_if(.., |(iri, _)| iri == DEFAULT_GRAPH).collect();
             for (_, triple) in everywhere {
+                self.reads.add_term(triple.predicate.to_string());
                 let terms = [triple.subject.clone().into(), triple.predicate.clone().into(), triple.object.clone()];
                 let ids = terms.map(|term: Term| index.terms.find(&term));
                 let holders = index.search(ids).take_while(|_| !ids.contains(&None)).map(|quad| quad[3]);
@@ -160,7 +158,7 @@ impl Plan<'_> {
             GraphTarget::NamedNode(iri) => vec![iri.as_str().to_owned()],
             GraphTarget::DefaultGraph => vec![DEFAULT_GRAPH.to_owned()],
             GraphTarget::NamedGraphs | GraphTarget::AllGraphs => {
-                self.read = None;
+                self.reads.everything = true;
                 self.drafts.lay_over_index();
                 let dataset = Dataset::new(self.drafts.index, self.scope, None);
                 let graphs = self.drafts.index.changed_since(0).filter(|name| dataset.sees(*name));
