@@ -54,6 +54,19 @@ pub fn array(name: &str, words: &[String]) -> Outcome<String> {
 
 /// The word itself, or the text of the file that it names.
 pub fn text(name: &str, word: &str) -> Outcome<String> {
+    text_by(name, word, |bytes| {
+        let text = str::from_utf8(bytes)
+            .map_err(|fault| format!("it is not UTF-8, at byte {}; save it as UTF-8", fault.valid_up_to() + 1))?;
+        Ok(text.trim_start_matches('\u{FEFF}').to_owned())
+    })
+}
+
+/// The same for RDF, which may declare its encoding.
+pub fn rdf(name: &str, word: &str) -> Outcome<String> {
+    text_by(name, word, |bytes| tupled_rdf::decode(bytes).map(String::from).map_err(|error| error.message))
+}
+
+fn text_by(name: &str, word: &str, decode: fn(&[u8]) -> Result<String, String>) -> Outcome<String> {
     let is_turtle =
         word.split_once(char::is_whitespace).is_some_and(|(first, _)| ["@prefix", "@base"].contains(&first));
     let (source, bytes) = match word.strip_prefix('@') {
@@ -70,13 +83,7 @@ pub fn text(name: &str, word: &str) -> Outcome<String> {
     if bytes.len() as u64 >= LONGEST_FILE {
         return Err(Error::limit(Exceeded::Size, format!("{name}: {source} is over 1 GiB")).into());
     }
-    let text = str::from_utf8(&bytes).map_err(|fault| {
-        Failure::invalid(format!(
-            "{name}: {source} is not UTF-8, at byte {}; save it as UTF-8",
-            fault.valid_up_to() + 1
-        ))
-    })?;
-    Ok(text.trim_start_matches('\u{FEFF}').to_owned())
+    decode(&bytes).map_err(|fault| Failure::invalid(format!("{name}: {source}: {fault}")))
 }
 
 fn read_text(from: impl Read) -> io::Result<Vec<u8>> {

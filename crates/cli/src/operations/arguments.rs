@@ -107,7 +107,7 @@ pub fn value(param: Param, matches: &ArgMatches) -> Outcome<Option<String>> {
 
 fn rdf(matches: &ArgMatches) -> Outcome<String> {
     match words(Param::Data, matches).as_slice() {
-        [word] => values::text(Param::Data.name(), word),
+        [word] => values::rdf(Param::Data.name(), word),
         _ => Err(Failure::invalid("with --format, the data is one argument: RDF text in quotes, @file or -")),
     }
 }
