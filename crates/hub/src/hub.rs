@@ -171,6 +171,11 @@ impl Hub {
         &self.shared.limits
     }
 
+    /// The bytes of `--max-memory` that the spaces leave unused.
+    pub fn spare_memory(&self) -> usize {
+        self.shared.memory.spare()
+    }
+
     pub fn now(&self) -> Now {
         self.shared.clock.now()
     }

@@ -24,6 +24,10 @@ impl Memory {
         self.limit
     }
 
+    pub fn spare(&self) -> usize {
+        self.limit.saturating_sub(self.used.load(Relaxed))
+    }
+
     #[inline]
     pub fn change(&self, from: usize, to: usize) {
         self.used.fetch_add(to.wrapping_sub(from), Relaxed);

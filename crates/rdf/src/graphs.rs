@@ -7,6 +7,7 @@ use tupled_hub::Hub;
 
 use crate::changes::Changes;
 use crate::config::Config;
+use crate::memory::Memory;
 use crate::pool::Pool;
 use crate::turns::Turns;
 
@@ -15,6 +16,7 @@ pub struct Graphs {
     pub documents: Arc<Pool>,
     pub indexes: Arc<Pool>,
     pub changes: Changes,
+    memory: Arc<Memory>,
     pub turns: Turns,
     pub timeout: Duration,
 }
@@ -23,13 +25,16 @@ impl Graphs {
     pub fn new(hub: &Hub, config: &Config) -> Graphs {
         let changes = Changes::default();
         hub.space_names().iter().for_each(|name| _ = hub.with_space(name, |space, _| changes.notice(space)));
-        let pool = || Pool::new(config, hub.limits().request);
-        Graphs { documents: pool(), indexes: pool(), changes, turns: Turns::default(), timeout: config.timeout }
+        let memory = Arc::<Memory>::default();
+        memory.allow(hub.spare_memory());
+        let pool = || Pool::new(config, hub.limits().request, &memory);
+        Graphs { documents: pool(), indexes: pool(), changes, memory, turns: Turns::default(), timeout: config.timeout }
     }
 
     pub async fn tend(&self, hub: &Hub) {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
+            self.memory.allow(hub.spare_memory());
             self.changes.forget_unwatched();
             self.turns.forget_unused();
             self.documents.tend(hub).await;

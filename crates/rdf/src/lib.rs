@@ -12,6 +12,7 @@ mod http;
 mod iri;
 mod layer;
 mod matching;
+mod memory;
 mod message;
 mod pool;
 mod position;

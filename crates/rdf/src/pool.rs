@@ -17,6 +17,7 @@ use tupled_hub::Hub;
 
 use crate::config::Config;
 use crate::feed::{self, Seen};
+use crate::memory::{Memory, Share};
 use crate::message::{Answer, Bounds, Order, Scope, Task};
 use crate::process::Worker;
 use crate::refusals::too_much;
@@ -39,6 +40,7 @@ pub struct Done {
 pub struct Pool {
     config: Config,
     bounds: Bounds,
+    memory: Arc<Memory>,
     /// A permit is the right to use an idle worker, or to start one if there is none.
     seats: Arc<Semaphore>,
     state: Mutex<State>,
@@ -54,10 +56,17 @@ struct State {
 }
 
 impl Pool {
-    pub fn new(config: &Config, output: usize) -> Arc<Pool> {
+    pub fn new(config: &Config, output: usize, memory: &Arc<Memory>) -> Arc<Pool> {
         let state = Mutex::new(State { idle: Vec::new(), seats: 1, loading: 0, grown_at: Instant::now() });
         let (bounds, seats) = (Bounds { memory: config.memory, output }, Arc::new(Semaphore::new(1)));
-        Arc::new(Pool { config: config.clone(), bounds, seats, state })
+        let pool = Arc::new(Pool { config: config.clone(), bounds, memory: memory.clone(), seats, state });
+        let weak = Arc::downgrade(&pool);
+        memory.reclaim_with(move || {
+            if let Some(pool) = weak.upgrade() {
+                pool.state.lock().idle.clear();
+            }
+        });
+        pool
     }
 
     /// Runs a task, on the viewer's space if there is one. What it saw may not be durable yet. Dropping the future
@@ -103,7 +112,8 @@ impl Pool {
         viewer: Option<&Viewer>,
         hung_up: impl Future<Output = ()>,
     ) -> Result<Done, Error> {
-        let mut worker = self.choose(viewer).map_or_else(|| Worker::start(&self.config), Ok)?;
+        let mut worker =
+            self.choose(viewer).map_or_else(|| Worker::start(&self.config, Share::of(&self.memory)), Ok)?;
         let outcome = async {
             let (scope, seen) = match viewer {
                 Some(viewer) => self.prepare(&mut worker, viewer).await?,
@@ -174,6 +184,7 @@ impl Pool {
                     break;
                 }
             }
+            worker.fit &= worker.measure();
             let mut state = self.state.lock();
             state.loading -= 1;
             state.idle.extend(worker.fit.then_some(worker));

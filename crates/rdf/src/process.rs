@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
-use tokio::time::timeout;
+use tokio::time::{sleep_until, timeout};
 use tupled_engine::error::{Code, Error};
 
 use crate::config::{Config, WORKER_COMMAND};
+use crate::memory::{Share, resident};
 use crate::message::{self, Answer, Order};
 use crate::position::Position;
 use crate::refusals::too_much;
@@ -20,11 +21,14 @@ use crate::worker::OUT_OF_MEMORY;
 /// How long a task has to stop by itself, which spares the index, before its process is killed.
 const GRACE: Duration = Duration::from_millis(500);
 
+const MEASURE_EVERY: Duration = Duration::from_millis(20);
+
 pub type Response = (Answer, Vec<String>);
 
 /// Dropping it kills the process.
 pub struct Worker {
     child: Child,
+    gauge: Gauge,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
     /// False from the start of an exchange until its end, so one that is cut short leaves the worker unfit.
@@ -35,8 +39,33 @@ pub struct Worker {
     pub used_at: Instant,
 }
 
+struct Gauge {
+    process: u32,
+    share: Share,
+    due: Instant,
+}
+
+impl Gauge {
+    /// Returns once the process has more memory than it may.
+    async fn overflow(&mut self) -> Error {
+        loop {
+            sleep_until(self.due.into()).await;
+            if !self.measure() {
+                return too_much(
+                    "with the index of the graphs, it needs more memory than the spaces leave; simplify it, or raise the server's --max-memory",
+                );
+            }
+        }
+    }
+
+    fn measure(&mut self) -> bool {
+        self.due = Instant::now() + MEASURE_EVERY;
+        resident(self.process).is_none_or(|bytes| self.share.resize(bytes))
+    }
+}
+
 impl Worker {
-    pub fn start(config: &Config) -> Result<Worker, Error> {
+    pub fn start(config: &Config, share: Share) -> Result<Worker, Error> {
         let mut command = Command::new(&config.program);
         // Its own group keeps a Ctrl-C from ending it while the server is still finishing requests.
         command.arg0("tupled").arg(WORKER_COMMAND).process_group(0).kill_on_drop(true);
@@ -46,11 +75,17 @@ impl Worker {
             })?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both were piped");
         let (output, spaces) = (BufReader::with_capacity(64 << 10, output), HashMap::default());
-        Ok(Worker { child, input, output, fit: true, spaces, largest_size: 0, used_at: Instant::now() })
+        let gauge = Gauge { process: child.id().unwrap_or_default(), share, due: Instant::now() + MEASURE_EVERY };
+        Ok(Worker { child, gauge, input, output, fit: true, spaces, largest_size: 0, used_at: Instant::now() })
     }
 
     pub fn is_alive(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Says whether an idle worker may keep its memory.
+    pub fn measure(&mut self) -> bool {
+        self.gauge.measure()
     }
 
     pub fn size(&self) -> usize {
@@ -91,6 +126,8 @@ impl Worker {
                 return response.map(Ok);
             }
             reason = interruption => reason,
+            // Stopping the task would not give its memory back, so the worker is left unfit.
+            reason = self.gauge.overflow() => return Ok(Err(reason)),
         };
         self.input.write_all(&message::encode(&Order::Stop, &[""; 0])).await?;
         self.fit = matches!(timeout(GRACE, response).await, Ok(Ok(_)));

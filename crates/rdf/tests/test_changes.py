@@ -154,7 +154,9 @@ def test_an_update_gets_its_turn_among_writers_of_what_it_reads(space: tupled.Sp
     assert select(space, "SELECT ?c { :all :count ?c }") == [str(302**2)]
 
 
-def test_an_update_is_not_upset_by_takes_of_graphs_that_it_cannot_match(space: tupled.Space, endpoint: Endpoint) -> None:
+def test_an_update_is_not_upset_by_takes_of_graphs_that_it_cannot_match(
+    space: tupled.Space, endpoint: Endpoint
+) -> None:
     write(space, MANY)
     write(space, ":b :other 1 .", type="busy")
     space.write("sys.space", {"max_attempts": 1_000_000}, key="settings")

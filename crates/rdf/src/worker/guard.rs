@@ -10,6 +10,8 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getppid, setrlimit};
 use tupled_engine::error::{Code, Error};
 
+use crate::memory::resident;
+
 /// The exit status of a worker whose task used more memory than it may.
 pub const OUT_OF_MEMORY: u8 = 12;
 
@@ -59,7 +61,7 @@ pub fn watch<T>(serving: &JoinHandle<T>) -> ExitCode {
         if rustix::io::ioctl_fionread(std::io::stdin()).is_ok_and(|waiting| waiting > 0) {
             STOPPING.store(true, SeqCst);
         }
-        let (task, used) = (TASKS_BEGUN.load(SeqCst), resident().unwrap_or(0));
+        let (task, used) = (TASKS_BEGUN.load(SeqCst), resident(std::process::id()).unwrap_or(0));
         if std::mem::replace(&mut watched, task) != task {
             before = used;
         } else if used.saturating_sub(before) > allowed {
@@ -67,16 +69,4 @@ pub fn watch<T>(serving: &JoinHandle<T>) -> ExitCode {
         }
     }
     ExitCode::SUCCESS
-}
-
-#[cfg(target_os = "linux")]
-fn resident() -> Option<u64> {
-    let pages: u64 = std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * rustix::param::page_size() as u64)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn resident() -> Option<u64> {
-    let listing = std::process::Command::new("ps").args(["-o", "rss=", "-p", &std::process::id().to_string()]).output();
-    Some(String::from_utf8(listing.ok()?.stdout).ok()?.trim().parse::<u64>().ok()? << 10)
 }
