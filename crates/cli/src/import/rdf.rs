@@ -25,11 +25,12 @@ pub fn steps(
     options: &WriteOptions,
 ) -> Outcome<Steps> {
     check_type_name(type_name)?;
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     source
         .reader()
-        .read_to_string(&mut text)
+        .read_to_end(&mut bytes)
         .map_err(|error| Failure::invalid(error.to_string()).within(&source.name))?;
+    let text = tupled_rdf::decode(&bytes).map_err(|error| error.within(&source.name))?;
     let base = graph.map_or_else(|| file_iri(&source.name), String::from);
     let graphs = tupled_rdf::split(&text, syntax, &base).map_err(|error| error.within(&source.name))?;
     let common = format!(r#""op":"write","type":{},"format":"ntriples"{}"#, quoted(type_name), options.members()?);
