@@ -92,5 +92,6 @@ def test_graphs_are_found_moved_and_mirrored_across_a_link():
         eventually(lambda: select(copy, NUMBERS) == ["1", "2"])
         assert Endpoint(near, "copy").update("DROP ALL").status == 403
         assert here.take("order", where=PREFIXES + "{ ?s :n 2 }", scope="all", wait="1m").graph == "urn:2"
-        assert select(there, NUMBERS) == ["1"]
+        # The giver shows it until it hears that it has arrived.
+        eventually(lambda: select(there, NUMBERS) == ["1"])
         eventually(lambda: select(copy, NUMBERS) == ["1"])
