@@ -76,7 +76,7 @@ impl Caller {
         }
         for blank in blanks {
             // A form sends a blank field all the same, but so does a script whose variable is unset.
-            if consumes(&call) && blank != Param::Error {
+            if (call.op.changes() || call.op.removes_or_hands_out()) && blank != Param::Error {
                 let (name, operation) = (blank.name(), operation.name);
                 return Err(invalid(format!("{name} is empty in the query string of {operation}; give it a value")));
             }

@@ -92,7 +92,7 @@ fn a_compressed_body_is_refused_as_such() {
 fn an_empty_selector_in_a_query_string_removes_and_hands_out_nothing() {
     let server = start();
     create(&server);
-    for operation in ["purge?", "take?", "claim?", "retry?", "read?reader=r&"] {
+    for operation in ["purge?", "take?", "claim?", "retry?", "read?", "read?reader=r&"] {
         for selector in ["pattern=", "pattern", "key=", "id=", "from="] {
             let line = format!("POST /v1/spaces/main/{operation}{selector}&type=job");
             server.http(&line, &[], "").assert_refused(400, "INVALID");
