@@ -80,22 +80,27 @@ def test_the_systemd_unit_outlives_a_killed_worker_and_reloads():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_an_idle_connection_keeps_no_large_buffer():
-    size, connections = 100_000, 400
-    request = b"*2\r\n$4\r\nECHO\r\n$%d\r\n%s\r\n" % (size // 2, b"x" * (size // 2)) * 2
-    with serve("--memory") as (process, port, _), ExitStack() as idle:
+@pytest.mark.parametrize(
+    ("request_", "ending", "most"),
+    [
+        (b"*2\r\n$4\r\nECHO\r\n$50000\r\n%s\r\n" % (b"x" * 50_000) * 2 + b"PING\r\n", b"+PONG\r\n", 20_000),
+        (b"POST /v1/spaces HTTP/1.1\r\nContent-Length: 200000\r\n\r\n" + b" " * 200_000, b"\r\n", 50_000),
+    ],
+    ids=["RESP", "HTTP"],
+)
+def test_an_idle_connection_keeps_no_large_buffer(request_, ending, most):
+    with serve("--memory", "--request-timeout", "10m") as (process, port, _), ExitStack() as idle:
 
         def resident_after(more):
             for _ in range(more):
                 peer = idle.enter_context(socket.create_connection(("127.0.0.1", port), PATIENCE))
-                peer.sendall(request + b"PING\r\n")
+                peer.sendall(request_)
                 with peer.makefile("rb") as replies:
-                    while replies.readline() not in (b"+PONG\r\n", b""):
-                        pass
+                    assert ending in replies
             return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) << 10
 
         before = resident_after(20)
-        assert (resident_after(connections) - before) / connections < size / 4
+        assert (resident_after(400) - before) / 400 < most
 
 
 def test_a_take_that_redis_py_gave_up_on_and_resent_removes_one_entry():

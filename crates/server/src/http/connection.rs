@@ -27,6 +27,8 @@ use crate::sniff::Opening;
 use crate::stream::{Stream, linger};
 
 const LARGEST_HEAD: usize = 128 << 10;
+/// hyper doubles its buffer whenever a read fills it, and keeps that while the connection is idle.
+const LARGEST_READ: usize = (16 << 10) - 1;
 const LARGEST_READ_AHEAD: usize = 1 << 20;
 
 pub(crate) async fn serve(
@@ -173,9 +175,9 @@ impl AsyncRead for Socket {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let Inner { stream, ahead, .. } = &mut *self.0.lock();
         if ahead.is_empty() {
-            return Pin::new(stream).poll_read(cx, buffer);
+            return Pin::new(&mut stream.take(LARGEST_READ as u64)).poll_read(cx, buffer);
         }
-        let length = ahead.len().min(buffer.remaining());
+        let length = ahead.len().min(buffer.remaining()).min(LARGEST_READ);
         buffer.put_slice(&ahead[..length]);
         ahead.advance(length);
         if ahead.is_empty() {
