@@ -62,7 +62,11 @@ export const entries = {
 
 /** @param {URLSearchParams} params */
 function template(params) {
-  return { type: params.get("type") ?? "*", pattern: readPattern(params.get("pattern") ?? ""), key: params.get("key") };
+  return {
+    type: params.get("type") ?? "*",
+    pattern: readPattern(params.get("pattern") ?? ""),
+    key: params.get("key") || undefined,
+  };
 }
 
 /** @param {Context} context @param {Params} changes */
@@ -83,7 +87,8 @@ function stateTabs(context, counts) {
 
 /** @param {Context} context @param {Map<string, number>} counts */
 function bulkActions({ space, params, may, changed }, counts) {
-  const state = params.get("state");
+  // The server refuses a selector that is null, and one that is undefined is not sent.
+  const state = params.get("state") || undefined;
   const matching = counts.get(state ?? "") ?? 0;
   const dead = !state || state === "dead" ? (counts.get("dead") ?? 0) : 0;
   const { type, pattern, key } = template(params);
