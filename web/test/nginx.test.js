@@ -50,6 +50,19 @@ test("an entry's Location leads back through the proxy, and its weakened ETag st
   assert.deepEqual([await patch(), await patch()], [200, 412]);
 });
 
+test("graphs are named by their public URLs", async () => {
+  const space = `${base}/v1/spaces/rdf`;
+  const turtle = { data: "<#room> <urn:is> 1 .", headers: { "content-type": "text/turtle" } };
+  const named = `${space}/graphs/floor%3A1/plan`;
+  assert.equal((await http.put(named, turtle)).status(), 201);
+  const { location } = (await http.post(`${space}/graphs`, turtle)).headers();
+  assert.ok(location.startsWith(`${space}/graphs/`), location);
+  assert.equal((await http.get(location)).status(), 200);
+  const found = await http.get(`${space}/sparql`, { params: { query: "SELECT * { GRAPH ?g { ?s ?p ?o } }" } });
+  const rows = (await found.json()).results.bindings.map(({ g, s }) => [g.value, s.value]);
+  assert.deepEqual(rows.sort(), [named, location].map((iri) => [iri, `${iri}#room`]).sort());
+});
+
 test("the OpenAPI document names the public URL", async () => {
   assert.deepEqual((await (await http.get(`${base}/openapi.json`)).json()).servers, [{ url: base }]);
 });

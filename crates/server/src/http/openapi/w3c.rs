@@ -70,7 +70,8 @@ fn graph_store(noun: &str, naming: &[Value]) -> Value {
     get["responses"]["304"] = json!({"description": "The graph has the `ETag` in `If-None-Match`"});
 
     let change = |method: &str, summary, more: &[Value]| {
-        let mut change = route(&format!("{method}_{noun}"), "rdf", summary, parameters(more), Value::Null);
+        let parameters = parameters(&[more, &[idempotency_key()]].concat());
+        let mut change = route(&format!("{method}_{noun}"), "rdf", summary, parameters, Value::Null);
         if let Some(responses) = change["responses"].as_object_mut() {
             responses.remove("200");
             responses.insert("204".into(), json!({"description": "Done"}));
