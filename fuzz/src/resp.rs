@@ -4,6 +4,7 @@
 #[path = "../../crates/server/src/resp/inline.rs"]
 mod inline;
 #[path = "../../crates/server/src/resp/parser.rs"]
+#[allow(dead_code, reason = "only the reading of commands is fuzzed")]
 mod parser;
 
 use parser::{Fault, Parser};
@@ -24,7 +25,10 @@ fn read(input: &[u8], piece: usize) -> (Vec<Vec<Vec<u8>>>, Option<Fault>) {
                 start += parser.advance();
             }
             Ok(None) if end == input.len() => return (commands, None),
-            Ok(None) => end = input.len().min(end + piece),
+            Ok(None) => {
+                parser.rest();
+                end = input.len().min(end + piece);
+            }
             Err(fault) => return (commands, Some(fault)),
         }
     }
