@@ -159,7 +159,6 @@ def test_an_update_is_not_upset_by_takes_of_graphs_that_it_cannot_match(
 ) -> None:
     write(space, MANY)
     write(space, ":b :other 1 .", type="busy")
-    space.write("sys.space", {"max_attempts": 1_000_000}, key="settings")
 
     def borrow() -> None:
         if job := space.claim("busy", wait=0):

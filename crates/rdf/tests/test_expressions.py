@@ -40,6 +40,7 @@ VALUES = {
     "COALESCE(1/0, 'none')": "none",
     f"COALESCE({BIG}/0, {BIG} + 'a', '1e30'^^xsd:integer + 1, 'none')": "none",
     "YEAR(COALESCE('2020-12-31T00:00:00Z'^^xsd:dateTime)) + 0.5e0": "2020.5",
+    f"SAMPLE(EXISTS {{ FILTER({BIG} > 1) }})": "true",
     "STR(19.90)": "19.90",
     "STRDT('19.90', xsd:decimal)": "19.90",
     "IF(TRUE && !False, 1.50, 1 + 1)": "1.50",

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use oxrdf::{NamedNode, Term, Triple};
 
+use super::relation::Relation;
 use super::terms::{TermId, Terms};
-use super::vocabulary::Relation;
 use crate::message::Head;
 
 /// A graph up to this size is quicker to scan than the index is to search.

@@ -9,6 +9,7 @@ mod guard;
 mod index;
 mod mediation;
 mod parsing;
+mod relation;
 mod replica;
 mod rewrite;
 mod sparql;

@@ -1,7 +1,7 @@
 //! Rewrites the few patterns that the evaluator would answer otherwise than SPARQL 1.1 says.
 
 use oxrdf::{NamedNode, Variable};
-use spargebra::algebra::{Expression, GraphPattern, OrderExpression, PropertyPathExpression};
+use spargebra::algebra::{AggregateExpression, Expression, GraphPattern, OrderExpression, PropertyPathExpression};
 use spargebra::term::{GroundTerm, NamedNodePattern, TermPattern};
 
 use super::dataset::Dataset;
@@ -94,12 +94,16 @@ fn parts(pattern: &mut GraphPattern) -> Vec<&mut GraphPattern> {
             let keys = expression.iter_mut().map(|(OrderExpression::Asc(key) | OrderExpression::Desc(key))| key);
             (vec![inner], keys.collect())
         }
-        Graph { inner, .. }
-        | Project { inner, .. }
-        | Distinct { inner }
-        | Reduced { inner }
-        | Slice { inner, .. }
-        | Group { inner, .. } => (vec![inner], Vec::new()),
+        Graph { inner, .. } | Project { inner, .. } | Distinct { inner } | Reduced { inner } | Slice { inner, .. } => {
+            (vec![inner], Vec::new())
+        }
+        Group { inner, aggregates, .. } => {
+            let operands = aggregates.iter_mut().filter_map(|(_, aggregate)| match aggregate {
+                AggregateExpression::FunctionCall { expr, .. } => Some(expr),
+                AggregateExpression::CountSolutions { .. } => None,
+            });
+            (vec![inner], operands.collect())
+        }
         Bgp { .. } | Path { .. } | Values { .. } | Service { .. } => Default::default(),
     };
     while let Some(expression) = pending.pop() {

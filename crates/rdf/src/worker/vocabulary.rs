@@ -1,38 +1,12 @@
 //! The RDFS and OWL statements that mediation applies, and what follows from them.
 
 use foldhash::{HashMap, HashSet};
-use oxrdf::vocab::{rdf, rdfs};
-use oxrdf::{NamedNode, NamedNodeRef, Term, Triple};
+use oxrdf::vocab::rdf;
+use oxrdf::{Term, Triple};
 
 use super::index::Index;
+use super::relation::{RELATIONS, Relation};
 use crate::message::Scope;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Relation {
-    SubClass,
-    SubProperty,
-    Domain,
-    Range,
-    SameClass,
-    SameProperty,
-    Inverse,
-}
-
-const RELATIONS: [(NamedNodeRef<'static>, Relation); 7] = [
-    (rdfs::SUB_CLASS_OF, Relation::SubClass),
-    (rdfs::SUB_PROPERTY_OF, Relation::SubProperty),
-    (rdfs::DOMAIN, Relation::Domain),
-    (rdfs::RANGE, Relation::Range),
-    (NamedNodeRef::new_unchecked("http://www.w3.org/2002/07/owl#equivalentClass"), Relation::SameClass),
-    (NamedNodeRef::new_unchecked("http://www.w3.org/2002/07/owl#equivalentProperty"), Relation::SameProperty),
-    (NamedNodeRef::new_unchecked("http://www.w3.org/2002/07/owl#inverseOf"), Relation::Inverse),
-];
-
-impl Relation {
-    pub fn of(predicate: &NamedNode) -> Option<Relation> {
-        RELATIONS.iter().find(|(iri, _)| iri == predicate).map(|(_, relation)| *relation)
-    }
-}
 
 /// For each class or property, what it is directly related to.
 #[derive(Default, PartialEq, Eq)]
