@@ -30,6 +30,9 @@ pub const EXAMPLES: &str = r#"Examples:
 pub enum Action {
     /// Add a link, or replace the one of that name
     ///
+    /// A link that is replaced keeps its --share, and with the same URL its token and --link-ca-file, unless they are
+    /// given again.
+    ///
     /// Here --token-file holds the token that the link shows to the other side. Your own goes in TUPLED_TOKEN.
     #[command(after_help = EXAMPLES)]
     Add(Add),
@@ -55,7 +58,7 @@ pub enum Action {
         #[arg(long, group = "fate")]
         discard: bool,
     },
-    /// Resume the links that a restore has paused
+    /// Resume the links that a restore or an import has paused
     Confirm,
 }
 
@@ -65,7 +68,7 @@ pub struct Add {
     /// The other space, as tupled://host:port/space; a cluster's hosts with commas, and tupleds:// for TLS
     #[arg(value_name = "URL")]
     other: String,
-    /// The only types that may cross, with commas [default: all]
+    /// The only types that may cross, with commas, or '*' for all [default: all, for a new link]
     #[arg(long, value_name = "TYPES", value_delimiter = ',')]
     share: Vec<String>,
     /// Move matching entries to the other side: {"type","pattern"}, or an array of them
@@ -80,6 +83,9 @@ pub struct Add {
     /// A PEM file on the server with the authority to trust for this link, in place of its TUPLED_CA
     #[arg(long, value_name = "FILE")]
     link_ca_file: Option<String>,
+    /// Let entries move from a disk to a space that is kept in memory, which loses them when it stops
+    #[arg(long, alias = "allow_memory")]
+    allow_memory: bool,
 }
 
 impl Add {
@@ -93,6 +99,7 @@ impl Add {
         }
         link.extend(self.on_conflict.as_ref().map(|choice| ("on_conflict", quoted(choice))));
         link.extend(self.link_ca_file.as_ref().map(|path| ("ca_file", quoted(path))));
+        link.extend(self.allow_memory.then(|| ("allow_memory", "true".into())));
         link.extend(token_file.map(read_token).transpose()?.map(|token| ("token", quoted(&token))));
         Ok(values::members(link))
     }

@@ -15,9 +15,10 @@ use tupled_engine::time::Span;
 use tupled_engine::token::Id;
 use tupled_hub::Outcome;
 
+use crate::clocks::Reading;
 use crate::handoff::{OFFER_BYTES, Purpose};
 use crate::notes::SiteId;
-use crate::site::Site;
+use crate::site::{Site, perishable};
 use crate::wire::{Answer, Query, Question, malformed};
 use crate::{Result, refuse};
 
@@ -91,7 +92,11 @@ impl Site {
 
     async fn run(&self, from: SiteId, query: &Query) -> Result<Answer> {
         let (call, access) = self.call_of(from, query)?;
-        Ok(self.hub.call(call, &access).await?.map_or(Answer::Nothing, |reply| Answer::Json(text(reply))))
+        let is_follow = call.op == Op::Follow;
+        Ok(match self.hub.call(call, &access).await?.map(text) {
+            Some(reply) if is_follow => Answer::Events(reply, Reading::of(self.hub.now())),
+            reply => reply.map_or(Answer::Nothing, Answer::Json),
+        })
     }
 
     /// The ids and versions of the entries that a search could move, waiting for them as a `read` does.
@@ -113,7 +118,11 @@ impl Site {
         let entries = listed(&reply).into_iter().filter(|entry| entry.field("lane").is_none());
         let found = entries
             .filter_map(|entry| Some((Id::parse(&entry.field("id")?.string()?), entry.field("version")?.integer()?)));
-        Ok(found.filter(|(id, _)| !query.except.contains(&id.0)).take(limit).collect())
+        let found: Vec<_> = found.filter(|(id, _)| !query.except.contains(&id.0)).take(limit).collect();
+        if query.perishable && self.card.keeps_data && !found.is_empty() {
+            return Err(refuse!(Conflict, "it has a match, but {}", perishable("the space that asks")));
+        }
+        Ok(found)
     }
 
     /// What it finds need not be durable: a count is only a hint, and a hand-off waits for its own ticket.

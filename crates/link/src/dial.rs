@@ -148,13 +148,16 @@ impl Site {
 
     async fn say_hello(&self, mut stream: Stream, name: &str, settings: &Settings) -> Result<Greeted> {
         let (card, session, share) = (self.card.clone(), notes::random(), settings.share.clone());
-        write(&mut stream, &Frame::Hello { card, link: name.into(), session, share: share.clone() }).await?;
+        let allow_memory = settings.allow_memory;
+        let hello = Frame::Hello { card, link: name.into(), session, share: share.clone(), allow_memory };
+        write(&mut stream, &hello).await?;
         match Frame::read(&mut stream, self.largest_frame()).await?.0 {
             Frame::Welcome { card, .. } if card.id == self.id() => {
                 Err(refuse!(Conflict, "it leads to this space itself, or to a copy of its data; remove the link"))
             }
             Frame::Welcome { card, mut permit, adverts } if card.name.len() <= LONGEST_NAME => {
                 permit.bounds.narrow(&Bounds { types: share, graphs: None });
+                permit.allow_memory = allow_memory;
                 Ok(Greeted { stream, session, card, permit, adverts })
             }
             Frame::Unwelcome(reason) => Err(refuse!(NoPerm, "the other side says: {reason:.400}")),
@@ -164,13 +167,14 @@ impl Site {
 
     /// Serves a space that has dialled in, until the connection ends.
     pub async fn accept(self: Arc<Self>, mut stream: Stream, access: Arc<Access>) -> Result {
-        let Frame::Hello { card, link, session, share } = Frame::read(&mut stream, LARGEST_HELLO).await?.0 else {
+        let (hello, _) = Frame::read(&mut stream, LARGEST_HELLO).await?;
+        let Frame::Hello { card, link, session, share, allow_memory } = hello else {
             return Err(malformed());
         };
         if card.name.len().max(link.len()) > LONGEST_NAME {
             return Err(malformed());
         }
-        let permit = Permit::of(&access, share);
+        let permit = Permit::of(&access, share, allow_memory);
         let adverts = |transit| if transit { self.state.lock().map.all_adverts() } else { Vec::new() };
         let refusal = self.durably(|_| {
             let state = self.state.lock();

@@ -16,12 +16,11 @@ use crate::connection::Connection;
 use crate::handoff::{OFFER_BYTES, Purpose, Travel, Verdict};
 use crate::notes;
 use crate::settings::Settings;
-use crate::site::Site;
+use crate::site::{Site, perishable};
 
 const BATCH: usize = 512;
 /// The end of a transaction's lock is no event, so held entries are looked at again this often.
 const RETRY: Duration = Duration::from_millis(500);
-const RISK: &str = "the other side keeps nothing on disk, so what is forwarded there is lost when it stops";
 
 /// A walk through a space by id that steps back when an entry behind it changes.
 #[derive(Default)]
@@ -86,10 +85,14 @@ impl Site {
                 _ = topology.changed().await;
                 continue;
             };
-            let lacks_right = "its token lacks the write permission, so nothing is forwarded";
-            self.report_forwarding(&name, (!connection.permit.give).then(|| lacks_right.into()));
+            let obstacle = if connection.permit.give {
+                self.would_endanger(&self.state.lock(), &connection).then(|| perishable("the other side"))
+            } else {
+                Some("its token lacks the write permission".into())
+            };
+            self.report_forwarding(&name, obstacle.as_ref().map(|cause| format!("nothing is forwarded: {cause}")));
             tokio::select! {
-                Err(_) = self.forward(&connection, &settings), if connection.permit.give => return,
+                Err(_) = self.forward(&connection, &settings), if obstacle.is_none() => return,
                 _ = self.until(|state| !state.connections.contains_key(&connection.session)) => {}
             }
         }
@@ -106,7 +109,6 @@ impl Site {
                 && connection.permit.bounds.covers(entry)
                 && !Travel::of(entry).via.contains(&to)
         };
-        let is_risky = self.card.keeps_data && self.state.lock().peers.get(&to).is_some_and(|peer| !peer.keeps_data);
         let (mut walk, mut history) = (Walk::default(), self.history.subscribe());
         let mut retry = tokio::time::interval(RETRY);
         retry.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -124,7 +126,7 @@ impl Site {
                 _ => None,
             });
             let is_put_off = deferral.is_some() || self.state.lock().is_departing(to);
-            self.report_forwarding(&connection.link, deferral.or_else(|| is_risky.then(|| RISK.into())));
+            self.report_forwarding(&connection.link, deferral);
             if is_put_off {
                 tokio::time::sleep(RETRY).await;
                 continue;

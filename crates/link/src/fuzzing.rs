@@ -7,6 +7,7 @@ use tupled_engine::time::Time;
 use tupled_engine::token::Id;
 
 use crate::Links;
+use crate::clocks::Reading;
 use crate::handoff::{Load, Offer, Parcel, Purpose, Verdict};
 use crate::map::{Advert, Edge};
 use crate::notes::SiteId;
@@ -25,7 +26,8 @@ pub async fn hear(links: &Links, space: &str, mut input: &[u8]) {
         std::future::pending::<()>(),
     );
     let card = Card { id: NEIGHBOUR, name: "neighbour".into(), keeps_data: true };
-    let greeting = [Frame::Hello { card, link: "l".into(), session: SESSION, share: None }, Frame::Ready(Vec::new())];
+    let hello = Frame::Hello { card, link: "l".into(), session: SESSION, share: None, allow_memory: false };
+    let greeting = [hello, Frame::Ready(Vec::new())];
     let rest = std::iter::from_fn(|| {
         let (mut frame, rest) = postcard::take_from_bytes(input).ok()?;
         input = rest;
@@ -53,6 +55,7 @@ pub fn samples() -> Vec<Vec<u8>> {
         caller: "c".into(),
         bounds: Bounds { types: Some(vec!["job".into()]), graphs: None },
         except: vec![3],
+        perishable: false,
     };
     let mut entry = Entry::plain(Id(1), "job".into(), r#"{"n":1}"#.into(), Time(5));
     entry.status_mut().priority = 1;
@@ -60,14 +63,14 @@ pub fn samples() -> Vec<Vec<u8>> {
         |number, purpose| Parcel { number, after: 0, purpose, id: 9, load: Some(Load::pack(&entry, NEIGHBOUR, 0)) };
     let parcels =
         vec![parcel(1, Purpose::Forward { replace: true }), parcel(2, Purpose::Search(1)), parcel(3, Purpose::Leave)];
-    let edge = Edge { session: 2, peer: SiteId(8), permit: Permit::of(Access::full(), None) };
+    let edge = Edge { session: 2, peer: SiteId(8), permit: Permit::of(Access::full(), None, false) };
     let advert =
         Advert { site: NEIGHBOUR, version: 1, name: "n".into(), edges: vec![edge], missing: vec![(None, "m".into())] };
     let wish = Wish { site: SiteId(8), url: "tupled://a/b".into(), name: "w".into(), share: None, inherit: true };
     let conversations = [
         vec![Frame::Ping(1), Frame::Pong(1), Frame::Adverts(vec![advert]), Frame::Bye],
         vec![
-            routed(Message::Offer(Offer { floor: 1, parcels })),
+            routed(Message::Offer(Offer { floor: 1, sent_at: Reading(5), parcels })),
             ask(Question::Run(query("list main job {} limit 2"))),
         ],
         vec![ask(Question::Probe(query("read main job {} wait 1s"))), routed(Message::Forget(1))],

@@ -17,8 +17,8 @@ use tupled_hub::{Hub, Layer, Next, Replying};
 
 use crate::notes::{self, Identity, Note, Private};
 use crate::settings::{LINK, Settings};
-use crate::site::Site;
-use crate::{Command, Dialer, Result, Stream, http, mirror, refuse, report, search, survey};
+use crate::site::{Site, perishable};
+use crate::{Command, Dialer, Result, Stream, amend, http, mirror, refuse, report, search, survey};
 
 /// How long adding a link waits to see it come up, so that the next call can use it.
 const FIRST_DIAL: Duration = Duration::from_secs(2);
@@ -112,8 +112,11 @@ impl Links {
         check_space_name(space)?;
         access.require_space(space)?;
         access.require_whole_space()?;
-        self.hub()?;
-        let result = match (self.site(space), command) {
+        let hub = self.hub()?;
+        // Links that have only just been written may have no site yet.
+        let (has_links, _) = hub.with_space(space, |space, _| space.holds_type(LINK))?;
+        let site = if has_links { Some(self.open(space)?) } else { self.site(space) };
+        let result = match (site, command) {
             (Some(site), command) => self.inside_runtime(async move { site.manage(command).await }).await?,
             (None, Command::List {}) => report::unlinked(),
             (None, Command::Confirm {}) => serde_json::json!({"ok": true}),
@@ -159,22 +162,34 @@ impl Links {
         let hub = next.hub();
         let written = call.get(Param::Data).unwrap_or_default();
         let (data, token) = without_token(written).map_err(|error| error.within(LINK))?;
+        let old = call.get(Param::Key).and_then(|name| stored_link(hub, &call.space, name));
+        let data = amend::amended(&data, old.as_deref(), call.get(Param::Imported).is_some());
         let settings = Settings::parse(&data, &call.space, hub.limits()).map_err(|error| error.within(LINK))?;
         (self.options.dialer)(&settings.url, settings.ca_file.as_deref()).map_err(|error| error.within(LINK))?;
         if call.get(Param::Txn).is_some() {
             // The engine refuses it if it has a token.
+            if token.is_none() {
+                call.set(Param::Data, data);
+            }
             return next.call(call, &access).await;
         }
         call.set(Param::Data, data);
         let request = Parser::new(*hub.limits()).parse(&call, &access)?;
-        let name = call.get(Param::Key).ok_or_else(|| refuse!(Invalid, "{LINK}: it needs a key, which is its name"))?;
+        let Some(name) = call.get(Param::Key) else {
+            // An imported link has its key among its other members, and nothing to start.
+            return match call.get(Param::Imported) {
+                Some(_) if token.is_none() => next.call(call, &access).await,
+                _ => Err(refuse!(Invalid, "{LINK}: it needs a key, which is its name")),
+            };
+        };
         let site = self.open(&call.space)?;
         if let Some((into, _)) = &settings.mirror {
             access.require_space(into)?;
         }
+        require_safe_forward(&site, name, &settings, token.as_deref()).await?;
 
         let (reloading, mut out) = (site.reloading.lock().await, Vec::new());
-        let mirror = settings.mirror.as_ref().map(|(into, _)| into);
+        let mirror = settings.mirror.as_ref().filter(|_| !settings.paused).map(|(into, _)| into);
         if let Some(into) = mirror {
             hub.with_space(into, |space, _| mirror::adopt(space, &site.space, name))?.0?;
         }
@@ -193,10 +208,38 @@ impl Links {
         let has_tried = |state: &crate::site::State| {
             state.connection_of(name).is_some() || state.links.get(name).is_none_or(|link| link.problem.is_some())
         };
-        if !site.is_paused() {
+        if !site.is_paused() && !settings.paused {
             _ = tokio::time::timeout(FIRST_DIAL, site.until(has_tried)).await;
         }
         Ok(Some(out))
+    }
+
+    async fn add_links_in_steps(mut call: Call<'static>, access: Arc<Access>, next: Next) -> Reply {
+        let steps = json::check(call.get(Param::Steps).unwrap_or_default(), json::DEEPEST)?;
+        let steps = amend::amended_steps(Json::new(&steps), |name| stored_link(next.hub(), &call.space, name));
+        call.set(Param::Steps, steps);
+        next.call(call, &access).await
+    }
+}
+
+/// The data of the link that has this name.
+fn stored_link(hub: &Hub, space: &str, name: &str) -> Option<String> {
+    let (links, _) = hub.with_space(space, |space, _| notes::entries(space, LINK, None)).ok()?;
+    links.iter().find(|link| link.labels().key.as_deref() == Some(name)).map(|link| link.data.to_string())
+}
+
+/// Refuses a forward from a disk to a space that has none. If that cannot be told yet, the link finds out as it dials.
+async fn require_safe_forward(site: &Site, name: &str, settings: &Settings, token: Option<&str>) -> Result {
+    let is_idle = settings.forward.is_empty() || settings.paused || site.is_paused();
+    if is_idle || settings.allow_memory || !site.card.keeps_data {
+        return Ok(());
+    }
+    let kept = site.state.lock().links.get(name).map(|link| link.private.clone());
+    let kept = kept.filter(|kept| kept.url == settings.url).and_then(|kept| kept.token);
+    let token = token.or(kept.as_deref()).filter(|token| !token.is_empty());
+    match tokio::time::timeout(FIRST_DIAL, site.greet(name, settings, token)).await {
+        Ok(Ok(other)) if !other.card.keeps_data => Err(refuse!(Conflict, "{}", perishable("the other side"))),
+        _ => Ok(()),
     }
 }
 
@@ -219,6 +262,7 @@ impl Layer for Links {
     fn wants(&self, call: &Call<'_>) -> bool {
         match call.op {
             Op::Write => call.get(Param::Type) == Some(LINK),
+            Op::Atomic if amend::steps_write_link(call) => true,
             _ => call.get(Param::Scope).is_some_and(|scope| scope.eq_ignore_ascii_case("all")),
         }
     }
@@ -226,6 +270,7 @@ impl Layer for Links {
     fn serve(self: Arc<Self>, call: Call<'static>, access: Arc<Access>, next: Next) -> Replying {
         match call.op {
             Op::Write => Box::pin(self.inside_runtime(self.clone().add_link(call, access, next))),
+            Op::Atomic if amend::steps_write_link(&call) => Box::pin(Links::add_links_in_steps(call, access, next)),
             _ => Box::pin(self.inside_runtime(self.clone().everywhere(call, access, next))),
         }
     }

@@ -22,7 +22,7 @@ use crate::names::require_one;
 use crate::notes::{self, Note, SiteId};
 use crate::permit::Need;
 use crate::settings::{LINK, Settings};
-use crate::site::Site;
+use crate::site::{Site, perishable};
 use crate::wire::{Answer, Message, Question, Wish};
 use crate::{Result, refuse};
 
@@ -46,7 +46,11 @@ impl Site {
             let named = state.sites_named(to);
             let connected = state.connections.values().map(|open| open.peer).filter(|peer| named.contains(peer));
             require_one(to, &connected.collect())?;
-            let heir = state.connections.values().find(|open| named.contains(&open.peer) && open.permit.give);
+            let mut ways = state.connections.values().filter(|open| named.contains(&open.peer) && open.permit.give);
+            let heir = ways.clone().next();
+            if heir.is_some() && ways.all(|open| self.would_endanger(&state, open)) {
+                return Err(refuse!(Conflict, "{}", perishable(clip(to))));
+            }
             heir.map(|open| open.peer).ok_or_else(|| match named.is_empty() {
                 true => refuse!(NotFound, "no neighbour is called {:?}; `tupled link list` shows them", clip(to)),
                 false => refuse!(TryAgain, "{} has no link that is up and may carry entries to it", clip(to)),

@@ -4,7 +4,9 @@
 //! whole, and sends its questions and hand-offs along a route of its own choosing. The sites on the
 //! way store nothing: they pass a message on, within what each link permits.
 
+mod amend;
 mod answer;
+mod clocks;
 mod connection;
 mod courier;
 mod dial;

@@ -5,7 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tupled_engine::access::Access;
+use tupled_engine::call::Call;
 use tupled_engine::error::clip;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
 use crate::names::require_one;
 use crate::notes::{Identity, Note, SiteId};
@@ -25,7 +29,7 @@ pub enum Command {
         name: String,
         entries: Fate,
     },
-    /// Resumes links that a restore has paused.
+    /// Resumes links that a restore or an import has paused.
     Confirm {},
 }
 
@@ -80,6 +84,13 @@ impl Site {
     async fn confirm(self: &Arc<Self>) -> Result<Value> {
         self.durably(|space| Identity { id: self.id(), history: space.history().id() }.store(space, 0)).await?;
         self.paused.store(false, Relaxed);
+        self.reload().await?;
+        let imported: Vec<_> =
+            self.state.lock().links.values().filter(|link| link.is_paused()).map(|link| link.entry.id).collect();
+        for id in imported {
+            let update = Call::new(Op::Update, &*self.space).with(Param::Id, id.to_string());
+            self.hub.call(update.with(Param::Patch, r#"{"paused":null}"#), Access::full()).await?;
+        }
         self.reload().await.map(|()| json!({"ok": true}))
     }
 }

@@ -16,6 +16,7 @@ use tupled_engine::template::Template;
 use tupled_engine::token::Id;
 use tupled_hub::Hub;
 
+use crate::clocks::{Clocks, Reading};
 use crate::notes::{self, Identity, Note, Reflection, SiteId};
 use crate::permit::Bounds;
 use crate::settings::{LINK, Settings};
@@ -123,8 +124,8 @@ impl Mirror<'_> {
             if cursor.is_none() {
                 self.doubted = Some(self.copies.keys().copied().collect());
             }
-            let reply = match self.follow((peer, route.ok_or_else(forbidden)?), cursor.as_deref()).await {
-                Ok(Answer::Json(reply)) => reply,
+            let (reply, theirs) = match self.follow((peer, route.ok_or_else(forbidden)?), cursor.as_deref()).await {
+                Ok(Answer::Events(reply, sent_at)) => (reply, sent_at),
                 Ok(Answer::TooOld) => {
                     cursor = None;
                     continue;
@@ -137,7 +138,8 @@ impl Mirror<'_> {
                 Err(error) => return Err(error),
             };
             let reply = json::check(&reply, json::DEEPEST)?;
-            cursor = Some(self.apply(Json::new(&reply), &mut note).await?);
+            let clocks = Clocks { theirs, ours: Reading::of(site.hub.now()) };
+            cursor = Some(self.apply(Json::new(&reply), clocks, &mut note).await?);
         }
     }
 
@@ -182,14 +184,17 @@ impl Mirror<'_> {
     }
 
     /// Gives the next cursor. It is stored with the changes, but not in mid-listing, where a restart must begin again.
-    async fn apply(&mut self, reply: Json<'_>, note: &mut Reflection) -> Result<String> {
+    async fn apply(&mut self, reply: Json<'_>, clocks: Clocks, note: &mut Reflection) -> Result<String> {
         let cursor = reply.field("cursor").and_then(Json::string).ok_or_else(malformed)?.into_owned();
         let mut synced = false;
         note.cursor = self.doubted.is_none().then(|| cursor.clone());
         self.change(|mirror, space| {
             for event in reply.field("events").into_iter().flat_map(Json::elements) {
                 match event.field("entry") {
-                    Some(entry) => mirror.apply_event(space, event, entry)?,
+                    Some(entry) => {
+                        let aligned = clocks.align_shown(entry);
+                        mirror.apply_event(space, event, aligned.as_deref().map_or(entry, Json::new))?
+                    }
                     None => synced = true,
                 }
             }

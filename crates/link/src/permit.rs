@@ -81,17 +81,19 @@ pub struct Permit {
     pub give: bool,
     /// The link also joins the spaces beyond its ends.
     pub transit: bool,
+    /// Entries may cross it from a disk to a space that has none.
+    pub allow_memory: bool,
     pub bounds: Bounds,
 }
 
 impl Permit {
     /// For the end that dials.
-    pub fn of(access: &Access, share: Option<Vec<String>>) -> Permit {
+    pub fn of(access: &Access, share: Option<Vec<String>>, allow_memory: bool) -> Permit {
         let mut bounds = Bounds::of(access);
         bounds.narrow(&Bounds { types: share, graphs: None });
         let [read, take, give, transit] =
             [Right::Read, Right::Take, Right::Write, Right::Remote].map(|r| access.has(r));
-        Permit { read, show: true, take, give, transit, bounds }
+        Permit { read, show: true, take, give, transit, allow_memory, bounds }
     }
 
     #[must_use]

@@ -11,6 +11,9 @@ use crate::notes::SiteId;
 use crate::roster::Link;
 use crate::site::{PAUSED, Site, State};
 
+const IMPORTED: &str = "paused, because it was imported, and would send this copy's entries where the original's go; \
+    remove it, or run `tupled link confirm`";
+
 pub fn unlinked() -> Value {
     json!({"paused": false, "links": [], "spaces": []})
 }
@@ -51,7 +54,8 @@ impl Site {
             }))
         };
         let spaces: Vec<Value> = [self.id()].into_iter().chain(others).map(space).collect();
-        json!({"id": self.id().to_string(), "paused": self.is_paused(), "links": links, "spaces": spaces})
+        let paused = self.is_paused() || state.links.values().any(Link::is_paused);
+        json!({"id": self.id().to_string(), "paused": paused, "links": links, "spaces": spaces})
     }
 
     fn describe_link(&self, state: &State, name: &str, link: &Link) -> Value {
@@ -64,6 +68,7 @@ impl Site {
                 ("up", problem.or(mutual.then(|| duplicate.into())))
             }
             _ if self.is_paused() => ("paused", Some(PAUSED.into())),
+            _ if link.is_paused() => ("paused", Some(IMPORTED.into())),
             (_, None) => ("connecting", None),
             (_, Some(error)) => {
                 let passing = matches!(error.code, Code::TryAgain | Code::InDoubt);

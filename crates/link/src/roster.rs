@@ -32,6 +32,10 @@ impl Drop for Link {
 }
 
 impl Link {
+    pub fn is_paused(&self) -> bool {
+        self.settings.as_ref().is_ok_and(|settings| settings.paused)
+    }
+
     /// The space that it keeps as a mirror.
     pub fn mirror(&self) -> Option<&str> {
         Some(&self.settings.as_ref().ok()?.mirror.as_ref()?.0)
@@ -70,7 +74,7 @@ impl Site {
                 continue;
             }
             let tasks = match &settings {
-                Ok(settings) if !self.is_paused() => self.start_link(&name, settings),
+                Ok(settings) if !self.is_paused() && !settings.paused => self.start_link(&name, settings),
                 _ => Vec::new(),
             };
             let problem = settings.as_ref().err().cloned();

@@ -89,7 +89,7 @@ impl Site {
         let next = envelope.route.get(envelope.hop).and_then(|hop| self.state.lock().connections.get(hop).cloned());
         let Some(next) = next else { return };
         if next.permit.allows(envelope.message.need()) && (next.permit.transit || envelope.route.len() == 1) {
-            envelope.message.confine(&next.permit.bounds);
+            envelope.message.confine(&next.permit);
             next.send(Frame::Routed(envelope).encode());
         }
     }
@@ -105,7 +105,7 @@ impl Site {
         if !is_lawful {
             return Err(malformed());
         }
-        message.confine(&by.permit.bounds);
+        message.confine(&by.permit);
         *hop += 1;
         if *hop < route.len() {
             self.pass_on(envelope);

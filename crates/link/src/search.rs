@@ -117,7 +117,7 @@ impl<'a> Search<'a> {
     async fn run(&mut self, wait: Duration) -> Option<String> {
         let began = std::time::Instant::now();
         let mut copy = timeout(wait.max(FIRST_LOOK), self.look()).await.ok()?;
-        while copy.is_none() && began.elapsed() < wait && self.is_wanted() {
+        while copy.is_none() && began.elapsed() < wait && self.is_wanted() && !self.is_denied() {
             let again = async {
                 match self.watch().await {
                     None => self.look().await,
@@ -140,11 +140,16 @@ impl<'a> Search<'a> {
     }
 
     fn note_answer(&self, from: SiteId, answer: Result<Answer>) -> Result<Answer> {
-        match answer.as_ref().err().filter(|error| matches!(error.code, Code::Invalid | Code::Limit)) {
+        match answer.as_ref().err().filter(|error| matches!(error.code, Code::Invalid | Code::Limit | Code::Conflict)) {
             Some(error) => self.failures.lock().insert(from, error.clone()),
             None => self.failures.lock().remove(&from),
         };
         answer
+    }
+
+    /// Whether a site has a match that it will not hand over, which no waiting would change.
+    fn is_denied(&self) -> bool {
+        self.failures.lock().values().any(|error| error.code == Code::Conflict)
     }
 
     fn is_wanted(&self) -> bool {
@@ -164,7 +169,8 @@ impl<'a> Search<'a> {
 
     fn query(&self, to: SiteId, call: &Call<'_>) -> Query {
         let except = self.refused.get(&to).cloned().unwrap_or_default();
-        Query { except, ..Query::new(call, &self.access.name, Bounds::of(self.access)) }
+        let perishable = !self.site.card.keeps_data;
+        Query { except, perishable, ..Query::new(call, &self.access.name, Bounds::of(self.access)) }
     }
 
     /// How many matches a site has and, for a `read`, what they are.
@@ -298,8 +304,10 @@ impl<'a> Search<'a> {
         let elsewhere = async {
             // A site that fails is left alone until the next round.
             while let Some((site, found)) = inquiries.next().await {
-                if let Ok((1.., copies)) = found {
-                    return (site, copies);
+                match found {
+                    Ok((1.., copies)) => return (site, copies),
+                    Err(error) if error.code == Code::Conflict && self.moves => return (site, Vec::new()),
+                    _ => {}
                 }
             }
             std::future::pending().await

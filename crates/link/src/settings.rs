@@ -23,6 +23,8 @@ struct Written {
     mirror: Option<Selection>,
     on_conflict: Option<String>,
     ca_file: Option<String>,
+    allow_memory: Option<bool>,
+    paused: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +44,9 @@ pub struct Settings {
     pub mirror: Option<(String, Template)>,
     pub replace: bool,
     pub ca_file: Option<String>,
+    pub allow_memory: bool,
+    /// It came from an import, and has not been confirmed.
+    pub paused: bool,
 }
 
 impl Settings {
@@ -52,7 +57,7 @@ impl Settings {
         if written.forward.len().max(written.share.as_ref().map_or(0, Vec::len)) > MOST_LISTED {
             return Err(refuse!(Invalid, "share and forward list at most {MOST_LISTED} each; use a supertype"));
         }
-        for name in written.share.iter().flatten() {
+        for name in written.share.iter().flatten().filter(|name| *name != "*") {
             check_type_name(name).and_then(|()| keep_system_home(name)).map_err(|error| error.within("share"))?;
         }
         let forward = written.forward.iter().map(|selection| match selection.into {
@@ -75,8 +80,10 @@ impl Settings {
                 Some(other) => return Err(refuse!(Invalid, "on_conflict is replace or error, not {:?}", clip(other))),
             },
             url: written.url,
-            share: written.share,
-            ca_file: written.ca_file,
+            share: written.share.filter(|types| types.iter().all(|name| name != "*")),
+            ca_file: written.ca_file.filter(|path| !path.is_empty()),
+            allow_memory: written.allow_memory == Some(true),
+            paused: written.paused == Some(true),
         })
     }
 }

@@ -185,6 +185,12 @@ impl Site {
         history.id() == self.history_id
     }
 
+    /// Whether what moved over a connection would lose its place on a disk, without anyone having allowed that.
+    pub fn would_endanger(&self, state: &State, by: &Connection) -> bool {
+        let has_disk = state.peers.get(&by.peer).is_some_and(|peer| peer.keeps_data);
+        self.card.keeps_data && !has_disk && !by.permit.allow_memory
+    }
+
     /// Changes what is remembered of a neighbour.
     pub fn remember(&self, space: &mut Space, state: &mut State, id: SiteId, change: impl FnOnce(&mut Peer)) {
         let peer = state.peers.entry(id).or_default();
@@ -195,6 +201,14 @@ impl Site {
 
 pub const PAUSED: &str = "paused, because this space was restored or may have lost changes; \
     check for entries that it now has twice or not at all, then run `tupled link confirm`";
+
+/// Why entries do not move from a disk to a space that has none.
+pub fn perishable(name: &str) -> String {
+    format!(
+        "{name} keeps nothing on disk, so entries that moved there would be lost when it stops; \
+         if that may happen, add the link with --allow-memory"
+    )
+}
 
 impl State {
     /// The connection that a link of ours has made.

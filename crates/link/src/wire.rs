@@ -8,6 +8,7 @@ use tupled_engine::call::Call;
 use tupled_engine::error::{Code, Error};
 use tupled_engine::operation::Op;
 
+use crate::clocks::Reading;
 use crate::handoff::{Offer, Verdicts};
 use crate::map::{Advert, Route};
 use crate::notes::SiteId;
@@ -15,7 +16,7 @@ use crate::permit::{Bounds, Need, Permit};
 use crate::{Result, refuse};
 
 /// The value of the `Upgrade` header. Any change to the types below needs a new one.
-pub const PROTOCOL: &str = "tupled-link/1";
+pub const PROTOCOL: &str = "tupled-link/2";
 
 const LARGEST_QUESTION: usize = 1 << 20;
 
@@ -29,6 +30,7 @@ pub enum Frame {
         link: String,
         session: u64,
         share: Option<Vec<String>>,
+        allow_memory: bool,
     },
     Welcome {
         card: Card,
@@ -109,12 +111,16 @@ pub struct Query {
     pub bounds: Bounds,
     /// Entries that the asker has refused.
     pub except: Vec<u64>,
+    /// The asker keeps nothing on disk, and no link crossed so far allows that.
+    pub perishable: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
     Nothing,
     Json(String),
+    /// The reply to a `follow`, and the clock by which it tells its times.
+    Events(String, Reading),
     Count(usize),
     TooOld,
     /// Made by the asker itself from an offer: how many it took in, and the ids that it refused for good.
@@ -142,7 +148,8 @@ impl From<Failure> for Error {
 
 impl Query {
     pub fn new(call: &Call<'_>, caller: &str, bounds: Bounds) -> Query {
-        Query { words: call.words().map(Into::into).collect(), caller: caller.into(), bounds, except: Vec::new() }
+        let words = call.words().map(Into::into).collect();
+        Query { words, caller: caller.into(), bounds, except: Vec::new(), perishable: false }
     }
 
     pub fn op(&self) -> Option<Op> {
@@ -173,10 +180,11 @@ impl Message {
     }
 
     /// Cuts it down to what a link lets through.
-    pub fn confine(&mut self, bounds: &Bounds) {
+    pub fn confine(&mut self, Permit { bounds, allow_memory, .. }: &Permit) {
         match self {
             Message::Ask(_, Question::Run(query) | Question::Probe(query) | Question::Pull(query)) => {
-                query.bounds.narrow(bounds)
+                query.bounds.narrow(bounds);
+                query.perishable &= !allow_memory;
             }
             Message::Offer(offer) => {
                 offer.parcels.iter_mut().for_each(|parcel| _ = parcel.load.take_if(|load| !bounds.covers(&load.0)))

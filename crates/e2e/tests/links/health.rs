@@ -50,8 +50,8 @@ async fn a_link_that_cannot_work_says_why_in_words() {
     run(&b, r#"write job {"n":1}"#).await;
     assert_eq!(run(&a, "take job {} scope all wait 1m").await["data"]["n"], 1);
 
-    let refusal = get(&server, "/v1/spaces/s0/link", "Upgrade: tupled-link/2\r\n").await;
-    assert!(refusal.contains("426") && refusal.contains("speaks tupled-link/1, not tupled-link/2"), "{refusal}");
+    let refusal = get(&server, "/v1/spaces/s0/link", "Upgrade: tupled-link/1\r\n").await;
+    assert!(refusal.contains("426") && refusal.contains("speaks tupled-link/2, not tupled-link/1"), "{refusal}");
     let metrics = get(&server, "/metrics", "").await;
     assert!(metrics.contains(r#"tupled_link_up{space="s0",link="nobody",direction="out"} 0"#), "{metrics}");
     assert!(metrics.contains(r#"tupled_link_received_entries_total{space="s0",link="s1",direction="out"} 1"#));

@@ -23,6 +23,7 @@ use tupled_engine::token::Id;
 
 use self::parcel::Trip;
 pub use self::parcel::{Load, Parcel, Purpose, Travel};
+use crate::clocks::{Clocks, Reading};
 use crate::notes::{self, Note, SiteId};
 
 /// An offer stops growing at this size.
@@ -34,6 +35,8 @@ pub const MOST_UNSETTLED: usize = 20_000;
 pub struct Offer {
     /// Every hand-off below this number is settled at the source.
     pub floor: u64,
+    /// The source's clock, by which the parcels tell their times.
+    pub sent_at: Reading,
     pub parcels: Vec<Parcel>,
 }
 
@@ -94,7 +97,7 @@ pub fn receive(space: &mut Space, from: SiteId, offer: &Offer, closed: Option<&s
             let in_order = !matches!(parcel.purpose, Purpose::Search(_));
             let (id, verdict) = match closed.or(held_up.as_deref().filter(|_| in_order)) {
                 Some(reason) => (None, Verdict::Deferred(reason.into())),
-                None => judge(space, parcel),
+                None => judge(space, parcel, offer.sent_at),
             };
             if let (Verdict::Deferred(reason), true) = (&verdict, in_order) {
                 held_up = Some(reason.clone());
@@ -110,10 +113,11 @@ pub fn receive(space: &mut Space, from: SiteId, offer: &Offer, closed: Option<&s
     (verdicts, arrivals)
 }
 
-fn judge(space: &mut Space, parcel: &Parcel) -> (Option<Id>, Verdict) {
-    let Some(load) = &parcel.load else {
+fn judge(space: &mut Space, parcel: &Parcel, sent_at: Reading) -> (Option<Id>, Verdict) {
+    let Some(mut load) = parcel.load.clone() else {
         return (None, Verdict::Deferred("a link on the way does not share the entry's type or graph".into()));
     };
+    Clocks { theirs: sent_at, ours: Reading::of(space.now()) }.align(&mut load.0);
     let entry = load.unpack(parcel.id, space.now().skew);
     match space.finish_arrival(&entry, parcel.purpose == Purpose::Forward { replace: true }) {
         Ok(id) => (id, Verdict::Accepted),
@@ -215,7 +219,7 @@ impl Outbox {
             after = number;
         }
         queue.offered = queue.offered.max(after);
-        Some(Offer { floor, parcels })
+        Some(Offer { floor, sent_at: Reading::of(space.now()), parcels })
     }
 
     /// Has everything unsettled offered again, because it or its verdict may have been lost.
