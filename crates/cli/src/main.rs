@@ -10,6 +10,7 @@ mod discover;
 mod endpoint;
 mod export;
 mod failure;
+mod formulas;
 mod http;
 mod import;
 mod links;

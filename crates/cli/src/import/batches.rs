@@ -6,6 +6,7 @@ use tupled_engine::error::{Code, Error};
 use tupled_engine::json::Json;
 use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
+use tupled_engine::token::Id;
 
 use crate::connection::Link;
 use crate::failure::{Failure, Outcome};
@@ -25,8 +26,9 @@ pub struct Step {
     pub line: u64,
     /// How deep its data nests.
     pub depth: usize,
-    /// The offset in the file just after it.
-    pub end: u64,
+    /// The version that it will have unless it replaces an entry.
+    pub version: u64,
+    pub is_link: bool,
 }
 
 pub type Steps = Box<dyn Iterator<Item = Outcome<Step>> + Send>;
@@ -81,7 +83,7 @@ pub async fn rehearse(link: &Link, batch: &[Step]) -> Outcome {
 /// Gives the number of steps.
 pub async fn write(link: &Link, batch: &[Step], tally: &mut Tally) -> Outcome<u64> {
     match link.ask(atomic(batch, None)).await {
-        Ok(results) => Json::new(&results).elements().for_each(|result| tally.add(result)),
+        Ok(results) => Json::new(&results).elements().zip(batch).for_each(|(result, step)| tally.add(step, result)),
         Err(error) => {
             let (first, second) = halves(batch, &error)?;
             Box::pin(write(link, first, tally)).await?;
@@ -118,14 +120,45 @@ fn atomic(batch: &[Step], last: Option<&str>) -> Call<'static> {
 pub struct Tally {
     pub steps: u64,
     not_stored: [u64; NOT_STORED.len()],
+    /// Steps that took the place of an entry with the same key or graph, and the line of the first.
+    replaced: u64,
+    first_replacement: u64,
+    links: u64,
+    newest: Id,
 }
 
 impl Tally {
-    fn add(&mut self, result: Json<'_>) {
+    fn add(&mut self, step: &Step, result: Json<'_>) {
         self.steps += 1;
         if let Some(reason) = NOT_STORED.iter().position(|reason| result.field(reason).is_some()) {
             self.not_stored[reason] += 1;
+            return;
         }
+        // A replacement keeps the id, and goes on from the version, of what it replaces.
+        let id = Id::parse(&values::field(result, "id"));
+        if id <= self.newest || result.field("version").and_then(Json::integer) != Some(step.version) {
+            self.replaced += 1;
+            if self.replaced == 1 {
+                self.first_replacement = step.line;
+            }
+        }
+        self.newest = self.newest.max(id);
+        self.links += u64::from(step.is_link);
+    }
+
+    /// What was done that the user may not expect.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let replaced = match (self.replaced, self.first_replacement) {
+            (0, _) => None,
+            (count, 0) => Some(format!("{count} of the graphs replaced one with the same IRI")),
+            (count, line) => Some(format!(
+                "{count} of the records replaced an entry with the same key, from this file or before it; \
+                 the first is on line {line}"
+            )),
+        };
+        let paused =
+            "the imported links are paused; `tupled link list` shows them, and `tupled link confirm` starts them";
+        replaced.into_iter().chain((self.links > 0).then(|| paused.into()))
     }
 
     fn stored(&self) -> u64 {

@@ -7,21 +7,45 @@ use tupled_engine::type_name::check_type_name;
 
 use super::batches::{Step, Steps};
 use super::options::WriteOptions;
-use super::records::Records;
-use super::source::Source;
+use super::records::Record;
 use crate::failure::{Failure, Outcome};
 use crate::values::{self, quoted};
 
+/// What a whole entry may have. The last is shown to whoever claims it.
+pub const MEMBERS: [&str; 22] = [
+    "id",
+    "type",
+    "data",
+    "state",
+    "version",
+    "written_at",
+    "key",
+    "priority",
+    "lane",
+    "ready_at",
+    "expires_at",
+    "attempts",
+    "max_attempts",
+    "error",
+    "from",
+    "to",
+    "holder",
+    "lease_until",
+    "origin",
+    "graph",
+    "rdf",
+    "claim",
+];
+
 pub fn steps(
-    source: &Source,
+    records: impl Iterator<Item = Outcome<Record>> + Send + 'static,
     type_name: Option<&str>,
     key_field: Option<&str>,
     options: &WriteOptions,
 ) -> Outcome<Steps> {
     type_name.map(check_type_name).transpose()?;
     let (type_name, key_field, options) = (type_name.map(quoted), key_field.map(str::to_owned), options.members()?);
-    let mut records = Records::new(source).map_err(|failure| failure.within(&source.name))?;
-    Ok(Box::new(std::iter::from_fn(move || records.next().transpose()).map(move |record| {
+    Ok(Box::new(records.map(move |record| {
         let record = record?;
         let value = Json::new(&record.text);
         let members = match &type_name {
@@ -30,7 +54,10 @@ pub fn steps(
         };
         let members = members.map_err(|failure| failure.within(format_args!("line {}", record.line)))?;
         let text = format!(r#"{{"op":"write",{members}{options}}}"#);
-        Ok(Step { text, line: record.line, depth: record.depth, end: record.end })
+        let own = |member| type_name.is_none().then(|| value.field(member)).flatten();
+        let version = own("version").and_then(Json::integer).unwrap_or(1);
+        let is_link = own("type").and_then(Json::string).is_some_and(|name| name == "sys.link");
+        Ok(Step { text, line: record.line, depth: record.depth, version, is_link })
     })))
 }
 
@@ -69,12 +96,20 @@ fn whole_entry(entry: Json<'_>) -> Outcome<String> {
     if !data.is_object() && !data.is_array() {
         return Err(Failure::invalid(r#""data" must be an object or an array; for plain data, add --type"#));
     }
+    if let Some(unknown) = entry.members().map(|(name, _)| values::plain(name)).find(|name| !MEMBERS.contains(&&**name))
+    {
+        return Err(Failure::invalid(format!(
+            r#"an exported entry has no member {:?}; put it inside "data" or remove it, or for plain data add --type"#,
+            clip(&unknown)
+        )));
+    }
     let (content, used): (_, &[_]) = match (entry.field("rdf"), entry.field("graph")) {
         (Some(rdf), Some(graph)) => (
             format!(r#"{},"format":"ntriples","graph":{}"#, rdf.text(), graph.text()),
             &["type", "data", "rdf", "graph"],
         ),
-        _ => (data.text().to_owned(), &["type", "data"]),
+        (None, None) => (data.text().to_owned(), &["type", "data"]),
+        _ => return Err(Failure::invalid(r#"an exported graph has both "graph" and "rdf""#)),
     };
     let rest = entry.members().map(|(name, value)| (values::plain(name), value.text()));
     let rest = values::members(rest.filter(|(name, _)| !used.contains(&name.as_str())));

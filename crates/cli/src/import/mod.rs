@@ -1,13 +1,16 @@
 //! `tupled import`: checks a whole file, then writes its entries in order.
 
 mod batches;
+mod format;
 mod json;
 mod options;
 mod rdf;
 mod records;
 mod source;
+mod table;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tupled_engine::call::Call;
 use tupled_engine::json::Json;
@@ -15,8 +18,14 @@ use tupled_engine::operation::Op;
 use tupled_engine::parameter::Param;
 
 use self::batches::{Step, Steps, Tally};
+use self::format::{Format, Hints};
+pub use self::json::MEMBERS;
 use self::options::WriteOptions;
+use self::rdf::Graphs;
+use self::records::Records;
 use self::source::Source;
+pub use self::table::{MOST_COLUMNS, default_name};
+use self::table::{Table, TableOptions};
 use crate::connection::{Connection, Link};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output, progress};
@@ -24,17 +33,20 @@ use crate::signals::Signals;
 
 const EXAMPLES: &str = "Examples:
   tupled import quakes.jsonl --type quake --key-field id
+  tupled import parts.csv.gz --type part --text postcode
   jq -c '.items[]' page.json | tupled import - --type job --ttl 1h
   tupled import catalogue.ttl --graph https://shop.example/catalogue
   tupled import space.jsonl     # what `tupled export` wrote";
 
-/// Write an entry for each line of JSON Lines, element of a JSON array or graph of an RDF file
+/// Write an entry for each row of CSV or TSV, line of JSON Lines, element of a JSON array or graph of an RDF file
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Import {
-    /// The file, or - for standard input. Nothing is written unless all of it is sound. RDF ends in .ttl, .nt, .rdf,
-    /// .owl, .xml, .jsonld, .trig or .nq
+    /// The file, or - for standard input. It may be gzipped. Nothing is written unless all of it is sound
     file: PathBuf,
+    /// What the file holds, if its name and its start do not tell
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
     /// The type of the new entries. Without it, JSON holds whole entries from `tupled export`, and RDF has the type graph
     #[arg(long = "type", value_name = "TYPE")]
     type_name: Option<String>,
@@ -50,18 +62,33 @@ pub struct Import {
     output: Output,
     #[command(flatten)]
     connection: Connection,
+    #[command(flatten)]
+    table: TableOptions,
+}
+
+/// What a first look at a file has found.
+enum Content {
+    Nothing,
+    Json { in_arrays: bool },
+    Table(Arc<Table>),
+    Rdf(Graphs),
 }
 
 impl Import {
     pub async fn run(self) -> Outcome {
         let source = Source::open(&self.file)?;
         let link = self.connection.open().await?;
-        let total = self.check(&link, &source).await?;
+        let content = self.understand(&source).map_err(|failure| failure.within(&source.name))?;
+        if let Content::Table(table) = &content {
+            table.notes.iter().for_each(|note| output::note(&format!("{}: {note}", source.name)));
+        }
+        let total = self.check(&link, &source, &content).await?;
         if total == 0 {
             output::note(&format!("{} holds no entries", source.name));
         }
         let mut tally = Tally::default();
-        let written = self.write(&link, &source, total, &mut tally).await;
+        let written = self.write(&link, &source, &content, total, &mut tally).await;
+        tally.notes().for_each(|note| output::note(&note));
         if written.is_err() && tally.steps > 0 {
             output::note(&format!("only the first {} of {} were imported", tally.steps, output::entries(total)));
         }
@@ -69,24 +96,50 @@ impl Import {
         output::print(&self.output.render(Json::new(&tally.to_json()), |_| tally.to_sentence()))
     }
 
-    /// The file as `write` steps, from its start. This is the one place that knows file formats.
-    fn steps(&self, source: &Source) -> Outcome<Steps> {
-        let (type_name, graph) = (self.type_name.as_deref(), self.graph.as_deref());
-        match rdf::syntax_of(&self.file) {
-            Some(_) if self.key_field.is_some() => Err(Failure::invalid("RDF has no fields; leave out --key-field")),
-            Some(syntax) => rdf::steps(source, syntax, type_name.unwrap_or("graph"), graph, &self.options),
-            None if graph.is_some() => Err(Failure::invalid("--graph is for RDF, in a file such as data.ttl")),
-            None => json::steps(source, type_name, self.key_field.as_deref(), &self.options),
+    /// This and [`Import::steps`] are the one place that knows file formats.
+    fn understand(&self, source: &Source) -> Outcome<Content> {
+        let (has_type, has_graph) = (self.type_name.is_some(), self.graph.is_some());
+        let (named, has_table_options) = (Format::named(&self.file), self.table.are_given());
+        let format = Format::of(source, self.format, named, &Hints { has_type, has_graph, has_table_options })?;
+        let is_table = matches!(format, Format::Csv | Format::Tsv);
+        let refuse = |message| Err(Failure::invalid(message));
+        match format.syntax() {
+            _ if has_table_options && !is_table => refuse("--text, --decimal and --header-line are for CSV and TSV"),
+            Some(_) if self.key_field.is_some() => refuse("RDF has no fields; leave out --key-field"),
+            Some(syntax) => Graphs::read(source, &self.file, syntax, self.graph.as_deref()).map(Content::Rdf),
+            None if has_graph => refuse("--graph is for RDF; if this is RDF, name its syntax with --format"),
+            None if !is_table => {
+                records::is_in_arrays(source, self.format, named).map(|in_arrays| Content::Json { in_arrays })
+            }
+            None if !has_type => refuse("a table holds only data; give the type of its entries with --type"),
+            None => {
+                let table = Table::survey(source, (format == Format::Tsv).then_some(b'\t'), &self.table)?;
+                Ok(table.map_or(Content::Nothing, |table| Content::Table(Arc::new(table))))
+            }
+        }
+    }
+
+    /// The file as `write` steps, from its start.
+    fn steps(&self, source: &Source, content: &Content) -> Outcome<Steps> {
+        let (type_name, key_field) = (self.type_name.as_deref(), self.key_field.as_deref());
+        match content {
+            Content::Nothing => Ok(Box::new(std::iter::empty())),
+            Content::Json { in_arrays } => {
+                let mut records = Records::new(source, *in_arrays);
+                json::steps(std::iter::from_fn(move || records.next().transpose()), type_name, key_field, &self.options)
+            }
+            Content::Table(table) => json::steps(table.records(source), type_name, key_field, &self.options),
+            Content::Rdf(graphs) => graphs.steps(type_name.unwrap_or("graph"), &self.options),
         }
     }
 
     /// Counts the entries, having made sure of them as far as that can be done without writing any.
-    async fn check(&self, link: &Link, source: &Source) -> Outcome<u64> {
-        let bar = progress::bytes("checking", source.size);
+    async fn check(&self, link: &Link, source: &Source, content: &Content) -> Outcome<u64> {
+        let (bar, progress) = (progress::bytes("checking", source.size), source.progress());
         // Only the server can judge the members of a whole entry.
         let guarded = self.type_name.is_none() || self.options.refuse_conflicts() || has_guards(link).await;
         let (mut total, mut longest, mut deepest) = (0, 0, 0);
-        let mut batches = batches::read_ahead(self.steps(source)?);
+        let mut batches = batches::read_ahead(self.steps(source, content)?);
         while let Some(batch) = batches.recv().await {
             let batch = batch.map_err(|failure| failure.within(&source.name))?;
             let most = |measure: fn(&Step) -> usize| batch.iter().map(measure).max().unwrap_or(0);
@@ -97,15 +150,15 @@ impl Import {
                 (longest, deepest) = (longest.max(length), deepest.max(depth));
             }
             total += batch.len() as u64;
-            bar.set_position(batch.last().map_or(0, |step| step.end));
+            bar.set_position(progress());
         }
         Ok(total)
     }
 
-    async fn write(&self, link: &Link, source: &Source, total: u64, tally: &mut Tally) -> Outcome {
+    async fn write(&self, link: &Link, source: &Source, content: &Content, total: u64, tally: &mut Tally) -> Outcome {
         let bar = progress::entries("importing", total);
         let mut signals = Signals::catch()?;
-        let mut batches = batches::read_ahead(self.steps(source)?);
+        let mut batches = batches::read_ahead(self.steps(source, content)?);
         while let Some(batch) = batches.recv().await {
             let mut writing = std::pin::pin!(async { batches::write(link, &batch?, tally).await });
             let written = tokio::select! {

@@ -6,7 +6,8 @@ use tupled_engine::error::{Error, Exceeded, clip};
 use tupled_engine::json::{self, Fault};
 use tupled_engine::limits::Limits;
 
-use super::source::{Reader, Source};
+use super::format::Format;
+use super::source::{Reader, Source, not_utf8, unreadable};
 use crate::failure::{Failure, Outcome};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
@@ -17,14 +18,13 @@ pub struct Record {
     pub text: String,
     pub line: u64,
     pub depth: usize,
-    /// The offset in the file just after it.
-    pub end: u64,
 }
 
 #[derive(Clone, Copy)]
 enum Expect {
     /// Values that follow one another, as in JSON Lines.
     Value,
+    /// Arrays of values, end to end like the pages of a reply.
     Array,
     FirstElement,
     CommaOrEnd,
@@ -36,32 +36,27 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn new(source: &Source) -> Outcome<Records> {
-        let expect = if is_one_array(source)? { Expect::Array } else { Expect::Value };
-        Ok(Records { scanner: Scanner::new(source), expect })
+    pub fn new(source: &Source, in_arrays: bool) -> Records {
+        let expect = if in_arrays { Expect::Array } else { Expect::Value };
+        Records { scanner: Scanner::new(source), expect }
     }
 
     pub fn next(&mut self) -> Outcome<Option<Record>> {
         let scanner = &mut self.scanner;
+        while let (Expect::Array, Some(b'[')) | (Expect::FirstElement | Expect::CommaOrEnd, Some(b']')) =
+            (self.expect, scanner.skip_space()?)
+        {
+            scanner.advance(1);
+            self.expect = if matches!(self.expect, Expect::Array) { Expect::FirstElement } else { Expect::Array };
+        }
         match (self.expect, scanner.skip_space()?) {
-            (Expect::Value, None) => Ok(None),
+            (Expect::Value | Expect::Array, None) => Ok(None),
             (Expect::Value, Some(b'{' | b'[')) => scanner.record().map(Some),
             (Expect::Value, Some(_)) => Err(scanner.stray_text()),
-            (Expect::Array, _) => {
-                scanner.advance(1);
-                self.expect = Expect::FirstElement;
-                self.next()
+            (Expect::Array, Some(_)) => {
+                Err(scanner.fault("there is more after the array; a file holds arrays of entries, or JSON Lines"))
             }
             (_, None) => Err(scanner.fault("the file ends before the array's closing ]; was it cut short?")),
-            (_, Some(b']')) => {
-                scanner.advance(1);
-                match scanner.skip_space()? {
-                    None => Ok(None),
-                    Some(_) => {
-                        Err(scanner.fault("there is more after the array; a file holds one array, or JSON Lines"))
-                    }
-                }
-            }
             (Expect::FirstElement, Some(_)) => {
                 self.expect = Expect::CommaOrEnd;
                 scanner.element().map(Some)
@@ -75,25 +70,41 @@ impl Records {
     }
 }
 
-/// A file that starts with `[` is either an array of entries, or lines of which the first is a tuple.
-fn is_one_array(source: &Source) -> Outcome<bool> {
+/// A file that starts with `[` holds either arrays of entries, or lines of which the first is a tuple.
+pub fn is_in_arrays(source: &Source, told: Option<Format>, named: Option<Format>) -> Outcome<bool> {
     let mut scanner = Scanner::new(source);
-    if scanner.skip_space()? != Some(b'[') {
+    if told == Some(Format::Jsonl) || scanner.skip_space()? != Some(b'[') {
         return Ok(false);
     }
-    let first_line = scanner.line;
-    scanner.advance(1);
-    let first_element = scanner.skip_space()?;
-    scanner.skip_value(Nesting { depth: 1, ..Nesting::default() }, |_| true)?;
-    let is_list_of_objects = scanner.line > first_line && first_element == Some(b'{');
-    Ok(match scanner.skip_space()? {
-        // Two lists end to end would otherwise pass for two tuples.
-        Some(b'{' | b'[') => is_list_of_objects,
-        None if !matches!(first_element, Some(b'{' | b'[' | b']')) => {
-            ![".jsonl", ".ndjson"].iter().any(|extension| source.name.ends_with(extension))
-        }
-        _ => true,
-    })
+    let is_named_lines = told.or(named) == Some(Format::Jsonl);
+    let mut after_empty = false;
+    loop {
+        let first_line = scanner.line;
+        scanner.advance(1);
+        let first_element = scanner.skip_space()?;
+        let Nesting { mixed, .. } = scanner.skip_value(Nesting { depth: 1, ..Nesting::default() }, |_| true)?;
+        let (last_line, next) = (scanner.line, scanner.skip_space()?);
+        let is_a_line = last_line == first_line && scanner.line > last_line;
+        return Ok(match (first_element, next) {
+            (Some(b']'), Some(b'[')) => {
+                after_empty = true;
+                continue;
+            }
+            (Some(b'{'), Some(b'[')) if is_a_line && !mixed && is_named_lines => {
+                return Err(Failure::invalid(format!(
+                    "line {first_line} is an array of objects; give --format json for an entry from each object, \
+                     or --format jsonl for one from each line"
+                )));
+            }
+            (Some(b'{'), Some(b'[')) => !mixed || !is_a_line,
+            (Some(b'{'), Some(b'{')) => last_line > first_line,
+            (Some(b'['), Some(b'[')) => scanner.line == last_line,
+            (_, Some(b'{' | b'[')) => false,
+            (Some(b'{' | b'[' | b']'), None) => true,
+            (_, None) => !is_named_lines && !after_empty,
+            _ => true,
+        });
+    }
 }
 
 /// Finds the end of an object or an array. Whether it is sound is for the checker to say.
@@ -103,10 +114,13 @@ struct Nesting {
     deepest: usize,
     in_string: bool,
     escaped: bool,
+    /// The outermost array has an element that is not an object.
+    mixed: bool,
 }
 
 impl Nesting {
     fn ends_with(&mut self, byte: u8) -> bool {
+        self.mixed |= self.depth == 1 && !matches!(byte, b'{' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n');
         match (self.in_string, byte) {
             // A string cannot span lines, so there is no need to read on for its closing quote.
             (true, b'\n') => return true,
@@ -129,18 +143,17 @@ impl Nesting {
 
 struct Scanner {
     reader: Reader,
-    offset: u64,
     line: u64,
     column: u64,
 }
 
 impl Scanner {
     fn new(source: &Source) -> Scanner {
-        Scanner { reader: source.reader(), offset: 0, line: 1, column: 1 }
+        Scanner { reader: source.text(), line: 1, column: 1 }
     }
 
     fn ahead(&mut self) -> Outcome<&[u8]> {
-        self.reader.fill_buf().map_err(|error| Failure::invalid(format!("cannot read it: {error}")))
+        self.reader.fill_buf().map_err(unreadable)
     }
 
     fn advance(&mut self, length: usize) {
@@ -150,7 +163,6 @@ impl Scanner {
             (self.column, passed) = (1, &passed[last_break + 1..]);
         }
         self.column += passed.iter().filter(|&&byte| byte & 0xC0 != 0x80).count() as u64;
-        self.offset += length as u64;
         self.reader.consume(length);
     }
 
@@ -173,8 +185,8 @@ impl Scanner {
         }
     }
 
-    /// Hands over the bytes of a value until it ends or `keep` has had enough. Gives how deep it nests.
-    fn skip_value(&mut self, mut nesting: Nesting, mut keep: impl FnMut(&[u8]) -> bool) -> Outcome<usize> {
+    /// Hands over the bytes of a value until it ends or `keep` has had enough.
+    fn skip_value(&mut self, mut nesting: Nesting, mut keep: impl FnMut(&[u8]) -> bool) -> Outcome<Nesting> {
         loop {
             let ahead = self.ahead()?;
             let end = ahead.iter().position(|&byte| nesting.ends_with(byte));
@@ -182,7 +194,7 @@ impl Scanner {
             let wanted = keep(&ahead[..length]);
             self.advance(length);
             if end.is_some() || length == 0 || !wanted {
-                return Ok(nesting.deepest);
+                return Ok(nesting);
             }
         }
     }
@@ -199,7 +211,7 @@ impl Scanner {
     fn record(&mut self) -> Outcome<Record> {
         let (line, column, longest) = (self.line, self.column, Limits::default().request);
         let mut bytes = Vec::new();
-        let depth = self.skip_value(Nesting::default(), |more| {
+        let Nesting { deepest: depth, .. } = self.skip_value(Nesting::default(), |more| {
             bytes.extend_from_slice(more);
             bytes.len() <= longest
         })?;
@@ -209,11 +221,11 @@ impl Scanner {
             Err(_) if is_cut => bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
             Err(fault) => {
                 let line = line + bytes[..fault.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count() as u64;
-                return Err(Failure::invalid(format!("line {line} is not UTF-8; save the file as UTF-8")));
+                return Err(not_utf8(line));
             }
         };
         match json::check(text, json::DEEPEST) {
-            Ok(compact) => Ok(Record { text: compact.into_owned(), line, depth, end: self.offset }),
+            Ok(compact) => Ok(Record { text: compact.into_owned(), line, depth }),
             Err(fault) if is_cut && fault.cause.starts_with("it ends too soon") => {
                 let message = format!("line {line}: this one value is over 64 MiB; give each entry a line of its own");
                 Err(Error::limit(Exceeded::Size, message).into())
@@ -241,7 +253,9 @@ impl Scanner {
         } else if line.starts_with('<') {
             "this looks like XML or HTML, not JSON"
         } else if self.column == 1 && line.contains([',', ';', '\t']) && !line.contains('{') {
-            "this looks like CSV, not JSON; convert it to JSON Lines first, for example with `mlr --icsv --ojsonl cat`"
+            "this looks like CSV, not JSON; if it is, give --format csv"
+        } else if (self.line, self.column) == (1, 1) {
+            "expected { or [ to start an entry; for a column with its name on top, give --format csv"
         } else {
             "expected { or [ to start an entry"
         };
