@@ -16,7 +16,8 @@ async fn links_to_and_from_a_cluster_deliver_once_across_a_failover() {
     let cluster = Space::builder(&url).timeout(PATIENCE).connect().await.unwrap();
     let source = single.connect().await;
     link(&source, "cluster", &url, json!({"forward": [{"type": "order"}]})).await;
-    link(&cluster, "sink", &url_of(&single, "sink"), json!({"forward": [{"type": "order"}]})).await;
+    link(&cluster, "sink", &url_of(&single, "sink"), json!({"forward": [{"type": "order"}], "allow_memory": true}))
+        .await;
 
     for n in 0..100 {
         run(&source, &format!(r#"write order {{"n":{n}}}"#)).await;

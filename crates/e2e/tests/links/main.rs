@@ -7,5 +7,6 @@ mod durability;
 mod health;
 mod membership;
 mod offline;
+mod rewriting;
 mod rig;
 mod searching;

@@ -41,7 +41,7 @@ async fn an_entry_on_its_way_to_a_lost_space_waits_through_a_crash_until_it_is_r
     for (fate, left) in [("--reclaim", 1), ("--discard", 0)] {
         let (mut here, mut there) = (Server::durable().await, Server::in_memory().await);
         let (a, proxy) = (here.connect().await, Proxy::to(there.address()).await);
-        link(&a, "b", &proxy.url(), json!({"forward": [{"type": "order"}]})).await;
+        link(&a, "b", &proxy.url(), json!({"forward": [{"type": "order"}], "allow_memory": true})).await;
         until_state(&here.url(), "b", "up").await;
         assert!(
             command(&here.url(), "", &["link", "resolve", "b", fate]).await.unwrap_err().contains("can be reached")
@@ -65,7 +65,7 @@ async fn an_entry_on_its_way_to_a_lost_space_waits_through_a_crash_until_it_is_r
 #[tokio::test]
 async fn links_stay_paused_after_a_restore_until_they_are_confirmed() {
     let (mut old, mut new, there) = (Server::durable().await, Server::stopped(), Server::in_memory().await);
-    link(&old.connect().await, "b", &there.url(), json!({"forward": [{"type": "order"}]})).await;
+    link(&old.connect().await, "b", &there.url(), json!({"forward": [{"type": "order"}], "allow_memory": true})).await;
     let folder = tempfile::tempdir().unwrap();
     let backup = folder.path().join("backup").to_str().unwrap().to_owned();
     command(&old.url(), "", &["backup", &backup]).await.unwrap();
