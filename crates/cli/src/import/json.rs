@@ -11,8 +11,8 @@ use super::records::Record;
 use crate::failure::{Failure, Outcome};
 use crate::values::{self, quoted};
 
-/// What a whole entry may have. The last is shown to whoever claims it.
-pub const MEMBERS: [&str; 22] = [
+/// What a whole entry may have. The last two are shown to whoever claims it.
+pub const MEMBERS: [&str; 23] = [
     "id",
     "type",
     "data",
@@ -35,6 +35,7 @@ pub const MEMBERS: [&str; 22] = [
     "graph",
     "rdf",
     "claim",
+    "fence",
 ];
 
 pub fn steps(

@@ -1,12 +1,13 @@
 use serde_json::{Value, json};
 
+use crate::formats::gzipped;
 use crate::harness::Server;
 
 const DATA: [&str; 3] =
     [r#"{"z":1.0,"a":"é😀 \u00e9\"]}\\","n":18446744073709551615}"#, r#"{"id":7,"in":{"x":[-0.0,1E3]}}"#, r#"["p",1]"#];
 
 /// The data of each entry, as it is spelled.
-fn stored(server: &Server) -> Vec<String> {
+pub fn stored(server: &Server) -> Vec<String> {
     let data = |line: &str| line.split_once(r#""data":"#).unwrap().1.rsplit_once(r#","state":"#).unwrap().0.to_owned();
     server.run(&["list"]).ok().lines().map(data).collect()
 }
@@ -21,7 +22,7 @@ fn a_file_gives_the_same_entries_however_it_was_saved() {
     let lines = DATA.join("\n") + "\n";
     let spread = DATA.map(|data| data.replace(",\"", " ,\r\n\t\""));
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
-    let variants: [(&str, Vec<u8>); 12] = [
+    let variants: [(&str, Vec<u8>); 15] = [
         ("clean", lines.clone().into()),
         ("no last newline", lines.trim_end().into()),
         ("byte-order mark", format!("\u{FEFF}{lines}").into()),
@@ -30,7 +31,10 @@ fn a_file_gives_the_same_entries_however_it_was_saved() {
         ("blank lines", format!("\n \n{}", lines.replace('\n', "  \n\n")).into()),
         ("UTF-16", utf16(&format!("\u{FEFF}{lines}"), u16::to_le_bytes)),
         ("UTF-16, big-endian", utf16(&format!("\u{FEFF}{lines}"), u16::to_be_bytes)),
-        ("UTF-16 with no mark", utf16(&lines, u16::to_le_bytes)),
+        ("gzip", gzipped(&lines)),
+        ("gzip of UTF-16", gzipped(utf16(&format!("\u{FEFF}{lines}"), u16::to_le_bytes))),
+        ("gzips joined", DATA.map(|data| gzipped(format!("{data}\n"))).concat()),
+        ("pages", format!("[{}][]\n[{},{}]", DATA[0], DATA[1], DATA[2]).into()),
         ("pretty-printed", spread.join("\n").into()),
         ("array", format!("[{}]", DATA.join(",")).into()),
         ("pretty-printed array", format!("\u{FEFF}[\n{}\n]\n", spread.join(",\n")).into()),
@@ -60,7 +64,7 @@ fn tuples_may_be_lines_or_elements() {
 fn a_bad_file_is_refused_with_its_line_before_anything_is_written() {
     let server = Server::with(&["--memory", "--max-entry", "4096", "--max-nesting", "16"]);
     let late = |line: &[u8]| [numbered(0..2100).as_bytes(), line, b"\n{}\n"].concat();
-    let cases: [(Vec<u8>, i32, &str); 18] = [
+    let cases: [(Vec<u8>, i32, &str); 20] = [
         (late(r#"{"é":-Infinity}"#.as_bytes()), 2, "no NaN or Infinity"),
         (late(b"{\"a\":1,\n}"), 2, "line 2102, column 1: a comma cannot come last"),
         (late(br#"{"a":tru}"#), 2, "line 2101, column 6"),
@@ -72,11 +76,13 @@ fn a_bad_file_is_refused_with_its_line_before_anything_is_written() {
         (late(b"42"), 2, "line 2101, column 1"),
         (late(format!(r#"{{"a":"{}"}}"#, "x".repeat(5000)).as_bytes()), 3, "line 2101"),
         (late(("[".repeat(20) + &"]".repeat(20)).as_bytes()), 3, "line 2101"),
-        (b"name,size\ncat,3\n".into(), 2, "CSV"),
+        (b"cat\ndog\n".into(), 2, "--format csv"),
+        (b"{\0}\0".into(), 2, "UTF-16 with no byte-order mark"),
+        (gzipped(numbered(0..30_000))[..50_000].into(), 2, "gzip is damaged or cut short"),
         (b"{},\n{}".into(), 2, "no commas"),
         (b"[{},\n{},\n]".into(), 2, "line 3, column 1: the array ends with a comma"),
         (b"[{},\n{}".into(), 2, "cut short"),
-        (b"[{},\n{}]\n[{},\n{}]".into(), 2, "more after the array"),
+        (b"[{},\n{}]\n{}".into(), 2, "more after the array"),
         (b"[1,2]".into(), 2, "must be an object or an array"),
         (b"\x1F\x8B\x08\x00".into(), 2, "gzip"),
     ];

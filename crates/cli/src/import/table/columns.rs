@@ -2,7 +2,7 @@
 
 use tupled_engine::error::clip;
 
-use super::numbers::{Mark, Number};
+use super::numbers::{Mark, Number, is_number_with_unit};
 use crate::failure::{Failure, Outcome};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,7 +24,7 @@ struct Example(u64, String);
 pub struct Survey {
     filled: u64,
     booleans: u64,
-    /// Cells that are a number with one mark or the other.
+    /// Cells that are a number with one mark or the other, or would be without their unit.
     numbers: u64,
     no_number: Option<Example>,
     /// The first cell that is no number with a decimal point, and likewise with a decimal comma.
@@ -58,7 +58,7 @@ impl Survey {
         let [point, comma] = Mark::BOTH.map(|mark| Number::read(cell, mark));
         self.filled += 1;
         self.booleans += u64::from(boolean(cell).is_some());
-        self.numbers += u64::from(point.is_some() || comma.is_some());
+        self.numbers += u64::from(point.is_some() || comma.is_some() || is_number_with_unit(cell));
         match (point, comma) {
             (Some(point), Some(comma)) if point == comma => {}
             (Some(_), Some(_)) => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tupled_engine::error::clip;
 
-use super::numbers::{Mark, Number};
+use super::numbers::is_number;
 use super::rows::{Row, Rows};
 use crate::failure::{Failure, Outcome};
 use crate::import::source::Source;
@@ -42,7 +42,7 @@ impl Layout {
             _ => (None, 1),
         };
         let from = header_line.unwrap_or(from);
-        let separator = separator.or(declared).unwrap_or_else(|| likely_separator(source, from));
+        let separator = separator.or(declared).unwrap_or_else(|| likely_separator(source, from, header_line.is_none()));
         let (mut rows, fault) = sample(source, separator, from, SAMPLE_ROWS);
         if header_line.is_some_and(|line| rows.first().map_or(fault.is_none(), |row| row.line != line)) {
             return Err(Failure::invalid(format!("no row starts on line {from}, to be the header")));
@@ -64,10 +64,6 @@ impl Layout {
     }
 }
 
-pub fn is_number(cell: &str) -> bool {
-    Mark::BOTH.into_iter().any(|mark| Number::read(cell, mark).is_some())
-}
-
 /// Some rows from a line on, and the fault that ended them early.
 fn sample(source: &Source, separator: u8, from: u64, most: usize) -> (Vec<Row>, Option<Failure>) {
     let (mut reader, mut row, mut rows, mut bytes) = (Rows::new(source, separator), Row::default(), Vec::new(), 0);
@@ -85,7 +81,7 @@ fn sample(source: &Source, separator: u8, from: u64, most: usize) -> (Vec<Row>, 
 }
 
 /// The one that splits the most rows alike.
-fn likely_separator(source: &Source, from: u64) -> u8 {
+fn likely_separator(source: &Source, from: u64, may_have_title: bool) -> u8 {
     let samples = SEPARATORS.map(|separator| sample(source, separator, from, SAMPLE_ROWS).0);
     let alike = |rows: &[Row]| usual_width(rows.iter().filter(|row| row.width() > 1)).0;
     // A separator that leaves the first row whole may be no more than part of the data.
@@ -95,8 +91,19 @@ fn likely_separator(source: &Source, from: u64) -> u8 {
     let (alike, splits_first) = score(rows);
     let others = rows.iter().skip_while(|row| row.width() == 1);
     // Below a title every row is split, while in a list of texts only some happen to be.
-    let is_table = splits_first || (alike > 1 && others.filter(|row| row.width() == 1).count() * 4 < alike);
-    if is_table { separator } else { NO_SEPARATOR }
+    let has_title = alike > 1 && others.filter(|row| row.width() == 1).count() * 4 < alike;
+    if splits_first || (may_have_title && has_title && !is_prose(source, from, separator)) {
+        separator
+    } else {
+        NO_SEPARATOR
+    }
+}
+
+/// Whether the lines are sentences or addresses under a name, with a space after each comma and no title set apart.
+fn is_prose(source: &Source, from: u64, separator: u8) -> bool {
+    let (lines, _) = sample(source, NO_SEPARATOR, from, SAMPLE_ROWS);
+    let mut pieces = lines.iter().flat_map(Row::cells).flat_map(|line| line.split(char::from(separator)).skip(1));
+    lines.get(1).is_some_and(|second| !second.after_gap) && pieces.all(|piece| piece.starts_with(' '))
 }
 
 /// How many rows have the commonest number of cells, and that number.

@@ -143,7 +143,8 @@ fn names(header: &Row) -> Outcome<Vec<String>> {
 
 fn header_note(Layout { header, title, .. }: &Layout, options: &TableOptions) -> Option<String> {
     let line = header.line;
-    if let Some(number) = header.filled().find(|name| layout::is_number(name)).filter(|_| options.header_line.is_none())
+    if let Some(number) =
+        header.filled().find(|name| numbers::is_number(name)).filter(|_| options.header_line.is_none())
     {
         return Some(format!("line {line} is taken as the header, though {:?} in it is a number", clip(number)));
     }
@@ -182,10 +183,9 @@ impl Body {
                 return Ok(Some(&self.row));
             };
             let (line, cells, start) = (row.line, row.width(), clip(row.filled().next().unwrap_or_default()));
+            let (noun, wanted, header) = (if cells == 1 { "cell" } else { "cells" }, header.width(), header.line);
             return Err(Failure::invalid(format!(
-                "line {line}, which starts with {start:?}, has {cells} of the {} cells that the header on line {} has; {mend}",
-                header.width(),
-                header.line
+                "line {line} has {cells} {noun}, from {start:?}, but the header on line {header} has {wanted}; {mend}"
             )));
         }
         Ok(None)

@@ -54,6 +54,17 @@ impl<'a> Number<'a> {
     }
 }
 
+pub fn is_number(cell: &str) -> bool {
+    Mark::BOTH.into_iter().any(|mark| Number::read(cell, mark).is_some())
+}
+
+/// Such as `$5`, `12%` or `1,5 kg`.
+pub fn is_number_with_unit(cell: &str) -> bool {
+    let is_unit = |word: &str| word.len() <= 4 && !word.contains(|c: char| c.is_ascii_digit());
+    let amount = cell.rsplit_once([' ', '\u{A0}']).filter(|(_, word)| is_unit(word)).map_or(cell, |(amount, _)| amount);
+    is_number(amount.trim_matches(['$', '€', '£', '¥', '₹', '%', ' ']))
+}
+
 fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
