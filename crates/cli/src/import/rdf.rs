@@ -29,7 +29,7 @@ impl Graphs {
             return Err(Error::limit(Exceeded::Size, "the document is over 1 GiB; split it".to_owned()).into());
         }
         let base = graph.map_or_else(|| file_iri(file), String::from);
-        let graphs = tupled_rdf::split(&String::from_utf8_lossy(&bytes), syntax, &base)?;
+        let graphs = tupled_rdf::split(&tupled_rdf::decode(&bytes)?, syntax, &base)?;
         Ok(Graphs(graphs.into_iter().map(|(iri, triples)| (iri.or(graph.map(String::from)), triples)).collect()))
     }
 
