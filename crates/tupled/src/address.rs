@@ -4,18 +4,18 @@ use std::fmt;
 use std::net::Ipv6Addr;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
+use tokio_rustls::rustls;
+use tokio_rustls::rustls::pki_types::ServerName;
 use tupled_engine::call::{DEFAULT_SPACE, check_space_name};
 use tupled_engine::error::clip;
 
-use crate::{Code, Error, Result};
+use crate::error::{Code, Error, Result};
+use crate::tls;
 
 const DEFAULT_PORT: u16 = 8875;
 
@@ -38,7 +38,7 @@ pub type Stream = Box<dyn Transport>;
 #[derive(Clone)]
 pub struct Address {
     hosts: Vec<String>,
-    space: String,
+    space: Option<String>,
     tls: bool,
     ca_file: Option<PathBuf>,
     /// Reading the system's roots is slow, so it is done once, and only for TLS.
@@ -53,7 +53,12 @@ impl Address {
 
     /// `main` unless the URL names another.
     pub fn space(&self) -> &str {
-        &self.space
+        self.named_space().unwrap_or(DEFAULT_SPACE)
+    }
+
+    /// The space, if the URL names one.
+    pub fn named_space(&self) -> Option<&str> {
+        self.space.as_deref()
     }
 
     /// Whether the scheme is `tupleds`.
@@ -62,6 +67,8 @@ impl Address {
     }
 
     /// Trusts the certificates in a PEM file in place of the system's. The default is the file in `TUPLED_CA`.
+    ///
+    /// Connecting is then refused unless the scheme is `tupleds`.
     #[must_use]
     pub fn with_ca_file(self, path: impl Into<PathBuf>) -> Address {
         Address { ca_file: Some(path.into()), connector: OnceLock::new(), ..self }
@@ -72,6 +79,7 @@ impl Address {
     /// A host that cannot be reached gives [`Code::TryAgain`], and one that cannot be trusted [`Code::Invalid`].
     #[doc(hidden)]
     pub async fn open(&self, host: &str) -> Result<Stream> {
+        self.check_ca_file()?;
         let unreachable = |cause| Error::new(Code::TryAgain, format!("cannot reach {host}: {cause}"));
         let connector = self.tls.then(|| self.connector()).transpose()?;
         let socket = TcpStream::connect(host).await.map_err(unreachable)?;
@@ -84,12 +92,10 @@ impl Address {
         let name = host.rsplit_once(':').map_or(host, |(name, _)| name).trim_matches(['[', ']']);
         let name = ServerName::try_from(name.to_owned())
             .map_err(|_| Error::invalid(format!("{name} is not a name that a certificate can have")))?;
-        match connector.connect(name, socket).await {
+        match connector.connect(name.clone(), socket).await {
             Ok(stream) => Ok(Box::new(stream)),
             Err(cause) => Err(match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
-                Some(rustls::Error::InvalidCertificate(why)) => Error::invalid(format!(
-                    "the certificate of {host} is refused ({why}); to trust a private authority, name its PEM file in TUPLED_CA"
-                )),
+                Some(rustls::Error::InvalidCertificate(why)) => tls::refusal(host, &name, why),
                 Some(why) => {
                     Error::invalid(format!("TLS with {host} failed ({why}); if the server has no TLS, use tupled://"))
                 }
@@ -98,33 +104,39 @@ impl Address {
         }
     }
 
+    /// Refuses a CA file beside a plain URL: whoever gave it believes that the connection is encrypted.
+    pub(crate) fn check_ca_file(&self) -> Result<()> {
+        match &self.ca_file {
+            Some(path) if !self.tls => Err(Error::invalid(format!(
+                "the CA file {} is given, but tupled:// has no TLS; start the URL with tupleds://, or leave the file out",
+                path.display()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives the token to send: this one or else `TUPLED_TOKEN`, less the white space around it. An empty one is none.
+    ///
+    /// It is refused if it would go in clear although `TUPLED_CA` is set.
+    #[doc(hidden)]
+    pub fn token(&self, given: Option<String>) -> Result<Option<String>> {
+        self.check_ca_file()?;
+        let token = given.or_else(|| std::env::var("TUPLED_TOKEN").ok()).unwrap_or_default();
+        match token.trim() {
+            "" => Ok(None),
+            _ if !self.tls && tls::ca_file_from_environment().is_some() => Err(Error::invalid(
+                "TUPLED_CA is set, but tupled:// would send the token in clear; start the URL with tupleds://, or unset TUPLED_CA",
+            )),
+            token => Ok(Some(token.to_owned())),
+        }
+    }
+
     fn connector(&self) -> Result<&TlsConnector> {
         if let Some(connector) = self.connector.get() {
             return Ok(connector);
         }
-        #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-        let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(|cause| Error::invalid(format!("cannot set up TLS: {cause}")))?
-            .with_root_certificates(self.roots()?)
-            .with_no_client_auth();
-        Ok(self.connector.get_or_init(|| Arc::new(config).into()))
-    }
-
-    fn roots(&self) -> Result<RootCertStore> {
-        let mut roots = RootCertStore::empty();
-        let named = std::env::var_os("TUPLED_CA").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let Some(path) = self.ca_file.clone().or(named) else {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            return Ok(roots);
-        };
-        let certificates = CertificateDer::pem_file_iter(&path)
-            .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-            .map_err(|cause| Error::invalid(format!("cannot read certificates from {}: {cause}", path.display())))?;
-        match roots.add_parsable_certificates(certificates) {
-            (0, _) => Err(Error::invalid(format!("{} holds no PEM certificate", path.display()))),
-            _ => Ok(roots),
-        }
+        let connector = tls::connector(self.ca_file.clone().or_else(tls::ca_file_from_environment).as_deref())?;
+        Ok(self.connector.get_or_init(|| connector))
     }
 }
 
@@ -146,11 +158,11 @@ impl FromStr for Address {
         };
         let (hosts, space) = rest.split_once('/').unwrap_or((rest, ""));
         let space = space.strip_suffix('/').unwrap_or(space);
-        let space = if space.is_empty() { DEFAULT_SPACE } else { space };
-        check_space_name(space)?;
+        let space = (!space.is_empty()).then(|| space.to_owned());
+        space.as_deref().map(check_space_name).transpose()?;
         let hosts = hosts.split(',').map(with_port).collect::<Option<_>>();
         let hosts = hosts.ok_or_else(|| malformed("has a bad host or port"))?;
-        Ok(Address { hosts, space: space.to_owned(), tls, ca_file: None, connector: OnceLock::new() })
+        Ok(Address { hosts, space, tls, ca_file: None, connector: OnceLock::new() })
     }
 }
 
@@ -168,7 +180,7 @@ fn with_port(host: &str) -> Option<String> {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "tupled{}://{}/{}", if self.tls { "s" } else { "" }, self.hosts.join(","), self.space)
+        write!(f, "tupled{}://{}/{}", if self.tls { "s" } else { "" }, self.hosts.join(","), self.space())
     }
 }
 

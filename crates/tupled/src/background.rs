@@ -28,26 +28,21 @@ pub(crate) fn sleep(duration: Duration) -> tokio::time::Sleep {
     tokio::time::sleep(duration)
 }
 
-/// Comes between tries at a server that is away.
-pub(crate) fn pause() -> tokio::time::Sleep {
-    sleep(Duration::from_millis(100))
-}
-
 /// Cancels, releases and aborts that a destructor could not wait for.
-pub(crate) struct Errands {
-    /// Each running errand holds a receiver.
+pub(crate) struct Cleanups {
+    /// Each running cleanup holds a receiver.
     running: watch::Sender<()>,
 }
 
-impl Errands {
-    pub fn new() -> Errands {
-        Errands { running: watch::Sender::new(()) }
+impl Cleanups {
+    pub fn new() -> Cleanups {
+        Cleanups { running: watch::Sender::new(()) }
     }
 
-    pub fn start(&self, errand: impl Future<Output = ()> + Send + 'static) {
+    pub fn start(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
         let running = self.running.subscribe();
         runtime().spawn(async move {
-            errand.await;
+            cleanup.await;
             drop(running);
         });
     }

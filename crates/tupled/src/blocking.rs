@@ -23,7 +23,8 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 
 use crate::background::spare_runtime;
-use crate::{Event, Events, Result};
+use crate::error::Result;
+use crate::events::{Event, Events};
 
 /// Adds [`block`](Block::block) to everything that can be awaited.
 pub trait Block: IntoFuture + Sized {

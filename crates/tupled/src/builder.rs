@@ -4,12 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::Value;
 use tupled_engine::call::check_space_name;
 
+use crate::address::Address;
+use crate::client::Backend;
+use crate::error::Result;
+use crate::identity::Identity;
 use crate::remote::Remote;
-use crate::space::Backend;
-use crate::{Address, Error, Result, Space};
+use crate::space::Space;
 
 /// Settings for a remote [`Space`], from [`Space::builder`].
 #[derive(Clone)]
@@ -17,16 +19,25 @@ use crate::{Address, Error, Result, Space};
 pub struct Builder {
     address: Result<Address>,
     token: Option<String>,
-    identity: Option<Result<String>>,
+    identity: Option<Result<Identity>>,
     space: Option<String>,
     timeout: Duration,
     heartbeat: Duration,
 }
 
-impl Builder {
-    pub(crate) fn new(url: &str) -> Builder {
+impl Space {
+    /// Connects to a server at a URL such as `tupled://127.0.0.1:8875/main`.
+    ///
+    /// Separate several hosts with commas, and use `tupleds://` for TLS. `TUPLED_TOKEN`, `TUPLED_AS` and
+    /// `TUPLED_CA` are honoured; [`Space::builder`] sets them in code.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Space> {
+        Space::builder(url).connect().await
+    }
+
+    /// Starts the settings for connecting to a server.
+    pub fn builder(url: impl AsRef<str>) -> Builder {
         Builder {
-            address: url.parse(),
+            address: url.as_ref().parse(),
             token: None,
             identity: None,
             space: None,
@@ -34,8 +45,10 @@ impl Builder {
             heartbeat: Duration::from_secs(10),
         }
     }
+}
 
-    /// The access token. The default is `TUPLED_TOKEN`; an empty one is none.
+impl Builder {
+    /// The access token. The default is `TUPLED_TOKEN`; an empty one is none. White space around it is dropped.
     pub fn token(self, token: impl Into<String>) -> Builder {
         Builder { token: Some(token.into()), ..self }
     }
@@ -43,7 +56,7 @@ impl Builder {
     /// Who is calling: an object with any of `instance`, `app`, `device`, `person` and `group`, or its JSON text.
     /// The default is `TUPLED_AS`.
     pub fn identity(self, identity: impl Serialize) -> Builder {
-        Builder { identity: Some(identity_text(identity, "the identity")), ..self }
+        Builder { identity: Some(Identity::parse(identity, "the identity")), ..self }
     }
 
     /// Uses this space in place of the one in the URL.
@@ -52,6 +65,7 @@ impl Builder {
     }
 
     /// Trusts the certificates in a PEM file in place of the system's. The default is `TUPLED_CA`.
+    /// The URL must start with `tupleds://`.
     pub fn ca_file(self, path: impl Into<PathBuf>) -> Builder {
         Builder { address: self.address.map(|address| address.with_ca_file(path)), ..self }
     }
@@ -73,26 +87,11 @@ impl Builder {
     /// Connects and logs in.
     pub async fn connect(self) -> Result<Space> {
         let address = self.address?;
-        let name = self.space.unwrap_or_else(|| address.space().to_owned());
-        check_space_name(&name)?;
-        let identity = self.identity.or_else(identity_from_environment).transpose()?;
-        let token = self.token.or_else(|| std::env::var("TUPLED_TOKEN").ok()).filter(|token| !token.is_empty());
+        let name = self.space.or_else(|| address.named_space().map(str::to_owned));
+        name.as_deref().map(check_space_name).transpose()?;
+        let identity = self.identity.unwrap_or_else(Identity::from_environment)?;
+        let token = address.token(self.token)?;
         let remote = Remote::connect(address, token, self.timeout, self.heartbeat).await?;
-        Ok(Space::new(Backend::Remote(Box::new(remote)), &name, identity))
-    }
-}
-
-pub(crate) fn identity_from_environment() -> Option<Result<String>> {
-    std::env::var("TUPLED_AS").ok().filter(|text| !text.is_empty()).map(|text| identity_text(text, "TUPLED_AS"))
-}
-
-pub(crate) fn identity_text(identity: impl Serialize, source: &str) -> Result<String> {
-    let value = match serde_json::to_value(identity) {
-        Ok(Value::String(text)) => serde_json::from_str(&text),
-        other => other,
-    };
-    match value {
-        Ok(object @ Value::Object(_)) => Ok(object.to_string()),
-        _ => Err(Error::invalid(format!(r#"{source} must be a JSON object, such as {{"app":"viewer"}}"#))),
+        Ok(Space::new(Backend::Remote(Box::new(remote)), name, identity))
     }
 }

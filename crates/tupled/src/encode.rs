@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::ser::{self, Serialize};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(crate) fn to_json(what: &str, value: impl Serialize) -> Result<String> {
     let refuse = |cause| Error::invalid(format!("{what} cannot be written as JSON: {cause}"));

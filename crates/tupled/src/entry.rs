@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Error, Result, State, Timestamp};
+use crate::choice::State;
+use crate::error::{Error, Result};
+use crate::time::Timestamp;
 
 /// An entry whose data is a `T`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

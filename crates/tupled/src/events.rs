@@ -11,10 +11,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tupled_engine::parameter::Param;
 
-use crate::entry::RawEntry;
-use crate::request::{Draft, Running, Values};
-use crate::{Entry, Error, Param, Result, Space, Timestamp};
+use crate::call_state::Resend;
+use crate::draft::{Draft, Running, Values};
+use crate::entry::{Entry, RawEntry};
+use crate::error::{Error, Result};
+use crate::space::Space;
+use crate::time::Timestamp;
 
 /// What happened to an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -134,7 +138,8 @@ impl<T: DeserializeOwned> Events<T> {
             }
             self.cursor.clone_from(&self.batch.cursor);
             let fetching = self.fetching.get_or_insert_with(|| {
-                Box::pin(fetch(self.space.clone(), self.values.clone().text(Param::After, &self.cursor)))
+                let draft = Draft::new(&self.space, self.values.clone().text(Param::After, &self.cursor));
+                Box::pin(Draft { resend: Resend::Always, ..draft }.result())
             });
             match ready!(fetching.as_mut().poll(context)) {
                 Ok(batch) => self.batch = batch,
@@ -158,15 +163,6 @@ impl<T: DeserializeOwned> Events<T> {
             self.cursor = cursor;
         }
         Ok(Event { event, at, entry: entry.map(RawEntry::typed).transpose()?, matches: matches.unwrap_or(true) })
-    }
-}
-
-async fn fetch(space: Space, values: Values) -> Result<Batch> {
-    loop {
-        match Draft::new(&space, values.clone()).result().await {
-            Err(error) if space.may_get_over(&error) => crate::background::pause().await,
-            result => return result,
-        }
     }
 }
 

@@ -1,30 +1,46 @@
 //! Keeps a claim or a transaction alive, and ends it when dropped.
 
+use std::panic::Location;
 use std::time::Duration;
 
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use tupled_engine::call::Call;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
-use crate::background::{pause, runtime};
-use crate::{Call, Op, Param, Space};
+use crate::call_state::Resend;
+use crate::renewer::Renewer;
+use crate::space::Space;
 
 pub(crate) const DEFAULT_LEASE: &str = "30s";
+/// A long lease is renewed as often as the default one, so that a deleted entry is still noticed.
+const LONGEST_GAP: Duration = Duration::from_secs(10);
 
 pub(crate) struct Lease {
     space: Space,
     token: String,
-    lost: watch::Receiver<bool>,
-    renewer: JoinHandle<()>,
-    /// Sent on drop.
-    farewell: Option<Call<'static>>,
+    pub renewer: Renewer,
+    pub on_drop: OnDrop,
+}
+
+/// What the space is told when a lease is dropped.
+#[derive(Clone, Copy)]
+pub(crate) enum OnDrop {
+    /// With where in the program it was claimed.
+    Fail(Option<&'static Location<'static>>),
+    Release,
+    Abort,
+    Nothing,
 }
 
 impl Lease {
     /// `length` is `None` for forever.
-    pub fn keep(space: &Space, token: String, length: Option<Duration>, farewell: Call<'static>) -> Lease {
-        let (report, lost) = watch::channel(false);
-        let renewer = runtime().spawn(renew(space.clone(), token.clone(), length, report));
-        Lease { space: space.clone(), token, lost, renewer, farewell: Some(farewell) }
+    pub fn keep(space: &Space, token: String, length: Option<Duration>, on_drop: OnDrop) -> Lease {
+        let (renewing, renewal) = (space.clone(), Call::new(Op::Renew, "").with(Param::Claim, token.clone()));
+        let renewer = Renewer::start(length, LONGEST_GAP, move || {
+            let (space, renewal) = (renewing.clone(), Box::new(renewal.clone()));
+            async move { space.exchange(renewal, Resend::Always, Ok).await.is_ok() }
+        });
+        Lease { space: space.clone(), token, renewer, on_drop }
     }
 
     pub fn space(&self) -> &Space {
@@ -35,61 +51,26 @@ impl Lease {
         &self.token
     }
 
-    pub fn is_lost(&self) -> bool {
-        *self.lost.borrow()
-    }
-
-    pub async fn lost(&self) {
-        // An error means that nothing renews it any more, which is the same news.
-        let _ = self.lost.clone().wait_for(|&lost| lost).await;
-    }
-
-    pub fn set_farewell(&mut self, farewell: Call<'static>) {
-        self.farewell = Some(farewell);
-    }
-
     /// Stops renewing, and tells the space nothing.
     pub fn forget(mut self) {
-        self.farewell = None;
+        self.on_drop = OnDrop::Nothing;
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.renewer.abort();
-        if let Some(farewell) = self.farewell.take() {
-            self.space.send_later(farewell);
-        }
-    }
-}
-
-async fn renew(space: Space, token: String, length: Option<Duration>, lost: watch::Sender<bool>) {
-    const LONGEST_GAP: Duration = Duration::from_secs(10);
-    let length = length.unwrap_or(Duration::MAX);
-    // A long lease is renewed as often as the default one, so that a deleted entry is still noticed.
-    let gap = (length / 3).min(LONGEST_GAP);
-    let mut granted = std::time::Instant::now();
-    loop {
-        tokio::time::sleep(gap.saturating_sub(granted.elapsed())).await;
-        let mut renewal = Box::pin(async {
-            loop {
-                let asked = std::time::Instant::now();
-                match space.request(Call::new(Op::Renew, "").with(Param::Claim, token.clone())).await {
-                    Err(error) if space.may_get_over(&error) => pause().await,
-                    result => return result.map(|_| asked),
-                }
+        let token = std::mem::take(&mut self.token);
+        self.space.send_later(match self.on_drop {
+            OnDrop::Fail(place) => {
+                let what = if std::thread::panicking() { "panicked" } else { "dropped the claim without an ack" };
+                let place = place.map(|place| format!("\n  claimed at {place}")).unwrap_or_default();
+                Call::new(Op::Fail, "")
+                    .with(Param::Claim, token)
+                    .with(Param::Error, format!("its worker {what}{place}"))
             }
+            OnDrop::Release => Call::new(Op::Release, "").with(Param::Claim, token),
+            OnDrop::Abort => Call::new(Op::Abort, "").with(Param::Txn, token),
+            OnDrop::Nothing => return,
         });
-        let result = match tokio::time::timeout(length.saturating_sub(granted.elapsed()), &mut renewal).await {
-            Ok(result) => result,
-            Err(_) => {
-                // Someone else may hold it by now. But a claim outlives a restart, so the renewal goes on.
-                lost.send_replace(true);
-                renewal.await
-            }
-        };
-        lost.send_replace(result.is_err());
-        let Ok(asked) = result else { return };
-        granted = asked;
     }
 }

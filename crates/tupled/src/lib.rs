@@ -39,40 +39,47 @@ mod address;
 mod background;
 pub mod blocking;
 mod builder;
+mod call_state;
 mod choice;
-mod claim;
+mod client;
+mod draft;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod encode;
 mod entry;
 mod error;
 mod events;
+mod identity;
 mod lease;
 #[cfg(feature = "links")]
+mod link_dialer;
+#[cfg(feature = "links")]
 pub mod links;
+#[cfg(feature = "embedded")]
+mod open;
 mod outcome;
 mod presence;
 mod remote;
+mod renewer;
 pub mod request;
-mod slot;
 mod space;
 mod time;
-mod transaction;
+mod tls;
 
 pub use address::Address;
 pub use builder::Builder;
 pub use choice::{Format, Mode, OnConflict, Scope, State};
-pub use claim::{Claim, Hold};
 pub use entry::Entry;
 pub use error::{Code, Error, Result};
 pub use events::{Event, EventKind, Events};
-pub use outcome::{Answer, Count, Group, Page, Results, Written};
+pub use outcome::{Acked, Answer, Count, Group, Page, Results, Written};
 pub use presence::Presence;
 #[doc(inline)]
 pub use request::Step;
+pub use request::claim::{Claim, Hold};
+pub use request::transaction::Transaction;
 pub use space::Space;
 pub use time::{IntoDuration, Timestamp};
-pub use transaction::Transaction;
 // For tupled's other crates. What is hidden from the documentation may change in any release.
 #[doc(hidden)]
 pub use {

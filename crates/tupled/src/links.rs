@@ -17,16 +17,14 @@
 //! # Ok(()) }
 //! ```
 
-use std::sync::Arc;
-
 use serde_json::Value;
 use tupled_engine::access::Access;
-use tupled_hub::Hub;
-use tupled_link::{Command, Links, Options, Target};
+use tupled_link::Command;
 
-use crate::background::spare_runtime;
-use crate::space::Backend;
-use crate::{Address, Error, Result, Space};
+use crate::client::Backend;
+use crate::error::{Error, Result};
+pub use crate::link_dialer::dialer;
+use crate::space::Space;
 
 /// What becomes of entries on their way to a space that is gone for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,25 +71,4 @@ impl Space {
         let result = embedded.links.manage(self.name(), command, Access::full()).await?;
         serde_json::from_str(&result).map_err(|fault| Error::invalid(fault.to_string()))
     }
-}
-
-pub(crate) fn attach(hub: &Hub) -> Arc<Links> {
-    // The caller's runtime may end before the space does.
-    let links = Links::start(hub, Options { runtime: spare_runtime().handle().clone(), dialer, server_url: None });
-    hub.attach(vec![links.clone()]);
-    links
-}
-
-/// How the server, too, opens a link's URL.
-#[doc(hidden)]
-pub fn dialer(url: &str, ca_file: Option<&str>) -> Result<Target, tupled_engine::error::Error> {
-    let address = Arc::new(ca_file.into_iter().fold(url.parse::<Address>()?, Address::with_ca_file));
-    Ok(Target {
-        hosts: address.hosts().to_vec(),
-        space: address.space().into(),
-        open: Box::new(move |host| {
-            let (address, host) = (address.clone(), host.to_owned());
-            Box::pin(async move { Ok(Box::new(address.open(&host).await?) as tupled_link::Stream) })
-        }),
-    })
 }

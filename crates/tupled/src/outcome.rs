@@ -5,8 +5,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::choice::State;
 use crate::encode::from_json;
-use crate::{Entry, Error, Result};
+use crate::entry::Entry;
+use crate::error::{Error, Result};
 
 /// The data of a result entry, as [`Space::call`](crate::Space::call) gives it.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -16,6 +18,15 @@ pub struct Answer<T> {
     pub job: String,
     /// What the worker replied.
     pub output: T,
+}
+
+/// The result of an ack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Acked {
+    /// The entry was replaced while it was claimed, so it stays, and runs once more with its new data.
+    #[serde(default)]
+    pub again: bool,
 }
 
 /// The result of a write.
@@ -29,6 +40,8 @@ pub struct Written {
     /// The entry with the same key was left as it was.
     #[serde(default)]
     pub kept: bool,
+    /// [`State::Dead`] if the entry that was kept is dead, and so will not run until it is retried.
+    pub state: Option<State>,
     /// A rule consumed the entry, so it never became visible.
     #[serde(default)]
     pub consumed: bool,

@@ -1,91 +1,57 @@
-//! The handle on a space, and the one path that every call takes.
+//! The handle on a space: a client, with a space's name and a caller's identity.
 
 use std::fmt;
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Duration, Instant};
 
-use futures_util::future::{Either, select};
 use serde::Serialize;
-use tokio::sync::Notify;
-use tupled_engine::call::check_space_name;
+use tokio::sync::oneshot;
+use tupled_engine::call::{Call, DEFAULT_SPACE, check_space_name};
 use tupled_engine::error::clip;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
-use crate::background::{Errands, pause};
-use crate::builder::identity_text;
+use crate::call_state::Resend;
+use crate::client::{Backend, Client};
 use crate::encode::to_json;
-use crate::remote::{RESEND_WINDOW, Remote, Reply};
-use crate::slot::{Flight, RequestId, Slots};
-use crate::{Builder, Call, Code, Error, Op, Param, Result};
-
-const CLOSE_LIMIT: Duration = Duration::from_secs(5);
+use crate::error::{Code, Error, Result};
+use crate::identity::Identity;
 
 /// A tuple space. Clones are cheap and share its connections.
 #[derive(Clone)]
 pub struct Space(Arc<View>);
 
 struct View {
-    core: Arc<Core>,
-    name: String,
-    /// JSON text.
-    identity: Option<String>,
-}
-
-struct Core {
-    backend: Backend,
-    slots: Slots,
-    errands: Errands,
-    closed: AtomicBool,
-    closing: Notify,
-}
-
-pub(crate) enum Backend {
-    Remote(Box<Remote>),
-    #[cfg(feature = "embedded")]
-    Embedded(crate::embedded::Embedded),
+    client: Arc<Client>,
+    /// `None` if nobody named it, which means `main`.
+    name: Option<String>,
+    identity: Identity,
 }
 
 impl Space {
-    pub(crate) fn new(backend: Backend, name: &str, identity: Option<String>) -> Space {
-        let core = Core {
-            backend,
-            slots: Slots::default(),
-            errands: Errands::new(),
-            closed: AtomicBool::new(false),
-            closing: Notify::new(),
-        };
-        Space(Arc::new(View { core: Arc::new(core), name: name.to_owned(), identity }))
+    pub(crate) fn new(backend: Backend, name: Option<String>, identity: Identity) -> Space {
+        Space(Arc::new(View { client: Arc::new(Client::new(backend)), name, identity }))
     }
 
     #[cfg(feature = "links")]
     pub(crate) fn backend(&self) -> &Backend {
-        &self.0.core.backend
+        &self.0.client.backend
     }
 
-    /// Connects to a server at a URL such as `tupled://127.0.0.1:8875/main`.
-    ///
-    /// Separate several hosts with commas, and use `tupleds://` for TLS. `TUPLED_TOKEN`, `TUPLED_AS` and
-    /// `TUPLED_CA` are honoured; [`Space::builder`] sets them in code.
-    pub async fn connect(url: impl AsRef<str>) -> Result<Space> {
-        Space::builder(url).connect().await
-    }
-
-    /// Starts the settings for connecting to a server.
-    pub fn builder(url: impl AsRef<str>) -> Builder {
-        Builder::new(url.as_ref())
+    /// An entry's `error` is shown to every reader, so the access token must not get into it.
+    pub(crate) fn without_token(&self, text: &str) -> String {
+        self.0.client.token().map_or_else(|| text.to_owned(), |token| text.replace(token, "[token]"))
     }
 
     /// The space's name.
     pub fn name(&self) -> &str {
-        &self.0.name
+        self.0.name.as_deref().unwrap_or(DEFAULT_SPACE)
     }
 
     /// Another space on the same server, in the same folder or in the same memory. Closing either closes both.
     pub fn with_name(&self, name: impl Into<String>) -> Result<Space> {
         let name = name.into();
         check_space_name(&name)?;
-        Ok(Space(Arc::new(View { core: self.0.core.clone(), name, identity: self.0.identity.clone() })))
+        Ok(Space(Arc::new(View { client: self.0.client.clone(), name: Some(name), identity: self.0.identity.clone() })))
     }
 
     /// This space as seen by another caller: an object with any of `instance`, `app`, `device`, `person` and `group`.
@@ -101,8 +67,8 @@ impl Space {
     /// # Ok(()) });
     /// ```
     pub fn with_identity(&self, identity: impl Serialize) -> Result<Space> {
-        let identity = Some(identity_text(identity, "the identity")?);
-        Ok(Space(Arc::new(View { core: self.0.core.clone(), name: self.0.name.clone(), identity })))
+        let identity = Identity::parse(identity, "the identity")?;
+        Ok(Space(Arc::new(View { client: self.0.client.clone(), name: self.0.name.clone(), identity })))
     }
 
     /// Runs an operation by its name, with an object of its arguments and options as HTTP takes them. It gives the
@@ -126,7 +92,7 @@ impl Space {
     /// As [`Space::run`]. A call whose space is empty goes to this one.
     #[doc(hidden)]
     pub async fn request(&self, call: Call<'static>) -> Result<Option<String>> {
-        self.exchange(Box::new(call), Ok).await
+        self.exchange(Box::new(call), Resend::Usual, Ok).await
     }
 
     /// Gives dropped calls, claims and transactions up to 5 s to tell the space, then closes it for every clone.
@@ -134,167 +100,66 @@ impl Space {
     ///
     /// Call it before the program ends, or an entry that a dropped `take` had just got may be lost.
     pub async fn close(&self) {
-        let core = &self.0.core;
-        core.errands.finish(CLOSE_LIMIT).await;
-        core.closed.store(true, SeqCst);
-        core.closing.notify_waiters();
-        match &core.backend {
-            Backend::Remote(remote) => remote.hang_up(),
-            #[cfg(feature = "embedded")]
-            Backend::Embedded(embedded) => embedded.close(),
-        }
+        self.0.client.close().await;
     }
 
     /// Starts work that [`Space::close`] waits for.
-    pub(crate) fn start_errand(&self, errand: impl Future<Output = ()> + Send + 'static) {
-        self.0.core.errands.start(errand);
+    pub(crate) fn start_cleanup(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
+        self.0.client.cleanups.start(cleanup);
+    }
+
+    /// Runs work that goes on even if its caller does not wait for it.
+    pub(crate) async fn run_to_the_end<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let (caller, result) = oneshot::channel();
+        self.start_cleanup(async move { drop(caller.send(work.await)) });
+        result.await.unwrap_or_else(|_| Err(Error::new(Code::InDoubt, "the runtime stopped during the request")))
     }
 
     /// For destructors. If the call fails, a lease or a `ttl` does the same work later.
     pub(crate) fn send_later(&self, call: Call<'static>) {
         let space = self.clone();
-        self.start_errand(async move { drop(space.request(call).await) });
-    }
-
-    /// Whether the error only means that the server is away for now.
-    pub(crate) fn may_get_over(&self, error: &Error) -> bool {
-        self.0.core.may_get_over(error)
+        self.start_cleanup(async move { drop(space.request(call).await) });
     }
 
     /// If `accept` refuses the result, the call is cancelled, which puts back what it took.
     pub(crate) async fn exchange<T>(
         &self,
         mut call: Box<Call<'static>>,
+        resend: Resend,
         accept: impl FnOnce(Option<String>) -> Result<T>,
     ) -> Result<T> {
-        let View { core, name, identity } = &*self.0;
+        self.complete(&mut call)?;
+        self.0.client.exchange(call, resend, accept).await
+    }
+
+    /// Adds the space and the caller.
+    fn complete(&self, call: &mut Call<'static>) -> Result<()> {
+        let View { name, identity, .. } = &*self.0;
         if call.space.is_empty() && call.op.has_space() {
-            call.space = name.clone().into();
+            if call.op == Op::Drop && name.is_none() {
+                return Err(Error::invalid("drop needs its space named; end the URL with the name, such as /main"));
+            }
+            call.space = self.name().to_owned().into();
         }
-        if let (Some(identity), None) = (identity, call.get(Param::As)) {
-            call.set(Param::As, identity.clone());
+        // Another process must be able to repeat a claim that has the caller's own id, with the same arguments.
+        let is_holder = call.op == Op::Claim && call.get(Param::RequestId).is_none();
+        let caller = if is_holder { Some(&identity.holder) } else { identity.caller.as_ref() };
+        if let (Some(caller), None) = (caller, call.get(Param::As)) {
+            call.set(Param::As, caller.clone());
         }
-        let flight = Flight { id: core.id_for(&call), unsettled: false };
-        let mut pending = Pending { core, call, flight };
-        let reply = core.run(&mut pending.call, &mut pending.flight).await?;
-        let accepted = accept(reply);
-        if accepted.is_err()
-            && let Some(cancel) = pending.cancel()
-        {
-            Box::pin(core.cancel(cancel)).await;
+        if let Some(error) = call.get(Param::Error).map(|error| self.without_token(error)) {
+            call.set(Param::Error, error);
         }
-        pending.flight.unsettled = false;
-        accepted
+        Ok(())
     }
 }
 
 impl fmt::Debug for Space {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Space").field("name", &self.name()).finish_non_exhaustive()
-    }
-}
-
-impl Core {
-    fn id_for(&self, call: &Call<'_>) -> RequestId {
-        let needs_one = match (&self.backend, call.op) {
-            (_, Op::Cancel) => return RequestId::None,
-            (_, Op::Read) if call.get(Param::Reader).is_some() => true,
-            (Backend::Remote(_), op) => op.changes() || (op == Op::Read && waits(call)),
-            // Nothing is resent, so an id serves only to undo.
-            #[cfg(feature = "embedded")]
-            (Backend::Embedded(_), op) => matches!(op, Op::Take | Op::Claim | Op::Atomic),
-        };
-        match call.get(Param::RequestId) {
-            Some(given) => RequestId::Given(given.to_owned()),
-            None if needs_one => RequestId::Slot(self.slots.take()),
-            None => RequestId::None,
-        }
-    }
-
-    async fn run(&self, call: &mut Call<'static>, flight: &mut Flight) -> Reply {
-        let closed = || Error::invalid("this Space has been closed; open another");
-        // Made before the flag is read, so that a close in between is not missed.
-        let closing = waits(call).then(|| Box::pin(self.closing.notified()));
-        if self.closed.load(SeqCst) {
-            return Err(closed());
-        }
-        let Some(closing) = closing else { return self.send(call, flight).await };
-        match select(pin!(self.send(call, flight)), closing).await {
-            // Closing an embedded space also ends its waits from the inside.
-            Either::Left((Err(error), _)) if error.code() == Code::TryAgain && self.closed.load(SeqCst) => {
-                Err(closed())
-            }
-            Either::Left((reply, _)) => reply,
-            Either::Right(_) => Err(closed()),
-        }
-    }
-
-    async fn send(&self, call: &mut Call<'static>, flight: &mut Flight) -> Reply {
-        match &self.backend {
-            Backend::Remote(remote) => remote.run(call, flight).await,
-            #[cfg(feature = "embedded")]
-            Backend::Embedded(embedded) => Box::pin(embedded.run(call, flight)).await,
-        }
-    }
-
-    /// Whether the server has heard it.
-    async fn cancel(&self, cancel: Call<'static>) -> bool {
-        // A server that is away may have taken the entry, and will undo that for as long as it remembers it.
-        let started = Instant::now();
-        loop {
-            match self.send(&mut cancel.clone(), &mut Flight { id: RequestId::None, unsettled: false }).await {
-                Err(error) if self.may_get_over(&error) && started.elapsed() < RESEND_WINDOW => pause().await,
-                reply => return reply.is_ok(),
-            }
-        }
-    }
-
-    fn may_get_over(&self, error: &Error) -> bool {
-        error.is_passing() && matches!(self.backend, Backend::Remote(_)) && !self.closed.load(SeqCst)
-    }
-}
-
-fn waits(call: &Call<'_>) -> bool {
-    call.get(Param::Wait).is_some_and(|wait| wait != "0")
-}
-
-/// A call that has not returned. Dropping it frees its slot, after a `cancel` if the space may be acting on it.
-struct Pending<'a> {
-    core: &'a Arc<Core>,
-    call: Box<Call<'static>>,
-    flight: Flight,
-}
-
-impl Pending<'_> {
-    fn cancel(&self) -> Option<Call<'static>> {
-        let id = match &self.flight.id {
-            _ if !self.flight.unsettled => return None,
-            RequestId::None => return None,
-            RequestId::Slot(slot) => slot.id(),
-            // Cancelling would bar the id, which its owner chose so as to repeat a change safely.
-            RequestId::Given(_) if !self.call.op.may_not_match() => return None,
-            RequestId::Given(id) => id,
-        };
-        Some(Call::new(Op::Cancel, self.call.space.clone()).with(Param::RequestId, id.to_owned()))
-    }
-}
-
-impl Drop for Pending<'_> {
-    fn drop(&mut self) {
-        let cancel = self.cancel();
-        let id = std::mem::replace(&mut self.flight.id, RequestId::None);
-        match (cancel, id) {
-            (Some(cancel), id) => {
-                let core = self.core.clone();
-                self.core.errands.start(async move {
-                    if let (true, RequestId::Slot(slot)) = (core.cancel(cancel).await, id) {
-                        core.slots.put_back(slot);
-                    }
-                });
-            }
-            (None, RequestId::Slot(slot)) => self.core.slots.put_back(slot),
-            (None, _) => {}
-        }
     }
 }
 

@@ -3,8 +3,10 @@
 mod bank;
 mod behaviour;
 mod cases;
+mod certificates;
 mod connecting;
 mod delivery;
 mod following;
+mod guards;
 mod linearizability;
 mod rdf;

@@ -4,20 +4,26 @@ mod connection;
 mod pool;
 mod resp;
 mod retry;
+mod wait;
 mod waiting;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use tupled_engine::call::Call;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
+use self::connection::Connection;
 use self::pool::Pool;
-pub(crate) use self::resp::Reply;
-pub(crate) use self::retry::RESEND_WINDOW;
-use self::retry::Retry;
-use self::waiting::{Wait, Waiting};
-use crate::slot::{Flight, RequestId};
-use crate::{Address, Call, Code, Op, Param, Result};
+use self::retry::{RESEND_WINDOW, Retry};
+use self::wait::Wait;
+use self::waiting::Waiting;
+use crate::address::Address;
+use crate::call_state::{CallState, Reply, RequestId, Resend};
+use crate::error::{Code, Result};
 
 /// How long a search of a whole space may take.
 const SLOW_PATIENCE: Duration = Duration::from_secs(60);
@@ -37,38 +43,36 @@ impl Remote {
         timeout: Duration,
         heartbeat: Duration,
     ) -> Result<Remote> {
-        let pool = Pool::new(address, token, heartbeat / 4);
-        let mut retry = Retry::new(timeout, pool.host_count());
-        loop {
-            match pool.shared().await {
-                Ok(_) => return Ok(Remote { pool, timeout, heartbeat }),
-                Err(error) if error.is_passing() => retry.pause(error).await?,
-                Err(error) => return Err(error),
-            }
-        }
+        let remote = Remote { pool: Pool::new(address, token, heartbeat / 4), timeout, heartbeat };
+        remote.connection(false, &mut Retry::new(timeout, remote.pool.host_count())).await?;
+        Ok(remote)
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        self.pool.token()
     }
 
     pub fn hang_up(&self) {
         self.pool.hang_up();
     }
 
-    pub async fn run(&self, call: &mut Call<'static>, flight: &mut Flight) -> Reply {
+    pub async fn run(&self, call: &mut Call<'static>, state: &mut CallState) -> Reply {
         let wait = Wait::of(call)?;
         if call.op == Op::Follow {
-            return Box::pin(self.follow(call, wait, flight)).await;
+            return Box::pin(self.follow(call, wait, state)).await;
         }
         loop {
             // Only a caller that chose the id can have cancelled it from elsewhere, which ends a leg early.
-            let started = matches!(flight.id, RequestId::Given(_)).then(Instant::now);
-            match self.leg(call, wait, flight).await {
+            let started = matches!(state.id, RequestId::Given(_)).then(Instant::now);
+            match self.leg(call, wait, state).await {
                 Ok(None) if started.is_some_and(|started| started.elapsed() < self.heartbeat) => return Ok(None),
-                Ok(None) if !wait.left().is_zero() => flight.next_leg(),
+                Ok(None) if !wait.left().is_zero() => state.next_leg(),
                 reply => return reply,
             }
         }
     }
 
-    async fn follow(&self, call: &mut Call<'static>, wait: Wait, flight: &mut Flight) -> Reply {
+    async fn follow(&self, call: &mut Call<'static>, wait: Wait, state: &mut CallState) -> Reply {
         #[derive(Deserialize)]
         struct Page {
             events: Vec<IgnoredAny>,
@@ -78,48 +82,55 @@ impl Remote {
             // "From now" must become a cursor before any waiting, or a resend would skip events.
             let leg_wait = if call.get(Param::After).is_some() { wait } else { Wait::No };
             call.set(Param::Wait, "0");
-            let reply = self.leg(call, leg_wait, flight).await?;
+            let reply = self.leg(call, leg_wait, state).await?;
             match reply.as_deref().map(serde_json::from_str::<Page>) {
                 Some(Ok(page)) if page.events.is_empty() && !wait.left().is_zero() => {
                     call.set(Param::After, page.cursor);
-                    flight.next_leg();
+                    state.next_leg();
                 }
                 _ => return Ok(reply),
             }
         }
     }
 
+    async fn connection(&self, alone: bool, retry: &mut Retry) -> Result<Arc<Connection>> {
+        loop {
+            match if alone { self.pool.own().await } else { self.pool.shared().await } {
+                // `LIMIT` here is the server's count of connections, which may include ours that broke.
+                Err(error) if error.is_passing() || error.code() == Code::Limit => Box::pin(retry.pause(error)).await?,
+                connection => return connection,
+            }
+        }
+    }
+
     /// Sends one request until it is answered. Rare paths are boxed, to keep every call's future small.
-    async fn leg(&self, call: &mut Call<'static>, wait: Wait, flight: &mut Flight) -> Reply {
+    async fn leg(&self, call: &mut Call<'static>, wait: Wait, state: &mut CallState) -> Reply {
         let waits = !matches!(wait, Wait::No);
         let is_slow = is_slow(call);
         let alone = waits || is_slow || call.values().any(|(_, value)| value.len() > LARGEST_SHARED);
-        let changes = call.op.changes() || call.get(Param::Reader).is_some();
+        let is_once = state.resend != Resend::Always && (call.op.changes() || call.get(Param::Reader).is_some());
         let patience = match (is_slow, waits) {
             (true, _) => SLOW_PATIENCE + self.heartbeat * 2,
             (false, true) => self.heartbeat * 2,
             (false, false) => self.heartbeat,
         };
-        let mut retry = Retry::new(self.timeout, self.pool.host_count());
+        let timeout = match state.resend {
+            Resend::Usual => self.timeout,
+            Resend::WithinWindow => RESEND_WINDOW,
+            Resend::Always => Duration::MAX,
+        };
+        let mut retry = Retry::new(timeout, self.pool.host_count());
         loop {
-            let connection = match if alone { self.pool.own().await } else { self.pool.shared().await } {
-                Ok(connection) => connection,
-                // `LIMIT` here is the server's count of connections, which may include ours that broke.
-                Err(error) if error.is_passing() || error.code() == Code::Limit => {
-                    Box::pin(retry.pause(error)).await?;
-                    continue;
-                }
-                Err(error) => return Err(error),
-            };
+            let connection = self.connection(alone, &mut retry).await?;
             retry.check_window("the server was away for too long")?;
-            flight.unsettled = true;
+            state.unsettled = true;
             let mut sent = Instant::now();
             let answer = if waits {
                 retry.outlast(wait);
                 let waiting = Waiting { connection: &connection, wait, heartbeat: self.heartbeat, patience };
-                Box::pin(waiting.answer(call, flight, &mut sent, &mut retry)).await
+                Box::pin(waiting.answer(call, state, &mut sent, &mut retry)).await
             } else {
-                connection.send(words(call, flight), patience).await.ok()
+                connection.send(state.words(call), patience).await.ok()
             };
             let (cause, may_be_applied) = match answer {
                 Some(Err(error)) if error.is_passing() => (error.clone(), error.code() == Code::InDoubt),
@@ -130,26 +141,22 @@ impl Remote {
                     (self.pool.lost(&connection), true)
                 }
                 Some(reply) => {
-                    flight.unsettled = matches!(reply, Ok(Some(_)));
+                    state.unsettled = matches!(reply, Ok(Some(_)));
                     if alone {
                         self.pool.put_back(connection);
                     }
                     return reply;
                 }
             };
-            if may_be_applied && changes {
+            if may_be_applied && is_once {
                 retry.doubt(sent);
             }
-            flight.unsettled = retry.is_in_doubt();
+            state.unsettled = retry.is_in_doubt();
             self.pool.move_on(connection.host);
             drop(connection);
             Box::pin(retry.pause(cause)).await?;
         }
     }
-}
-
-fn words<'a>(call: &'a Call<'_>, flight: &'a Flight) -> impl Iterator<Item = &'a str> + Clone {
-    call.words().chain(flight.slot_id().into_iter().flat_map(|id| [Param::RequestId.name(), id]))
 }
 
 /// Whether it may keep the server busy for seconds.

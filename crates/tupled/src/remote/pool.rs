@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::connection::{Connection, Ending};
-use crate::{Address, Code, Error, Result};
+use crate::address::Address;
+use crate::error::{Code, Error, Result};
 
 const DIAL_LIMIT: Duration = Duration::from_secs(5);
 /// A connection stands still while its batch is synced, so a crowd of calls is spread to keep both ends busy.
@@ -40,6 +41,10 @@ impl Pool {
             dialling_shared: tokio::sync::Mutex::default(),
             spares: Mutex::default(),
         }
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        self.token.as_deref()
     }
 
     pub fn host_count(&self) -> usize {

@@ -2,10 +2,8 @@
 
 use tupled_engine::error::{Code as ServerCode, Error as Refusal};
 
-use crate::{Code, Error, Result};
-
-/// JSON text, or `None` for no match.
-pub(crate) type Reply = Result<Option<String>>;
+use crate::call_state::Reply;
+use crate::error::{Code, Error, Result};
 
 const LONGEST_LINE: usize = 1 << 20;
 const LONGEST_REPLY: usize = u32::MAX as usize / 2;

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::waiting::Wait;
-use crate::{Code, Error, Result};
+use super::wait::Wait;
+use crate::error::{Code, Error, Result};
 
 /// Safely inside the 2 minutes for which a server remembers a result.
-pub(crate) const RESEND_WINDOW: Duration = Duration::from_secs(100);
+pub(super) const RESEND_WINDOW: Duration = Duration::from_secs(100);
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);

@@ -2,41 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use tupled_engine::call::Call;
+use tupled_engine::parameter::Param;
 use tupled_engine::time::Span;
 
 use super::connection::Connection;
 use super::retry::Retry;
-use super::{Reply, words};
-use crate::slot::{Flight, RequestId};
-use crate::{Call, Code, Param, Result};
-
-/// When the caller stops waiting.
-#[derive(Clone, Copy)]
-pub(super) enum Wait {
-    No,
-    Until(Instant),
-    Forever,
-}
-
-impl Wait {
-    pub fn of(call: &Call<'_>) -> Result<Wait> {
-        let Some(text) = call.get(Param::Wait) else { return Ok(Wait::No) };
-        Ok(match text.parse::<Span>().map_err(|error| error.within("wait"))? {
-            Span::ZERO => Wait::No,
-            span => {
-                span.to_duration().and_then(|wait| Instant::now().checked_add(wait)).map_or(Wait::Forever, Wait::Until)
-            }
-        })
-    }
-
-    pub fn left(self) -> Duration {
-        match self {
-            Wait::No => Duration::ZERO,
-            Wait::Until(end) => end.saturating_duration_since(Instant::now()),
-            Wait::Forever => Duration::MAX,
-        }
-    }
-}
+use super::wait::Wait;
+use crate::call_state::{CallState, Reply, RequestId};
+use crate::error::Code;
 
 /// A wait on a connection of its own.
 pub(super) struct Waiting<'a> {
@@ -52,16 +26,16 @@ impl Waiting<'_> {
     pub async fn answer(
         &self,
         call: &mut Call<'static>,
-        flight: &Flight,
+        state: &CallState,
         sent: &mut Instant,
         retry: &mut Retry,
     ) -> Option<Reply> {
         let heartbeat = self.heartbeat;
-        let repeats = !matches!(flight.id, RequestId::None);
+        let repeats = !matches!(state.id, RequestId::None);
         let longest = if repeats { heartbeat * 2 } else { heartbeat };
         let mut send = || {
             call.set(Param::Wait, Span::from(self.wait.left().min(longest)).to_string());
-            self.connection.send(words(call, flight), self.patience)
+            self.connection.send(state.words(call), self.patience)
         };
         let mut reply = send();
         loop {

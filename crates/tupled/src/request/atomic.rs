@@ -1,14 +1,16 @@
-//! Several changes together: atomic steps, and the start and end of a transaction.
+//! Steps that run all or not at all.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tupled_engine::json::{Object, write_array};
-use tupled_engine::parameter::Kind;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::{Kind, Param};
 
 use super::options::{awaited, options, request};
-use super::{Draft, Values};
-use crate::encode::from_json;
-use crate::lease::DEFAULT_LEASE;
-use crate::{Error, Op, Param, Result, Results, Space, Transaction};
+use crate::draft::{Draft, Values};
+use crate::encode::{from_json, to_json};
+use crate::error::{Error, Result};
+use crate::outcome::Results;
+use crate::space::Space;
 
 request! {
     /// From [`Space::atomic`].
@@ -18,35 +20,39 @@ awaited!(Atomic<[S]> -> S::Of<Results>, |draft| async {
     S::gather(draft.send(|reply| reply.iter().map(|text| from_json(text)).collect()).await?)
 });
 
-request! {
-    /// From [`Space::begin`].
-    Begin: lease mode
-}
-awaited!(Begin -> Transaction, |draft| async {
-    let (space, lease) = (draft.space.clone(), draft.values.duration(Param::Lease, DEFAULT_LEASE)?);
-    Ok(Transaction::new(&space, draft.result::<Begun>().await?.txn, lease))
-});
-
-#[derive(Deserialize)]
-struct Begun {
-    txn: String,
-}
-
 /// One step of [`Space::atomic`]. It takes the options of the operation that it is named for.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Step {
     op: &'static str,
     values: Values,
+    /// For a job's result: the data to write if the whole is over a limit.
+    without_input: Option<String>,
 }
 
 impl Step {
     fn new(op: Op, param: Param, value: impl Into<String>) -> Step {
-        Step { op: op.name(), values: Values::new(op).text(param, value) }
+        Step { op: op.name(), values: Values::new(op).text(param, value), without_input: None }
     }
 
     fn edit(self, change: impl FnOnce(Values) -> Values) -> Step {
         Step { values: change(self.values), ..self }
+    }
+
+    pub(super) fn or_without_input(self, data: impl Serialize) -> Step {
+        Step { without_input: to_json("data", data).ok(), ..self }
+    }
+
+    pub(super) fn has_input(&self) -> bool {
+        self.without_input.is_some()
+    }
+
+    pub(super) fn without_input(&self) -> Step {
+        let mut step = self.clone();
+        match step.without_input.take() {
+            Some(data) => step.edit(|values| values.text(Param::Data, data)),
+            None => step,
+        }
     }
 
     /// Writes an entry.
@@ -129,37 +135,10 @@ impl Space {
         let values = Values::new(Op::Atomic).checked(Param::Steps, steps_text(steps));
         Atomic::new(Draft::new(self, values.text(Param::Wait, "forever")))
     }
-
-    /// Opens a [`Transaction`], which renews itself, and aborts if it is dropped.
-    ///
-    /// ```
-    /// # tupled::example(async |space| {
-    /// space.write("counter", [41]).await?;
-    /// let txn = space.begin().await?;
-    /// let [count] = txn.take::<[u32; 1]>("counter").await?.data;
-    /// txn.write("counter", [count + 1]).await?;
-    /// txn.commit().await?;
-    /// assert_eq!(space.read::<[u32; 1]>("counter").await?.data, [42]);
-    /// # Ok(()) });
-    /// ```
-    #[doc(alias = "transaction")]
-    pub fn begin(&self) -> Begin {
-        Begin::new(Draft::new(self, Values::new(Op::Begin)))
-    }
-
-    /// Commits the transaction with this token.
-    pub async fn commit(&self, token: impl Into<String>) -> Result<()> {
-        Draft::new(self, Values::new(Op::Commit).text(Param::Txn, token)).done().await
-    }
-
-    /// Aborts the transaction with this token.
-    pub async fn abort(&self, token: impl Into<String>) -> Result<()> {
-        Draft::new(self, Values::new(Op::Abort).text(Param::Txn, token)).done().await
-    }
 }
 
-impl<S> Atomic<S> {
-    pub(crate) async fn ending(self, lease: crate::lease::Lease) -> Result<Results> {
-        Draft { ends: Some(lease), ..self.draft }.result().await
+impl Atomic {
+    pub(super) async fn without_waiting(self) -> Result<Results> {
+        self.wait("0").draft.result().await
     }
 }

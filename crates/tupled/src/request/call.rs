@@ -7,12 +7,20 @@ use futures_util::future::{Either, select};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
-use tokio::sync::oneshot;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
+use super::atomic::Step;
 use super::options::options;
-use super::{Draft, Maybe, One, Running, Shape, Step, Values};
+use super::shape::{Maybe, One, Shape};
 use crate::background::runtime;
-use crate::{Answer, Code, Entry, Error, IntoDuration, Op, Param, Result, Space, Written};
+use crate::choice::State;
+use crate::draft::{Draft, Running, Values};
+use crate::entry::Entry;
+use crate::error::{Code, Error, Result};
+use crate::outcome::{Answer, Written};
+use crate::space::Space;
+use crate::time::IntoDuration;
 
 /// How long a result may trail the end of its request.
 const GRACE: Duration = Duration::from_secs(1);
@@ -59,7 +67,7 @@ struct Asked {
 impl Drop for Asked {
     fn drop(&mut self) {
         if self.is_waited_for {
-            self.space.send_later(crate::Call::new(Op::Delete, "").with(Param::Id, self.id.clone()));
+            self.space.send_later(tupled_engine::call::Call::new(Op::Delete, "").with(Param::Id, self.id.clone()));
         }
     }
 }
@@ -96,10 +104,11 @@ async fn collect<T: DeserializeOwned + Send + 'static>(
             if answer?.is_none() {
                 drop(ended);
                 // A worker may have finished just as the time ran out.
-                let withdrawn = space.delete(&id).await;
-                asked.is_waited_for = false;
-                return match withdrawn {
-                    Err(error) if error.code() == Code::NotFound => take.wait("0").await,
+                return match withdraw(&mut asked).await {
+                    Err(error) if error.code() == Code::NotFound => {
+                        asked.is_waited_for = false;
+                        take.wait("0").await
+                    }
                     withdrawn => withdrawn.map(|()| None),
                 };
             }
@@ -123,21 +132,33 @@ fn let_finish<T: 'static>(wait: Running<T>) {
 
 /// A write cannot be undone, so it runs on even if its caller goes, to learn which entry to delete.
 async fn write_to_the_end(write: Draft) -> Result<Asked> {
-    let (caller, asked) = oneshot::channel();
     let space = write.space.clone();
-    space.clone().start_errand(async move {
-        let written = write.result::<Written>().await;
-        drop(caller.send(written.map(|written| Asked { space, id: written.id, is_waited_for: true })));
-    });
-    asked.await.unwrap_or_else(|_| Err(Error::new(Code::InDoubt, "the runtime stopped during the write")))
+    let writing = async move {
+        let space = write.space.clone();
+        Ok(Asked { space, id: write.result::<Written>().await?.id, is_waited_for: true })
+    };
+    space.run_to_the_end(writing).await
+}
+
+/// Ends a call whose time has run out. `NOTFOUND` means that its request has already gone.
+async fn withdraw(asked: &mut Asked) -> Result<()> {
+    let request = asked.space.show::<IgnoredAny>(&asked.id).await?;
+    // A dead request stays, for someone to look into.
+    if request.state != State::Dead {
+        asked.space.delete(&asked.id).await?;
+    }
+    asked.is_waited_for = false;
+    if request.state == State::Dead || request.error.is_some() { Err(failed(&request)) } else { Ok(()) }
+}
+
+fn failed(request: &Entry<IgnoredAny>) -> Error {
+    let reason = request.error.as_deref().unwrap_or("no reason was given");
+    Error::new(Code::Failed, format!("the request {} failed: {reason}", request.id))
 }
 
 async fn failure(space: &Space, id: &str) -> Error {
     match space.show::<IgnoredAny>(id).await {
-        Ok(dead) => {
-            let reason = dead.error.as_deref().unwrap_or("no reason was given");
-            Error::new(Code::Failed, format!("the request {id} failed: {reason}"))
-        }
+        Ok(dead) => failed(&dead),
         Err(error) if error.code() == Code::NotFound => {
             Error::new(Code::Failed, format!("the request {id} was removed or expired without a result"))
         }
@@ -150,8 +171,9 @@ impl Space {
     /// Writes a request, and takes its result entry from the type `result`.
     ///
     /// A worker replies with [`Claim::reply`](crate::Claim::reply), or is run by `tupled work --result`. A request
-    /// that goes dead, expires or is deleted gives `FAILED`, with the reason. A call that times out or is dropped
-    /// deletes its request.
+    /// has one attempt unless given `max_attempts`. If it goes dead, expires or is deleted, or has failed an attempt
+    /// when the `wait` runs out, the call gives `FAILED`, with the reason. A dead request stays; any other is deleted
+    /// when its call times out or is dropped.
     ///
     /// ```
     /// # tupled::example(async |space| {
@@ -170,7 +192,8 @@ impl Space {
         data: impl Serialize,
         result: impl Into<String>,
     ) -> Call<T> {
-        let write = Draft::new(self, Values::new(Op::Write).text(Param::Type, kind).json(Param::Data, data));
+        let values = Values::new(Op::Write).text(Param::Type, kind).json(Param::Data, data);
+        let write = Draft::new(self, values.text(Param::MaxAttempts, "1"));
         Call { write, result: result.into(), wait: "forever".to_owned(), types: PhantomData }
     }
 }

@@ -2,11 +2,16 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
 use super::options::{awaited, options, request};
-use super::{Draft, Values};
-use crate::entry::RawEntry;
-use crate::{Count, Entry, Format, Op, Param, Result, Space, Written};
+use crate::choice::Format;
+use crate::draft::{Draft, Values};
+use crate::entry::{Entry, RawEntry};
+use crate::error::Result;
+use crate::outcome::{Count, Written};
+use crate::space::Space;
 
 request! {
     /// From [`Space::write`] and [`Space::write_graph`].
@@ -90,7 +95,7 @@ impl Space {
         Retry::new(self.template(Op::Retry, kind))
     }
 
-    /// Removes the space and all that is in it.
+    /// Removes the space and all that is in it. It is refused unless the URL or the builder named the space.
     pub async fn drop(&self) -> Result<()> {
         Draft::new(self, Values::new(Op::Drop)).done().await
     }

@@ -1,13 +1,20 @@
 //! Reading, taking and claiming by template.
 
-use serde::de::DeserializeOwned;
+use std::panic::Location;
 
+use serde::de::DeserializeOwned;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
+
+use super::claim;
 use super::options::{awaited, options, request};
-use super::{Draft, Many, Shape, Values};
+use super::shape::{Many, Shape};
+use crate::draft::{Draft, Values};
 use crate::encode::from_json;
-use crate::entry::RawEntry;
-use crate::lease::DEFAULT_LEASE;
-use crate::{Entry, Op, Param, Result, Space};
+use crate::entry::{Entry, RawEntry};
+use crate::error::Result;
+use crate::lease::{DEFAULT_LEASE, OnDrop};
+use crate::space::Space;
 
 request! {
     /// From [`Space::read`].
@@ -25,14 +32,17 @@ request! {
     /// From [`Space::claim`].
     Claim<T, [S]>: template rdf order lease scope format request_id
 }
-awaited!(Claim<T, [S]> -> S::Of<crate::Claim<T>>, |draft| async { S::gather(claims(draft).await?) });
+awaited!(Claim<T, [S]> -> S::Of<claim::Claim<T>>, |draft| async {
+    let on_drop = OnDrop::Fail(draft.place);
+    S::gather(claims(draft, on_drop).await?)
+});
 
 request! {
     /// From [`Space::hold`].
     Hold<[S]>: matching key lease scope
 }
-awaited!(Hold<[S]> -> S::Of<crate::Hold>, |draft| async {
-    S::gather(claims(draft).await?.into_iter().map(crate::Hold::new).collect())
+awaited!(Hold<[S]> -> S::Of<claim::Hold>, |draft| async {
+    S::gather(claims(draft, OnDrop::Release).await?.into_iter().map(claim::Hold::new).collect())
 });
 
 macro_rules! in_batches {
@@ -64,9 +74,9 @@ async fn entries<T: DeserializeOwned + Send, S: Shape>(draft: Draft) -> Result<S
     S::gather(draft.send(typed).await?)
 }
 
-async fn claims<T: DeserializeOwned>(draft: Draft) -> Result<Vec<crate::Claim<T>>> {
+async fn claims<T: DeserializeOwned>(draft: Draft, on_drop: OnDrop) -> Result<Vec<claim::Claim<T>>> {
     let (space, lease) = (draft.space.clone(), draft.values.duration(Param::Lease, DEFAULT_LEASE)?);
-    crate::Claim::keep_all(&space, draft.send(raw_entries).await?, lease)
+    claim::Claim::keep_all(&space, draft.send(raw_entries).await?, lease, on_drop)
 }
 
 /// # Reading, taking and claiming
@@ -119,21 +129,22 @@ impl Space {
     /// assert_eq!(space.count("sum").await?.count, 0);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn claim<T: DeserializeOwned>(&self, kind: impl Into<String>) -> Claim<T> {
-        Claim::new(self.waiting(Op::Claim, kind))
+        Claim::new(Draft { place: Some(Location::caller()), ..self.waiting(Op::Claim, kind) })
     }
 
     /// Takes a lock: claims an entry of this type, renews it, and releases it when the [`Hold`](crate::Hold) is
     /// dropped.
     ///
-    /// Write that entry once, with `max_attempts(0)` so that crashed holders never make it dead. Several entries
+    /// Write that entry once. Holding it counts no attempt, so crashed holders never make it dead. Several entries
     /// make a semaphore.
     ///
     /// ```
     /// # use serde_json::json;
     /// # use tupled::OnConflict;
     /// # tupled::example(async |space| {
-    /// space.write("microscope", json!({})).key("only").on_conflict(OnConflict::Keep).max_attempts(0).await?;
+    /// space.write("microscope", json!({})).key("only").on_conflict(OnConflict::Keep).await?;
     /// let first = space.hold("microscope").await?;
     /// assert!(space.hold("microscope").wait("0").await?.is_none());
     /// drop(first);

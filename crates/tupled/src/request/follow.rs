@@ -1,9 +1,11 @@
 //! Starting to follow a space's changes.
 
 use serde::de::DeserializeOwned;
+use tupled_engine::operation::Op;
 
 use super::options::{awaited, options, request};
-use crate::{Events, Op, Space};
+use crate::events::Events;
+use crate::space::Space;
 
 request! {
     /// From [`Space::follow`].

@@ -3,12 +3,16 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
 use super::options::{awaited, options, request};
-use super::{Draft, Values};
+use crate::draft::{Draft, Values};
 use crate::encode::from_json;
-use crate::entry::RawEntry;
-use crate::{Entry, Op, Page, Param, Result, Space};
+use crate::entry::{Entry, RawEntry};
+use crate::error::{Error, Result};
+use crate::outcome::Page;
+use crate::space::Space;
 
 request! {
     /// From [`Space::show`].
@@ -26,7 +30,7 @@ request! {
     /// From [`Space::count`].
     Count: template rdf state by scope
 }
-awaited!(Count -> crate::Count, |draft| draft.result());
+awaited!(Count -> crate::outcome::Count, |draft| draft.result());
 
 request! {
     /// From [`Space::explain`].
@@ -119,7 +123,7 @@ impl Space {
         let mut result: serde_json::Map<String, Value> = Draft::new(self, Values::new(op)).result().await?;
         match result.remove(op.name()) {
             Some(Value::Array(items)) => Ok(items),
-            _ => Err(crate::Error::invalid(format!("the result of {0} has no array of {0}", op.name()))),
+            _ => Err(Error::invalid(format!("the result of {0} has no array of {0}", op.name()))),
         }
     }
 }

@@ -3,7 +3,7 @@
 mod atomic;
 mod call;
 mod change;
-mod draft;
+pub(crate) mod claim;
 mod fetch;
 mod follow;
 mod inspect;
@@ -11,14 +11,15 @@ mod options;
 mod presence;
 mod settle;
 mod shape;
+pub(crate) mod transaction;
 
-pub use atomic::{Atomic, Begin, Step};
+pub use atomic::{Atomic, Step};
 pub use call::Call;
 pub use change::{Delete, Purge, Retry, Update, Write};
-pub(crate) use draft::{Draft, Running, Values};
 pub use fetch::{Claim, Hold, Read, Take};
 pub use follow::Follow;
 pub use inspect::{Count, Explain, List, Query, Show};
 pub use presence::Presence;
 pub use settle::{Ack, Fail, Release, Renew};
 pub use shape::{Many, Maybe, One, Shape};
+pub use transaction::Begin;

@@ -5,25 +5,25 @@ macro_rules! options {
     (@ $name:ident $param:ident text $doc:literal) => {
         #[doc = $doc]
         pub fn $name(self, $name: impl Into<String>) -> Self {
-            self.edit(|values| values.text($crate::Param::$param, $name))
+            self.edit(|values| values.text(tupled_engine::parameter::Param::$param, $name))
         }
     };
     (@ $name:ident $param:ident json $doc:literal) => {
         #[doc = $doc]
         pub fn $name(self, value: impl serde::Serialize) -> Self {
-            self.edit(|values| values.json($crate::Param::$param, value))
+            self.edit(|values| values.json(tupled_engine::parameter::Param::$param, value))
         }
     };
     (@ $name:ident $param:ident duration $doc:literal) => {
         #[doc = $doc]
-        pub fn $name(self, $name: impl $crate::IntoDuration) -> Self {
-            self.edit(|values| values.text($crate::Param::$param, $name.into_text()))
+        pub fn $name(self, $name: impl $crate::time::IntoDuration) -> Self {
+            self.edit(|values| values.text(tupled_engine::parameter::Param::$param, $name.into_text()))
         }
     };
     (@ $name:ident $param:ident ($kind:ty) $doc:literal) => {
         #[doc = $doc]
         pub fn $name(self, $name: $kind) -> Self {
-            self.edit(|values| values.text($crate::Param::$param, $name.to_string()))
+            self.edit(|values| values.text(tupled_engine::parameter::Param::$param, $name.to_string()))
         }
     };
     (@ template) => { options!(matching id key from graph); };
@@ -42,8 +42,8 @@ macro_rules! options {
         options!(@ mediation Mediation (bool)
             "Also uses triples derived from the space's vocabularies and mappings.");
     };
-    (@ format) => { options!(@ format Format ($crate::Format) "The syntax of the RDF in the result."); };
-    (@ scope) => { options!(@ scope Scope ($crate::Scope) "Whether to look in linked spaces too."); };
+    (@ format) => { options!(@ format Format ($crate::choice::Format) "The syntax of the RDF in the result."); };
+    (@ scope) => { options!(@ scope Scope ($crate::choice::Scope) "Whether to look in linked spaces too."); };
     (@ order) => {
         options!(@ order Order text
             "`oldest` (by priority, then age; the default), `newest`, `random`, `data.FIELD` or `-data.FIELD`.");
@@ -56,7 +56,7 @@ macro_rules! options {
     (@ ttl) => { options!(@ ttl Ttl duration "How long the entry lives."); };
     (@ delay) => { options!(@ delay Delay duration "How long until the entry is ready."); };
     (@ priority) => { options!(@ priority Priority (i64) "Higher goes first: 0 unless given."); };
-    (@ on_conflict) => { options!(@ on_conflict OnConflict ($crate::OnConflict) "What to do if the key is in use."); };
+    (@ on_conflict) => { options!(@ on_conflict OnConflict ($crate::choice::OnConflict) "What to do if the key is in use."); };
     (@ lane) => { options!(@ lane Lane text "Entries in one lane go one at a time, in the order written."); };
     (@ max_attempts) => {
         options!(@ max_attempts MaxAttempts (u32)
@@ -74,7 +74,7 @@ macro_rules! options {
     };
     (@ error) => { options!(@ error Error text "What went wrong."); };
     (@ retry) => { options!(@ retry Retry (bool) "`false` makes the entry dead at once."); };
-    (@ state) => { options!(@ state State ($crate::State) "Covers only entries in this state."); };
+    (@ state) => { options!(@ state State ($crate::choice::State) "Covers only entries in this state."); };
     (@ limit) => { options!(@ limit Limit (u32) "The most results in one reply."); };
     (@ min) => { options!(@ min Min (u32) "Waits until this many can be had together."); };
     (@ after) => { options!(@ after After text "Starts after this cursor."); };
@@ -84,7 +84,7 @@ macro_rules! options {
         options!(@ current Current (bool)
             "First lists what is there, ending with [`EventKind::Synced`](crate::EventKind::Synced).");
     };
-    (@ mode) => { options!(@ mode Mode ($crate::Mode) "How the transaction keeps others away."); };
+    (@ mode) => { options!(@ mode Mode ($crate::choice::Mode) "How the transaction keeps others away."); };
     (@ request_id) => {
         options!(@ request_id RequestId text
             "Your own id for the request, so that another process can repeat or cancel it.");
@@ -95,12 +95,12 @@ macro_rules! options {
 /// Declares a request. `T` is the type of its data, and `S` its [`Shape`](crate::request::Shape).
 macro_rules! request {
     ($(#[$doc:meta])* $name:ident<$($t:ident,)? [$s:ident]>: $($option:ident)*) => {
-        request!(@ $(#[$doc])* $name [$($t,)? $s] [$($t,)? $s = $crate::request::One] $($option)*);
+        request!(@ $(#[$doc])* $name [$($t,)? $s] [$($t,)? $s = $crate::request::shape::One] $($option)*);
 
-        impl<$($t,)? $s: $crate::request::Shape> $name<$($t,)? $s> {
+        impl<$($t,)? $s: $crate::request::shape::Shape> $name<$($t,)? $s> {
             /// Gives up after this long, with `None` or an empty vector. `"0"` does not wait at all.
-            pub fn wait(self, wait: impl $crate::IntoDuration) -> $name<$($t,)? $s::Timed> {
-                $name::new(self.edit(|values| values.text($crate::Param::Wait, wait.into_text())).draft)
+            pub fn wait(self, wait: impl $crate::time::IntoDuration) -> $name<$($t,)? $s::Timed> {
+                $name::new(self.edit(|values| values.text(tupled_engine::parameter::Param::Wait, wait.into_text())).draft)
             }
         }
     };
@@ -111,16 +111,16 @@ macro_rules! request {
         $(#[$doc])*
         #[must_use = "a request does nothing until it is awaited"]
         pub struct $name<$($declared)*> {
-            draft: $crate::request::Draft,
+            draft: $crate::draft::Draft,
             types: std::marker::PhantomData<fn() -> ($($generic,)*)>,
         }
 
         impl<$($generic),*> $name<$($generic),*> {
-            pub(crate) fn new(draft: $crate::request::Draft) -> Self {
+            pub(crate) fn new(draft: $crate::draft::Draft) -> Self {
                 $name { draft, types: std::marker::PhantomData }
             }
 
-            fn edit(mut self, change: impl FnOnce($crate::request::Values) -> $crate::request::Values) -> Self {
+            fn edit(mut self, change: impl FnOnce($crate::draft::Values) -> $crate::draft::Values) -> Self {
                 self.draft.values = change(self.draft.values);
                 self
             }
@@ -139,10 +139,10 @@ macro_rules! request {
 /// Makes a request awaitable. `T` is bound as data is, and `S` as a shape.
 macro_rules! awaited {
     ($name:ident $(<$($t:ident,)? [$($s:ident)?]>)? -> $output:ty, |$draft:ident| $body:expr) => {
-        impl<$($($t: serde::de::DeserializeOwned + Send + 'static,)? $($s: $crate::request::Shape)?)?> IntoFuture
+        impl<$($($t: serde::de::DeserializeOwned + Send + 'static,)? $($s: $crate::request::shape::Shape)?)?> IntoFuture
             for $name<$($($t,)? $($s)?)?>
         {
-            type Output = $crate::Result<$output>;
+            type Output = $crate::error::Result<$output>;
             type IntoFuture = std::pin::Pin<Box<dyn Future<Output = Self::Output> + Send>>;
 
             fn into_future(self) -> Self::IntoFuture {

@@ -1,16 +1,18 @@
 //! Announcing that something is there.
 
 use serde::Serialize;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
 use super::options::{awaited, options, request};
-use super::{Draft, Values};
-use crate::{Op, Param, Space};
+use crate::draft::{Draft, Values};
+use crate::space::Space;
 
 request! {
     /// From [`Space::presence`].
     Presence: ttl priority to
 }
-awaited!(Presence -> crate::Presence, |draft| crate::Presence::start(draft.space, draft.values));
+awaited!(Presence -> crate::presence::Presence, |draft| crate::presence::Presence::start(draft.space, draft.values));
 
 /// # Presence
 impl Space {

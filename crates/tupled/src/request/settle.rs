@@ -1,17 +1,30 @@
 //! Renewing and ending a claim by its token.
 
 use serde::Deserialize;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
 use super::options::{awaited, options, request};
-use super::{Draft, Values};
+use crate::choice::State;
+use crate::draft::{Draft, Values};
+use crate::error::Result;
 use crate::lease::Lease;
-use crate::{Op, Param, Space, State, Timestamp};
+use crate::outcome::Acked;
+use crate::space::Space;
+use crate::time::Timestamp;
 
 request! {
     /// From [`Space::ack`] and [`Claim::ack`](crate::Claim::ack).
     Ack: txn request_id
 }
 awaited!(Ack -> (), |draft| draft.done());
+
+impl Ack {
+    /// Sends the ack, and says whether the entry will run again.
+    pub async fn outcome(self) -> Result<Acked> {
+        self.draft.result().await
+    }
+}
 
 request! {
     /// From [`Space::renew`].

@@ -1,7 +1,7 @@
 //! What a request gives, which follows from whether it has a `wait` and a `limit`.
 
-use super::draft::no_result;
-use crate::Result;
+use crate::draft::no_result;
+use crate::error::Result;
 
 /// Waits for as long as it takes, and gives one result.
 pub enum One {}

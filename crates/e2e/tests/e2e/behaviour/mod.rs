@@ -29,6 +29,7 @@ macro_rules! everywhere {
 
 mod entries;
 mod leases;
+mod outcomes;
 mod together;
 mod waiting;
 

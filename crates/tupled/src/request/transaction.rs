@@ -1,14 +1,35 @@
 //! A transaction that renews itself, and aborts when dropped.
 
 use std::fmt;
-use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
-use crate::lease::Lease;
-use crate::request::{Ack, Atomic, Delete, Draft, Read, Take, Update, Values, Write};
-use crate::{Call, Op, Param, Result, Space, Step};
+use super::atomic::{Atomic, Step};
+use super::change::{Delete, Update, Write};
+use super::fetch::{Read, Take};
+use super::options::{awaited, options, request};
+use super::settle::Ack;
+use crate::draft::{Draft, Values};
+use crate::error::Result;
+use crate::lease::{DEFAULT_LEASE, Lease, OnDrop};
+use crate::space::Space;
+
+request! {
+    /// From [`Space::begin`].
+    Begin: lease mode
+}
+awaited!(Begin -> Transaction, |draft| async {
+    let (space, lease) = (draft.space.clone(), draft.values.duration(Param::Lease, DEFAULT_LEASE)?);
+    Ok(Transaction(Lease::keep(&space, draft.result::<Begun>().await?.txn, lease, OnDrop::Abort)))
+});
+
+#[derive(Deserialize)]
+struct Begun {
+    txn: String,
+}
 
 /// An open transaction, from [`Space::begin`]. It sees its own changes, and others see them together, at the commit.
 ///
@@ -17,11 +38,6 @@ use crate::{Call, Op, Param, Result, Space, Step};
 pub struct Transaction(Lease);
 
 impl Transaction {
-    pub(crate) fn new(space: &Space, token: String, lease: Option<Duration>) -> Transaction {
-        let abort = Call::new(Op::Abort, "").with(Param::Txn, token.clone());
-        Transaction(Lease::keep(space, token, lease, abort))
-    }
-
     /// What the `txn` option takes.
     pub fn token(&self) -> &str {
         self.0.token()
@@ -88,5 +104,35 @@ impl Transaction {
 impl fmt::Debug for Transaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Transaction").field(&self.token()).finish()
+    }
+}
+
+/// # Transactions
+impl Space {
+    /// Opens a [`Transaction`], which renews itself, and aborts if it is dropped.
+    ///
+    /// ```
+    /// # tupled::example(async |space| {
+    /// space.write("counter", [41]).await?;
+    /// let txn = space.begin().await?;
+    /// let [count] = txn.take::<[u32; 1]>("counter").await?.data;
+    /// txn.write("counter", [count + 1]).await?;
+    /// txn.commit().await?;
+    /// assert_eq!(space.read::<[u32; 1]>("counter").await?.data, [42]);
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "transaction")]
+    pub fn begin(&self) -> Begin {
+        Begin::new(Draft::new(self, Values::new(Op::Begin)))
+    }
+
+    /// Commits the transaction with this token.
+    pub async fn commit(&self, token: impl Into<String>) -> Result<()> {
+        Draft::new(self, Values::new(Op::Commit).text(Param::Txn, token)).done().await
+    }
+
+    /// Aborts the transaction with this token.
+    pub async fn abort(&self, token: impl Into<String>) -> Result<()> {
+        Draft::new(self, Values::new(Op::Abort).text(Param::Txn, token)).done().await
     }
 }

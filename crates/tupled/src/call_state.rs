@@ -1,8 +1,16 @@
-//! Slot ids, `~SLOT.N`: each new number tells the server that it may forget the results before it.
+//! What is known of a call while it is under way.
 
 use parking_lot::Mutex;
+use tupled_engine::call::Call;
+use tupled_engine::parameter::Param;
 
-/// Carries one request at a time.
+use crate::error::Result;
+
+/// JSON text, or `None` for no match.
+pub(crate) type Reply = Result<Option<String>>;
+
+/// Carries one request at a time, as `~SLOT.N`. Each new number tells the server that it may forget the results
+/// before it.
 pub(crate) struct Slot {
     id: String,
     name_length: usize,
@@ -58,18 +66,39 @@ pub(crate) enum RequestId {
 }
 
 /// One call's id, and whether the server may be acting on it.
-pub(crate) struct Flight {
+pub(crate) struct CallState {
     pub id: RequestId,
     /// While this is set, giving up must be followed by a `cancel`.
     pub unsettled: bool,
+    pub resend: Resend,
 }
 
-impl Flight {
+/// For how long a call is sent again while the server is away.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Resend {
+    /// For the client's time-out, or longer if it is in doubt or has begun to wait.
+    Usual,
+    /// For as long as the server remembers requests.
+    WithinWindow,
+    /// Until the space is closed. This is only for a call that may take effect twice.
+    Always,
+}
+
+impl CallState {
+    pub fn new(id: RequestId, resend: Resend) -> CallState {
+        CallState { id, unsettled: false, resend }
+    }
+
     pub fn slot_id(&self) -> Option<&str> {
         match &self.id {
             RequestId::Slot(slot) => Some(slot.id()),
             _ => None,
         }
+    }
+
+    /// The command to send, with this call's slot id.
+    pub fn words<'a>(&'a self, call: &'a Call<'_>) -> impl Iterator<Item = &'a str> + Clone {
+        call.words().chain(self.slot_id().into_iter().flat_map(|id| [Param::RequestId.name(), id]))
     }
 
     /// Moves on from a request that was answered to the next leg of the same wait.

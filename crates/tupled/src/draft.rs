@@ -1,15 +1,21 @@
 //! A request being put together. The first bad value is kept, and reported when the request is awaited.
 
+use std::panic::Location;
 use std::pin::Pin;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tupled_engine::call::Call;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 use tupled_engine::time::Span;
 
+use crate::call_state::Resend;
 use crate::encode::{from_json, to_json};
+use crate::error::{Code, Error, Result};
 use crate::lease::Lease;
-use crate::{Call, Error, Op, Param, Result, Space};
+use crate::space::Space;
 
 pub(crate) type Running<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
@@ -59,15 +65,18 @@ pub(crate) struct Draft {
     pub values: Values,
     /// The claim or transaction that the request ends. It stays renewed until then, and is dropped if that fails.
     pub ends: Option<Lease>,
+    pub resend: Resend,
+    /// Where in the user's program a claim was asked for.
+    pub place: Option<&'static Location<'static>>,
 }
 
 impl Draft {
     pub fn new(space: &Space, values: Values) -> Draft {
-        Draft { space: space.clone(), values, ends: None }
+        Draft { space: space.clone(), values, ends: None, resend: Resend::Usual, place: None }
     }
 
     pub async fn send<T>(self, accept: impl FnOnce(Option<String>) -> Result<T>) -> Result<T> {
-        let result = self.space.exchange(self.values.0?, accept).await?;
+        let result = self.space.exchange(self.values.0?, self.resend, accept).await?;
         if let Some(lease) = self.ends {
             lease.forget();
         }
@@ -85,5 +94,5 @@ impl Draft {
 }
 
 pub(crate) fn no_result() -> Error {
-    Error::new(crate::Code::NotFound, "the request ended with no match; it may have been cancelled")
+    Error::new(Code::NotFound, "the request ended with no match; it may have been cancelled")
 }

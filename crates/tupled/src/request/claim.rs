@@ -2,17 +2,25 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::panic::Location;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tupled_engine::call::Call;
+use tupled_engine::operation::Op;
+use tupled_engine::parameter::Param;
 
-use crate::entry::RawEntry;
-use crate::lease::Lease;
-use crate::request::{Ack, Draft, Fail, Release};
-use crate::{Call, Entry, Op, Param, Result, Results, Space, Step};
+use super::atomic::Step;
+use super::settle::{Ack, Fail, Release};
+use crate::draft::Draft;
+use crate::entry::{Entry, RawEntry};
+use crate::error::{Code, Result};
+use crate::lease::{Lease, OnDrop};
+use crate::outcome::Results;
+use crate::space::Space;
 
 /// Failure messages are cut to this many bytes, so that reporting one never meets a limit.
 const LONGEST_ERROR: usize = 4096;
@@ -31,7 +39,12 @@ pub struct Claim<T = Value> {
 
 impl<T: DeserializeOwned> Claim<T> {
     /// If any data does not fit `T`, those entries fail and the others are released.
-    pub(crate) fn keep_all(space: &Space, entries: Vec<RawEntry>, length: Option<Duration>) -> Result<Vec<Claim<T>>> {
+    pub(crate) fn keep_all(
+        space: &Space,
+        entries: Vec<RawEntry>,
+        length: Option<Duration>,
+        on_drop: OnDrop,
+    ) -> Result<Vec<Claim<T>>> {
         let mut claims = Vec::with_capacity(entries.len());
         let mut misfit = None;
         for entry in entries {
@@ -39,11 +52,11 @@ impl<T: DeserializeOwned> Claim<T> {
             match entry.parse_data() {
                 Ok(data) => {
                     let (entry, input) = entry.with_data(data);
-                    let farewell = failure(&token, "its worker dropped the claim without an ack");
-                    claims.push(Claim { entry, input, lease: Lease::keep(space, token, length, farewell) });
+                    claims.push(Claim { entry, input, lease: Lease::keep(space, token, length, on_drop) });
                 }
                 Err(error) => {
-                    space.send_later(failure(&token, error.message()));
+                    let failure = Call::new(Op::Fail, "").with(Param::Claim, token);
+                    space.send_later(failure.with(Param::Error, shortened(error.message()).to_owned()));
                     misfit.get_or_insert(error);
                 }
             }
@@ -54,17 +67,13 @@ impl<T: DeserializeOwned> Claim<T> {
     }
 }
 
-fn failure(token: &str, error: &str) -> Call<'static> {
-    Call::new(Op::Fail, "").with(Param::Claim, token.to_owned()).with(Param::Error, shortened(error).to_owned())
-}
-
 fn shortened(error: &str) -> &str {
     &error[..error.floor_char_boundary(LONGEST_ERROR)]
 }
 
 impl<T> Claim<T> {
     fn release_on_drop(&mut self) {
-        self.lease.set_farewell(Call::new(Op::Release, "").with(Param::Claim, self.token().to_owned()));
+        self.lease.on_drop = OnDrop::Release;
     }
 
     /// What [`Space::ack`] and its like take.
@@ -79,28 +88,37 @@ impl<T> Claim<T> {
 
     /// Whether the work should stop: the claim has ended, or its lease ran out while the server was out of reach.
     pub fn is_lost(&self) -> bool {
-        self.lease.is_lost()
+        self.lease.renewer.is_lost()
     }
 
     /// Resolves once [`is_lost`](Claim::is_lost) is true. A deleted entry is noticed at the next renewal.
     pub async fn lost(&self) {
-        self.lease.lost().await;
+        self.lease.renewer.lost().await;
     }
 
-    /// Finishes the claim, and removes the entry.
+    /// Finishes the claim. The entry is removed, unless it was replaced meanwhile: see [`Ack::outcome`].
     pub fn ack(self) -> Ack {
         Ack::new(Draft::ending_claim(self.lease, Op::Ack))
     }
 
-    /// Acks and runs these steps, all or none, without waiting. The ack is step 0 of the results.
+    /// Acks and runs these steps, all or none, without waiting. The ack is step 0 of the results, and is an
+    /// [`Acked`](crate::Acked).
     pub async fn ack_with(self, steps: impl IntoIterator<Item = Step>) -> Result<Results> {
-        let steps = std::iter::once(Step::ack(self.token())).chain(steps);
-        let atomic = self.lease.space().atomic(steps).wait("0");
-        atomic.ending(self.lease).await
+        let space = self.lease.space();
+        let steps: Vec<Step> = std::iter::once(Step::ack(self.token())).chain(steps).collect();
+        let smaller =
+            steps.iter().any(Step::has_input).then(|| steps.iter().map(Step::without_input).collect::<Vec<_>>());
+        let results = match (space.atomic(steps).without_waiting().await, smaller) {
+            // Finished work must not fail because the echo of its input does not fit.
+            (Err(error), Some(smaller)) if error.code() == Code::Limit => space.atomic(smaller).without_waiting().await,
+            (results, _) => results,
+        }?;
+        self.lease.forget();
+        Ok(results)
     }
 
     /// Acks, and in the same step writes the result that [`Space::call`] waits for:
-    /// `{"job": ID, "input": DATA, "output": …}`.
+    /// `{"job": ID, "input": DATA, "output": …}`. If that is over a limit, `"input_omitted": true` replaces the input.
     pub async fn reply(self, kind: impl Into<String>, output: impl Serialize) -> Result<()> {
         let result = self.result(kind, output);
         self.ack_with([result]).await.map(drop)
@@ -110,12 +128,23 @@ impl<T> Claim<T> {
     /// [`ack_with`](Claim::ack_with).
     pub fn result(&self, kind: impl Into<String>, output: impl Serialize) -> Step {
         #[derive(Serialize)]
-        struct Answer<'a, O> {
+        struct Whole<'a, O> {
             job: &'a str,
             input: &'a RawValue,
             output: O,
         }
-        Step::write(kind, Answer { job: &self.entry.id, input: &self.input, output })
+        #[derive(Serialize)]
+        struct WithoutInput<'a, O> {
+            job: &'a str,
+            input_omitted: bool,
+            output: O,
+        }
+        let (job, output) = (self.entry.id.as_str(), &output);
+        Step::write(kind, Whole { job, input: &self.input, output }).or_without_input(WithoutInput {
+            job,
+            input_omitted: true,
+            output,
+        })
     }
 
     /// Gives the entry back, without counting the attempt.
@@ -125,8 +154,13 @@ impl<T> Claim<T> {
     }
 
     /// Ends the claim as a failed attempt. The entry comes back after a growing delay, or is dead after its last.
+    ///
+    /// Its `error` is this one as `{:#}` shows it, which for `anyhow` includes the causes, and where this was called.
+    #[track_caller]
     pub fn fail(self, error: impl fmt::Display) -> Fail {
-        Fail::new(Draft::ending_claim(self.lease, Op::Fail)).error(shortened(&error.to_string()))
+        let error = self.lease.space().without_token(&format!("{error:#}"));
+        let error = format!("{}\n  failed at {}", shortened(&error), Location::caller());
+        Fail::new(Draft::ending_claim(self.lease, Op::Fail)).error(error)
     }
 
     /// Stops renewing and leaves the claim in force, for whoever is given the entry's `claim` token.
@@ -156,8 +190,7 @@ impl<T: fmt::Debug> fmt::Debug for Claim<T> {
 pub struct Hold(Claim);
 
 impl Hold {
-    pub(crate) fn new(mut claim: Claim) -> Hold {
-        claim.release_on_drop();
+    pub(crate) fn new(claim: Claim) -> Hold {
         Hold(claim)
     }
 
