@@ -28,7 +28,7 @@ def run(space, op, arguments):
             return {"state": result}
         case "renew":
             return {"lease_until": result.isoformat()}
-        case "waiters" | "spaces":
+        case "waiters" | "spaces" | "transactions":
             return {op: result}
         case "read" | "take" | "claim" | "atomic" | "query" if result is None:
             return None

@@ -2,7 +2,7 @@ import enum
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from decimal import Decimal
 from typing import Literal
 
@@ -105,8 +105,8 @@ CIRCLE.append(CIRCLE)
         ({"a": -math.inf}, "data['a'] is -inf"),
         ({"a": Decimal("NaN")}, "data['a'] is NaN"),
         ({"a": b"bytes"}, "data['a'] has the type bytes"),
-        ({"a": {1, 2}}, "has the type set"),
-        ({"a": datetime.now(UTC)}, "has the type datetime"),
+        ({"a": {b"one"}}, "has the type bytes"),
+        ({"a": timedelta(1)}, "has the type timedelta"),
         ({"a": {1: "one"}}, "data['a'] has the key 1"),
         ({"a": "\ud800"}, "lone surrogate"),
         (CIRCLE, "contains itself"),

@@ -2,10 +2,10 @@
 
 from . import aio
 from ._blocking import Claim, Follower, Presence, Space, Transaction, connect
+from ._call import CallFailed
 from ._durations import Duration
-from ._replies import Claimed, Count, Entry, Event, Page, Written
+from ._replies import Acked, Claimed, Count, Entry, Event, Page, Written
 from .errors import (
-    CallFailed,
     Closed,
     Conflict,
     InDoubt,
@@ -21,6 +21,7 @@ from .errors import (
 )
 
 __all__ = [
+    "Acked",
     "CallFailed",
     "Claim",
     "Claimed",

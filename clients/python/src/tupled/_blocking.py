@@ -14,6 +14,7 @@ from ._options import Joinable, Leasing, Placing, Read, Rendering, Steps, Take
 from ._receipt import receive
 from ._replies import Claimed, Entry, Event
 from ._settings import ConnectOptions, Settings
+from ._templates import ANYTHING
 from ._threads import Threads, finish
 
 P = ParamSpec("P")
@@ -126,7 +127,7 @@ class Operations(_Scoped):
     def read(
         self, type: str, pattern: object = ..., *, limit: int, wait: Duration | None, **options: Unpack[Read]
     ) -> list[Entry] | None: ...
-    def read(self, type: str, pattern: object = None, **options: Any) -> Any:
+    def read(self, type: str, pattern: object = ANYTHING, **options: Any) -> Any:
         """Waits for a matching entry and leaves it in place. Gives a list with `limit`, and None after `wait`."""
         return receive(self._core.read, (type, pattern), options)
 
@@ -142,7 +143,7 @@ class Operations(_Scoped):
     def take(
         self, type: str, pattern: object = ..., *, limit: int, wait: Duration | None, **options: Unpack[Take]
     ) -> list[Entry] | None: ...
-    def take(self, type: str, pattern: object = None, **options: Any) -> Any:
+    def take(self, type: str, pattern: object = ANYTHING, **options: Any) -> Any:
         """Waits for a matching entry and removes it. Gives a list with `limit`, and None after `wait`."""
         return receive(self._core.take, (type, pattern), options)
 
@@ -195,26 +196,33 @@ class Space(Operations):
     presence = _blocking_as(Presence, _space.Space.presence)
     explain = _blocking(_space.Space.explain)
     waiters = _blocking(_space.Space.waiters)
+    transactions = _blocking(_space.Space.transactions)
     stats = _blocking(_space.Space.stats)
     spaces = _blocking(_space.Space.spaces)
     drop = _blocking(_space.Space.drop)
     close = _blocking(_space.Space.close)
 
     @overload
-    def claim(self, type: str, pattern: object = ..., **options: Unpack[Leasing]) -> Claim: ...
+    def claim(self, type: str, pattern: object = ..., **options: Unpack[options_of.Claiming]) -> Claim: ...
     @overload
     def claim(
-        self, type: str, pattern: object = ..., *, limit: int, **options: Unpack[Leasing]
+        self, type: str, pattern: object = ..., *, limit: int, **options: Unpack[options_of.Claiming]
     ) -> builtins.list[Claim]: ...
     @overload
     def claim(
-        self, type: str, pattern: object = ..., *, wait: Duration | None, **options: Unpack[Leasing]
+        self, type: str, pattern: object = ..., *, wait: Duration | None, **options: Unpack[options_of.Claiming]
     ) -> Claim | None: ...
     @overload
     def claim(
-        self, type: str, pattern: object = ..., *, limit: int, wait: Duration | None, **options: Unpack[Leasing]
+        self,
+        type: str,
+        pattern: object = ...,
+        *,
+        limit: int,
+        wait: Duration | None,
+        **options: Unpack[options_of.Claiming],
     ) -> builtins.list[Claim] | None: ...
-    def claim(self, type: str, pattern: object = None, **options: Any) -> Any:
+    def claim(self, type: str, pattern: object = ANYTHING, **options: Any) -> Any:
         """Waits for a matching entry and hides it for a lease. Gives a list with `limit`, and None after `wait`."""
         return receive(self._core.claim, (type, pattern), options, _as_claims)
 
@@ -224,10 +232,10 @@ class Space(Operations):
     def hold(
         self, name: str, pattern: object = ..., *, wait: Duration | None, **options: Unpack[Leasing]
     ) -> Claim | None: ...
-    def hold(self, name: str, pattern: object = None, **options: Any) -> Any:
+    def hold(self, name: str, pattern: object = ANYTHING, **options: Any) -> Any:
         """A lock: claims an entry of the type `name`, which a `with` block renews and then releases.
 
-        Write that entry once, with `max_attempts=0`. Several entries make a semaphore.
+        Write that entry once. Several entries make a semaphore.
         """
         return receive(self._core.hold, (name, pattern), options, _as_claims)
 
@@ -240,7 +248,8 @@ class Space(Operations):
     def call(self, type: str, data: object, *, result: str, **options: Any) -> Any:
         """Writes a request and takes its result, an entry of the type `result`. Gives None after `wait`.
 
-        Raises CallFailed if the request dies or disappears. A call that times out or is cancelled deletes its request.
+        The request has one attempt unless given `max_attempts`. Raises CallFailed if it dies or disappears, or has
+        failed an attempt when `wait` runs out. A request that is not dead is deleted on a time-out or a cancel.
         """
         return finish(self._core.call(type, data, result=result, **options))
 
@@ -255,7 +264,7 @@ class Space(Operations):
     def follow(
         self,
         type: str = "*",
-        pattern: object = None,
+        pattern: object = ANYTHING,
         *,
         after: str | None = None,
         wait: Duration | None = None,

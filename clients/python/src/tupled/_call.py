@@ -8,11 +8,19 @@ from ._client import Client
 from ._durations import Duration, to_seconds
 from ._exchange import Halted
 from ._replies import Entry
-from .errors import CallFailed, InDoubt, NotFound, TryAgain, TupledError
+from .errors import InDoubt, NotFound, TryAgain, TupledError
 
 _WATCH_AFTER = 0.05
 """Most answers come sooner than this, and then cost no second wait."""
 _RESULT_GRACE = 1.0
+
+
+class CallFailed(TupledError):
+    """The request of a `call` ended with no result."""
+
+    code = "FAILED"
+    request: Entry | None = None
+    """The request, with its `error` and `holder`. None if it was deleted or expired."""
 
 
 async def call(
@@ -20,7 +28,8 @@ async def call(
 ) -> Entry | None:
     if wait is not None:
         to_seconds(wait, "wait")
-    writing = client.exchange("write", {"type": type, "data": data}, options)
+    # Someone is waiting, and would rather hear of a failure than sit through an hour of retries.
+    writing = client.exchange("write", {"type": type, "data": data}, {"max_attempts": 1, **options})
     writing.undo = lambda written: client.run_tidying("delete", {"id": written["id"]})
     id = (await writing.run())["id"]
     try:
@@ -49,7 +58,7 @@ class _Call:
             raise
         if found is None:
             try:
-                await self._client.run("delete", self._request, {})
+                await self._withdraw()
             except NotFound:
                 found = await self._late_result()
         return None if found is None else Entry(found)
@@ -73,6 +82,14 @@ class _Call:
             over.set()
             watching.halt()
 
+    async def _withdraw(self) -> None:
+        """Ends a call whose time has run out. A dead request stays, for someone to look into."""
+        request = Entry(await self._client.run("show", self._request, {}))
+        if request.state != "dead":
+            await self._client.run("delete", self._request, {})
+        if request.state == "dead" or request.error is not None:
+            raise _failed(request)
+
     async def _late_result(self) -> Any:
         return await self._client.run("take", self._result, {**self._caller, "wait": 0})
 
@@ -82,6 +99,10 @@ class _Call:
             request = Entry(await self._client.run("show", self._request, {}))
         except NotFound:
             return CallFailed(f"the request {id} is gone with no result: it was deleted, expired or acked with none")
-        failure = CallFailed(f"the request {id} failed: {request.error or 'no reason was given'}")
-        failure.request = request
-        return failure
+        return _failed(request)
+
+
+def _failed(request: Entry) -> CallFailed:
+    failure = CallFailed(f"the request {request.id} failed: {request.error or 'no reason was given'}")
+    failure.request = request
+    return failure

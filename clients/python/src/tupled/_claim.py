@@ -1,6 +1,6 @@
 """A claimed entry, which renews itself inside a `with` block."""
 
-import traceback
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, Self, Unpack
 
@@ -8,20 +8,13 @@ from . import _options as options_of
 from ._client import Client
 from ._clock import monotonic
 from ._durations import Duration
-from ._keeper import DEFAULT_LEASE, Keeper
-from ._replies import Claimed
-from .errors import Lost, TupledError
+from ._failures import error_text
+from ._renewer import DEFAULT_LEASE, Renewer
+from ._replies import Acked, Claimed
+from .errors import Limit, Lost, TupledError
 
-_LONGEST_ERROR = 2000
 _LONGEST_GAP = 10.0
 """Between renewals, so that the holder of a long lease still hears that its entry was deleted."""
-
-
-def printable(error: str | BaseException | None) -> str | None:
-    """Reporting a failure must work whatever the failure's text holds."""
-    if isinstance(error, BaseException):
-        error = "".join(traceback.format_exception_only(error)).strip()[:_LONGEST_ERROR]
-    return error.encode(errors="backslashreplace").decode() if isinstance(error, str) else error
 
 
 class Claim(Claimed):
@@ -31,35 +24,53 @@ class Claim(Claimed):
     raises. An interrupted block releases it. Ending it yourself inside the block takes the place of all that.
     """
 
-    def __init__(self, raw: dict[str, Any], client: Client, lease: Duration | None, *, held: bool) -> None:
+    def __init__(
+        self,
+        raw: dict[str, Any],
+        client: Client,
+        lease: Duration | None,
+        data_as_written: Callable[[], Mapping[str, object]],
+        *,
+        held: bool,
+    ) -> None:
         super().__init__(raw)
         self._client = client
+        self._data_as_written = data_as_written
+        """By id. `data` has rounded its fractions, and the work may have changed it."""
         self._held = held
         self._ended = False
         self._refused = False
         self._told_to_stop = False
         token = self._token = {"claim": self.claim}
-        self._keeper = Keeper(client, lease or DEFAULT_LEASE, lambda: client.exchange("renew", token, {}), _LONGEST_GAP)
+        self._renewer = Renewer(
+            client, lease or DEFAULT_LEASE, lambda: client.exchange("renew", token, {}), _LONGEST_GAP
+        )
 
     @property
     def lost(self) -> bool:
         """Whether the work must stop: the entry was deleted, or its lease ran out unrenewed."""
         # A claim can outlive its lease while the server is down. Work that was told to stop must not then be acked.
-        self._told_to_stop = not self._ended and (self._told_to_stop or self._keeper.lost)
+        self._told_to_stop = not self._ended and (self._told_to_stop or self._renewer.lost)
         return self._refused or self._told_to_stop
 
-    async def ack(self, *, write: options_of.Steps = ()) -> None:
+    async def ack(self, *, write: options_of.Steps = ()) -> Acked:
         """Finishes the entry. Each of `write`, a dict of `type`, `data` and options, is written in the same step."""
-        if write:
-            steps = [{"op": "ack", **self._token}, *({"op": "write", **entry} for entry in write)]
-            await self._end("atomic", {"steps": steps}, {"wait": 0})
-        else:
-            await self._end("ack", self._token, {})
+        if not write:
+            return Acked(await self._end("ack", self._token, {}))
+        steps = [{"op": "ack", **self._token}, *({"op": "write", **entry} for entry in write)]
+        return Acked((await self._end("atomic", {"steps": steps}, {"wait": 0}))[0])
 
-    async def reply(self, type: str, output: object, **options: Unpack[options_of.Placing]) -> None:
-        """Acks, and writes the result that `call` waits for: `{"job": id, "input": data, "output": output}`."""
-        result = {"job": self.id, "input": self.data, "output": output}
-        await self.ack(write=[{"type": type, "data": result, **options}])
+    async def reply(self, type: str, output: object, **options: Unpack[options_of.Placing]) -> Acked:
+        """Acks, and writes the result that `call` waits for: `{"job": id, "input": data, "output": output}`.
+
+        If that is over a limit, `"input_omitted": true` takes the place of the input.
+        """
+        try:
+            result = {"job": self.id, "input": self._data_as_written()[self.id], "output": output}
+            return await self.ack(write=[{"type": type, "data": result, **options}])
+        except Limit:
+            result = {"job": self.id, "input_omitted": True, "output": output}
+            return await self.ack(write=[{"type": type, "data": result, **options}])
 
     async def release(self, **options: Unpack[options_of.Release]) -> None:
         """Gives the entry back without counting the attempt."""
@@ -67,24 +78,25 @@ class Claim(Claimed):
 
     async def fail(self, error: str | BaseException | None = None, **options: Unpack[options_of.Fail]) -> str:
         """Ends the claim as a failed attempt, and gives the entry's new state."""
-        state: str = (await self._end("fail", self._token, {"error": printable(error), **options}))["state"]
+        text = error_text(error, self._client.settings.token)
+        state: str = (await self._end("fail", self._token, {"error": text, **options}))["state"]
         return state
 
     async def renew(self, **options: Unpack[options_of.Renew]) -> datetime:
         """Extends the lease, and gives its new end."""
         sent_at = monotonic()
         reply = await self._client.run("renew", self._token, options)
-        self._keeper.renewed(sent_at, options.get("lease"))
+        self._renewer.renewed(sent_at, options.get("lease"))
         return datetime.fromisoformat(reply["lease_until"])
 
     async def __aenter__(self) -> Self:
         self._client.open_claims[self.claim] = self._note_end
-        self._keeper.start()
+        self._renewer.start()
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         try:
-            if self._ended or self._keeper.inherited:
+            if self._ended or self._renewer.inherited:
                 return
             if error is None and self._told_to_stop:
                 await self._client.tidy(self._client.run_tidying("release", self._token))
@@ -97,7 +109,7 @@ class Claim(Claimed):
                 await self._client.tidy(self._client.run_tidying("release", self._token))
         finally:
             self._client.open_claims.pop(self.claim, None)
-            self._keeper.stop()
+            self._renewer.stop()
 
     async def _report(self, error: Exception) -> None:
         try:
@@ -116,4 +128,4 @@ class Claim(Claimed):
 
     def _note_end(self) -> None:
         self._ended = True
-        self._keeper.stop()
+        self._renewer.stop()

@@ -1,29 +1,21 @@
-"""One client's life: its calls in flight, the tidying that outlasts them, and closing."""
+"""Starts a client's calls, and ends them when it closes."""
 
 import os
-from collections.abc import Callable, Coroutine, Mapping
-from contextlib import suppress
+import socket
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import _request
 from ._clock import monotonic
 from ._exchange import RECEIPT, Exchange
-from ._pool import Pool
 from ._runtime import Runtime
+from ._session import Session
 from ._settings import Settings
-from .errors import TupledError
-
-_TIDYING_GRACE = 2.0
 
 
-class Client:
+class Client(Session):
     def __init__(self, settings: Settings, runtime: Runtime) -> None:
-        self.settings = settings
-        self.runtime = runtime
-        self.pool = Pool(settings, runtime)
-        self.closed = False
-        self.in_flight: dict[object, int] = {}
-        """Exchanges and tidying under way, each with the id of its process: a forked child runs none of them."""
+        super().__init__(settings, runtime)
         self.open_claims: dict[str, Callable[[], None]] = {}
         """For the token of each claim in a `with` block, how to tell the block that it has nothing left to end."""
 
@@ -36,6 +28,9 @@ class Client:
         receipt = options.pop(RECEIPT, None)
         if self.settings.identity and options.get("as_") is None:
             options["as_"] = self.settings.identity
+        # Another process must be able to repeat a claim that has the caller's own id, with the same arguments.
+        if op == "claim" and options.get("request_id") is None:
+            options["as_"] = _as_holder(options.get("as_") or {})
         return Exchange(self, _request.build(op, self.settings.space, arguments, options), receipt)
 
     async def run(self, op: str, arguments: Mapping[str, object], options: Mapping[str, object]) -> Any:
@@ -45,26 +40,6 @@ class Client:
         exchange = self.exchange(op, arguments, {})
         exchange.tidying = True
         await exchange.run()
-
-    async def tidy(self, work: Coroutine[Any, Any, object]) -> None:
-        """Undoes something for a caller who is leaving, and holds that caller up only briefly.
-
-        The work goes on in the background if the server is slow or the caller is interrupted again. It raises nothing,
-        because the caller already has an exception to see.
-        """
-        done = self.runtime.signal()
-        self.in_flight[done] = os.getpid()
-
-        async def in_background() -> None:
-            try:
-                with suppress(TupledError):
-                    await work
-            finally:
-                del self.in_flight[done]
-                done.set()
-
-        self.runtime.spawn(in_background())
-        await done.wait(_TIDYING_GRACE)
 
     async def close(self) -> None:
         self.closed = True
@@ -82,4 +57,11 @@ class Client:
         await self.runtime.sleep(0)
 
     def _ours(self) -> list[object]:
-        return [work for work, process in self.in_flight.copy().items() if process == os.getpid()]
+        return [work for work, process in self.under_way.copy().items() if process == os.getpid()]
+
+
+def _as_holder(identity: object) -> object:
+    """Names this host and process, so that an entry shows who has it, or who failed it."""
+    if isinstance(identity, Mapping) and "instance" not in identity:
+        return {**identity, "instance": f"{socket.gethostname()}:{os.getpid()}"}
+    return identity

@@ -4,18 +4,17 @@ import os
 import random
 import ssl
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _json
 from ._clock import monotonic
 from ._connection import Answer, Connection, NotResp
 from ._durations import from_seconds
 from ._pool import Slot
-from ._request import Request
+from ._request import Request, build
+from ._session import Session
+from ._tls import certificate_mend
 from .errors import Closed, InDoubt, Invalid, Limit, TryAgain, TupledError
-
-if TYPE_CHECKING:
-    from ._client import Client
 
 LEG = 20.0
 REPEAT_AFTER = 10.0
@@ -38,13 +37,19 @@ class Receipt:
 
 
 class Exchange:
-    def __init__(self, client: "Client", request: Request, receipt: Receipt | None = None) -> None:
+    def __init__(
+        self, session: Session, request: Request, receipt: Receipt | None = None, *, tidying: bool = False
+    ) -> None:
         self.request = request
-        self.tidying = False
+        self.tidying = tidying
         """Whether it undoes an earlier call, and so may still run once the client is closed."""
         self.undo: Callable[[Any], Awaitable[object]] | None = None
         """Given the result, reverses a request that its caller has left and that `cancel` cannot reverse."""
-        self._client = client
+        self.resends_until = 0.0
+        """By the monotonic clock: an outage does not end it before this."""
+        self.reply = b""
+        """The result as the server spelled it."""
+        self._session = session
         self._receipt = receipt
         self._deadline = monotonic() + request.wait
         self._id = request.request_id
@@ -60,10 +65,10 @@ class Exchange:
 
     async def run(self) -> Any:
         """Gives the decoded result, or None for no match."""
-        client = self._client
-        client.in_flight[self] = os.getpid()
+        session = self._session
+        session.under_way[self] = os.getpid()
         try:
-            if client.closed and not self.tidying:
+            if session.closed and not self.tidying:
                 raise Halted
             result = await self._result()
             if self._receipt:
@@ -76,11 +81,11 @@ class Exchange:
             raise
         except BaseException as interruption:
             await self.withdraw()
-            if isinstance(interruption, Halted) and client.closed:
+            if isinstance(interruption, Halted) and session.closed:
                 raise Closed("the space is closed; connect again") from None
             raise
         finally:
-            del client.in_flight[self]
+            del session.under_way[self]
         if not self._receipt:
             self.free_slot()
         return result
@@ -88,12 +93,12 @@ class Exchange:
     async def withdraw(self) -> None:
         """Ends or undoes the request, for a caller who will never have its result."""
         if self._sent and self._id is not None and not self.request.is_droppable:
-            await self._client.tidy(self._reverse())
+            await self._session.tidy(self._reverse())
 
     def free_slot(self) -> None:
         slot, self._slot = self._slot, None
         if slot:
-            self._client.pool.free(slot)
+            self._session.pool.free(slot)
 
     def halt(self) -> None:
         """Makes `run`, in another thread or task, withdraw the request and raise Halted."""
@@ -111,10 +116,11 @@ class Exchange:
             if self._slot:
                 self._id = self._slot.next_id()
             self._in_doubt, self._unanswered_since, self._failing_since, self._failures = False, None, None, 0
+        self.reply = answer
         return _json.decode(answer)
 
     async def _resend_until_answered(self) -> bytes | None:
-        pool, runtime = self._client.pool, self._client.runtime
+        pool, runtime = self._session.pool, self._session.runtime
         while True:
             host = pool.preferred
             try:
@@ -137,7 +143,7 @@ class Exchange:
 
     async def _attempt(self, host: int) -> Answer:
         """Sends once. Gives what the server said to the request, and raises what went wrong with the connection."""
-        pool = self._client.pool
+        pool = self._session.pool
         self._check_halt()
         connection = self._connection = await pool.connection(host)
         try:
@@ -185,7 +191,7 @@ class Exchange:
 
     def _back_off(self, failure: Exception, host: int) -> float:
         """Gives how long to pause before sending again, or raises if it is time to give up."""
-        settings, now = self._client.settings, monotonic()
+        settings, now = self._session.settings, monotonic()
         self._failures += 1
         self._failing_since = self._failing_since or now
         rounds, tried = divmod(self._failures, len(settings.hosts))
@@ -201,13 +207,13 @@ class Exchange:
                 raise failure
             mend = "check the URL, and that the server is running"
             if isinstance(failure, ssl.SSLCertVerificationError):
-                mend = "to trust a private authority, name its PEM file in TUPLED_CA"
+                mend = certificate_mend(failure, settings.hosts[host].name)
             kind = Invalid if self._is_lasting(failure) else TryAgain
             raise kind(f"cannot reach {reason}; {mend}") from failure
         return 0 if tried else min(0.005 * 2.0 ** min(rounds, 10), 0.5) * random.uniform(0.5, 1)
 
     def _gives_up_at(self, failing_since: float) -> float:
-        usual = failing_since + self._client.settings.timeout
+        usual = max(failing_since + self._session.settings.timeout, self.resends_until)
         # A cancel, which may be an entry's only way back, outlasts a restart. So does a wait that has begun.
         if self.tidying:
             return max(usual, failing_since + RESEND_WINDOW)
@@ -226,5 +232,6 @@ class Exchange:
         if self.undo:
             await self.undo(await self._result())
         else:
-            await self._client.run_tidying("cancel", {"request_id": self._id})
+            cancel = build("cancel", self._session.settings.space, {"request_id": self._id}, {})
+            await Exchange(self._session, cancel, tidying=True).run()
         self.free_slot()

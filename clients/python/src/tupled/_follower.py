@@ -9,7 +9,6 @@ from ._client import Client
 from ._clock import monotonic
 from ._durations import Duration, from_seconds, to_seconds
 from ._replies import Event
-from .errors import TryAgain
 
 _LEG = 10.0
 
@@ -73,20 +72,16 @@ class Follower:
         deadline = monotonic() + self._wait
         while not self._events:
             left = deadline - monotonic()
-            try:
-                await self._fetch(min(left, _LEG))
-            except TryAgain:
-                if monotonic() >= deadline:
-                    raise
-                await self._client.runtime.sleep(0.1)
-            else:
-                if left <= _LEG and monotonic() >= deadline:
-                    break
+            await self._fetch(min(left, _LEG), resends_until=deadline)
+            if left <= _LEG and monotonic() >= deadline:
+                break
         return bool(self._events)
 
-    async def _fetch(self, wait: float) -> None:
+    async def _fetch(self, wait: float, resends_until: float = 0) -> None:
         options = {**self._options, "after": self._fetched_to, "wait": from_seconds(wait)}
-        reply = await self._client.run("follow", self._template, options)
+        exchange = self._client.exchange("follow", self._template, options)
+        exchange.resends_until = resends_until
+        reply = await exchange.run()
         self._events.extend(map(Event, reply["events"]))
         self._fetched_to = reply["cursor"]
         if not self._events:

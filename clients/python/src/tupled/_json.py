@@ -6,10 +6,13 @@
 import dataclasses
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from datetime import date, time
 from decimal import Decimal
 from enum import Enum
+from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
 from .errors import Invalid
 
@@ -32,7 +35,7 @@ class Encoded:
 
 def encode(value: object, name: str) -> str:
     try:
-        return value.text if isinstance(value, Encoded) else _encode(value, 0)
+        return _encode(value, 0)
     except _NotJson as fault:
         raise Invalid(f"{name}{fault.path:.120} {fault.reason}") from None
 
@@ -49,6 +52,8 @@ def _encode(value: object, depth: int) -> str:
         return int.__repr__(value) if value.bit_length() <= 2000 else str(Decimal(value))
     if isinstance(value, float) and math.isfinite(value):
         return float.__repr__(value)
+    if isinstance(value, Encoded):
+        return value.text
     if depth > _DEEPEST:
         raise _NotJson(f"contains itself, or is nested more than {_DEEPEST} deep")
     if isinstance(value, Mapping):
@@ -57,6 +62,12 @@ def _encode(value: object, depth: int) -> str:
         return "[" + ",".join([_within(index, item, depth) for index, item in enumerate(value)]) + "]"
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _encode({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
+    if isinstance(value, Set):
+        return _encode(_in_order(value, depth), depth)
+    if is_pydantic(type(value)):
+        return _encode(_dump(value), depth)
+    if (text := _usual_text(value)) is not None:
+        return _quote(text)
     if isinstance(value, Enum):
         return _encode(value.value, depth)
     if isinstance(value, Decimal) and value.is_finite():
@@ -69,10 +80,37 @@ def _encode(value: object, depth: int) -> str:
     )
 
 
+def is_pydantic(kind: object) -> bool:
+    """By its methods, since this package does not depend on pydantic."""
+    return isinstance(kind, type) and hasattr(kind, "model_dump") and hasattr(kind, "model_validate_json")
+
+
+def _dump(model: Any) -> object:
+    try:
+        return model.model_dump(mode="json", by_alias=True)
+    except ValueError as fault:
+        raise _NotJson(f"cannot be written as JSON: {fault}") from None
+
+
+def _usual_text(value: object) -> str | None:
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return str(value) if isinstance(value, UUID | PurePath) else None
+
+
+def _in_order(items: Set[Any], depth: int) -> list[Any]:
+    """Equal sets must give equal text, in every process, to match each other."""
+    if all(isinstance(item, int | float) for item in items) or all(isinstance(item, str) for item in items):
+        return sorted(items)
+    return sorted(items, key=lambda item: _encode(item, depth + 1))
+
+
 def _key(key: object) -> str:
-    if not isinstance(key, str):
+    plain = key.value if isinstance(key, Enum) else key
+    text = plain if isinstance(plain, str) else _usual_text(plain)
+    if text is None:
         raise _NotJson(f"has the key {key!r:.80}, but JSON keys are strings")
-    return _quote(key)
+    return _quote(text)
 
 
 def _within(place: object, value: object, depth: int) -> str:
@@ -98,8 +136,14 @@ def _integer(text: str) -> int:
 
 
 _decoder = json.JSONDecoder(parse_float=_fraction, parse_int=_integer)
+_verbatim_decoder = json.JSONDecoder(parse_float=Encoded, parse_int=Encoded)
 
 
 def decode(text: bytes) -> Any:
     """A number beyond the range of a float comes back as a Decimal."""
     return _decoder.decode(text.decode())
+
+
+def decode_verbatim(text: bytes) -> Any:
+    """Each number stays as it is spelled, for `encode` to write again."""
+    return _verbatim_decoder.decode(text.decode())

@@ -7,7 +7,8 @@ from . import _options as options_of
 from ._client import Client
 from ._durations import Duration
 from ._options import Read, Take
-from ._replies import Claimed, Entry, Written
+from ._replies import Acked, Claimed, Entry, Written
+from ._templates import ANYTHING, template
 
 _STEP_RESULTS: dict[str, Callable[[Any], object]] = {
     "read": Entry,
@@ -15,6 +16,7 @@ _STEP_RESULTS: dict[str, Callable[[Any], object]] = {
     "update": Entry,
     "claim": Claimed,
     "write": Written,
+    "ack": Acked,
 }
 
 
@@ -35,7 +37,7 @@ class Operations:
         self._joined = {"txn": txn} if txn else {}
 
     async def write(self, type: str, data: object, **options: Unpack[options_of.Write]) -> Written:
-        """Puts an entry into the space. `data` is a dict, a dataclass or a list; with `format`, RDF text."""
+        """Puts an entry into the space. `data` is a dict, list, dataclass or model; with `format`, RDF text."""
         return Written(await self._run("write", {"type": type, "data": data}, options))
 
     @overload
@@ -50,9 +52,9 @@ class Operations:
     async def read(
         self, type: str, pattern: object = ..., *, limit: int, wait: Duration | None, **options: Unpack[Read]
     ) -> list[Entry] | None: ...
-    async def read(self, type: str, pattern: object = None, **options: Any) -> Any:
+    async def read(self, type: str, pattern: object = ANYTHING, **options: Any) -> Any:
         """Waits for a matching entry and leaves it in place. Gives a list with `limit`, and None after `wait`."""
-        return each(Entry, await self._run("read", {"type": type, "pattern": pattern}, options))
+        return each(Entry, await self._match("read", type, pattern, options))
 
     @overload
     async def take(self, type: str, pattern: object = ..., **options: Unpack[Take]) -> Entry: ...
@@ -66,9 +68,9 @@ class Operations:
     async def take(
         self, type: str, pattern: object = ..., *, limit: int, wait: Duration | None, **options: Unpack[Take]
     ) -> list[Entry] | None: ...
-    async def take(self, type: str, pattern: object = None, **options: Any) -> Any:
+    async def take(self, type: str, pattern: object = ANYTHING, **options: Any) -> Any:
         """Waits for a matching entry and removes it. Gives a list with `limit`, and None after `wait`."""
-        return each(Entry, await self._run("take", {"type": type, "pattern": pattern}, options))
+        return each(Entry, await self._match("take", type, pattern, options))
 
     async def update(self, id: str, patch: object, **options: Unpack[options_of.Update]) -> Entry:
         """Changes an entry with a JSON Merge Patch, in which None removes a field."""
@@ -78,9 +80,9 @@ class Operations:
         """Removes an entry, even while it is claimed."""
         await self._run("delete", {"id": id}, options)
 
-    async def ack(self, claim: str | Claimed, **options: Unpack[options_of.Joinable]) -> None:
-        """Finishes a claim and removes its entry."""
-        await self._run("ack", {"claim": token_of(claim)}, options)
+    async def ack(self, claim: str | Claimed, **options: Unpack[options_of.Joinable]) -> Acked:
+        """Finishes a claim. Its entry is removed, unless it was replaced meanwhile and so runs `again`."""
+        return Acked(await self._run("ack", {"claim": token_of(claim)}, options))
 
     @overload
     async def atomic(self, steps: options_of.Steps, **options: Unpack[options_of.Joinable]) -> list[Any]: ...
@@ -91,14 +93,17 @@ class Operations:
     async def atomic(self, steps: options_of.Steps, **options: Any) -> Any:
         """Waits until every step can succeed, then runs them together. Gives None after `wait`.
 
-        A step is a dict of `op` and that operation's arguments and options. Its result is an Entry, a Claimed or a
-        Written, or None for `ack`, `delete` and `absent`.
+        A step is a dict of `op` and that operation's arguments and options. Its result is an Entry, a Claimed, a
+        Written or an Acked, or None for `delete` and `absent`.
         """
         replies = await self._run("atomic", {"steps": steps}, options)
         if replies is None:
             return None
         views = [_STEP_RESULTS.get(step["op"].lower()) for step in steps]
         return [each(view, reply) if view else None for view, reply in zip(views, replies, strict=True)]
+
+    async def _match(self, op: str, type: str, pattern: object, options: Mapping[str, object]) -> Any:
+        return await self._run(op, template(op, type, pattern, options), options)
 
     async def _run(self, op: str, arguments: Mapping[str, object], options: Mapping[str, object]) -> Any:
         return await self._client.run(op, arguments, {**options, **self._joined})

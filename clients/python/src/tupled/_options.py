@@ -72,6 +72,10 @@ class Leasing(Fetch, total=False):
     lease: Duration
 
 
+class Claiming(Leasing, total=False):
+    counted: bool
+
+
 class Renew(Common, total=False):
     lease: Duration
 

@@ -7,7 +7,7 @@ from . import _json
 from ._client import Client
 from ._clock import monotonic
 from ._exchange import Exchange
-from ._keeper import Keeper
+from ._renewer import Renewer
 from .errors import Conflict, NotFound
 
 
@@ -19,31 +19,31 @@ class Presence:
         self._type = type
         self._options = options
         self._data: object = None
-        self._keeper = Keeper(client, options["ttl"], lambda: self._writing(self._data))
+        self._renewer = Renewer(client, options["ttl"], lambda: self._writing(self._data))
 
     @property
     def lost(self) -> bool:
         """Whether the entry may have expired. It is written again as soon as the server can be reached."""
-        return self._keeper.lost
+        return self._renewer.lost
 
     async def update(self, data: object) -> None:
         """Replaces the data, now and in every later rewrite."""
         # A copy, so that the caller may go on changing the original.
         data = _json.Encoded(_json.encode(data, "data"))
-        await self._keeper.settle()
+        await self._renewer.settle()
         try:
             sent_at = monotonic()
-            self._keeper.latest = await self._writing(data).run()
-            self._keeper.renewed(sent_at)
+            self._renewer.latest = await self._writing(data).run()
+            self._renewer.renewed(sent_at)
             self._data = data
         finally:
             if self._data is not None:
-                self._keeper.start()
+                self._renewer.start()
 
     async def leave(self) -> None:
         """Stops rewriting the entry, and deletes it unless somebody else has written its key since."""
-        await self._keeper.settle()
-        written = self._keeper.latest
+        await self._renewer.settle()
+        written = self._renewer.latest
         with suppress(NotFound, Conflict):
             await self._client.run("delete", {"id": written["id"]}, {"if_version": written["version"]})
 
@@ -51,7 +51,7 @@ class Presence:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if not self._keeper.inherited:
+        if not self._renewer.inherited:
             await (self.leave() if error is None else self._client.tidy(self.leave()))
 
     def _writing(self, data: object) -> Exchange:

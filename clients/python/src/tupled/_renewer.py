@@ -15,7 +15,7 @@ from .errors import InDoubt, Limit, TryAgain, TupledError
 DEFAULT_LEASE = "30s"
 
 
-class Keeper:
+class Renewer:
     """Sends a renewal after each third of the lifetime, from `start` until `stop` or a refusal."""
 
     def __init__(

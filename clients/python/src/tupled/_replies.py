@@ -53,7 +53,7 @@ class Entry(Reply):
     __match_args__ = ("type", "data")
 
     def data_as(self, shape: Callable[..., T]) -> T:
-        """Builds a dataclass, and those nested in it, from the data. Extra fields are ignored."""
+        """Builds a dataclass or a pydantic model, and what is nested in it, from the data. Extra fields are ignored."""
         built: T = rebuild(shape, self.data, "data")
         return built
 
@@ -97,8 +97,18 @@ class Written(Reply):
     id = Member[str]()
     version = Member[int]()
     kept = Member[bool](default=False)
+    state = Member[State | None]()
+    """`"dead"` if the entry that was kept is dead, and so will not run until it is retried."""
     consumed = Member[bool](default=False)
     graph = Member[str | None]()
+
+
+class Acked(Reply):
+    """The result of `ack`."""
+
+    __slots__ = ()
+    again = Member[bool](default=False)
+    """The entry was replaced while it was claimed, so it stays, and runs once more with its new data."""
 
 
 class Event(Reply):

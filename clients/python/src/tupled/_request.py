@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Self
 
 from . import _durations, _json
+from ._templates import check_selectors
 from .errors import Invalid
 
 REPLY_TIMEOUT = 10.0
@@ -15,7 +16,19 @@ SLOW_REPLY_TIMEOUT = 60.0
 _JSON = {"data", "pattern", "patch", "steps", "to", "as", "from", "imported"}
 _DURATIONS = {"ttl", "delay", "lease"}
 _TEXT = {"type", "id", "key", "lane", "claim", "txn", "reader", "request_id", "after", "error", "sparql", "where"}
-_ONLY_LOOK = {"read", "show", "list", "count", "follow", "explain", "query", "waiters", "stats", "spaces"}
+_ONLY_LOOK = {
+    "read",
+    "show",
+    "list",
+    "count",
+    "follow",
+    "explain",
+    "query",
+    "waiters",
+    "stats",
+    "spaces",
+    "transactions",
+}
 _WAIT_UNLESS_TOLD = {"read", "take", "claim", "atomic"}
 _MAY_BE_SLOW = {"list", "count", "purge", "retry", "explain", "query", "drop"}
 
@@ -92,6 +105,7 @@ def _word(name: str, value: object) -> bytes:
 def _step(step: object) -> object:
     if not isinstance(step, Mapping):
         return step
+    check_selectors(str(step.get("op")).lower(), step)
     return {
         str(name).rstrip("_"): _durations.to_text(value, name) if isinstance(value, timedelta) else value
         for name, value in step.items()

@@ -7,11 +7,12 @@ import ssl
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self, TypedDict
 
+from . import _tls
 from ._durations import Duration, to_seconds
 from ._options import Identity
 from .errors import Invalid
 
-_DEFAULT_URL = "tupled://127.0.0.1:8875/main"
+_DEFAULT_URL = "tupled://127.0.0.1:8875"
 _DEFAULT_PORT = 8875
 
 
@@ -35,6 +36,8 @@ class Host(NamedTuple):
 class Settings:
     hosts: list[Host]
     space: str
+    space_is_named: bool
+    """False if it is `main` only because nothing names another."""
     token: str | None = field(repr=False)
     identity: Identity | None
     tls: ssl.SSLContext | None
@@ -45,8 +48,8 @@ class Settings:
         if unknown := options.keys() - ConnectOptions.__optional_keys__:
             known = ", ".join(ConnectOptions.__annotations__)
             raise Invalid(f"connect has no option {min(unknown)!r}; its options are {known}")
-        secure, hosts, space = _parse_url((os.environ.get("TUPLED_URL") or _DEFAULT_URL) if url is None else url)
-        space = options.get("space", space)
+        secure, hosts, url_space = _parse_url((os.environ.get("TUPLED_URL") or _DEFAULT_URL) if url is None else url)
+        space = options.get("space", url_space or "main")
         if not isinstance(space, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", space):
             raise Invalid(f"{space!r:.80} is not a space name; use 1 to 64 of A-Z, a-z, 0-9, _ and -")
         tls = options.get("tls")
@@ -57,23 +60,30 @@ class Settings:
             token = os.environ.get("TUPLED_TOKEN")
         if not isinstance(token, str | None):
             raise Invalid("token must be a string")
+        token = (token or "").strip() or None
+        if token and not secure and _tls.ca_file():
+            raise Invalid(
+                "TUPLED_CA is set, but tupled:// would send the token in clear; "
+                "start the URL with tupleds://, or unset TUPLED_CA"
+            )
         return cls(
             hosts=hosts,
             space=space,
-            token=token or None,
+            space_is_named="space" in options or url_space is not None,
+            token=token,
             identity=options.get("identity") or _identity_from_environment(),
-            tls=tls or (_tls_from_environment() if secure else None),
+            tls=tls or (_tls.default_context() if secure else None),
             timeout=to_seconds(options.get("timeout", "10s"), "timeout"),
         )
 
 
-def _parse_url(url: object) -> tuple[bool, list[Host], str]:
+def _parse_url(url: object) -> tuple[bool, list[Host], str | None]:
     if isinstance(url, str) and re.search("[@?]", url):
         raise Invalid("a URL takes no login or query; pass token=, or set TUPLED_TOKEN")
     parts = re.fullmatch(r"tupled(s?)://([^/]+)(?:/([^/]*)/?)?", url) if isinstance(url, str) else None
     if parts is None:
-        raise Invalid(f"{url!r:.120} is not a tupled URL; write one like {_DEFAULT_URL}, or tupleds:// for TLS")
-    return bool(parts[1]), [_parse_host(host) for host in parts[2].split(",")], parts[3] or "main"
+        raise Invalid(f"{url!r:.120} is not a tupled URL; write one like {_DEFAULT_URL}/main, or tupleds:// for TLS")
+    return bool(parts[1]), [_parse_host(host) for host in parts[2].split(",")], parts[3] or None
 
 
 def _parse_host(text: str) -> Host:
@@ -81,14 +91,6 @@ def _parse_host(text: str) -> Host:
     if parts is None or not 0 < (port := int(parts[3] or _DEFAULT_PORT)) < 65536:
         raise Invalid(f"{text!r:.120} in the URL is not a host and port; write one like 127.0.0.1:8875 or [::1]:8875")
     return Host(parts[1] or parts[2], port)
-
-
-def _tls_from_environment() -> ssl.SSLContext:
-    authorities = os.environ.get("TUPLED_CA") or None
-    try:
-        return ssl.create_default_context(cafile=authorities)
-    except OSError as fault:
-        raise Invalid(f"TUPLED_CA must name a PEM file of certificates, and {authorities!r} gave: {fault}") from None
 
 
 def _identity_from_environment() -> Identity | None:

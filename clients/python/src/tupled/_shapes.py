@@ -1,12 +1,16 @@
-"""Rebuilds dataclasses from JSON values, guided by their annotations."""
+"""Rebuilds a caller's classes from JSON values, guided by their annotations."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from datetime import date, time
 from decimal import Decimal
 from enum import Enum
+from pathlib import PurePath
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from uuid import UUID
 
+from . import _json
 from .errors import Invalid
 
 
@@ -19,16 +23,26 @@ def rebuild(shape: Any, value: Any, place: str) -> Any:
     elif dataclasses.is_dataclass(origin):
         _require(isinstance(value, dict), shape, value, place)
         return _dataclass(origin, value, place)
-    elif origin in (list, tuple, Sequence):
+    elif _json.is_pydantic(origin):
+        # As text, or a strict model would refuse the JSON form of a datetime.
+        return _parsed(origin.model_validate_json, _json.encode(value, place), shape, place)
+    elif isinstance(origin, type) and issubclass(origin, date | time | UUID | PurePath):
+        _require(isinstance(value, str), shape, value, place)
+        return _parsed(getattr(origin, "fromisoformat", origin), value, shape, place)
+    elif origin in (list, tuple, set, frozenset, Sequence, Set):
         _require(isinstance(value, list), shape, value, place)
         positional = origin is tuple and parts and parts[-1] is not Ellipsis
         shapes = parts if positional else (parts[:1] or (Any,)) * len(value)
         _require(len(shapes) == len(value), shape, value, place)
         items = [rebuild(shapes[index], item, f"{place}[{index}]") for index, item in enumerate(value)]
-        return tuple(items) if origin is tuple else items
+        return {Sequence: list, Set: set}.get(origin, origin)(items)
     elif origin in (dict, Mapping):
         _require(isinstance(value, dict), shape, value, place)
-        return {key: rebuild(parts[1] if parts else Any, item, f"{place}[{key!r}]") for key, item in value.items()}
+        keys, members = parts or (Any, Any)
+        return {
+            rebuild(keys, key, f"a key of {place}"): rebuild(members, item, f"{place}[{key!r}]")
+            for key, item in value.items()
+        }
     elif isinstance(origin, type) and issubclass(origin, Enum):
         _require(any(member.value == value for member in origin), shape, value, place)
         return origin(value)
@@ -51,6 +65,13 @@ def _dataclass(shape: Any, value: dict[str, Any], place: str) -> Any:
         elif field.init and field.default is field.default_factory is dataclasses.MISSING:
             raise Invalid(f"{place} has no {field.name!r}, which {shape.__name__} needs")
     return shape(**arguments)
+
+
+def _parsed(parse: Any, text: str, shape: Any, place: str) -> Any:
+    try:
+        return parse(text)
+    except ValueError as fault:
+        raise Invalid(f"{place} does not fit {shape.__name__}: {fault}") from fault
 
 
 def _first_that_fits(shapes: tuple[Any, ...], value: Any, place: str) -> Any:

@@ -1,15 +1,17 @@
 """A space: every operation, and the patterns built on them."""
 
 import builtins
+import functools
 from collections.abc import Generator, Mapping
 from datetime import datetime
 from typing import Any, Self, Unpack, overload
 
-from . import _call
+from . import _call, _json
 from . import _options as options_of
-from ._claim import Claim, printable
+from ._claim import Claim
 from ._durations import Duration, to_seconds
 from ._exchange import Exchange
+from ._failures import error_text
 from ._follower import Follower
 from ._opening import Opening
 from ._operations import Operations, each, token_of
@@ -17,6 +19,7 @@ from ._options import Common, Leasing, Placing
 from ._presence import Presence
 from ._replies import Claimed, Count, Entry, Page
 from ._request import Request
+from ._templates import ANYTHING, template
 from ._transaction import Transaction
 from .errors import Invalid
 
@@ -34,20 +37,26 @@ class Space(Operations):
         return f"<tupled space {self.name} at {','.join(map(str, self._client.settings.hosts))}>"
 
     @overload
-    def claim(self, type: str, pattern: object = ..., **options: Unpack[Leasing]) -> Opening[Claim]: ...
+    def claim(self, type: str, pattern: object = ..., **options: Unpack[options_of.Claiming]) -> Opening[Claim]: ...
     @overload
     def claim(
-        self, type: str, pattern: object = ..., *, limit: int, **options: Unpack[Leasing]
+        self, type: str, pattern: object = ..., *, limit: int, **options: Unpack[options_of.Claiming]
     ) -> Opening[builtins.list[Claim]]: ...
     @overload
     def claim(
-        self, type: str, pattern: object = ..., *, wait: Duration | None, **options: Unpack[Leasing]
+        self, type: str, pattern: object = ..., *, wait: Duration | None, **options: Unpack[options_of.Claiming]
     ) -> Opening[Claim | None]: ...
     @overload
     def claim(
-        self, type: str, pattern: object = ..., *, limit: int, wait: Duration | None, **options: Unpack[Leasing]
+        self,
+        type: str,
+        pattern: object = ...,
+        *,
+        limit: int,
+        wait: Duration | None,
+        **options: Unpack[options_of.Claiming],
     ) -> Opening[builtins.list[Claim] | None]: ...
-    def claim(self, type: str, pattern: object = None, **options: Any) -> Opening[Any]:
+    def claim(self, type: str, pattern: object = ANYTHING, **options: Any) -> Opening[Any]:
         """Waits for a matching entry and hides it for a lease. Gives a list with `limit`, and None after `wait`."""
         return Opening(self._claim(type, pattern, options, held=False))
 
@@ -57,13 +66,14 @@ class Space(Operations):
     def hold(
         self, name: str, pattern: object = ..., *, wait: Duration | None, **options: Unpack[Leasing]
     ) -> Opening[Claim | None]: ...
-    def hold(self, name: str, pattern: object = None, **options: Any) -> Opening[Any]:
+    def hold(self, name: str, pattern: object = ANYTHING, **options: Any) -> Opening[Any]:
         """A lock: claims an entry of the type `name`, which a `with` block renews and then releases.
 
-        Write that entry once, with `max_attempts=0`. Several entries make a semaphore.
+        Write that entry once. Several entries make a semaphore.
         """
         # A subtype would be a different lock.
-        return Opening(self._claim(f"={name}" if isinstance(name, str) else name, pattern, options, held=True))
+        exactly = f"={name}" if isinstance(name, str) else name
+        return Opening(self._claim(exactly, pattern, {**options, "counted": False}, held=True))
 
     async def renew(self, claim: str | Claimed, **options: Unpack[options_of.Renew]) -> datetime:
         """Extends the lease of a claim or a transaction, given its token, and gives the new end."""
@@ -78,7 +88,9 @@ class Space(Operations):
         self, claim: str | Claimed, error: str | BaseException | None = None, **options: Unpack[options_of.Fail]
     ) -> str:
         """Ends a claim as a failed attempt, and gives the entry's new state."""
-        reply = await self._run("fail", {"claim": token_of(claim)}, {"error": printable(error), **options})
+        reply = await self._run(
+            "fail", {"claim": token_of(claim)}, {"error": error_text(error, self._client.settings.token), **options}
+        )
         self._client.claim_ended(token_of(claim))
         return str(reply["state"])
 
@@ -89,47 +101,49 @@ class Space(Operations):
     async def list(
         self,
         type: str = "*",
-        pattern: object = None,
+        pattern: object = ANYTHING,
         *,
         limit: int | None = None,
         after: str | None = None,
         **options: Unpack[options_of.Listing],
     ) -> Page:
         """Gives every matching entry, oldest first. With `limit` it gives one page, whose `next` leads on."""
+        arguments = template("list", type, pattern, {**options, "limit": limit})
         page = Page()
         page.next = after
         while True:
             paging = {"limit": _WHOLE_LIST_PAGE if limit is None else limit, "after": page.next}
-            reply = await self._run("list", {"type": type, "pattern": pattern}, {**options, **paging})
+            reply = await self._run("list", arguments, {**options, **paging})
             page.extend(map(Entry, reply["entries"]))
             page.unreachable += [space for space in reply.get("unreachable", ()) if space not in page.unreachable]
             page.next = reply.get("next")
             if limit is not None or page.next is None:
                 return page
 
-    async def count(self, type: str = "*", pattern: object = None, **options: Unpack[options_of.Counting]) -> Count:
+    async def count(self, type: str = "*", pattern: object = ANYTHING, **options: Unpack[options_of.Counting]) -> Count:
         """Counts matching entries, in every state unless `state` names one."""
-        return Count.of(await self._run("count", {"type": type, "pattern": pattern}, options))
+        return Count.of(await self._match("count", type, pattern, options))
 
-    async def purge(self, type: str, pattern: object = None, **options: Unpack[options_of.Purge]) -> Count:
+    async def purge(self, type: str, pattern: object = ANYTHING, **options: Unpack[options_of.Purge]) -> Count:
         """Removes every matching entry, and gives how many."""
-        return Count.of(await self._run("purge", {"type": type, "pattern": pattern}, options))
+        return Count.of(await self._match("purge", type, pattern, options))
 
-    async def retry(self, type: str, pattern: object = None, **options: Unpack[options_of.Retry]) -> Count:
+    async def retry(self, type: str, pattern: object = ANYTHING, **options: Unpack[options_of.Retry]) -> Count:
         """Makes matching dead entries ready again, and gives how many."""
-        return Count.of(await self._run("retry", {"type": type, "pattern": pattern}, options))
+        return Count.of(await self._match("retry", type, pattern, options))
 
     def follow(
         self,
         type: str = "*",
-        pattern: object = None,
+        pattern: object = ANYTHING,
         *,
         after: str | None = None,
         wait: Duration | None = None,
         **options: Unpack[options_of.Follow],
     ) -> Follower:
         """Iterates over the changes to matching entries, from now or from the cursor `after`."""
-        return Follower(self._client, {"type": type, "pattern": pattern}, after, wait, options)
+        arguments = template("follow", type, pattern, {**options, "wait": wait})
+        return Follower(self._client, arguments, after, wait, options)
 
     def begin(self, **options: Unpack[options_of.Begin]) -> Opening[Transaction]:
         """Opens a transaction."""
@@ -158,7 +172,8 @@ class Space(Operations):
     async def call(self, type: str, data: object, *, result: str, wait: Duration | None = None, **options: Any) -> Any:
         """Writes a request and takes its result, an entry of the type `result`. Gives None after `wait`.
 
-        Raises CallFailed if the request dies or disappears. A call that times out or is cancelled deletes its request.
+        The request has one attempt unless given `max_attempts`. Raises CallFailed if it dies or disappears, or has
+        failed an attempt when `wait` runs out. A request that is not dead is deleted on a time-out or a cancel.
         """
         return await _call.call(self._client, type, data, result, wait, options)
 
@@ -177,10 +192,10 @@ class Space(Operations):
         return Opening(self._appear(type, data, {"key": key, "ttl": ttl, "priority": priority, "to": to, "as_": as_}))
 
     async def explain(
-        self, type: str, pattern: object = None, **options: Unpack[options_of.Narrowing]
+        self, type: str, pattern: object = ANYTHING, **options: Unpack[options_of.Narrowing]
     ) -> dict[str, Any]:
         """Says how many entries match, and why the nearest ones do not."""
-        return dict(await self._run("explain", {"type": type, "pattern": pattern}, options))
+        return dict(await self._match("explain", type, pattern, options))
 
     @overload
     async def query(self, sparql: str, **options: Unpack[options_of.Rendering]) -> dict[str, Any]: ...
@@ -196,6 +211,10 @@ class Space(Operations):
         """Shows who waits for what, longest wait first."""
         return list((await self._run("waiters", {}, {}))["waiters"])
 
+    async def transactions(self) -> builtins.list[dict[str, Any]]:
+        """Lists the open transactions, each with the `txn` that `abort` takes. It needs the permission `admin`."""
+        return list((await self._run("transactions", {}, {}))["transactions"])
+
     async def stats(self) -> dict[str, Any]:
         """Shows the space's figures."""
         return dict(await self._run("stats", {}, {}))
@@ -205,7 +224,9 @@ class Space(Operations):
         return list((await self._run("spaces", {}, {}))["spaces"])
 
     async def drop(self, **options: Unpack[Common]) -> None:
-        """Removes the space and all that is in it."""
+        """Removes the space and all that is in it. It is refused unless the URL or `space` named the space."""
+        if not self._client.settings.space_is_named:
+            raise Invalid("drop needs its space named; end the URL with the name, such as /main")
         await self._run("drop", {}, options)
 
     async def close(self) -> None:
@@ -223,8 +244,16 @@ class Space(Operations):
         await self.close()
 
     async def _claim(self, type: str, pattern: object, options: Mapping[str, Any], *, held: bool) -> Any:
-        reply = await self._run("claim", {"type": type, "pattern": pattern}, options)
-        return each(lambda raw: Claim(raw, self._client, options.get("lease"), held=held), reply)
+        exchange = self._client.exchange("claim", template("claim", type, pattern, options), options)
+        reply = await exchange.run()
+        text = exchange.reply
+
+        @functools.cache
+        def data_as_written() -> dict[str, object]:
+            entries = _json.decode_verbatim(text)
+            return {entry["id"]: entry["data"] for entry in (entries if isinstance(entries, list) else [entries])}
+
+        return each(lambda raw: Claim(raw, self._client, options.get("lease"), data_as_written, held=held), reply)
 
     async def _begin(self, options: options_of.Begin) -> Transaction:
         return Transaction(self._client, (await self._run("begin", {}, options))["txn"], options.get("lease"))

@@ -4,8 +4,8 @@ from typing import Self
 
 from ._client import Client
 from ._durations import Duration
-from ._keeper import DEFAULT_LEASE, Keeper
 from ._operations import Operations
+from ._renewer import DEFAULT_LEASE, Renewer
 
 
 class Transaction(Operations):
@@ -19,7 +19,7 @@ class Transaction(Operations):
         self.txn = txn
         """The token, with which another client can join."""
         self._ended = False
-        self._keeper = Keeper(client, lease or DEFAULT_LEASE, lambda: client.exchange("renew", {"claim": txn}, {}))
+        self._renewer = Renewer(client, lease or DEFAULT_LEASE, lambda: client.exchange("renew", {"claim": txn}, {}))
 
     async def commit(self) -> None:
         """Applies the changes, or raises Conflict and puts everything back."""
@@ -30,16 +30,16 @@ class Transaction(Operations):
         await self._end("abort")
 
     async def __aenter__(self) -> Self:
-        self._keeper.start()
+        self._renewer.start()
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self._ended or self._keeper.inherited:
+        if self._ended or self._renewer.inherited:
             return
         if error is None:
             await self.commit()
         else:
-            self._keeper.stop()
+            self._renewer.stop()
             await self._client.tidy(self._client.run_tidying("abort", self._joined))
 
     async def _end(self, op: str) -> None:
@@ -47,4 +47,4 @@ class Transaction(Operations):
         try:
             await self._client.run(op, self._joined, {})
         finally:
-            self._keeper.stop()
+            self._renewer.stop()

@@ -1,10 +1,5 @@
 """One exception class for each error code."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ._replies import Entry
-
 
 class TupledError(Exception):
     """The base of every error that this package raises."""
@@ -42,14 +37,6 @@ class Lost(TupledError):
     """The claim or transaction has ended."""
 
     code = "LOST"
-
-
-class CallFailed(TupledError):
-    """The request of a `call` ended with no result."""
-
-    code = "FAILED"
-    request: "Entry | None" = None
-    """The dead request, with its `error`. None if it was deleted or expired."""
 
 
 class TooOld(TupledError):
