@@ -20,7 +20,6 @@ export {
   TupledError,
 } from "./errors.js";
 export type { Follower } from "./follower.js";
-export type { Json } from "./json.js";
 export type * from "./options.js";
 export type { Presence } from "./presence.js";
 export type { Space } from "./space.js";

@@ -1,15 +1,17 @@
 import { onAbort, pause } from "./abort.js";
-import { milliseconds } from "./duration.js";
-import type { Entry, Written } from "./entry.js";
+import { fromMilliseconds, milliseconds } from "./duration.js";
+import type { Entry, Json, Written } from "./entry.js";
 import { CallFailedError, InDoubtError, InvalidError, NotFoundError, TryAgainError, unless } from "./errors.js";
-import type { Json } from "./json.js";
 import type { CallOptions } from "./options.js";
 import type { Session } from "./session.js";
 
 /** The data of a result entry, as `Claim.reply` and `tupled work` write it. */
 export interface CallResult<Output = Json, Input = Json> {
   job: string;
+  /** It is missing if `input_omitted` is set. */
   input: Input;
+  /** The result would have been over a limit with its input. */
+  input_omitted?: true;
   output: Output;
 }
 
@@ -17,12 +19,13 @@ export interface CallResult<Output = Json, Input = Json> {
 const GRACE = 1000;
 
 export async function call<T>(session: Session, type: string, data: unknown, options: CallOptions): Promise<T | null> {
-  const { result, wait = Infinity, signal, ...placement } = options ?? {};
+  // Someone is waiting, and would rather hear of a failure than sit through an hour of retries.
+  const { result, wait = "forever", signal, max_attempts = 1, ...placement } = options ?? {};
   if (typeof result !== "string") throw new InvalidError("call needs the option result: the type of the answer");
   const deadline = performance.now() + milliseconds(wait, "wait");
   signal?.throwIfAborted();
   // The write is not aborted with the call, because its id is needed to withdraw it.
-  const writing = session.request<Written>("write", { type, data }, placement);
+  const writing = session.request<Written>("write", { type, data, max_attempts }, placement);
   /** Whether the request was still there. */
   const withdraw = async (): Promise<boolean> => {
     const { id } = await writing;
@@ -41,16 +44,23 @@ export async function call<T>(session: Session, type: string, data: unknown, opt
     ({ id } = await Promise.race([writing, aborted]));
     const common = { as: placement.as, signal: ended.signal };
     const answerTo = { type: result, pattern: { job: id } };
-    const left = Math.max(0, deadline - performance.now());
+    const left = fromMilliseconds(deadline - performance.now());
     const answer = await awaitAnswer<T>(session, answerTo, { type, id }, { ...common, wait: left });
+    const show = () => unless(NotFoundError, session.request<Entry<unknown>>("show", { id }, common));
     if (answer === GONE) {
       // The take that was given up may have won the result, with its reply still on the way.
       await Promise.race([session.undone(), aborted]);
       const late = await session.request<T | null>("take", answerTo, { ...common, wait: 0 });
       if (late !== null) return late;
-      throw failure(id, await unless(NotFoundError, session.request<Entry<unknown>>("show", { id }, common)));
+      throw failure(id, await show());
     }
-    if (answer !== null || (await withdraw())) return answer;
+    if (answer !== null) return answer;
+    const request = await show();
+    if (request?.state === "dead") throw failure(id, request);
+    if (request && (await withdraw())) {
+      if (request.error === undefined) return null;
+      throw failure(id, request);
+    }
     // It was served just as the time ran out, and nobody else would collect the result.
     return await session.request<T | null>("take", answerTo, { ...common, wait: 0 });
   } catch (error) {

@@ -1,7 +1,8 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
-import type { ClaimedEntry, Data, Entry, State } from "./entry.js";
-import { LostError } from "./errors.js";
+import type { Acked, ClaimedEntry, Data, Entry, State } from "./entry.js";
+import { LimitError, LostError, unless } from "./errors.js";
+import { errorText } from "./failure.js";
 import type { Lease } from "./lease.js";
 import type {
   CommonOptions,
@@ -13,28 +14,32 @@ import type {
   Step,
   UpdateOptions,
 } from "./options.js";
-import type { Space } from "./space.js";
+import type { Session } from "./session.js";
 
 /** A claimed entry that renews its own lease until it is acked, failed, released or lost. */
 export type Claim<T = Data> = Readonly<ClaimedEntry<T>> & ClaimControls<T>;
 
-export function makeClaim<T>(space: Space, entry: ClaimedEntry<T>, lease: Lease): Claim<T> {
+/** `written` gives the data as the server has it: `entry.data` has rounded its fractions, and the work may change it. */
+export function makeClaim<T>(session: Session, entry: ClaimedEntry<T>, lease: Lease, written: () => unknown): Claim<T> {
   // A member that a later server adds must not hide a method.
   const members = Object.entries(entry).filter(([name]) => !(name in ClaimControls.prototype));
-  return Object.assign(new ClaimControls<T>(space, entry, lease), Object.fromEntries(members) as typeof entry);
+  const controls = new ClaimControls<T>(session, entry, lease, written);
+  return Object.assign(controls, Object.fromEntries(members) as typeof entry);
 }
 
-const LONGEST_ERROR = 2000;
-
 export class ClaimControls<T> {
-  readonly #space: Space;
-  readonly #entry: ClaimedEntry<T>;
+  readonly #session: Session;
+  readonly #id: string;
+  readonly #token: { claim: string };
   readonly #lease: Lease;
+  readonly #written: () => unknown;
 
-  constructor(space: Space, entry: ClaimedEntry<T>, lease: Lease) {
-    this.#space = space;
-    this.#entry = entry;
+  constructor(session: Session, entry: ClaimedEntry<T>, lease: Lease, written: () => unknown) {
+    this.#session = session;
+    this.#id = entry.id;
+    this.#token = { claim: entry.claim };
     this.#lease = lease;
+    this.#written = written;
   }
 
   /** Aborts when the claim is lost, because its entry was deleted or its lease ran out unrenewed. Pass it to the work. */
@@ -59,38 +64,40 @@ export class ClaimControls<T> {
     }
   }
 
-  /** Removes the entry, and in the same atomic step writes any results. */
-  async ack({ write = [], ...options }: CommonOptions & { write?: NewEntry[] } = {}): Promise<void> {
-    const { claim } = this.#entry;
-    if (write.length === 0) return void (await this.#end(this.#space.ack(claim, options)));
-    const steps: Step[] = [{ op: "ack", claim }, ...write.map((entry): Step => ({ ...entry, op: "write" }))];
-    await this.#end(this.#space.atomic(steps, { ...options, wait: 0 }));
+  /** Finishes the entry, and in the same atomic step writes any results. */
+  async ack({ write = [], ...options }: CommonOptions & { write?: NewEntry[] } = {}): Promise<Acked> {
+    if (write.length === 0) return this.#end("ack", this.#token, options);
+    const steps: Step[] = [{ op: "ack", ...this.#token }, ...write.map((entry): Step => ({ ...entry, op: "write" }))];
+    return (await this.#end<[Acked]>("atomic", { steps }, { ...options, wait: 0 }))[0];
   }
 
-  /** Acks, and writes the result that `call` waits for. */
-  reply(type: string, output: unknown, options: Omit<NewEntry, "type" | "data"> = {}): Promise<void> {
-    const data = { job: this.#entry.id, input: this.#entry.data, output };
-    return this.ack({ write: [{ ...options, type, data }] });
+  /** Acks, and writes the result that `call` waits for. If that is over a limit, its `input` is left out. */
+  async reply(type: string, output: unknown = null, options: Omit<NewEntry, "type" | "data"> = {}): Promise<Acked> {
+    const ackWith = (input: object): Promise<Acked> =>
+      this.ack({ write: [{ ...options, type, data: { job: this.#id, ...input, output } }] });
+    return (await unless(LimitError, ackWith({ input: this.#written() }))) ?? ackWith({ input_omitted: true });
   }
 
   /** Ends the claim as a failed attempt. The error may be anything that was thrown. */
   fail(error?: unknown, options: Omit<FailOptions, "error"> = {}): Promise<{ state: State }> {
-    const text = error === undefined ? undefined : errorText(error);
-    return this.#end(this.#space.fail(this.#entry.claim, { ...options, error: text }));
+    const text = error === undefined ? undefined : errorText(error, (text) => this.#session.withoutToken(text));
+    return this.#end("fail", this.#token, { ...options, error: text });
   }
 
   /** Gives the entry back without counting the attempt. */
   async release(options?: ReleaseOptions): Promise<void> {
-    await this.#end(this.#space.release(this.#entry.claim, options));
+    await this.#end("release", this.#token, options);
   }
 
-  renew(options?: LeaseOptions): Promise<{ lease_until: string }> {
-    return this.#space.renew(this.#entry.claim, options);
+  async renew(options: LeaseOptions = {}): Promise<{ lease_until: string }> {
+    const renewed = await this.#session.request<{ lease_until: string }>("renew", this.#token, options);
+    if (options.lease !== undefined) this.#lease.resize(options.lease);
+    return renewed;
   }
 
   /** Changes the entry, but only while this claim holds. */
   update(patch: Patch<T>, options?: UpdateOptions): Promise<Entry<T>> {
-    return this.#space.update<T>(this.#entry.id, patch, { ...options, claim: this.#entry.claim });
+    return this.#session.request("update", { id: this.#id, patch, ...this.#token }, options);
   }
 
   /** With `await using`, a claim that is still open at the end of its block counts as a failed attempt. */
@@ -98,9 +105,9 @@ export class ClaimControls<T> {
     return this.#giveUp("the holder left without ending its claim");
   }
 
-  async #end<R>(request: Promise<R>): Promise<R> {
+  async #end<R>(op: string, operands: object, options?: object): Promise<R> {
     try {
-      return await this.#lease.endWith(request);
+      return await this.#lease.endWith(this.#session.request<R>(op, operands, options));
     } catch (error) {
       if (error instanceof LostError) this.#lease.lose(error);
       throw error;
@@ -112,15 +119,4 @@ export class ClaimControls<T> {
     if (!this.#lease.isOver) await this.fail(error).catch(() => {});
     this.#lease.end();
   }
-}
-
-/** Text that the server always accepts. */
-function errorText(error: unknown): string {
-  let text: string;
-  try {
-    text = String(error);
-  } catch {
-    text = "an error that has no text";
-  }
-  return text.slice(0, LONGEST_ERROR).replace(/\p{Surrogate}/gu, "\ufffd");
 }

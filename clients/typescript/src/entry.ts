@@ -1,6 +1,7 @@
 // What the server sends. Members keep the names that they have in every other interface.
 
-import type { Json } from "./json.js";
+/** An integer that a `number` cannot hold safely is a `bigint`. */
+export type Json = null | boolean | number | bigint | string | Json[] | { [name: string]: Json };
 
 /** The type of an entry's data when the caller names none. */
 export type Data = { [name: string]: Json };
@@ -51,6 +52,8 @@ export interface Written {
   id: string;
   version: number;
   kept?: true;
+  /** Set if the entry that was kept is dead, and so will not run until it is retried. */
+  state?: "dead";
   consumed?: true;
   graph?: string;
 }
@@ -59,7 +62,12 @@ export interface Ok {
   ok: true;
 }
 
-export type StepResult<T = Data> = Entry<T> | ClaimedEntry<T> | Entry<T>[] | Written | Ok;
+export interface Acked extends Ok {
+  /** The entry was replaced while it was claimed, so it stays, and runs once more with its new data. */
+  again?: true;
+}
+
+export type StepResult<T = Data> = Entry<T> | ClaimedEntry<T> | Entry<T>[] | Written | Acked;
 
 export interface Page<T = Data> {
   entries: Entry<T>[];
@@ -119,6 +127,12 @@ export interface Waiter {
   since: string;
   until?: string;
   steps?: { op: string; type?: string; pattern?: Json }[];
+}
+
+export interface OpenTransaction {
+  /** What `abort` takes. */
+  txn: string;
+  [member: string]: Json;
 }
 
 export interface Stats {

@@ -54,9 +54,9 @@ export class InDoubtError extends withCode("INDOUBT", "InDoubtError") {}
 export class NoAuthError extends withCode("NOAUTH", "NoAuthError") {}
 export class NoPermError extends withCode("NOPERM", "NoPermError") {}
 
-/** The request of a `call` died or was removed, and no result came. */
+/** The request of a `call` failed or was removed, and no result came. */
 export class CallFailedError extends withCode("FAILED", "CallFailedError") {
-  /** The dead request, or null if it is gone. */
+  /** The request, with its `error` and `holder`, or null if it is gone. */
   readonly request: Entry<unknown> | null;
 
   constructor(message: string, request: Entry<unknown> | null) {

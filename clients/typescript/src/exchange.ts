@@ -34,6 +34,7 @@ export class Exchange {
   readonly #request: Request;
   readonly #slot: Slot | undefined;
   readonly #deadline: number;
+  readonly #resendsUntil: number;
   #id: string | undefined;
   #everSent = false;
   /** When a copy was first sent that may have been applied unknown to us. */
@@ -43,10 +44,11 @@ export class Exchange {
   #stopped = false;
   #wake: (() => void) | undefined;
 
-  constructor(route: Route, request: Request, wait: number, slot: Slot | undefined) {
+  constructor(route: Route, request: Request, wait: number, slot: Slot | undefined, resendsUntil: number) {
     this.#route = route;
     this.#request = request;
     this.#slot = slot;
+    this.#resendsUntil = resendsUntil;
     this.#deadline = now() + wait;
     this.#id = slot?.nextId() ?? request.values.get("request_id")?.text;
   }
@@ -186,7 +188,7 @@ export class Exchange {
       throw new InvalidError(`cannot use ${reason}`, { cause });
     }
     const inDoubt = this.#doubtSince !== undefined && this.#hasOneEffect();
-    if (!inDoubt && round > 0 && now() - this.#troubleSince >= this.#patience()) {
+    if (!inDoubt && round > 0 && now() >= this.#resendsUntil && now() - this.#troubleSince >= this.#patience()) {
       throw cause instanceof TryAgainError ? cause : new TryAgainError(`cannot reach a server (${reason})`, { cause });
     }
     if (round > 0) await this.#sleep(Math.min(10 * 2 ** round, LONGEST_BACKOFF) * (0.5 + Math.random() / 2));

@@ -1,7 +1,6 @@
 import { pause } from "./abort.js";
-import { milliseconds } from "./duration.js";
+import { fromMilliseconds, milliseconds } from "./duration.js";
 import type { Change, Changes, Data } from "./entry.js";
-import { isPassing } from "./errors.js";
 import type { FollowOptions } from "./options.js";
 import type { Session } from "./session.js";
 
@@ -41,7 +40,7 @@ export class Follower<T = Data> implements AsyncIterable<Change<T>> {
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Change<T>, void> {
     await this.started;
-    const patience = milliseconds(this.#options.wait ?? Infinity, "wait");
+    const patience = milliseconds(this.#options.wait ?? "forever", "wait");
     for (;;) {
       this.#options.signal?.throwIfAborted();
       const change = this.#events.pop();
@@ -55,19 +54,15 @@ export class Follower<T = Data> implements AsyncIterable<Change<T>> {
   async #fetchMore(deadline: number): Promise<boolean> {
     for (;;) {
       const askedAt = performance.now();
-      try {
-        await this.#fetch(this.#afterEvents, Math.max(0, Math.min(deadline - askedAt, WAIT)));
-      } catch (error) {
-        if (!isPassing(error) || performance.now() >= deadline) throw error;
-      }
+      await this.#fetch(this.#afterEvents, Math.min(deadline - askedAt, WAIT), deadline);
       if (this.#events.length > 0) return true;
       if (performance.now() >= deadline) return false;
       await pause(Math.max(0, Math.min(askedAt + POLL_GAP, deadline) - performance.now()), this.#options.signal);
     }
   }
 
-  async #fetch(after: string | undefined, wait: number): Promise<void> {
-    const options = { ...this.#options, after, wait, cursors: true };
+  async #fetch(after: string | undefined, wait: number, resendsUntil = 0): Promise<void> {
+    const options = { ...this.#options, after, wait: fromMilliseconds(wait), cursors: true, resendsUntil };
     const { events, cursor } = await this.#session.request<Changes<T>>("follow", this.#template, options);
     this.#events = events.reverse();
     this.#afterEvents = cursor;

@@ -8,13 +8,15 @@ import { type Answer, type Line, OPEN_TIMEOUT, type Transport, type Use } from "
 
 export class HttpTransport implements Transport {
   readonly #scheme: string;
+  readonly #prefix: string;
   readonly #headers: Record<string, string> = { "content-type": "application/json" };
   /** A failed `fetch` does not say whether it was sent, so a host is greeted before it is trusted with a request. */
   readonly #greetings = new Map<string, Promise<void>>();
   readonly #heardAt = new Map<string, number>();
 
-  constructor(secure: boolean, token: string | undefined) {
+  constructor(secure: boolean, prefix: string, token: string | undefined) {
     this.#scheme = secure ? "https" : "http";
+    this.#prefix = prefix;
     if (token === undefined) return;
     if (!/^[!-~]+$/.test(token)) throw new NoAuthError("the token has a space or a character that no token has");
     this.#headers.authorization = `Bearer ${token}`;
@@ -55,7 +57,9 @@ export class HttpTransport implements Transport {
   close(): void {}
 
   async #greet(origin: string): Promise<void> {
-    const answer = await this.#fetch(`${origin}/v1/whoami`, { signal: AbortSignal.timeout(OPEN_TIMEOUT) });
+    const answer = await this.#fetch(`${origin}${this.#prefix}/v1/whoami`, {
+      signal: AbortSignal.timeout(OPEN_TIMEOUT),
+    });
     if (answer.kind === "reply") return;
     this.#greetings.delete(origin);
     if (answer.kind === "refusal") throw answer.error;
@@ -65,8 +69,12 @@ export class HttpTransport implements Transport {
   }
 
   #post(origin: string, { op, space, values }: Request, signal: AbortSignal): Promise<Answer> {
-    if (op === "spaces") return this.#fetch(`${origin}/v1/spaces`, { signal });
-    return this.#fetch(`${origin}/v1/spaces/${space}/${op}`, { method: "POST", body: toObject(values), signal });
+    if (op === "spaces") return this.#fetch(`${origin}${this.#prefix}/v1/spaces`, { signal });
+    return this.#fetch(`${origin}${this.#prefix}/v1/spaces/${space}/${op}`, {
+      method: "POST",
+      body: toObject(values),
+      signal,
+    });
   }
 
   async #fetch(url: string, init: RequestInit): Promise<Answer> {

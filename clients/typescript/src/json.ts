@@ -1,15 +1,21 @@
 // JSON with no silent changes: the built-in functions round large integers, and drop or rewrite what is not JSON.
 
+import type { Json } from "./entry.js";
 import { InvalidError } from "./errors.js";
-
-/** An integer that a `number` cannot hold safely is a `bigint`. */
-export type Json = null | boolean | number | bigint | string | Json[] | { [name: string]: Json };
 
 /** Far beyond the server's limit, and well within the stack's. */
 const DEEPEST = 500;
 
-/** Writes a value as JSON, or refuses it and names the part at fault, starting from `root`. */
-export function stringify(value: unknown, root: string): string {
+/** JSON text that is written as it stands. */
+export class Verbatim {
+  constructor(readonly text: string) {}
+}
+
+/**
+ * Writes a value as JSON, or refuses it and names the part at fault, starting from `root`.
+ * An undefined member is left out, unless the value selects entries, when that would select more of them.
+ */
+export function stringify(value: unknown, root: string, selects = false): string {
   const path: (string | number)[] = [];
 
   function refuse(fault: string): never {
@@ -32,7 +38,10 @@ export function stringify(value: unknown, root: string): string {
       case "bigint":
         return String(value);
       case "number":
-        return Number.isFinite(value) ? spell(value) : refuse(`is ${value}, which JSON lacks; use null or a string`);
+        if (!Number.isFinite(value)) refuse(`is ${value}, which JSON lacks; use null or a string`);
+        if (mayBeRounded(value))
+          refuse(`is ${value}, past 2^53, where a number loses digits; use a bigint or a string`);
+        return spell(value);
       case "undefined":
         return refuse("is undefined, which JSON lacks; use null, or leave it out");
       case "object":
@@ -45,24 +54,37 @@ export function stringify(value: unknown, root: string): string {
   function writeObject(value: object): string {
     // Unlike `map`, `Array.from` visits the holes of a sparse array.
     if (Array.isArray(value)) return `[${Array.from(value, (item, index) => member(index, item)).join(",")}]`;
+    if (value instanceof Verbatim) return value.text;
+    if (value instanceof Date && Number.isNaN(value.getTime())) refuse("is an invalid Date");
+    if ("toJSON" in value && typeof value.toJSON === "function" && !ArrayBuffer.isView(value))
+      return member("toJSON()", value.toJSON());
     const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
     if (kind !== "Object") refuse(`is a ${kind}, which JSON lacks; turn it into a string, an array or a plain object`);
-    if ("toJSON" in value && typeof value.toJSON === "function") return member("toJSON()", value.toJSON());
-    const members = Object.entries(value).map(([name, item]) => `${JSON.stringify(name)}:${member(name, item)}`);
+    const members = Object.entries(value)
+      .filter(([, item]) => selects || item !== undefined)
+      .map(([name, item]) => `${JSON.stringify(name)}:${member(name, item)}`);
     return `{${members.join(",")}}`;
   }
 
   return write(value);
 }
 
-function spell(value: number): string {
-  if (Object.is(value, -0)) return "-0.0";
-  if (Math.abs(value) <= Number.MAX_SAFE_INTEGER || Math.abs(value) >= 1e21) return String(value);
-  // `String` would round 2 ** 60 to end in 000. The exponent marks a float, which comes back as a number.
-  return value.toExponential(20).replace(/\.?0+e/, "e");
+/** From here on JavaScript spells a number with an exponent, and nobody takes it for an id or a count. */
+const FLOATS_FROM = 1e21;
+
+/** Past 2^53, and with more digits than a `number` is sure to keep: 1e18 is not, and 2 ** 60 is. */
+function mayBeRounded(value: number): boolean {
+  const size = Math.abs(value);
+  return size > Number.MAX_SAFE_INTEGER && size < FLOATS_FROM && Number(value.toPrecision(15)) !== value;
 }
 
-const MAY_OVERFLOW = /\d{16}|\d[eE]\+?\d{3}/;
+function spell(value: number): string {
+  if (Object.is(value, -0)) return "-0.0";
+  // The exponent marks a float, which comes back as a number.
+  return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : String(value);
+}
+
+const MAY_OVERFLOW = /[\d.]{16}|\d[eE]\+?\d{3}/;
 
 /** Reads JSON, with a `bigint` for each integer that a `number` cannot hold safely. */
 export function parse(text: string): Json {
@@ -77,10 +99,8 @@ function parseExactly(text: string): Json {
 
   function string(): string {
     const start = token.lastIndex - 1;
-    let end = start + 1;
-    while (text[end] !== '"') end += text[end] === "\\" ? 2 : 1;
-    token.lastIndex = end + 1;
-    return JSON.parse(text.slice(start, end + 1));
+    token.lastIndex = endOfString(text, start);
+    return JSON.parse(text.slice(start, token.lastIndex));
   }
 
   function value(first: string): Json {
@@ -108,13 +128,35 @@ function number(text: string): number | bigint {
   const near = Number(text);
   if (Math.abs(near) <= Number.MAX_SAFE_INTEGER) return near;
   const [, whole = "", fraction = "", exponent = ""] = /^(-?\d+)(?:\.(\d+))?(?:[eE](.+))?$/.exec(text) ?? [];
-  if (exponent === "") {
-    const isInteger = !/[1-9]/.test(fraction);
-    return isInteger && (fraction === "" || !Number.isFinite(near) || BigInt(near) !== BigInt(whole))
-      ? BigInt(whole)
-      : near;
+  if (fraction === "" && exponent === "") return BigInt(whole);
+  const digits = `${whole}${fraction}`.replace(/(?<=[1-9])0+$/, "");
+  const zeros = Number(exponent) + whole.length - digits.length;
+  const isFloat = Number.isFinite(near) && (Math.abs(near) >= FLOATS_FROM || digits.replace(/^[-0]+/, "").length <= 15);
+  return isFloat || zeros < 0 || zeros > LARGEST_EXPONENT ? near : BigInt(digits) * 10n ** BigInt(zeros);
+}
+
+function endOfString(text: string, start: number): number {
+  let end = start + 1;
+  while (text[end] !== '"') end += text[end] === "\\" ? 2 : 1;
+  return end + 1;
+}
+
+/** The `data` of each entry in a reply that is an entry or an array of them, as the server spelled it. */
+export function verbatimData(reply: string): Verbatim[] {
+  const found: Verbatim[] = [];
+  const inEntry = reply.startsWith("[") ? 2 : 1;
+  let [depth, start, name] = [0, 0, ""];
+  for (let at = 0; at < reply.length; at++) {
+    const mark = reply[at];
+    if (mark === '"') {
+      const end = endOfString(reply, at);
+      if (depth === inEntry) name = reply.slice(at, end);
+      at = end - 1;
+    } else if (mark === "{" || mark === "[") {
+      if (depth++ === inEntry) start = at;
+    } else if ((mark === "}" || mark === "]") && --depth === inEntry && name === '"data"') {
+      found.push(new Verbatim(reply.slice(start, at + 1)));
+    }
   }
-  const zeros = Number(exponent) - fraction.length;
-  if (Number.isFinite(near) || zeros < 0 || zeros > LARGEST_EXPONENT) return near;
-  return BigInt(whole + fraction) * 10n ** BigInt(zeros);
+  return found;
 }

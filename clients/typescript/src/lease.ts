@@ -1,10 +1,10 @@
 import { onAbort, pause } from "./abort.js";
 import { type Duration, milliseconds } from "./duration.js";
-import { isPassing, LostError } from "./errors.js";
+import { LostError } from "./errors.js";
+import { Renewer } from "./renewer.js";
 import type { Session } from "./session.js";
 
 const DEFAULT_LEASE = "30s";
-const RETRY_AFTER = 250;
 /** Between renewals, so that the holder of a long lease still hears that its entry was deleted. */
 const LONGEST_GAP = 10_000;
 
@@ -14,21 +14,18 @@ export class Lease {
   readonly #token: string;
   readonly #ended = new AbortController();
   readonly #lost = new AbortController();
-  readonly #renews: boolean;
-  #length: number;
+  readonly #renewer: Renewer;
+  #renews = false;
   #grantedAt = performance.now();
   /** Work that never looks at `lost` goes on through an outage, and its ack may yet succeed. */
   #isWatched = false;
-  #rescheduled = new AbortController();
   /** Requests in flight that would end the lease, and so could make a renewal fail. */
   #ending: Promise<unknown> = Promise.resolve();
 
-  constructor(session: Session, token: string, length: Duration | undefined, renews: boolean) {
+  constructor(session: Session, token: string, length: Duration | undefined) {
     this.#session = session;
     this.#token = token;
-    this.#length = milliseconds(length ?? DEFAULT_LEASE, "lease");
-    this.#renews = renews;
-    if (renews) void this.#keepRenewed();
+    this.#renewer = new Renewer(milliseconds(length ?? DEFAULT_LEASE, "lease"));
   }
 
   /** Aborts if the lease ends against the holder's will, or may have, since no renewal has got through. */
@@ -49,9 +46,8 @@ export class Lease {
 
   /** Notes that the holder has renewed it for another length of time. */
   resize(length: Duration): void {
-    this.#length = milliseconds(length, "lease");
+    this.#renewer.restart(milliseconds(length, "lease"));
     this.#grantedAt = performance.now();
-    this.#rescheduled.abort();
   }
 
   /** Ends the lease if the request succeeds. Until then it is still renewed. */
@@ -64,7 +60,7 @@ export class Lease {
 
   end(): void {
     this.#ended.abort();
-    this.#rescheduled.abort();
+    this.#renewer.stop();
   }
 
   lose(reason: unknown): void {
@@ -74,7 +70,7 @@ export class Lease {
   }
 
   #timeLeft(): number {
-    return this.#grantedAt + this.#length - performance.now();
+    return this.#grantedAt + this.#renewer.lifetime - performance.now();
   }
 
   #warnIfOverdue(): void {
@@ -98,26 +94,44 @@ export class Lease {
     }
   }
 
-  async #keepRenewed(): Promise<void> {
-    const session = this.#session;
-    const forget = onAbort(session.closing, () => this.lose(session.closing.reason));
-    session.leases.set(this.#token, this);
-    for (let failed = false; !this.isOver; ) {
-      this.#rescheduled = new AbortController();
-      await pause(Math.min(this.#length / 3, failed ? RETRY_AFTER : LONGEST_GAP), this.#rescheduled.signal);
-      if (this.#rescheduled.signal.aborted) continue;
-      try {
-        await this.#renew();
-        failed = false;
-      } catch (error) {
-        // A claim outlasts a server that is down, so renewal goes on until the server refuses it.
-        failed = true;
-        if (isPassing(error)) continue;
-        await this.#ending;
-        this.lose(error);
-      }
+  /** Renews it until it ends. A claim outlasts a server that is down, so only a refusal loses it. */
+  async keepRenewed(): Promise<void> {
+    const { closing } = this.#session;
+    this.#renews = true;
+    const forget = onAbort(closing, () => this.lose(closing.reason));
+    try {
+      await this.#renewer.run(() => this.#renew(), LONGEST_GAP);
+    } catch (refusal) {
+      await this.#ending;
+      this.lose(refusal);
     }
-    session.leases.delete(this.#token);
     forget();
+  }
+}
+
+/** The claims and transactions that a client is renewing, by token. */
+export class Leases {
+  readonly #session: Session;
+  readonly #renewed = new Map<string, Lease>();
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  start(token: string, length: Duration | undefined, renews = true): Lease {
+    const lease = new Lease(this.#session, token, length);
+    if (!renews) return lease;
+    this.#renewed.set(token, lease);
+    void lease.keepRenewed().then(() => this.#renewed.delete(token));
+    return lease;
+  }
+
+  get(token: string): Lease | undefined {
+    return this.#renewed.get(token);
+  }
+
+  /** Stops renewing these claims or transactions if the request succeeds. */
+  endWith<T>(tokens: string[], request: Promise<T>): Promise<T> {
+    return tokens.reduce((result, token) => this.get(token)?.endWith(result) ?? result, request);
   }
 }

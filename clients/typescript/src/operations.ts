@@ -1,4 +1,4 @@
-import type { ClaimedEntry, Data, Entry, Ok, StepResult, Written } from "./entry.js";
+import type { Acked, ClaimedEntry, Data, Entry, Ok, StepResult, Written } from "./entry.js";
 import type {
   AckOptions,
   AtomicOptions,
@@ -14,7 +14,7 @@ import type {
   UpdateOptions,
   WriteOptions,
 } from "./options.js";
-import type { Session } from "./session.js";
+import { type Matching, template } from "./template.js";
 
 /** A claim, or its token. */
 export type ClaimRef = string | Pick<ClaimedEntry, "claim">;
@@ -31,6 +31,10 @@ export abstract class Operations {
   /** Sends a request which, if it succeeds, acks these claims. */
   protected abstract send<T>(op: string, operands: object, options?: object, acked?: string[]): Promise<T>;
 
+  protected async match<T>(op: string, type: string, rest: Matching<unknown, object>): Promise<T> {
+    return this.send(op, template(op, type, rest), rest[1]);
+  }
+
   /** Puts an entry into the space. With `format`, the data is RDF text. */
   write<T extends object | string = object | string>(type: string, data: T, options?: WriteOptions): Promise<Written> {
     return this.send("write", { type, data }, options);
@@ -41,8 +45,8 @@ export abstract class Operations {
   read<T = Data>(type: string, pattern: PatternFor<T>, options: ReadOptions & One): Promise<Entry<T> | null>;
   read<T = Data>(type: string, pattern: PatternFor<T>, options: ReadOptions & Many & Endless): Promise<Entry<T>[]>;
   read<T = Data>(type: string, pattern: PatternFor<T>, options: ReadOptions & Many): Promise<Entry<T>[] | null>;
-  read(type: string, pattern: unknown = {}, options?: ReadOptions): Promise<unknown> {
-    return this.send("read", { type, pattern }, options);
+  read(type: string, ...rest: Matching<unknown, ReadOptions>): Promise<unknown> {
+    return this.match("read", type, rest);
   }
 
   /** Removes a matching entry and returns it. Gives null if `wait` runs out, and an array with `limit`. */
@@ -50,8 +54,8 @@ export abstract class Operations {
   take<T = Data>(type: string, pattern: PatternFor<T>, options: TakeOptions & One): Promise<Entry<T> | null>;
   take<T = Data>(type: string, pattern: PatternFor<T>, options: TakeOptions & Many & Endless): Promise<Entry<T>[]>;
   take<T = Data>(type: string, pattern: PatternFor<T>, options: TakeOptions & Many): Promise<Entry<T>[] | null>;
-  take(type: string, pattern: unknown = {}, options?: TakeOptions): Promise<unknown> {
-    return this.send("take", { type, pattern }, options);
+  take(type: string, ...rest: Matching<unknown, TakeOptions>): Promise<unknown> {
+    return this.match("take", type, rest);
   }
 
   /** Changes an entry's data with a JSON Merge Patch. */
@@ -64,8 +68,8 @@ export abstract class Operations {
     return this.send("delete", { id }, options);
   }
 
-  /** Finishes a claim and removes its entry. */
-  ack(claim: ClaimRef, options?: AckOptions): Promise<Ok> {
+  /** Finishes a claim. Its entry is removed, unless it was replaced meanwhile and so runs `again`. */
+  ack(claim: ClaimRef, options?: AckOptions): Promise<Acked> {
     return this.send("ack", { claim: tokenOf(claim) }, options, [tokenOf(claim)]);
   }
 
@@ -76,9 +80,4 @@ export abstract class Operations {
     const acked = Array.isArray(steps) ? steps.flatMap((step) => (step?.op === "ack" ? [step.claim] : [])) : [];
     return this.send("atomic", { steps }, options, acked);
   }
-}
-
-/** Sends a request, and stops renewing the claims or transactions that it ends. */
-export function ending<T>(session: Session, tokens: string[], request: Promise<T>): Promise<T> {
-  return tokens.reduce((result, token) => session.leases.get(token)?.endWith(result) ?? result, request);
 }

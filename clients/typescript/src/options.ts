@@ -1,8 +1,7 @@
 // What callers send. Options keep the names that they have in every other interface.
 
 import type { Duration } from "./duration.js";
-import type { Data, Identity, State } from "./entry.js";
-import type { Json } from "./json.js";
+import type { Data, Identity, Json, State } from "./entry.js";
 
 /** Each member may be left out or undefined. */
 type Optional<T> = { [Name in keyof T]?: T[Name] | undefined };
@@ -104,8 +103,10 @@ export type ClaimOptions = FetchOptions &
   Optional<{
     /** With false, the lease is left to run out unless someone calls `renew`. */
     renew: boolean;
+    /** With false, the claim counts no attempt, so its lapse never makes the entry dead. */
+    counted: boolean;
   }>;
-export type HoldOptions = Omit<ClaimOptions, "limit" | "min" | "renew"> & Optional<{ pattern: Pattern }>;
+export type HoldOptions = Omit<ClaimOptions, "limit" | "min" | "renew" | "counted"> & Optional<{ pattern: Pattern }>;
 
 /** For overloads: one entry or many, and whether the wait can run out. */
 export type One = { limit?: undefined };

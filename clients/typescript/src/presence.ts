@@ -1,11 +1,12 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
-import { onAbort, pause } from "./abort.js";
+import { onAbort } from "./abort.js";
 import { milliseconds } from "./duration.js";
 import type { Data, Written } from "./entry.js";
-import { ConflictError, InvalidError, isPassing, LimitError, NotFoundError, unless } from "./errors.js";
-import { parse, stringify } from "./json.js";
+import { ConflictError, InvalidError, NotFoundError, unless } from "./errors.js";
+import { stringify, Verbatim } from "./json.js";
 import type { PresenceOptions } from "./options.js";
+import { Renewer } from "./renewer.js";
 import type { Session } from "./session.js";
 
 const DEFAULT_TTL = "30s";
@@ -14,7 +15,7 @@ const DEFAULT_TTL = "30s";
 export class Presence<T = Data> {
   readonly #session: Session;
   readonly #fixed: object;
-  readonly #left = new AbortController();
+  readonly #renewer: Renewer;
   readonly #failed = new AbortController();
   #data: unknown;
   #written: Written | undefined;
@@ -22,9 +23,10 @@ export class Presence<T = Data> {
   #lastWrite: Promise<unknown> = Promise.resolve();
   #leaving: Promise<void> | undefined;
 
-  private constructor(session: Session, fixed: object) {
+  private constructor(session: Session, fixed: object, ttl: number) {
     this.#session = session;
     this.#fixed = fixed;
+    this.#renewer = new Renewer(ttl);
   }
 
   static async start<T>(
@@ -34,12 +36,12 @@ export class Presence<T = Data> {
     data: T,
     { signal, ttl = DEFAULT_TTL, ...options }: PresenceOptions,
   ): Promise<Presence<T>> {
-    const period = milliseconds(ttl, "ttl") / 3;
-    if (period === 0) throw new InvalidError("presence needs a ttl of more than 0");
+    const lifetime = milliseconds(ttl, "ttl");
+    if (lifetime === 0) throw new InvalidError("presence needs a ttl of more than 0");
     if (key === undefined) throw new InvalidError("presence needs a key");
-    const presence = new Presence<T>(session, { ...options, type, key, ttl });
+    const presence = new Presence<T>(session, { ...options, type, key, ttl }, lifetime);
     await presence.#write(snapshot(data), signal);
-    void presence.#keepAlive(period, signal);
+    void presence.#keepAlive(signal);
     return presence;
   }
 
@@ -50,13 +52,13 @@ export class Presence<T = Data> {
 
   /** Replaces the data, now and in later rewrites. */
   async update(data: T): Promise<void> {
-    if (this.#left.signal.aborted) throw new InvalidError("this presence has ended; start another");
+    if (this.#leaving || this.signal.aborted) throw new InvalidError("this presence has ended; start another");
     await this.#write(snapshot(data));
   }
 
   /** Stops the rewriting and deletes the entry unless someone else has written its key since. */
   leave(): Promise<void> {
-    this.#left.abort();
+    this.#renewer.stop();
     this.#leaving ??= this.#lastWrite.then(async () => {
       const ours = { id: this.#written?.id, if_version: this.#written?.version };
       await unless(ConflictError, unless(NotFoundError, this.#session.requestWhileClosing("delete", ours)));
@@ -79,22 +81,14 @@ export class Presence<T = Data> {
     return write;
   }
 
-  async #keepAlive(period: number, signal: AbortSignal | undefined): Promise<void> {
+  async #keepAlive(signal: AbortSignal | undefined): Promise<void> {
     const leave = (): void => this.#session.track(this.leave());
     const listeners = [onAbort(signal, leave), onAbort(this.#session.closing, leave)];
-    for (;;) {
-      await pause(period, this.#left.signal);
-      if (this.#left.signal.aborted) break;
-      await this.#write().catch((error: unknown) => {
-        if (isPassing(error) || error instanceof LimitError || this.#left.signal.aborted) return;
-        this.#left.abort();
-        this.#failed.abort(error);
-      });
-    }
+    await this.#renewer.run(() => this.#write()).catch((refusal: unknown) => this.#failed.abort(refusal));
     for (const forget of listeners) forget();
   }
 }
 
-function snapshot(data: unknown): unknown {
-  return parse(stringify(data, "data"));
+function snapshot(data: unknown): Verbatim {
+  return new Verbatim(stringify(data, "data"));
 }

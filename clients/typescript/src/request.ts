@@ -3,6 +3,7 @@
 import { durationText } from "./duration.js";
 import { InvalidError } from "./errors.js";
 import { stringify } from "./json.js";
+import { checkSelectors } from "./template.js";
 
 export interface Value {
   text: string;
@@ -17,6 +18,7 @@ export interface Request {
 }
 
 const JSON_VALUES = new Set(["data", "pattern", "patch", "steps", "to", "from", "as", "imported"]);
+const SELECTING = new Set(["pattern", "from", "to"]);
 const DURATIONS = new Set(["ttl", "delay", "wait", "lease"]);
 const TEMPLATE = ["type", "pattern"];
 
@@ -76,15 +78,18 @@ function encode(name: string, value: unknown, isRdf: boolean, place: string): Va
   if (isText && /\p{Surrogate}/u.test(value))
     throw new InvalidError(`${place} has a lone surrogate; use whole characters`);
   if (isText) return { text: value, quoted: true };
+  if (value === null && name === "from")
+    throw new InvalidError(`${place} cannot be null; give a pattern, or leave it out`);
   if (typeof value === "object" && !JSON_VALUES.has(name)) {
     throw new InvalidError(`${place} cannot be null or an object; give a plain value, or leave it out`);
   }
-  return { text: stringify(value, place), quoted: false };
+  return { text: stringify(value, place, SELECTING.has(name)), quoted: false };
 }
 
 function encodeSteps(steps: unknown[]): string {
   const texts = Array.from(steps, (step, index) => {
     if (typeof step !== "object" || step === null) throw new InvalidError(`steps[${index}] must be an object`);
+    checkSelectors("op" in step && step.op, step, `steps[${index}].`);
     return toObject(encodeAll(step, `steps[${index}].`));
   });
   return `[${texts.join(",")}]`;
@@ -108,7 +113,7 @@ export function toWords({ op, space, values }: Request): string[] {
   return words;
 }
 
-const UNCHANGING = new Set("read show list count follow explain query waiters stats spaces".split(" "));
+const UNCHANGING = new Set("read show list count follow explain query waiters stats spaces transactions".split(" "));
 const SLOW = new Set("list count purge retry explain query drop".split(" "));
 
 export function changesSpace({ op, values }: Request): boolean {

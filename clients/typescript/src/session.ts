@@ -6,7 +6,6 @@ import type { Identity } from "./entry.js";
 import { InvalidError } from "./errors.js";
 import { Exchange, type Route } from "./exchange.js";
 import { parse } from "./json.js";
-import type { Lease } from "./lease.js";
 import type { CommonOptions, Waiting } from "./options.js";
 import { changesSpace, makeRequest, type Request } from "./request.js";
 import { Slot } from "./slots.js";
@@ -14,22 +13,34 @@ import { Slot } from "./slots.js";
 const WAIT_UNLESS_TOLD = new Set(["read", "take", "claim", "atomic"]);
 const NEED_NO_ID = new Set(["follow", "cancel"]);
 
+/** Who the client is. */
+export interface Caller {
+  identity: Identity | undefined;
+  token: string | undefined;
+  /** The `instance` of its claims, unless the identity has one. */
+  instance: string;
+}
+
+type Options = CommonOptions &
+  Waiting & {
+    /** By `performance.now()`: an outage does not end the request before this. */
+    resendsUntil?: number;
+  };
+
 export class Session {
   readonly space: string;
-  /** The claims and transactions that are being renewed, by token. */
-  readonly leases = new Map<string, Lease>();
   readonly #route: Route;
-  readonly #identity: Identity | undefined;
+  readonly #caller: Caller;
   readonly #freeSlots: Slot[] = [];
   readonly #unfinished = new Set<Promise<unknown>>();
   readonly #undoing = new Set<Promise<void>>();
   readonly #closing = new AbortController();
   readonly #closed = new AbortController();
 
-  constructor(route: Route, space: string, identity: Identity | undefined) {
+  constructor(route: Route, space: string, caller: Caller) {
     this.#route = route;
     this.space = space;
-    this.#identity = identity;
+    this.#caller = caller;
   }
 
   /** Aborts when the client starts to close. */
@@ -37,27 +48,49 @@ export class Session {
     return this.#closing.signal;
   }
 
-  async request<T>(op: string, operands: object, options: CommonOptions & Waiting = {}): Promise<T> {
+  /** An entry's `error` is shown to every reader, so the access token must not get into it. */
+  withoutToken(text: string): string {
+    const { token } = this.#caller;
+    return token === undefined ? text : text.replaceAll(token, "[token]");
+  }
+
+  async request<T>(op: string, operands: object, options?: Options): Promise<T> {
+    return decode(await this.requestText(op, operands, options));
+  }
+
+  /** Gives the result as the server spelled it. */
+  async requestText(op: string, operands: object, options?: Options): Promise<string | null> {
     this.closing.throwIfAborted();
-    return this.requestWhileClosing(op, operands, options);
+    return this.#send(op, operands, options);
   }
 
   /** For tidying up, which `close` waits for. */
-  async requestWhileClosing<T>(op: string, operands: object, options: CommonOptions & Waiting = {}): Promise<T> {
-    const { signal, wait, ...rest } = options;
+  async requestWhileClosing<T>(op: string, operands: object): Promise<T> {
+    return decode(await this.#send(op, operands));
+  }
+
+  #send(op: string, operands: object, options: Options = {}): Promise<string | null> {
+    const { signal, wait, resendsUntil, ...rest } = options;
     signal?.throwIfAborted();
     const mayWait = WAIT_UNLESS_TOLD.has(op) || op === "follow" || op === "query";
     if (wait !== undefined && !mayWait) throw new InvalidError(`${op} has no option "wait"`);
     const patience = wait === undefined ? (WAIT_UNLESS_TOLD.has(op) ? Infinity : 0) : milliseconds(wait, "wait");
-    const request = makeRequest(op, this.space, { ...rest, ...operands, as: rest.as ?? this.#identity });
-    const text = await this.#exchange(request, patience, signal);
-    return (text === null ? null : parse(text)) as T;
+    const given: Record<string, unknown> = { ...rest, ...operands, as: this.#identityFor(op, rest) };
+    if (typeof given.error === "string") given.error = this.withoutToken(given.error);
+    return this.#exchange(makeRequest(op, this.space, given), patience, signal, resendsUntil);
   }
 
-  #exchange(request: Request, wait: number, signal: AbortSignal | undefined): Promise<string | null> {
+  #identityFor(op: string, { as, request_id }: CommonOptions): Identity | undefined {
+    const identity = as ?? this.#caller.identity;
+    // Another process must be able to repeat a claim that has the caller's own id, with the same arguments.
+    if (op !== "claim" || request_id !== undefined || typeof (identity ?? {}) !== "object") return identity;
+    return { ...identity, instance: identity?.instance ?? this.#caller.instance };
+  }
+
+  #exchange(request: Request, wait: number, signal?: AbortSignal, resendsUntil = 0): Promise<string | null> {
     const needsId = (wait > 0 || changesSpace(request)) && !NEED_NO_ID.has(request.op);
     const slot = needsId && !request.values.has("request_id") ? (this.#freeSlots.pop() ?? new Slot()) : undefined;
-    const exchange = new Exchange(this.#route, request, wait, slot);
+    const exchange = new Exchange(this.#route, request, wait, slot, resendsUntil);
     return new Promise((resolve, reject) => {
       let abandoned = false;
       const abandonOn = (source: AbortSignal | undefined): (() => void) =>
@@ -89,7 +122,7 @@ export class Session {
 
   async #cancel(id: string | undefined): Promise<void> {
     if (id === undefined) return;
-    await this.#exchange(makeRequest("cancel", this.space, { request_id: id }), 0, undefined);
+    await this.#exchange(makeRequest("cancel", this.space, { request_id: id }), 0);
   }
 
   /** Resolves once the calls that have been aborted so far have given back what they took. */
@@ -114,4 +147,8 @@ export class Session {
     this.#closed.abort(reason);
     this.#route.transport.close();
   }
+}
+
+function decode<T>(text: string | null): T {
+  return (text === null ? null : parse(text)) as T;
 }

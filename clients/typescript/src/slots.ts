@@ -8,7 +8,7 @@ export class Slot {
   }
 }
 
-function randomName(): string {
+export function randomName(): string {
   return btoa(String.fromCharCode(...crypto.getRandomValues(new Uint8Array(12))))
     .replaceAll("+", "-")
     .replaceAll("/", "_");

@@ -153,7 +153,16 @@ export class SocketTransport implements Transport {
     connection.destroy();
     if (answer.kind === "refusal") throw answer.error;
     if (!(socket instanceof tls.TLSSocket && socket.authorizationError)) throw answer.cause;
-    const message = "its certificate is refused; to trust a private authority, name its PEM file in TUPLED_CA";
-    throw new WrongServer(message, { cause: answer.cause });
+    const message = `its certificate is refused (${answer.cause}); ${certificateMend(socket, name)}`;
+    throw new WrongServer(message);
   }
+}
+
+function certificateMend({ authorizationError }: tls.TLSSocket, host: string): string {
+  if (/SELF_SIGNED|UNABLE_TO|SIGNATURE/.test(String(authorizationError)))
+    return "to trust a private authority or a self-signed certificate, name its PEM file in TUPLED_CA";
+  return (
+    "this makes one to serve and to name in TUPLED_CA: openssl req -x509 -newkey rsa:2048 -nodes -days 365 " +
+    `-subj /CN=tupled -addext subjectAltName=${net.isIP(host) ? "IP" : "DNS"}:${host} -keyout key.pem -out cert.pem`
+  );
 }

@@ -3,31 +3,37 @@
 import { type CallResult, call } from "./call.js";
 import { type Claim, makeClaim } from "./claim.js";
 import type * as Reply from "./entry.js";
-import type { ClaimedEntry, Data, Entry, Ok } from "./entry.js";
+import type { ClaimedEntry, Data, Entry, Json, Ok } from "./entry.js";
 import { InvalidError } from "./errors.js";
 import { Follower } from "./follower.js";
-import type { Json } from "./json.js";
-import { Lease } from "./lease.js";
-import { type ClaimRef, ending, Operations, type PatternFor, tokenOf } from "./operations.js";
+import { parse, type Verbatim, verbatimData } from "./json.js";
+import { Leases } from "./lease.js";
+import { type ClaimRef, Operations, type PatternFor, tokenOf } from "./operations.js";
 import type * as Given from "./options.js";
 import type { ClaimOptions, CommonOptions, Endless, HoldOptions, Many, One, Pattern } from "./options.js";
 import { Presence } from "./presence.js";
 import type { Session } from "./session.js";
+import { type Matching, template } from "./template.js";
 import { Transaction } from "./transaction.js";
 
 /** A client of one space. Get one from `connect`, and share it freely: a wait never delays its other calls. */
 export class Space extends Operations {
   readonly name: string;
   readonly #session: Session;
+  readonly #leases: Leases;
+  /** False if it is `main` only because nothing names another. */
+  readonly #isNamed: boolean;
 
-  constructor(session: Session) {
+  constructor(session: Session, isNamed: boolean) {
     super();
     this.name = session.space;
     this.#session = session;
+    this.#leases = new Leases(session);
+    this.#isNamed = isNamed;
   }
 
   protected send<T>(op: string, operands: object, options?: object, ended: string[] = []): Promise<T> {
-    return ending(this.#session, ended, this.#session.request<T>(op, operands, options));
+    return this.#leases.endWith(ended, this.#session.request<T>(op, operands, options));
   }
 
   /** Hides a matching entry for a lease that renews itself. Gives null if `wait` runs out, and an array with `limit`. */
@@ -35,21 +41,27 @@ export class Space extends Operations {
   claim<T = Data>(type: string, pattern: PatternFor<T>, options: ClaimOptions & One): Promise<Claim<T> | null>;
   claim<T = Data>(type: string, pattern: PatternFor<T>, options: ClaimOptions & Many & Endless): Promise<Claim<T>[]>;
   claim<T = Data>(type: string, pattern: PatternFor<T>, options: ClaimOptions & Many): Promise<Claim<T>[] | null>;
-  async claim(type: string, pattern: unknown = {}, { renew = true, ...options }: ClaimOptions = {}): Promise<unknown> {
-    const found = await this.send<ClaimedEntry | ClaimedEntry[] | null>("claim", { type, pattern }, options);
-    const adopt = (entry: ClaimedEntry): Claim =>
-      makeClaim(this, entry, new Lease(this.#session, entry.claim, options.lease, renew));
-    return Array.isArray(found) ? found.map(adopt) : found && adopt(found);
+  async claim(type: string, ...rest: Matching<unknown, ClaimOptions>): Promise<unknown> {
+    const { renew = true, ...options } = rest[1] ?? {};
+    const reply = await this.#session.requestText("claim", template("claim", type, rest), options);
+    if (reply === null) return null;
+    const found = parse(reply) as unknown as ClaimedEntry | ClaimedEntry[];
+    let written: Verbatim[] | undefined;
+    const adopt = (entry: ClaimedEntry, position: number): Claim =>
+      makeClaim(this.#session, entry, this.#leases.start(entry.claim, options.lease, renew), () => {
+        written ??= verbatimData(reply);
+        return written[position];
+      });
+    return Array.isArray(found) ? found.map(adopt) : adopt(found, 0);
   }
 
   /** Claims one entry after another, until `wait` runs out with none. Each is claimed only when it is asked for. */
   async *claims<T = Data>(
     type: string,
-    pattern?: PatternFor<T>,
-    options: ClaimOptions & One & { request_id?: undefined } = {},
+    ...rest: Matching<PatternFor<T>, ClaimOptions & One & { request_id?: undefined }>
   ): AsyncGenerator<Claim<T>, void> {
     for (;;) {
-      const claim = await this.claim<T>(type, pattern as PatternFor<T>, options);
+      const claim = await this.claim<T>(type, ...(rest as [PatternFor<T>, ClaimOptions & One]));
       if (claim === null) return;
       yield claim;
     }
@@ -58,7 +70,7 @@ export class Space extends Operations {
   /** Extends the lease of a claim or a transaction. */
   async renew(claim: ClaimRef, options: Given.LeaseOptions = {}): Promise<{ lease_until: string }> {
     const renewed = await this.send<{ lease_until: string }>("renew", { claim: tokenOf(claim) }, options);
-    if (options.lease !== undefined) this.#session.leases.get(tokenOf(claim))?.resize(options.lease);
+    if (options.lease !== undefined) this.#leases.get(tokenOf(claim))?.resize(options.lease);
     return renewed;
   }
 
@@ -78,51 +90,51 @@ export class Space extends Operations {
   }
 
   /** Gets one page of matching entries, oldest first. */
-  list<T = Data>(type: string, pattern?: PatternFor<T>, options?: Given.ListOptions): Promise<Reply.Page<T>> {
-    return this.send("list", template(type, pattern), options);
+  list<T = Data>(type: string, ...rest: Matching<PatternFor<T>, Given.ListOptions>): Promise<Reply.Page<T>> {
+    return this.match("list", type, rest);
   }
 
   /** Goes through every page of `list`. */
   async *entries<T = Data>(
     type: string,
-    pattern?: PatternFor<T>,
-    options: Given.ListOptions = {},
+    ...rest: Matching<PatternFor<T>, Given.ListOptions>
   ): AsyncGenerator<Entry<T>, void> {
+    const [operands, options = {}] = [template("list", type, rest), rest[1]];
     for (let after: string | undefined | null = options.after; after !== null; ) {
-      const page: Reply.Page<T> = await this.list<T>(type, pattern, { ...options, after });
+      const page: Reply.Page<T> = await this.send("list", operands, { ...options, after });
       yield* page.entries;
       after = page.next ?? null;
     }
   }
 
-  count(type: string, pattern?: Pattern, options?: Given.CountOptions): Promise<Reply.Count> {
-    return this.send("count", template(type, pattern), options);
+  count(type: string, ...rest: Matching<Pattern, Given.CountOptions>): Promise<Reply.Count> {
+    return this.match("count", type, rest);
   }
 
   /** Removes every matching entry. */
-  purge(type: string, pattern?: Pattern, options?: Given.PurgeOptions): Promise<Reply.Count> {
-    return this.send("purge", template(type, pattern), options);
+  purge(type: string, ...rest: Matching<Pattern, Given.PurgeOptions>): Promise<Reply.Count> {
+    return this.match("purge", type, rest);
   }
 
   /** Makes matching dead entries ready again. */
-  retry(type: string, pattern?: Pattern, options?: Given.RetryOptions): Promise<Reply.Count> {
-    return this.send("retry", template(type, pattern), options);
+  retry(type: string, ...rest: Matching<Pattern, Given.RetryOptions>): Promise<Reply.Count> {
+    return this.match("retry", type, rest);
   }
 
   /** Iterates over the changes to matching entries, from now unless given `after`. */
-  follow<T = Data>(type: string, pattern?: PatternFor<T>, options: Given.FollowOptions = {}): Follower<T> {
-    return new Follower(this.#session, template(type, pattern), options);
+  follow<T = Data>(type: string, ...rest: Matching<PatternFor<T>, Given.FollowOptions>): Follower<T> {
+    return new Follower(this.#session, template("follow", type, rest), rest[1] ?? {});
   }
 
   /** Gets one batch of the changes that `follow` iterates over. It waits only if given `wait`. */
-  changes<T = Data>(type: string, pattern?: PatternFor<T>, options?: Given.ChangesOptions): Promise<Reply.Changes<T>> {
-    return this.send("follow", template(type, pattern), options);
+  changes<T = Data>(type: string, ...rest: Matching<PatternFor<T>, Given.ChangesOptions>): Promise<Reply.Changes<T>> {
+    return this.match("follow", type, rest);
   }
 
   /** Opens a transaction. */
   async begin(options: Given.BeginOptions = {}): Promise<Transaction> {
     const { txn } = await this.send<{ txn: string }>("begin", {}, options);
-    return new Transaction(this.#session, txn, options.lease);
+    return new Transaction(this.#session, this.#leases, txn, options.lease);
   }
 
   /** Commits a transaction by its token. */
@@ -145,11 +157,11 @@ export class Space extends Operations {
   hold<R>(name: string, work: (lock: Claim) => R | Promise<R>, options: HoldOptions): Promise<R | null>;
   async hold<R>(name: string, work: (lock: Claim) => R | Promise<R>, given: HoldOptions = {}): Promise<R | null> {
     if (typeof work !== "function") throw new InvalidError("hold needs a function to run while it has the lock");
-    const { pattern = {}, ...options } = given;
+    const { pattern, ...options } = { pattern: {}, ...given, counted: false };
     // A subtype would be a different lock.
     const lock = await this.claim(typeof name === "string" ? `=${name}` : name, pattern, options);
     if (lock === null) return null;
-    const lease = this.#session.leases.get(lock.claim);
+    const lease = this.#leases.get(lock.claim);
     try {
       const result = await work(lock);
       lease?.throwIfLost();
@@ -162,7 +174,7 @@ export class Space extends Operations {
     }
   }
 
-  /** Writes a request and takes its result. Gives null if `wait` runs out, and throws if the request dies. */
+  /** Writes a request and takes its result. Gives null if `wait` runs out, and throws if the request fails. */
   call<Output = Json>(
     type: string,
     data: object,
@@ -193,8 +205,8 @@ export class Space extends Operations {
   }
 
   /** Says how many entries match, and why the nearest ones do not. */
-  explain(type: string, pattern?: Pattern, options?: Given.ExplainOptions): Promise<Reply.Explanation> {
-    return this.send("explain", template(type, pattern), options);
+  explain(type: string, ...rest: Matching<Pattern, Given.ExplainOptions>): Promise<Reply.Explanation> {
+    return this.match("explain", type, rest);
   }
 
   /** Runs SPARQL over the space's graphs. With `wait`, waits for a solution, and gives null if none comes. */
@@ -208,12 +220,18 @@ export class Space extends Operations {
     return this.send("waiters", {}, options);
   }
 
+  /** Lists the open transactions. It needs the permission `admin`. */
+  transactions(options?: CommonOptions): Promise<{ transactions: Reply.OpenTransaction[] }> {
+    return this.send("transactions", {}, options);
+  }
+
   stats(options?: CommonOptions): Promise<Reply.Stats> {
     return this.send("stats", {}, options);
   }
 
-  /** Removes the space and all that is in it. */
-  drop(options?: CommonOptions): Promise<Ok> {
+  /** Removes the space and all that is in it. It is refused unless the URL or the option `space` named the space. */
+  async drop(options?: CommonOptions): Promise<Ok> {
+    if (!this.#isNamed) throw new InvalidError("drop needs its space named; end the URL with the name, such as /main");
     return this.send("drop", {}, options);
   }
 
@@ -230,8 +248,4 @@ export class Space extends Operations {
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
-}
-
-function template(type: string, pattern: unknown = {}): object {
-  return { type, pattern };
 }

@@ -1,8 +1,8 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import type { Duration } from "./duration.js";
-import { Lease } from "./lease.js";
-import { ending, Operations } from "./operations.js";
+import type { Lease, Leases } from "./lease.js";
+import { Operations } from "./operations.js";
 import type { CommonOptions } from "./options.js";
 import type { Session } from "./session.js";
 
@@ -11,14 +11,16 @@ export class Transaction extends Operations {
   /** The token, for the option `txn`. */
   readonly txn: string;
   readonly #session: Session;
+  readonly #leases: Leases;
   readonly #lease: Lease;
   readonly #acked: string[] = [];
 
-  constructor(session: Session, txn: string, lease: Duration | undefined) {
+  constructor(session: Session, leases: Leases, txn: string, lease: Duration | undefined) {
     super();
     this.txn = txn;
     this.#session = session;
-    this.#lease = new Lease(session, txn, lease, true);
+    this.#leases = leases;
+    this.#lease = leases.start(txn, lease);
   }
 
   /** Aborts if the transaction is lost, as it is when the server restarts. */
@@ -45,7 +47,7 @@ export class Transaction extends Operations {
   }
 
   async commit(options?: CommonOptions): Promise<void> {
-    await ending(this.#session, this.#acked, this.#finish("commit", options));
+    await this.#leases.endWith(this.#acked, this.#finish("commit", options));
   }
 
   async abort(options?: CommonOptions): Promise<void> {

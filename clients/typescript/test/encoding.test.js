@@ -12,6 +12,8 @@ test("an integer that a number cannot hold safely is read as a bigint", () => {
     ["-9007199254740993", -9007199254740993n],
     ["18446744073709551615", 18446744073709551615n],
     ["9007199254740993.0", 9007199254740993n],
+    ["9.007199254740993e15", 9007199254740993n],
+    ["-1.5e17", -1.5e17],
     ["1e400", 10n ** 400n],
     ["1e300", 1e300],
     ["0.12345678901234566", 0.12345678901234566],
@@ -23,9 +25,15 @@ test("an integer that a number cannot hold safely is read as a bigint", () => {
 
 test("a large number is written with its exact value", () => {
   assert.equal(
-    stringify([2 ** 60, 1e18, -0, 2n ** 60n], "data"),
-    "[1.152921504606846976e+18,1e+18,-0.0,1152921504606846976]",
+    stringify([1700000000123000000, 6.02214076e23, 1e18, -0, 2n ** 60n], "data"),
+    "[1.700000000123e+18,6.02214076e+23,1e+18,-0.0,1152921504606846976]",
   );
+});
+
+test("a number that may have lost digits is refused", () => {
+  for (const digits of ["9007199254740993", "-1234567890123456789", "18446744073709551615"]) {
+    assert.throws(() => stringify({ id: Number(digits) }, "data"), /data\.id is .* use a bigint/);
+  }
 });
 
 test("any JSON value comes back as it was", () => {
@@ -37,7 +45,8 @@ test("any JSON value comes back as it was", () => {
     pick([
       text,
       () => pick([null, true, false, -0, 2n ** 64n, -(2n ** 53n)]),
-      () => (random() - 0.5) * 10 ** Math.floor(random() * 60 - 30),
+      () => (random() - 0.5) * 10 ** (pick([-30, -15, 0, 30]) + Math.floor(random() * 15)),
+      () => Number(((random() - 0.5) * 10 ** (15 + random() * 15)).toPrecision(15)),
       () => (depth > 4 ? [] : some(() => value(depth + 1))),
       () => (depth > 4 ? {} : Object.fromEntries(some(() => [text(), value(depth + 1)]))),
     ])();

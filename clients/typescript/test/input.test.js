@@ -34,11 +34,11 @@ for (const scheme of ["tupled", "http"]) {
     for (const [data, message] of [
       [{ a: [1, Number.NaN] }, /^data\.a\[1\] is NaN/],
       [{ a: -Infinity }, /^data\.a is -Infinity/],
-      [{ a: undefined }, /^data\.a is undefined/],
+      [{ a: 2 ** 60 }, /^data\.a is \d+, past 2\^53.*bigint/],
       [Array(2), /^data\[0\] is undefined/],
       [{ a() {} }, /^data\.a is a function/],
       [{ a: new Map() }, /^data\.a is a Map/],
-      [{ a: new Date() }, /^data\.a is a Date/],
+      [{ a: new Date(Number.NaN) }, /^data\.a is an invalid Date/],
       [{ a: Buffer.from("x") }, /^data\.a is a Uint8Array/],
       [loop, /contains itself/],
       [undefined, /needs its data/],

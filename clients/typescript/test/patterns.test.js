@@ -51,7 +51,7 @@ test("a claim outlasts its lease by renewing itself", async (t) => {
   const { id } = await space.write("job", {});
   const job = await space.claim("job", {}, { lease: "3s" });
   await until(async () => Date.parse((await space.show(id)).lease_until) > Date.parse(job.lease_until) + 3000);
-  await job.ack({ write: [{ type: "done", data: {}, ttl: 60_000 }] });
+  await job.ack({ write: [{ type: "done", data: {}, ttl: "1m" }] });
   assert.deepEqual([job.lost, await size(space, "job"), await size(space, "done")], [false, 0, 1]);
 });
 

@@ -17,7 +17,10 @@ function perform(space, op, args) {
   const names = ARGUMENTS[op] ?? [];
   const options = Object.fromEntries(Object.entries(args).filter(([name]) => !names.includes(name)));
   if (op === "claim") options.renew = false;
-  return space[op === "follow" ? "changes" : op](...names.map((name) => args[name]), options);
+  return space[op === "follow" ? "changes" : op](
+    ...names.map((name) => (name === "pattern" && !(name in args) ? {} : args[name])),
+    options,
+  );
 }
 
 function substitute(value, saved) {
