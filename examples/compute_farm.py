@@ -76,9 +76,8 @@ async def main(url: str) -> None:
         await cancel_a_runaway(space)
 
         # Fan-in: wait until no job is left, then collect the results.
-        _, results = await space.atomic(
-            [{"op": "absent", "type": "job"}, {"op": "take", "type": "result", "limit": 99}]
-        )
+        await space.atomic([{"op": "absent", "type": "job"}])
+        results = await space.list("result")
         for worker in workers:
             worker.cancel()
 

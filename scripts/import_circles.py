@@ -27,7 +27,8 @@ def rust_imports(folder: str) -> Graph:
     }
     graph = {}
     for module, file in files.items():
-        code = re.sub(r"//.*", "", file.read_text().partition("#[cfg(test)]\nmod tests")[0])
+        # Comments and the documentation's links import nothing.
+        code = re.sub(r"//.*|\]\(crate::", "", file.read_text().partition("#[cfg(test)]\nmod tests")[0])
         starts = {"crate": (), "super": module[:-1], "self": module}
         paths = [
             (*starts[start], *rest.split("::")) for start, rest in re.findall(r"\b(crate|super|self)::([\w:]*)", code)

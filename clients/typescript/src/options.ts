@@ -151,7 +151,7 @@ export type Step = Optional<{ as: Identity }> &
   (
     | ({ op: "write" } & NewEntry)
     | ({ op: "read" | "take" } & StepTemplate & Selection)
-    | ({ op: "claim"; lease?: Duration } & StepTemplate & Selection)
+    | ({ op: "claim"; lease?: Duration; counted?: boolean } & StepTemplate & Selection)
     | ({ op: "absent" } & StepTemplate)
     | { op: "ack"; claim: string }
     | ({ op: "update"; id: string; patch: Patch } & Revision)

@@ -95,7 +95,7 @@ impl Step {
         Step::new(Op::Delete, Param::Id, id)
     }
 
-    options!(matching id from graph order limit min reader lease entry if_version under_claim);
+    options!(matching id from graph order limit min reader lease counted entry if_version under_claim);
 }
 
 fn steps_text(steps: impl IntoIterator<Item = Step>) -> Result<String> {

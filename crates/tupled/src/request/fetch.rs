@@ -30,7 +30,7 @@ awaited!(Take<T, [S]> -> S::Of<Entry<T>>, |draft| entries::<T, S>(draft));
 
 request! {
     /// From [`Space::claim`].
-    Claim<T, [S]>: template rdf order lease scope format request_id
+    Claim<T, [S]>: template rdf order lease counted scope format request_id
 }
 awaited!(Claim<T, [S]> -> S::Of<claim::Claim<T>>, |draft| async {
     let on_drop = OnDrop::Fail(draft.place);
@@ -154,6 +154,7 @@ impl Space {
     pub fn hold(&self, name: impl Into<String>) -> Hold {
         // A subtype would be a different lock.
         Hold::new(self.waiting(Op::Claim, format!("={}", name.into())))
+            .edit(|values| values.text(Param::Counted, "false"))
     }
 
     /// Ends the wait that has this `request_id`, or undoes the take or claim that it made.

@@ -108,6 +108,11 @@ impl Space {
         self.listing(Op::Waiters).await
     }
 
+    /// The open transactions, each with the `txn` that [`Space::abort`] takes. It needs the permission `admin`.
+    pub async fn transactions(&self) -> Result<Vec<Value>> {
+        self.listing(Op::Transactions).await
+    }
+
     /// The space's figures: entries and bytes, by state and by type.
     pub async fn stats(&self) -> Result<Value> {
         Draft::new(self, Values::new(Op::Stats)).result().await

@@ -53,6 +53,9 @@ macro_rules! options {
             "Gives the next entry that the durable reader of this name has not had.");
     };
     (@ lease) => { options!(@ lease Lease duration "How long it is held without a renewal: 30 s unless given."); };
+    (@ counted) => {
+        options!(@ counted Counted (bool) "`false` counts no attempt, so that no lapse makes the entry dead.");
+    };
     (@ ttl) => { options!(@ ttl Ttl duration "How long the entry lives."); };
     (@ delay) => { options!(@ delay Delay duration "How long until the entry is ready."); };
     (@ priority) => { options!(@ priority Priority (i64) "Higher goes first: 0 unless given."); };

@@ -7,6 +7,7 @@ everywhere! {
     an_ack_says_that_a_replaced_entry_runs_again
     a_write_says_that_the_entry_it_kept_is_dead
     a_lock_outlives_its_lapses
+    open_transactions_are_listed
     a_reply_leaves_out_an_input_that_does_not_fit
     a_call_reports_its_handlers_failure_and_keeps_the_evidence
     a_dead_job_names_its_holder_and_the_place
@@ -37,6 +38,12 @@ async fn a_lock_outlives_its_lapses(space: &Space) -> Result<()> {
     space.renew(first.token()).lease("1ms").await?;
     assert!(space.hold("lock").wait("5s").await?.is_some());
     Ok(())
+}
+
+async fn open_transactions_are_listed(space: &Space) -> Result<()> {
+    let txn = space.begin().await?;
+    assert_eq!(space.transactions().await?[0]["txn"], txn.token());
+    txn.abort().await
 }
 
 async fn a_reply_leaves_out_an_input_that_does_not_fit(space: &Space) -> Result<()> {
