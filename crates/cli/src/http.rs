@@ -53,14 +53,16 @@ pub struct Client {
 
 impl Client {
     pub fn new(endpoint: &Endpoint) -> Outcome<Client> {
-        let login = match endpoint.token()?.unwrap_or_default().as_str() {
+        let address = endpoint.address()?;
+        let token = address.token(endpoint.token()?).map_err(Error::from)?;
+        let login = match token.unwrap_or_default().as_str() {
             "" => String::new(),
             token if token.contains(char::is_control) => {
                 return Err(Failure::invalid("the token has a line break or another control character in it"));
             }
             token => format!("Authorization: Bearer {token}\r\n"),
         };
-        Ok(Client { address: endpoint.address()?, login, timeout: endpoint.timeout().unwrap_or(FIRST_CONTACT) })
+        Ok(Client { address, login, timeout: endpoint.timeout().unwrap_or(FIRST_CONTACT) })
     }
 
     pub async fn download(&self, request: &Request) -> Outcome<Body> {

@@ -70,6 +70,10 @@ async fn a_ca_file_beside_a_plain_url_is_refused() {
     let mut count = tupled();
     count.args(["count", "job", "--url", &server.url()]).env("TUPLED_CA", "ca.pem");
     assert!(count.output().await.unwrap().status.success(), "with no token, the variable is for other servers");
-    let output = count.env("TUPLED_TOKEN", "secret").output().await.unwrap();
-    assert!(String::from_utf8_lossy(&output.stderr).contains("token in clear"), "{output:?}");
+    for command in [["count", "job"], ["link", "list"]] {
+        let mut tupled = tupled();
+        tupled.args(command).args(["--url", &server.url()]).env("TUPLED_CA", "ca.pem").env("TUPLED_TOKEN", "secret");
+        let output = tupled.output().await.unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains("token in clear"), "{output:?}");
+    }
 }
