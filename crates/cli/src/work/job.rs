@@ -102,8 +102,13 @@ impl Job<'_> {
     async fn not_started(&self, error: io::Error) -> Outcome {
         self.release().await?;
         let name = &self.worker.launcher.words[0];
-        if !matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM)) {
-            return program::check(name).and(Err(program::cannot_run(name, error)));
+        match Errno::from_io_error(&error) {
+            // No other command holds files that it could give back.
+            Some(Errno::MFILE) if self.worker.launcher.is_alone => {
+                return Err(program::cannot_run(name, "the limit on open files is too low; raise `ulimit -n`"));
+            }
+            Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM) => {}
+            _ => return program::check(name).and(Err(program::cannot_run(name, error))),
         }
         if !self.worker.tally.has_run_short.replace(true) {
             log(format!("cannot start another command: {error}; trying until that passes")).await;

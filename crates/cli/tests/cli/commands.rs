@@ -107,6 +107,21 @@ fn a_low_limit_on_open_files_fails_no_job() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_limit_on_open_files_that_allows_no_command_ends_the_worker() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+    let server = Server::in_memory();
+    let worker = server.spawn(&["work", "job", "--", "true"]);
+    server.await_waiters(1);
+    let limit = Rlimit { current: Some(8), maximum: Some(8) };
+    prlimit(Some(Pid::from_child(&worker)), Resource::Nofile, limit).unwrap();
+    server.fill("job", 1);
+    worker.finish().refused(2, "raise `ulimit -n`");
+    assert_eq!(server.count(&["job", "--state", "ready"]), 1);
+}
+
+#[test]
 fn a_script_that_cannot_run_is_refused_with_the_cause() {
     let server = Server::in_memory();
     server.json(&["write", "job", "{}", "--max-attempts", "1"]);
