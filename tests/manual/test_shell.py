@@ -9,7 +9,6 @@ from pages import blocks
 
 # What the first block of a section takes for granted.
 GIVEN = {
-    "docs/cli.md#import-and-export": """echo '{"id":"q1","mag":4.5}' > quakes.jsonl""",
     "docs/cli.md#running-jobs": "tupled write job.resize w=640; cp /bin/cat resize.py",
     "docs/cluster.md#security": "certify one.example; tupled token add ops --file tokens --allow admin",
     "docs/concepts.md#templates": """
