@@ -44,24 +44,24 @@ impl Endpoint {
         match self.url.as_deref().map(str::trim) {
             Some("") => Err(Failure::invalid("--url is empty, as from a variable that is not set")),
             Some(url) => Ok(url.to_owned()),
-            None => Ok(variable("TUPLED_URL")?.unwrap_or_else(|| DEFAULT_URL.to_owned())),
+            None => match std::env::var_os("TUPLED_URL").unwrap_or_default().to_string_lossy().trim() {
+                "" => Ok(DEFAULT_URL.to_owned()),
+                url => Ok(url.to_owned()),
+            },
         }
     }
 
     pub fn address(&self) -> Outcome<Address> {
         let address = self.url()?.parse::<Address>().map_err(Error::from)?;
-        if self.ca_file.is_some() && !address.is_tls() {
-            return Err(Failure::invalid(
-                "--ca-file is for TLS, and a tupled:// URL sends everything in clear; start the URL with tupleds://",
-            ));
-        }
         Ok(self.ca_file.iter().fold(address, Address::with_ca_file))
     }
 
+    /// From the file, or else `TUPLED_TOKEN`. It is refused if certificates are named and the URL has no TLS.
     pub fn token(&self) -> Outcome<Option<String>> {
-        let Some(path) = &self.token_file else { return variable("TUPLED_TOKEN") };
-        let token = self.token_from_file.get().cloned().map_or_else(|| read_token(path), Ok)?;
-        Ok(Some(self.token_from_file.get_or_init(|| token).clone()))
+        if let (Some(path), None) = (&self.token_file, self.token_from_file.get()) {
+            let _ = self.token_from_file.set(read_token(path)?);
+        }
+        Ok(self.address()?.token(self.token_from_file.get().cloned()).map_err(Error::from)?)
     }
 
     pub fn timeout(&self) -> Option<Duration> {
@@ -71,11 +71,4 @@ impl Endpoint {
 
 pub fn read_token(path: &Path) -> Outcome<String> {
     Ok(values::text("--token-file", &format!("@{}", path.display()))?.trim().to_owned())
-}
-
-/// Without the white space that a secret store or a file with CRLF leaves around it. An empty one is not set.
-fn variable(name: &str) -> Outcome<Option<String>> {
-    let value = std::env::var_os(name).unwrap_or_default();
-    let value = value.to_str().ok_or_else(|| Failure::invalid(format!("{name} is not UTF-8")))?.trim();
-    Ok((!value.is_empty()).then(|| value.to_owned()))
 }

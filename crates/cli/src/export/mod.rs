@@ -16,7 +16,7 @@ use crate::failure::{Failure, Outcome};
 use crate::import::MEMBERS;
 use crate::operations::list;
 use crate::output::{self, progress};
-use crate::values;
+use crate::{slips, values};
 
 const EVERYTHING: &str = "*,sys";
 
@@ -72,6 +72,7 @@ impl Export {
             call.set(Param::State, state);
         }
         let link = self.connection.open().await?;
+        slips::check(&link, &call, [(Param::State.name(), Param::State.kind())].into_iter(), slips::as_flag).await?;
         if types == EVERYTHING {
             require_configuration(&link).await?;
         }

@@ -32,8 +32,7 @@ use self::server::Server;
 use crate::connection::Connection;
 use crate::failure::{Failure, Outcome};
 use crate::signals::Signals;
-use crate::values::{self, quoted};
-use crate::{output, slips};
+use crate::{output, slips, values};
 
 const EXAMPLES: &str = r#"The command gets the entry's data on standard input, and TUPLED_ID, TUPLED_TYPE, TUPLED_CLAIM, TUPLED_ATTEMPT and TUPLED_URL in its environment. No shell is involved. Exit status 0 acks the entry; any other fails the attempt, with the end of standard error as the reason. Deleting the entry stops the command.
 
@@ -95,7 +94,7 @@ impl Work {
     pub async fn run(self) -> Outcome {
         let pattern = values::pattern("pattern", &self.pattern)?;
         self.check(&pattern)?;
-        let (claim, environment) = (self.claim(pattern)?, self.connection.environment()?);
+        let (claim, environment) = (self.claim(pattern), self.connection.environment()?);
         let server = Server::connect(&self.connection).await?;
         if let Some(doubt) = slips::check(&server.link, &claim, OPTIONS.into_iter(), slips::as_flag).await? {
             output::note(&doubt);
@@ -143,24 +142,17 @@ impl Work {
         program::check(&self.command[0])
     }
 
-    fn claim(&self, pattern: String) -> Outcome<Call<'static>> {
+    fn claim(&self, pattern: String) -> Call<'static> {
         let given = [
             (Param::Type, Some(self.types.clone())),
             (Param::Pattern, Some(pattern)),
             (Param::Lease, Some(self.lease.to_string())),
             (Param::Order, self.order.clone()),
             (Param::Scope, self.scope.clone()),
-            (Param::As, self.connection.identity()?.is_none().then(this_process)),
         ];
         let given = given.into_iter().filter_map(|(param, value)| Some((param, value?)));
-        Ok(given.fold(Call::new(Op::Claim, ""), |call, (param, value)| call.with(param, value)))
+        given.fold(Call::new(Op::Claim, ""), |call, (param, value)| call.with(param, value))
     }
-}
-
-/// An identity that says who holds an entry, and that no entry is routed to by chance.
-fn this_process() -> String {
-    let instance = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
-    values::members([("instance", quoted(&instance))])
 }
 
 async fn serve(

@@ -85,6 +85,9 @@ fn a_ca_file_with_a_url_that_has_no_tls_is_refused_before_anything_is_sent() {
     for command in commands {
         let options = ["--url", &url, "--ca-file", "ca.pem", "--timeout", "0"];
         server.run(&[&options, command].concat()).refused(2, "tupleds://");
+        let mut by_variable = server.command(&[&["--url", &url, "--timeout", "0"], command].concat());
+        by_variable.env("TUPLED_CA", "ca.pem").env("TUPLED_TOKEN", "precious");
+        Running::start(&mut by_variable).finish().refused(2, "tupleds://");
     }
     assert!(listener.accept().is_err());
 }

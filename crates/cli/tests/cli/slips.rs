@@ -44,7 +44,8 @@ fn an_option_in_the_patterns_place_is_told_its_mend() {
 
     let id = server.text_of(&["write", "job", "{}", "--key", "cat"], "id");
     server.json(&["fail", &server.text_of(&["claim", "job"], "claim"), "--retry", "false"]);
-    let cases: [(&[&str], &str); 8] = [
+    let cases: [(&[&str], &str); 9] = [
+        (&["export", "job", "state=dead"], "--state dead"),
         (&["count", "job", "state=dead"], "--state dead"),
         (&["list", "job", r#"{"state":"dead"}"#], "--state dead"),
         (&["count", "job", "by=state"], "--by state"),

@@ -238,7 +238,7 @@ fn until_empty_covers_linked_spaces_with_scope_all() {
 }
 
 #[test]
-fn an_entry_shows_which_host_and_process_hold_it_unless_the_worker_has_an_identity() {
+fn an_entry_shows_which_host_and_process_hold_it_unless_the_worker_names_its_instance() {
     let server = Server::in_memory();
     let holder = |identity: &[&str]| {
         server.fill("job", 1);
@@ -249,6 +249,8 @@ fn an_entry_shows_which_host_and_process_hold_it_unless_the_worker_has_an_identi
     let (process, anonymous) = holder(&[]);
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     assert_eq!(anonymous, json!({"instance": format!("{host}:{process}")}));
+    let (process, named) = holder(&["--as", "app=resizer"]);
+    assert_eq!(named, json!({"app": "resizer", "instance": format!("{host}:{process}")}));
     assert_eq!(holder(&["--as", "instance=mine"]).1, json!({"instance": "mine"}));
 }
 
