@@ -1,7 +1,7 @@
 //! Durations, timestamps and ids that are accepted read back from their own spelling.
 
-use tupled_engine::time::{Now, Span};
-use tupled_engine::token::Id;
+use tupled_model::time::{Now, Span};
+use tupled_model::token::Id;
 
 pub fn run(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::operation::Op;
 use tupled_hub::Hub;
 pub use tupled_link::fuzzing::samples;
 use tupled_link::{Links, Options};
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::operation::Op;
 
 pub fn run(input: &[u8]) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();

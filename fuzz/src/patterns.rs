@@ -2,9 +2,9 @@
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use tupled_engine::json;
-use tupled_engine::limits::Limits;
-use tupled_engine::pattern::Pattern;
+use tupled_model::json;
+use tupled_model::limits::Limits;
+use tupled_model::pattern::Pattern;
 
 pub fn run(input: &[u8]) {
     let Some((pattern, data)) = str::from_utf8(input).ok().and_then(|text| text.split_once('\n')) else { return };

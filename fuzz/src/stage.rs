@@ -2,16 +2,16 @@
 
 use std::collections::HashMap;
 
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::json::Json;
-use tupled_engine::limits::Limits;
-use tupled_engine::operation::Op;
-use tupled_engine::record::Damaged;
-use tupled_engine::request::Parser;
-use tupled_engine::space::{Answer, CallerId, Space};
-use tupled_engine::time::{Now, Span, Time};
+use tupled_engine::{Answer, CallerId, Space};
 use tupled_journal::{Chunks, push_chunk};
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::json::Json;
+use tupled_model::limits::Limits;
+use tupled_model::log_record::Damaged;
+use tupled_model::operation::Op;
+use tupled_model::parse::Parser;
+use tupled_model::time::{Now, Span, Time};
 
 use crate::assert_json;
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mdns_sd::{IfKind, ServiceDaemon, ServiceInfo};
-use tupled_engine::access::Access;
-use tupled_engine::call::{Call, DEFAULT_SPACE};
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
 use tupled_hub::Service;
+use tupled_model::access::Access;
+use tupled_model::call::{Call, DEFAULT_SPACE};
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
 use tupled_server::{Config, Server};
 
 use crate::failure::{Failure, Outcome};

@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Kind;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Kind;
 
 use crate::connection;
 

@@ -1,11 +1,11 @@
 //! Friendly forms of the keyed `sys.*` entries that configure a space.
 
 use clap::Subcommand;
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::connection::{Connected, Connection, Link};
 use crate::failure::{Failure, Outcome};

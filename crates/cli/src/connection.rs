@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tupled::{Builder, Space};
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::endpoint::{Endpoint, FIRST_CONTACT, IF_UNREACHABLE};
 use crate::failure::{Failure, Outcome};
@@ -101,7 +101,7 @@ impl Connection {
 
     pub fn space_name(&self) -> Outcome<String> {
         let name = self.space.clone().unwrap_or(self.endpoint.address()?.space().to_owned());
-        tupled_engine::call::check_space_name(&name)?;
+        tupled_model::call::check_space_name(&name)?;
         Ok(name)
     }
 

@@ -7,8 +7,8 @@ use std::time::Instant;
 use clap::Args;
 use mdns_sd::{ResolvedService, ServiceDaemon, ServiceEvent};
 use serde_json::json;
-use tupled_engine::call::check_space_name;
-use tupled_engine::time::Span;
+use tupled_model::call::check_space_name;
+use tupled_model::time::Span;
 
 use crate::announce::{SERVICE, failed};
 use crate::failure::{Failure, Outcome};

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use tupled::Address;
-use tupled_engine::error::Error;
-use tupled_engine::time::Span;
+use tupled_model::error::Error;
+use tupled_model::time::Span;
 
 use crate::failure::{Failure, Outcome};
 use crate::values;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 
 use crate::output;
 

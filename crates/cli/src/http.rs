@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 use tupled::{Address, Stream};
-use tupled_engine::error::{Code, Error};
-use tupled_engine::json::{self, Json};
+use tupled_model::error::{Code, Error};
+use tupled_model::json::{self, Json};
 
 use crate::connection::RETRY_PAUSE;
 use crate::endpoint::{Endpoint, FIRST_CONTACT, IF_UNREACHABLE};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use tupled_engine::json::Json;
+use tupled_model::json::Json;
 
 use crate::configure::Keyed;
 use crate::connection::Connected;

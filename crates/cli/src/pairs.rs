@@ -1,8 +1,8 @@
 //! JSON objects spelled as `name=value` pairs.
 
 use serde::de::IgnoredAny;
-use tupled_engine::error::{Code, Error, clip};
-use tupled_engine::json;
+use tupled_model::error::{Code, Error, clip};
+use tupled_model::json;
 
 /// How people spell comparisons. The longer of two that start alike is first.
 const SIGNS: [(&str, &str); 10] = [

@@ -2,12 +2,12 @@
 //!
 //! Data may well have a field called `state` or `key`, so the entries in the space decide which was meant.
 
-use tupled_engine::call::Call;
-use tupled_engine::error::clip;
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::{Kind, Param};
-use tupled_engine::time::Span;
+use tupled_model::call::Call;
+use tupled_model::error::clip;
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::{Kind, Param};
+use tupled_model::time::Span;
 
 use crate::connection::Link;
 use crate::failure::{Failure, Outcome};

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 
-use tupled_engine::error::{Error, Exceeded};
-use tupled_engine::json::{self, Json};
-use tupled_engine::time::Span;
+use tupled_model::error::{Error, Exceeded};
+use tupled_model::json::{self, Json};
+use tupled_model::time::Span;
 
 use crate::failure::{Failure, Outcome};
 use crate::pairs::{self, is_pair};

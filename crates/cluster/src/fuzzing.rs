@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use openraft::EntryPayload;
 use openraft::raft::AppendEntriesRequest;
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::forward::message::{Down, Up, decode_access, decode_call, encode_access, encode_call};
 use crate::peer::{Answer, Question, Standing};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, Instant, RaftMetrics};
 use tokio::time::{sleep, timeout};
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 
 use crate::node::{Member, Shared};
 use crate::types::{Types, position};

@@ -9,11 +9,11 @@ use openraft::{LinearizerOption, StorageHelper};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_hub::{Hub, Replying, Service};
+use tupled_hub::{Hub, Service, TextReplying};
 use tupled_journal::{DiskGuard, Store};
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
 
 use crate::forward::{self, Slots, Uplink};
 use crate::identity::{Identity, LEAVING};
@@ -250,7 +250,7 @@ impl Service for Node {
         self.0.hub()
     }
 
-    fn call(&self, call: Call<'static>, access: Arc<Access>) -> Replying {
+    fn call(&self, call: Call<'static>, access: Arc<Access>) -> TextReplying {
         Box::pin(forward::call(self.0.clone(), call, access))
     }
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use openraft::SnapshotPolicy;
-use tupled_engine::error::{Code, Error, clip};
 use tupled_journal::{Retention, StoreError};
+use tupled_model::error::{Code, Error, clip};
 
 #[derive(Clone)]
 pub struct Options {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use openraft::EntryPayload;
-use tupled_engine::codec::{Decoder, put_bytes, put_number};
-use tupled_engine::record::Damaged;
+use tupled_model::codec::{Decoder, put_bytes, put_number};
+use tupled_model::log_record::Damaged;
 
 use crate::types::{Batch, Entry, LeaderId, LogId, Membership, Place, StoredMembership, Vote, chunks_of};
 
@@ -36,7 +36,7 @@ macro_rules! wire_struct {
                 $($crate::wire::Wire::put(&self.$field, out);)+
             }
 
-            fn take(from: &mut tupled_engine::codec::Decoder<'_>) -> Result<Self, tupled_engine::record::Damaged> {
+            fn take(from: &mut tupled_model::codec::Decoder<'_>) -> Result<Self, tupled_model::log_record::Damaged> {
                 Ok(Self { $($field: $crate::wire::Wire::take(from)?),+ })
             }
         }
@@ -56,7 +56,7 @@ macro_rules! wire_enum {
                 }
             }
 
-            fn take(from: &mut tupled_engine::codec::Decoder<'_>) -> Result<Self, tupled_engine::record::Damaged> {
+            fn take(from: &mut tupled_model::codec::Decoder<'_>) -> Result<Self, tupled_model::log_record::Damaged> {
                 match from.number()? {
                     $($number => {
                         $($(let $field = $crate::wire::Wire::take(from)?;)+)?

@@ -2,43 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::entry::Entry;
-use crate::time::Time;
-
-/// The numbers are stored, and 0 stands for a change that is no event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EventKind {
-    Written = 1,
-    Updated = 2,
-    Ready = 3,
-    Claimed = 4,
-    Released = 5,
-    Dead = 6,
-    Taken = 7,
-    Acked = 8,
-    Deleted = 9,
-    Expired = 10,
-    Moved = 11,
-}
-
-impl EventKind {
-    pub const ALL: [EventKind; 11] = {
-        use EventKind::*;
-        [Written, Updated, Ready, Claimed, Released, Dead, Taken, Acked, Deleted, Expired, Moved]
-    };
-
-    pub fn name(self) -> &'static str {
-        ["written", "updated", "ready", "claimed", "released", "dead", "taken", "acked", "deleted", "expired", "moved"]
-            [self as usize - 1]
-    }
-
-    pub fn removes(self) -> bool {
-        match self {
-            Self::Written | Self::Updated | Self::Ready | Self::Claimed | Self::Released | Self::Dead => false,
-            Self::Taken | Self::Acked | Self::Deleted | Self::Expired | Self::Moved => true,
-        }
-    }
-}
+use tupled_model::entry::Entry;
+use tupled_model::event::EventKind;
+use tupled_model::time::Time;
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -52,27 +18,29 @@ pub struct Event {
 
 impl Event {
     fn weight(&self) -> usize {
-        size_of::<Event>() - size_of::<Entry>()
-            + self.entry.weight()
-            + self.before.as_ref().map_or(0, |before| before.weight())
+        size_of::<Event>() - size_of::<Entry>() + self.entry.weight() + self.before.as_deref().map_or(0, Entry::weight)
     }
 }
 
 #[derive(Debug, Default)]
 pub struct History {
-    /// Random, and in every cursor and claim. It changes whenever changes may have been lost.
-    pub(crate) id: u64,
     /// The number of the next event.
-    pub(crate) next: u64,
+    next: u64,
+    id: u64,
     events: VecDeque<Event>,
-    pub(crate) bytes: usize,
+    bytes: usize,
     /// Since this process began, by kind.
     pub(crate) totals: [u64; EventKind::ALL.len()],
 }
 
 impl History {
+    /// Random, and in every cursor and claim. It changes whenever changes may have been lost.
     pub fn id(&self) -> u64 {
         self.id
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// The numbers of the events kept.
@@ -86,7 +54,12 @@ impl History {
         Some(self.events.range(self.events.len().checked_sub(newer)?..))
     }
 
+    pub(crate) fn renumber(&mut self, id: u64, next: u64) {
+        (self.id, self.next) = (id, next);
+    }
+
     /// Gives the event's weight.
+    #[inline]
     pub(crate) fn push(&mut self, event: Event) -> usize {
         let weight = event.weight();
         self.bytes += weight;
@@ -107,7 +80,7 @@ impl History {
 
     pub(crate) fn shed(&mut self, most_bytes: usize) {
         self.trim(most_bytes);
-        if self.events.len() < self.events.capacity() / 4 {
+        if self.events.len() <= self.events.capacity() / 2 {
             self.events.shrink_to_fit();
         }
     }

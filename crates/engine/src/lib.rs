@@ -1,28 +1,36 @@
 //! The tuple space itself. It has no sockets, files, threads or clock.
 //!
-//! A front end makes a [`call::Call`], a [`request::Parser`] checks it, and a [`space::Space`] runs it.
+//! [`Space`] is given the time and a request. Each module imports only from those listed after it.
 
-pub mod access;
-pub mod call;
-pub mod codec;
-pub mod config;
-pub mod entry;
-pub mod error;
-pub mod history;
-pub mod identity;
-pub mod json;
-pub mod limits;
-pub mod operation;
-pub mod parameter;
-mod path;
-pub mod pattern;
-pub mod record;
-pub mod request;
-pub mod shares;
-pub mod space;
+mod space;
+
+mod transactions;
+mod waiters;
+
+mod operations;
+mod requests;
+
+mod draft;
+mod log;
+
+mod change;
+mod config;
+mod history;
+mod search;
+
+mod budget;
+mod halt;
+mod shares;
 mod store;
-pub mod template;
-pub mod time;
-pub mod token;
-pub mod type_name;
-mod watch;
+mod template_index;
+
+mod intervals;
+mod ranks;
+
+pub use self::budget::{SlowMatch, Verdict};
+pub use self::config::{DefaultGraph, Settings};
+pub use self::draft::Draft;
+pub use self::halt::CallerId;
+pub use self::history::{Event, History};
+pub use self::shares::Shares;
+pub use self::space::{Answer, Chore, Snapshot, Space};

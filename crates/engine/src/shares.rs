@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use arcstr::ArcStr;
 use foldhash::HashMap;
 
-use crate::access::{Access, Right};
-use crate::error::{Error, Exceeded};
+use tupled_model::access::{Access, Right};
+use tupled_model::error::{Error, Exceeded};
 
 const SHARE: usize = 10_000;
 /// On a server with no tokens, all callers are one admin.

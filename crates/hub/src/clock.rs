@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
 
-use tupled_engine::time::{Now, Time};
+use tupled_model::time::{Now, Time};
 
 /// A smaller difference from the wall clock is drift, and following it would make timestamps jitter.
 const SMALLEST_STEP: u64 = 1000;

@@ -1,6 +1,6 @@
 //! The limits that a hub's spaces run under.
 
-use tupled_engine::limits::Limits;
+use tupled_model::limits::Limits;
 
 use crate::memory::Memory;
 

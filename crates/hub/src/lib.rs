@@ -4,22 +4,25 @@
 
 mod clock;
 mod config;
+mod hosted;
 mod hub;
-mod layer;
 mod memory;
+mod pending;
 mod recovery;
-mod room;
-mod rooms;
+mod routing;
 mod service;
 mod session;
+mod spaces;
+mod start;
+mod threads;
 mod timers;
 mod together;
-
-pub use tupled_engine::space::Reply;
+mod upkeep;
 
 pub use self::config::Config;
-pub use self::hub::Hub;
-pub use self::layer::{Layer, Next, Replying, Unmatched};
+pub use self::hub::{Hub, Layer, Next, Replying, Unmatched};
+pub use self::pending::{Outcome, Pending};
 pub use self::recovery::Recovery;
-pub use self::service::{ReplyingTogether, Service};
-pub use self::session::{Batch, Outcome, Pending, Session};
+pub use self::service::{ReplyingTogether, Service, TextReplying};
+pub use self::session::Session;
+pub use self::together::TextReply;

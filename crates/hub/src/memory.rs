@@ -7,7 +7,8 @@ use std::fs::read_to_string;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tupled_engine::error::{Error, Exceeded};
+use tupled_model::error::{Error, Exceeded};
+use tupled_model::pattern::expression;
 
 pub(crate) struct Memory {
     limit: usize,
@@ -25,7 +26,26 @@ impl Memory {
     }
 
     pub fn spare(&self) -> usize {
-        self.limit.saturating_sub(self.used.load(Relaxed))
+        self.limit.saturating_sub(self.used())
+    }
+
+    #[inline]
+    fn used(&self) -> usize {
+        self.used.load(Relaxed).saturating_add(expression::bytes_in_use())
+    }
+
+    /// For the histories of all spaces together, since draining a space does not free its history.
+    pub fn for_history(&self) -> usize {
+        self.limit / 4
+    }
+
+    pub fn for_expressions(&self) -> usize {
+        self.limit / 8
+    }
+
+    #[inline]
+    pub fn is_exhausted(&self) -> bool {
+        self.used() > self.limit
     }
 
     #[inline]
@@ -36,7 +56,7 @@ impl Memory {
     /// The last fifth is for buffers, the journal and the allocator's slack.
     #[inline]
     pub fn is_short(&self) -> bool {
-        self.used.load(Relaxed) > self.limit / 5 * 4
+        self.used() > self.limit / 5 * 4
     }
 
     pub fn refusal(&self) -> Error {
@@ -48,6 +68,20 @@ impl Memory {
             ),
         )
     }
+}
+
+/// The most that any one history may keep for all of them to fit in `total`, with the small ones left whole.
+pub(crate) fn history_cap(sizes: impl Iterator<Item = usize>, mut total: usize) -> usize {
+    let mut sizes: Vec<_> = sizes.collect();
+    sizes.sort_unstable();
+    for (position, size) in sizes.iter().enumerate() {
+        let share = total / (sizes.len() - position);
+        if *size > share {
+            return share;
+        }
+        total -= size;
+    }
+    usize::MAX
 }
 
 /// The machine's memory, or the tightest limit on this process's cgroups.

@@ -3,14 +3,15 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::Error;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::Error;
 
-use crate::hub::stopping;
-use crate::{Hub, Reply, Replying};
+use crate::hub::{Hub, stopping};
+use crate::together::TextReply;
 
-pub type ReplyingTogether = Pin<Box<dyn Future<Output = Vec<Reply>> + Send>>;
+pub type TextReplying = Pin<Box<dyn Future<Output = TextReply> + Send>>;
+pub type ReplyingTogether = Pin<Box<dyn Future<Output = Vec<TextReply>> + Send>>;
 
 /// What front ends talk to: a hub, or a cluster's node.
 pub trait Service: Send + Sync + 'static {
@@ -18,7 +19,7 @@ pub trait Service: Send + Sync + 'static {
     fn hub(&self) -> Option<Hub>;
 
     /// Dropping the future hangs up.
-    fn call(&self, call: Call<'static>, access: Arc<Access>) -> Replying;
+    fn call(&self, call: Call<'static>, access: Arc<Access>) -> TextReplying;
 
     /// As [`Hub::call_together`].
     fn call_together(&self, calls: Vec<Call<'static>>, access: Arc<Access>) -> ReplyingTogether;
@@ -31,9 +32,9 @@ impl Service for Hub {
         Some(self.clone())
     }
 
-    fn call(&self, call: Call<'static>, access: Arc<Access>) -> Replying {
+    fn call(&self, call: Call<'static>, access: Arc<Access>) -> TextReplying {
         let hub = self.clone();
-        Box::pin(async move { Hub::call(&hub, call, &access).await })
+        Box::pin(async move { hub.call_for_text(call, &access).await })
     }
 
     fn call_together(&self, calls: Vec<Call<'static>>, access: Arc<Access>) -> ReplyingTogether {

@@ -1,11 +1,11 @@
 //! What callers are told when a hub stops under them.
 
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::Code;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
 use tupled_hub::{Config, Hub, Outcome};
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::Code;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 #[tokio::test]
 async fn a_purge_that_is_cut_short_is_in_doubt_and_a_wait_may_try_again() {

@@ -9,9 +9,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tupled_engine::record::{Action, Chunk, Damaged, Record};
-use tupled_engine::time::Now;
 use tupled_journal::{Journal, Local, Options, Replay};
+use tupled_model::log_record::{Action, Chunk, Damaged, LogRecord};
+use tupled_model::time::Now;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -20,21 +20,21 @@ const VALUE: [u8; 130] = [b'x'; 130];
 struct Count(u64);
 
 impl Replay for Count {
-    fn checkpoint(&mut self, _: &str, _: Record<'_>) -> Result<(), Damaged> {
+    fn checkpoint(&mut self, _: &str, _: LogRecord<'_>) -> Result<(), Damaged> {
         self.0 += 1;
         Ok(())
     }
 
     fn chunk(&mut self, chunk: Chunk<'_>) -> Result<(), Damaged> {
-        self.0 += tupled_engine::record::Records(chunk.records).count() as u64;
+        self.0 += tupled_model::log_record::LogRecords(chunk.records).count() as u64;
         Ok(())
     }
 }
 
 fn puts(first: u64, count: u64) -> Vec<u8> {
     let mut records = Vec::new();
-    Record { action: Action::Put, key: 0, value: &VALUE[..24] }.encode(&mut records);
-    (first..first + count).for_each(|key| Record { action: Action::Put, key, value: &VALUE }.encode(&mut records));
+    LogRecord { action: Action::Put, key: 0, value: &VALUE[..24] }.encode(&mut records);
+    (first..first + count).for_each(|key| LogRecord { action: Action::Put, key, value: &VALUE }.encode(&mut records));
     records
 }
 

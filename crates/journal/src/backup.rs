@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::io::{self, Read, Write};
 
 use crc32fast::Hasher;
-use tupled_engine::codec::{Decoder, put_bytes};
-use tupled_engine::record::{Action, Chunk, Damaged, Record, Records};
-use tupled_engine::time::Now;
+use tupled_model::codec::{Decoder, put_bytes};
+use tupled_model::log_record::{Action, Chunk, Damaged, LogRecord, LogRecords};
+use tupled_model::time::Now;
 
 use crate::batch::{Chunks, advance, push_chunk, push_now, read_now};
 use crate::{OpenError, Replay, StoreError};
@@ -54,7 +54,7 @@ impl Tally {
 }
 
 impl Replay for Tally {
-    fn checkpoint(&mut self, space: &str, record: Record<'_>) -> Result<(), Damaged> {
+    fn checkpoint(&mut self, space: &str, record: LogRecord<'_>) -> Result<(), Damaged> {
         if !matches!(record.action, Action::Put | Action::Patch) {
             return Err(Damaged("a checkpoint holds a removal"));
         }
@@ -65,7 +65,7 @@ impl Replay for Tally {
 
     fn chunk(&mut self, chunk: Chunk<'_>) -> Result<(), Damaged> {
         let mut cleared = false;
-        for record in Records(chunk.records) {
+        for record in LogRecords(chunk.records) {
             cleared = record?.action == Action::Clear;
             self.summary.records += 1;
         }
@@ -154,7 +154,7 @@ impl<W: Write> BackupWriter<W> {
 }
 
 impl<W: Write> Replay for BackupWriter<W> {
-    fn checkpoint(&mut self, space: &str, record: Record<'_>) -> Result<(), Damaged> {
+    fn checkpoint(&mut self, space: &str, record: LogRecord<'_>) -> Result<(), Damaged> {
         self.tally.checkpoint(space, record)?;
         if self.kind != RECORDS || self.space != space || self.body.len() >= FRAME_BYTES {
             self.begin_frame(RECORDS);
@@ -219,7 +219,7 @@ impl<'a> BackupReader<'a> {
         match kind {
             RECORDS => {
                 let space = fields.text().map_err(bad)?;
-                Records(fields.0).try_for_each(|record| self.tally.checkpoint(space, record?)).map_err(bad)?;
+                LogRecords(fields.0).try_for_each(|record| self.tally.checkpoint(space, record?)).map_err(bad)?;
                 Ok(Frame::Records { space, records: fields.0 })
             }
             CHUNKS => {

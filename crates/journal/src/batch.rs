@@ -1,8 +1,8 @@
 //! A batch: chunks, one after another.
 
-use tupled_engine::codec::{Decoder, put_bytes, put_number};
-use tupled_engine::record::{Chunk, Damaged};
-use tupled_engine::time::{Now, Time};
+use tupled_model::codec::{Decoder, put_bytes, put_number};
+use tupled_model::log_record::{Chunk, Damaged};
+use tupled_model::time::{Now, Time};
 
 /// Adds a chunk to a batch.
 pub fn push_chunk(batch: &mut Vec<u8>, chunk: Chunk<'_>) {

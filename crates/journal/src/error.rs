@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use tupled_engine::record::Damaged;
+use tupled_model::log_record::Damaged;
 
 pub type OpenError = StoreError;
 

@@ -16,7 +16,7 @@ mod tests;
 pub use backup::{BackupWriter, Summary, verify_backup};
 pub use batch::{Chunks, push_chunk};
 pub use error::{OpenError, StoreError};
-pub use interface::{Journal, Replay, Settling, Ticket};
+pub use interface::{Journal, LogPosition, Replay, Settling};
 pub use local::{Local, Options, Recovered, Sync};
 pub use offline::{check, restore};
 pub use store::{DiskGuard, Entry, Figures, Filter, Folded, Retention, Store, View};

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use tupled_engine::record::{Chunk, Damaged, Record};
+use tupled_model::log_record::{Chunk, Damaged, LogRecord};
 
 use crate::backup::Tally;
 use crate::store::{Folder, Store};
@@ -37,7 +37,7 @@ pub fn check(dir: &Path, replay: &mut dyn Replay) -> Result<Summary, OpenError> 
 struct Both<'a>(Tally, &'a mut dyn Replay);
 
 impl Replay for Both<'_> {
-    fn checkpoint(&mut self, space: &str, record: Record<'_>) -> Result<(), Damaged> {
+    fn checkpoint(&mut self, space: &str, record: LogRecord<'_>) -> Result<(), Damaged> {
         self.0.checkpoint(space, record)?;
         self.1.checkpoint(space, record)
     }

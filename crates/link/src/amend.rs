@@ -1,8 +1,8 @@
 //! What is added to a link's data as it is written, so that no write opens a link by accident.
 
-use tupled_engine::call::Call;
-use tupled_engine::json::{self, Json};
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::json::{self, Json};
+use tupled_model::parameter::Param;
 
 use crate::settings::LINK;
 

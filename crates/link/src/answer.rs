@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use tupled_engine::access::{Access, Right};
-use tupled_engine::call::Call;
-use tupled_engine::entry::State;
-use tupled_engine::error::Code;
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::request::Parser;
-use tupled_engine::space::Reply;
-use tupled_engine::time::Span;
-use tupled_engine::token::Id;
+use tupled_engine::Reply;
 use tupled_hub::Outcome;
+use tupled_model::access::{Access, Right};
+use tupled_model::call::Call;
+use tupled_model::entry::State;
+use tupled_model::error::Code;
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::parse::Parser;
+use tupled_model::time::Span;
+use tupled_model::token::Id;
 
 use crate::clocks::Reading;
 use crate::handoff::{OFFER_BYTES, Purpose};

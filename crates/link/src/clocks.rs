@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tupled_engine::entry::Entry;
-use tupled_engine::json::Json;
-use tupled_engine::time::{Now, Time};
+use tupled_model::entry::Entry;
+use tupled_model::json::Json;
+use tupled_model::time::{Now, Time};
 
 /// Clocks this close agree. What is left of the difference is mostly the message's time on the way.
 const AGREEMENT: Duration = Duration::from_secs(5);
@@ -74,7 +74,7 @@ impl Clocks {
 
 #[cfg(test)]
 mod tests {
-    use tupled_engine::token::Id;
+    use tupled_model::token::Id;
 
     use super::*;
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncWriteExt, BufReader, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::{Notify, mpsc};
-use tupled_engine::error::Error;
+use tupled_model::error::Error;
 
 use crate::notes::SiteId;
 use crate::permit::Permit;

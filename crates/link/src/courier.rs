@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use tupled_engine::space::Space;
-use tupled_engine::token::Id;
+use tupled_engine::Space;
+use tupled_model::token::Id;
 
 use crate::Result;
 use crate::handoff::{self, Arrival, OFFER_BYTES, Offer, Outbox, Purpose, Verdict, Verdicts};

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
-use tupled_engine::access::Access;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::space::Space;
+use tupled_engine::Space;
+use tupled_model::access::Access;
+use tupled_model::error::{Code, Error};
 
 use crate::connection::Terms;
 use crate::map::{Advert, MOST_SITES};

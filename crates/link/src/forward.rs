@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arcstr::ArcStr;
-use tupled_engine::entry::{Entry, State};
-use tupled_engine::space::Space;
-use tupled_engine::template::Template;
-use tupled_engine::token::Id;
+use tupled_engine::Space;
+use tupled_model::entry::{Entry, State};
+use tupled_model::template::Template;
+use tupled_model::token::Id;
 
 use crate::connection::Connection;
 use crate::handoff::{OFFER_BYTES, Purpose, Travel, Verdict};

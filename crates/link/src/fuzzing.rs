@@ -1,10 +1,10 @@
 //! Plays a neighbour for the fuzzer, which could not get past the greeting or guess a site's id.
 
 use tokio::io::AsyncWriteExt;
-use tupled_engine::access::Access;
-use tupled_engine::entry::Entry;
-use tupled_engine::time::Time;
-use tupled_engine::token::Id;
+use tupled_model::access::Access;
+use tupled_model::entry::Entry;
+use tupled_model::time::Time;
+use tupled_model::token::Id;
 
 use crate::Links;
 use crate::clocks::Reading;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 
 use crate::wire::PROTOCOL;
 use crate::{Result, Stream, refuse};

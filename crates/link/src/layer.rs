@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use tokio::runtime::Handle;
-use tupled_engine::access::{Access, Right};
-use tupled_engine::call::{Call, check_space_name};
-use tupled_engine::json::{self, Json};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::request::Parser;
-use tupled_engine::space::{Reply, Space};
+use tupled_engine::{Reply, Space};
 use tupled_hub::{Hub, Layer, Next, Replying};
+use tupled_model::access::{Access, Right};
+use tupled_model::call::{Call, check_space_name};
+use tupled_model::json::{self, Json};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::parse::Parser;
 
 use crate::notes::{self, Identity, Note, Private};
 use crate::settings::{LINK, Settings};

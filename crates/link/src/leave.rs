@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::entry::Entry;
-use tupled_engine::error::clip;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::request::Parser;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::entry::Entry;
+use tupled_model::error::clip;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::parse::Parser;
 
 use crate::forward::Walk;
 use crate::handoff::{Ledger, Purpose, Verdict};
@@ -273,7 +273,7 @@ impl Site {
             let by = state.connections.get(&back[0]).filter(|by| by.dialled);
             let id = by.and_then(|by| state.links.get(&by.link)).map(|link| link.entry.id);
             drop(state);
-            id.into_iter().for_each(|id| space.finish_move(id, tupled_engine::history::EventKind::Deleted));
+            id.into_iter().for_each(|id| space.finish_move(id, tupled_model::event::EventKind::Deleted));
             space.wake_favouring(&[]);
             self.forget_guest(space, leaver);
             Answer::Nothing

@@ -43,9 +43,9 @@ pub use self::routes::Routes;
 
 macro_rules! refuse {
     ($code:ident, $($message:tt)*) => {
-        tupled_engine::error::Error::new(tupled_engine::error::Code::$code, format!($($message)*))
+        tupled_model::error::Error::new(tupled_model::error::Code::$code, format!($($message)*))
     };
 }
 pub(crate) use refuse;
 
-pub(crate) type Result<T = (), E = tupled_engine::error::Error> = std::result::Result<T, E>;
+pub(crate) type Result<T = (), E = tupled_model::error::Error> = std::result::Result<T, E>;

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::clip;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::clip;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::names::require_one;
 use crate::notes::{Identity, Note, SiteId};

@@ -5,16 +5,16 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tupled_engine::call::Call;
-use tupled_engine::error::Code;
-use tupled_engine::history::EventKind;
-use tupled_engine::json::{self, Json};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::space::Space;
-use tupled_engine::template::Template;
-use tupled_engine::token::Id;
+use tupled_engine::Space;
 use tupled_hub::Hub;
+use tupled_model::call::Call;
+use tupled_model::error::Code;
+use tupled_model::event::EventKind;
+use tupled_model::json::{self, Json};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::template::Template;
+use tupled_model::token::Id;
 
 use crate::clocks::{Clocks, Reading};
 use crate::notes::{self, Identity, Note, Reflection, SiteId};

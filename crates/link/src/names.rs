@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tupled_engine::error::clip;
+use tupled_model::error::clip;
 
 use crate::notes::SiteId;
 use crate::site::State;

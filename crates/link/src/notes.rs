@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tupled_engine::entry::{Entry, State};
-use tupled_engine::limits::Limits;
-use tupled_engine::space::Space;
-use tupled_engine::template::Template;
-use tupled_engine::token::Id;
+use tupled_engine::Space;
+use tupled_model::entry::{Entry, State};
+use tupled_model::limits::Limits;
+use tupled_model::template::Template;
+use tupled_model::token::Id;
 
 const SUBJECT_BITS: u32 = 56;
 const SUBJECT: u64 = (1 << SUBJECT_BITS) - 1;

@@ -1,9 +1,9 @@
 //! What may cross a link: the rights and bounds of its token, within the types that it shares.
 
 use serde::{Deserialize, Serialize};
-use tupled_engine::access::{Access, Right};
-use tupled_engine::entry::Entry;
-use tupled_engine::type_name::{is_system, is_within};
+use tupled_model::access::{Access, Right};
+use tupled_model::entry::Entry;
+use tupled_model::type_name::{is_system, is_within};
 
 /// `None` is no bound, and an empty list lets nothing through.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::{Value, json};
-use tupled_engine::error::Code;
+use tupled_model::error::Code;
 
 use crate::connection::{Connection, Traffic};
 use crate::notes::SiteId;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use tokio::task::AbortHandle;
-use tupled_engine::entry::Entry;
-use tupled_engine::error::Error;
-use tupled_engine::space::Space;
+use tupled_engine::Space;
+use tupled_model::entry::Entry;
+use tupled_model::error::Error;
 
 use crate::notes::{self, Note, Private};
 use crate::settings::{LINK, Settings};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
-use tupled_engine::space::CallerId;
+use tupled_engine::CallerId;
 
 use crate::connection::Connection;
 use crate::handoff::MOST_UNSETTLED;

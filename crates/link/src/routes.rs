@@ -13,9 +13,9 @@ use axum::{Extension, Router};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tupled_engine::access::Access;
-use tupled_engine::error::clip;
 use tupled_hub::Hub;
+use tupled_model::access::Access;
+use tupled_model::error::clip;
 use tupled_server::{Login, Refusal, reply_response};
 
 use crate::wire::PROTOCOL;

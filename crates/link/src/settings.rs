@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tupled_engine::call::check_space_name;
-use tupled_engine::error::clip;
-use tupled_engine::limits::Limits;
-use tupled_engine::template::Template;
-use tupled_engine::type_name::{check_type_name, is_system};
+use tupled_model::call::check_space_name;
+use tupled_model::error::clip;
+use tupled_model::limits::Limits;
+use tupled_model::template::Template;
+use tupled_model::type_name::{check_type_name, is_system};
 
 use crate::{Result, refuse};
 

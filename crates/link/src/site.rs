@@ -8,9 +8,9 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::AbortHandle;
-use tupled_engine::space::Space;
+use tupled_engine::Space;
 use tupled_hub::Hub;
-use tupled_journal::Ticket;
+use tupled_journal::LogPosition;
 
 use crate::connection::{Connection, Traffic};
 use crate::courier::Post;
@@ -157,7 +157,7 @@ impl Site {
     }
 
     /// The ticket must be secured before another site is told of anything seen or done.
-    pub fn with_space<T>(&self, work: impl FnOnce(&mut Space) -> T) -> Result<(T, Ticket)> {
+    pub fn with_space<T>(&self, work: impl FnOnce(&mut Space) -> T) -> Result<(T, LogPosition)> {
         let (outcome, ticket) = self.hub.with_space(&self.space, |space, now| {
             space.bring_up_to(now);
             (space.history().id() == self.history_id).then(|| work(space))

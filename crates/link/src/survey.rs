@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::clip;
-use tupled_engine::json::{self, Json, Object, write_string};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::space::Reply;
+use tupled_engine::Reply;
 use tupled_hub::Hub;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::clip;
+use tupled_model::json::{self, Json, Object, write_string};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::answer::text;
 use crate::map::Route;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::operation::Op;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::operation::Op;
 
 use crate::clocks::Reading;
 use crate::handoff::{Offer, Verdicts};

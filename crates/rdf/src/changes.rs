@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
-use tupled_engine::history::Event;
-use tupled_engine::space::Space;
+use tupled_engine::Event;
+use tupled_engine::Space;
 
 use crate::feed::concerns_workers;
 use crate::position::Position;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
 use regex::bytes::Regex;
-use tupled_engine::error::Error;
+use tupled_model::error::Error;
 
 use crate::refusals::invalid;
 

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
-use tupled_engine::config::DefaultGraph;
-use tupled_engine::entry::{Entry, State};
-use tupled_engine::error::Error;
-use tupled_engine::history::Event;
-use tupled_engine::json::Json;
-use tupled_engine::space::Space;
-use tupled_engine::time::Now;
-use tupled_engine::token::Id;
+use tupled_engine::DefaultGraph;
+use tupled_engine::Event;
+use tupled_engine::Space;
 use tupled_hub::Hub;
+use tupled_model::entry::{Entry, State};
+use tupled_model::error::Error;
+use tupled_model::json::Json;
+use tupled_model::time::Now;
+use tupled_model::token::Id;
 
 use crate::message::{Change, Head, Order};
 use crate::position::Position;

@@ -1,6 +1,6 @@
 //! The IRIs of graphs.
 
-use tupled_engine::access::Access;
+use tupled_model::access::Access;
 
 /// The IRI of the entry that holds the triples given to SPARQL's default graph.
 pub const DEFAULT_GRAPH: &str = "urn:tupled:default";

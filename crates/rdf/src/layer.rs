@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::space::Space;
+use tupled_engine::Space;
 use tupled_hub::{Layer, Next, Reply, Replying};
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::graphs::Graphs;
 use crate::replies::Rendering;

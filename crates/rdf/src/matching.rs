@@ -2,15 +2,15 @@
 
 use arcstr::ArcStr;
 use tokio::time::Instant;
-use tupled_engine::call::Call;
-use tupled_engine::entry::State;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::json::{Json, Object};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::time::Span;
-use tupled_engine::token::Id;
 use tupled_hub::Reply;
+use tupled_model::call::Call;
+use tupled_model::entry::State;
+use tupled_model::error::{Code, Error};
+use tupled_model::json::{Json, Object};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::time::Span;
+use tupled_model::token::Id;
 
 use crate::feed::Seen;
 use crate::graphs::Graphs;

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tupled_engine::access::Access;
-use tupled_engine::error::Error;
+use tupled_model::access::Access;
+use tupled_model::error::Error;
 
 use crate::syntax::Syntax;
 

@@ -11,9 +11,9 @@ use arcstr::ArcStr;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
-use tupled_engine::access::Access;
-use tupled_engine::error::{Error, Exceeded};
 use tupled_hub::Hub;
+use tupled_model::access::Access;
+use tupled_model::error::{Error, Exceeded};
 
 use crate::config::Config;
 use crate::feed::{self, Seen};

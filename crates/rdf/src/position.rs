@@ -1,7 +1,7 @@
 //! How far a space's history has been followed.
 
-use tupled_engine::history::Event;
-use tupled_engine::space::Space;
+use tupled_engine::Event;
+use tupled_engine::Space;
 
 /// A place in a space's history.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep_until, timeout};
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 
 use crate::config::{Config, WORKER_COMMAND};
 use crate::memory::{Share, resident};

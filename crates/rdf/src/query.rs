@@ -1,13 +1,13 @@
 //! SPARQL queries.
 
 use arcstr::ArcStr;
-use tupled_engine::access::Right;
-use tupled_engine::call::Call;
-use tupled_engine::error::Error;
-use tupled_engine::json::Object;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
 use tupled_hub::Reply;
+use tupled_model::access::Right;
+use tupled_model::call::Call;
+use tupled_model::error::Error;
+use tupled_model::json::Object;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::graphs::Graphs;
 use crate::message::{Protocol, ResultSyntax, Task};

@@ -1,6 +1,6 @@
 //! The two refusals that this crate gives most.
 
-use tupled_engine::error::{Code, Error, Exceeded};
+use tupled_model::error::{Code, Error, Exceeded};
 
 pub fn invalid(message: impl Into<String>) -> Error {
     Error::new(Code::Invalid, message)

@@ -1,11 +1,11 @@
 //! Rewrites the `rdf` of the entries in a reply: in the format asked for, and with derived triples.
 
 use arcstr::ArcStr;
-use tupled_engine::call::Call;
-use tupled_engine::error::Error;
-use tupled_engine::json::{Json, write_string};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::error::Error;
+use tupled_model::json::{Json, write_string};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::graphs::Graphs;
 use crate::message::Task;

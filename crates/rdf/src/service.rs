@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tupled_engine::error::{Code, Error};
 use tupled_hub::{Hub, Layer};
+use tupled_model::error::{Code, Error};
 
 use crate::config::Config;
 use crate::graphs::Graphs;

@@ -8,7 +8,7 @@ use oxiri::Iri;
 use oxrdf::{BlankNode, GraphName, Literal, NamedOrBlankNode, Quad, Term, Triple};
 use oxrdfio::{RdfFormat, RdfParser, RdfSerializer, RdfSyntaxError};
 use serde::{Deserialize, Serialize};
-use tupled_engine::error::{Error, clip};
+use tupled_model::error::{Error, clip};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::refusals::{invalid, too_much};

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arcstr::ArcStr;
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::{Error, clip};
-use tupled_engine::parameter::Param;
-use tupled_engine::request::{Parser, Request};
-use tupled_engine::space::Space;
-use tupled_engine::time::Now;
+use tupled_engine::Space;
 use tupled_hub::{Hub, Outcome, Reply};
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::{Error, clip};
+use tupled_model::parameter::Param;
+use tupled_model::request::{Parser, Request};
+use tupled_model::time::Now;
 
 use crate::refusals::invalid;
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
-use tupled_engine::error::Error;
-use tupled_engine::request::Request;
-use tupled_engine::space::CallerId;
+use tupled_engine::CallerId;
 use tupled_hub::{Outcome, Pending, Reply};
+use tupled_model::error::Error;
+use tupled_model::request::Request;
 
 use crate::feed::Seen;
 use crate::graphs::Graphs;

@@ -1,16 +1,16 @@
 //! Writes of graphs and mappings, alone or as steps of `atomic`. The engine gets only N-Triples that a worker made.
 
 use arcstr::ArcStr;
-use tupled_engine::access::{Access, Right};
-use tupled_engine::call::Call;
-use tupled_engine::entry::Entry;
-use tupled_engine::error::Error;
-use tupled_engine::json::{self, Json, write_string};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::token::Id;
-use tupled_engine::type_name::is_system;
 use tupled_hub::Reply;
+use tupled_model::access::{Access, Right};
+use tupled_model::call::Call;
+use tupled_model::entry::Entry;
+use tupled_model::error::Error;
+use tupled_model::json::{self, Json, write_string};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::token::Id;
+use tupled_model::type_name::is_system;
 
 use crate::graphs::Graphs;
 use crate::iri::{LONGEST_IRI, new_iri};

@@ -8,7 +8,7 @@ use oxiri::Iri;
 use oxrdf::Triple;
 use oxrdfxml::RdfXmlParser;
 use roxmltree::{Document, NS_XML_URI, Node, ParsingOptions, TextPos};
-use tupled_engine::error::{Error, clip};
+use tupled_model::error::{Error, clip};
 
 use crate::refusals::{invalid, too_much};
 

@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::time::Span;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::time::Span;
 
 /// Whether a call may wait for a match or run for long, and so must end when its caller hangs up or loses the right.
 pub(crate) fn waits(call: &Call<'_>) -> bool {

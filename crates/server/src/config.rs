@@ -4,8 +4,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tupled_engine::error::{Error, Exceeded};
-use tupled_engine::limits::Limits;
+use tupled_model::error::{Error, Exceeded};
+use tupled_model::limits::Limits;
 
 use crate::public_url::PublicUrl;
 use crate::tokens::TokenFileError;

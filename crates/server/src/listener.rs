@@ -12,8 +12,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tupled_engine::error::{Code, Error, Exceeded};
 use tupled_hub::Service;
+use tupled_model::error::{Code, Error, Exceeded};
 
 use crate::config::{Config, StartError};
 use crate::extension::Extension;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use tupled_engine::access::Access;
-use tupled_engine::error::{Code, Error};
+use tupled_model::access::Access;
+use tupled_model::error::{Code, Error};
 
 use crate::shared::Status;
 use crate::tokens::Digest;

@@ -9,8 +9,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
-use tupled_engine::error::Code;
-use tupled_engine::operation::{OPERATIONS, Op};
+use tupled_model::error::Code;
+use tupled_model::operation::{OPERATIONS, Op};
 
 use crate::sniff::Protocol;
 

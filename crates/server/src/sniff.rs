@@ -4,7 +4,7 @@ use std::io;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tupled_engine::error::Error;
+use tupled_model::error::Error;
 
 use crate::stream::{Stream, linger};
 use crate::tls::Tls;

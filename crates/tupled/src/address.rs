@@ -11,8 +11,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls;
 use tokio_rustls::rustls::pki_types::ServerName;
-use tupled_engine::call::{DEFAULT_SPACE, check_space_name};
-use tupled_engine::error::clip;
+use tupled_model::call::{DEFAULT_SPACE, check_space_name};
+use tupled_model::error::clip;
 
 use crate::error::{Code, Error, Result};
 use crate::tls;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
-use tupled_engine::call::check_space_name;
+use tupled_model::call::check_space_name;
 
 use crate::address::Address;
 use crate::client::Backend;

@@ -1,8 +1,8 @@
 //! What is known of a call while it is under way.
 
 use parking_lot::Mutex;
-use tupled_engine::call::Call;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::parameter::Param;
 
 use crate::error::Result;
 

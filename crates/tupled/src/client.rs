@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use futures_util::future::{Either, select};
 use tokio::sync::Notify;
-use tupled_engine::call::Call;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::background::Cleanups;
 use crate::call_state::{CallState, Reply, RequestId, Resend, Slots};

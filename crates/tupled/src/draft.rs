@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tupled_engine::call::Call;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::time::Span;
+use tupled_model::call::Call;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::time::Span;
 
 use crate::call_state::Resend;
 use crate::encode::{from_json, to_json};
@@ -55,7 +55,7 @@ impl Values {
             .get(param)
             .unwrap_or(default)
             .parse()
-            .map_err(|error: tupled_engine::error::Error| error.within(param.name()))?;
+            .map_err(|error: tupled_model::error::Error| error.within(param.name()))?;
         Ok(span.to_duration())
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::parameter::Param;
 use tupled_hub::Hub;
 use tupled_journal::Local;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::parameter::Param;
 
 use crate::call_state::{CallState, Reply};
 use crate::error::Error;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tupled_engine::error::{Code as ServerCode, Error as Refusal};
+use tupled_model::error::{Code as ServerCode, Error as Refusal};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tupled_engine::parameter::Param;
+use tupled_model::parameter::Param;
 
 use crate::call_state::Resend;
 use crate::draft::{Draft, Running, Values};

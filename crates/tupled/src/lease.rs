@@ -3,9 +3,9 @@
 use std::panic::Location;
 use std::time::Duration;
 
-use tupled_engine::call::Call;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::call_state::Resend;
 use crate::renewer::Renewer;

@@ -17,7 +17,7 @@ pub(crate) fn attach(hub: &Hub) -> Arc<Links> {
 
 /// How the server, too, opens a link's URL.
 #[doc(hidden)]
-pub fn dialer(url: &str, ca_file: Option<&str>) -> Result<Target, tupled_engine::error::Error> {
+pub fn dialer(url: &str, ca_file: Option<&str>) -> Result<Target, tupled_model::error::Error> {
     let address = Arc::new(ca_file.into_iter().fold(url.parse::<Address>()?, Address::with_ca_file));
     address.check_ca_file()?;
     Ok(Target {

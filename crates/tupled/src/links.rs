@@ -18,8 +18,8 @@
 //! ```
 
 use serde_json::Value;
-use tupled_engine::access::Access;
 use tupled_link::Command;
+use tupled_model::access::Access;
 
 use crate::client::Backend;
 use crate::error::{Error, Result};

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use tupled_engine::call::DEFAULT_SPACE;
 use tupled_hub::{Config, Hub};
 use tupled_journal::Options;
+use tupled_model::call::DEFAULT_SPACE;
 
 use crate::client::Backend;
 use crate::embedded::Embedded;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use serde::Serialize;
 use tokio::sync::{Mutex, OwnedMutexGuard};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::draft::{Draft, Values};
 use crate::encode::to_json;

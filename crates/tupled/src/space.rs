@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tokio::sync::oneshot;
-use tupled_engine::call::{Call, DEFAULT_SPACE, check_space_name};
-use tupled_engine::error::clip;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::{Call, DEFAULT_SPACE, check_space_name};
+use tupled_model::error::clip;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::call_state::Resend;
 use crate::client::{Backend, Client};

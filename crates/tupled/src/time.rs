@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use tupled_engine::time::{Now, Span, Time};
+use tupled_model::time::{Now, Span, Time};
 
 /// A [`Duration`], or text such as `"250ms"`, `"1h30m"`, `"0"` or `"forever"`.
 pub trait IntoDuration {

@@ -10,7 +10,7 @@ use indicatif::{HumanBytes, ProgressBar, ProgressFinish};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncBufReadExt;
 use tokio::time::timeout;
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 
 use super::offline::report;
 use crate::endpoint::Endpoint;

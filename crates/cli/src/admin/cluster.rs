@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::json::Json;
+use tupled_model::error::{Code, Error};
+use tupled_model::json::Json;
 
 use super::settings::DEFAULT_DATA;
 use crate::connection::RETRY_PAUSE;

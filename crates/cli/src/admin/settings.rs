@@ -7,10 +7,10 @@ use std::time::Duration;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use tupled_engine::json::DEEPEST;
-use tupled_engine::limits::Limits;
-use tupled_engine::time::Span;
 use tupled_journal::Sync;
+use tupled_model::json::DEEPEST;
+use tupled_model::limits::Limits;
+use tupled_model::time::Span;
 use tupled_server::{DEFAULT_LISTEN, PublicUrl, TlsFiles};
 
 use super::logging::Logging;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use serde_json::json;
-use tupled_engine::access::{Access, Right};
-use tupled_engine::error::{Code, Error};
+use tupled_model::access::{Access, Right};
+use tupled_model::error::{Code, Error};
 use tupled_server::tokens::{self, TokenFileError};
 
 use crate::failure::{Failure, Outcome};

@@ -6,10 +6,10 @@ use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
 use futures_util::future::{join_all, try_join_all};
-use tupled_engine::call::Call;
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use self::report::Measurement;
 use crate::connection::{self, Connection, Link};

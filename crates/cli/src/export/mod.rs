@@ -5,10 +5,10 @@ mod table;
 use std::io::{self, IsTerminal};
 
 use indicatif::ProgressBar;
-use tupled_engine::call::Call;
-use tupled_engine::error::Code;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::error::Code;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use self::table::Table;
 use crate::connection::{Connection, Link};

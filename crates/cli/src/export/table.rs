@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Seek, Write};
 
 use csv::{QuoteStyle, WriterBuilder};
-use tupled_engine::error::{Error, Exceeded, clip};
-use tupled_engine::json::Json;
+use tupled_model::error::{Error, Exceeded, clip};
+use tupled_model::json::Json;
 
 use crate::failure::{Failure, Outcome};
 use crate::formulas::guarded;

@@ -1,12 +1,12 @@
 //! Sends steps in batches, one at a time so that the file's order is kept.
 
 use tokio::sync::mpsc;
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::token::Id;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::token::Id;
 
 use crate::connection::Link;
 use crate::failure::{Failure, Outcome};

@@ -1,9 +1,9 @@
 //! Turns JSON values into `write` steps.
 
-use tupled_engine::error::clip;
-use tupled_engine::json::Json;
-use tupled_engine::request::checked_name;
-use tupled_engine::type_name::check_type_name;
+use tupled_model::error::clip;
+use tupled_model::json::Json;
+use tupled_model::request::checked_name;
+use tupled_model::type_name::check_type_name;
 
 use super::batches::{Step, Steps};
 use super::options::WriteOptions;

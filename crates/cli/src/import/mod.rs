@@ -12,10 +12,10 @@ mod table;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tupled_engine::call::Call;
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use self::batches::{Step, Steps, Tally};
 use self::format::{Format, Hints};

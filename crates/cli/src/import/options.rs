@@ -1,7 +1,7 @@
 //! The options of `write` that an import applies to every entry.
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use tupled_engine::parameter::{Kind, Param};
+use tupled_model::parameter::{Kind, Param};
 
 use crate::failure::Outcome;
 use crate::operations::arguments;

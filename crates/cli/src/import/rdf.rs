@@ -4,8 +4,8 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use tupled_engine::error::{Error, Exceeded};
-use tupled_engine::type_name::check_type_name;
+use tupled_model::error::{Error, Exceeded};
+use tupled_model::type_name::check_type_name;
 use tupled_rdf::Syntax;
 
 use super::batches::{Step, Steps};

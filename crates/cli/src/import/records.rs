@@ -2,9 +2,9 @@
 
 use std::io::BufRead;
 
-use tupled_engine::error::{Error, Exceeded, clip};
-use tupled_engine::json::{self, Fault};
-use tupled_engine::limits::Limits;
+use tupled_model::error::{Error, Exceeded, clip};
+use tupled_model::json::{self, Fault};
+use tupled_model::limits::Limits;
 
 use super::format::Format;
 use super::source::{Reader, Source, not_utf8, unreadable};

@@ -3,10 +3,10 @@
 //! Some hosts send every value as a string, and some models fill in every optional argument. Neither can mend that
 //! when told, so it is mended here.
 
-use tupled_engine::error::{clip, closest};
-use tupled_engine::json::{self, Json};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::{Kind, Param};
+use tupled_model::error::{clip, closest};
+use tupled_model::json::{self, Json};
+use tupled_model::operation::Op;
+use tupled_model::parameter::{Kind, Param};
 
 use super::tools::{OFFSET, RESULTS, Tool};
 use crate::failure::{Failure, Outcome};

@@ -1,12 +1,12 @@
 //! From a tool's arguments to a call on the space.
 
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error, clip};
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::time::Span;
-use tupled_engine::type_name::is_system;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error, clip};
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::time::Span;
+use tupled_model::type_name::is_system;
 
 use super::tools::{OFFSET, RESULTS, Tool};
 use super::{arguments, replies};

@@ -17,9 +17,9 @@ use rmcp::model::{
 use rmcp::service::{NotificationContext, RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio::sync::{OnceCell, watch};
-use tupled_engine::call::Call;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use self::handed::Handed;
 use crate::connection::{Connection, Link};

@@ -1,7 +1,7 @@
 //! Replies that are small enough for a model's context.
 
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
 
 use crate::values::{elements, members, plain, quoted};
 

@@ -2,10 +2,10 @@
 
 use rmcp::model::{JsonObject, ToolAnnotations};
 use serde_json::{Value, json};
-use tupled_engine::error::clip;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Kind;
-use tupled_engine::parameter::Param::{self, *};
+use tupled_model::error::clip;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Kind;
+use tupled_model::parameter::Param::{self, *};
 
 /// Lets `ack` write its results in the same atomic step.
 pub const RESULTS: &str = "write";

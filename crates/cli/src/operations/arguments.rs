@@ -2,9 +2,9 @@
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches};
-use tupled_engine::call::Call;
-use tupled_engine::operation::{Op, Operation};
-use tupled_engine::parameter::{Kind, Param};
+use tupled_model::call::Call;
+use tupled_model::operation::{Op, Operation};
+use tupled_model::parameter::{Kind, Param};
 
 use crate::failure::{Failure, Outcome};
 use crate::values;

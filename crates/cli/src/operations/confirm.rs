@@ -3,10 +3,10 @@
 use std::io::{self, IsTerminal, Write};
 
 use clap::{Arg, ArgAction, ArgMatches};
-use tupled_engine::call::Call;
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use crate::connection::{Connection, Link};
 use crate::failure::{Failure, Outcome};

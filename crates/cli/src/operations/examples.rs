@@ -1,6 +1,6 @@
 //! The examples at the end of each operation's help.
 
-use tupled_engine::operation::{Op, Operation};
+use tupled_model::operation::{Op, Operation};
 
 pub fn help(operation: &Operation) -> String {
     let lines = std::iter::once(from_table(operation)).chain(further(operation.op).iter().map(ToString::to_string));

@@ -1,9 +1,9 @@
 //! `list`, from the first page to the last.
 
-use tupled_engine::call::Call;
-use tupled_engine::error::Code;
-use tupled_engine::json::Json;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::error::Code;
+use tupled_model::json::Json;
+use tupled_model::parameter::Param;
 
 use crate::connection::Link;
 use crate::failure::{Failure, Outcome};

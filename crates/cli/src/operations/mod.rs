@@ -8,9 +8,9 @@ pub mod list;
 mod wait;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
-use tupled_engine::call::Call;
-use tupled_engine::json::Json;
-use tupled_engine::operation::{OPERATIONS, Op, Operation};
+use tupled_model::call::Call;
+use tupled_model::json::Json;
+use tupled_model::operation::{OPERATIONS, Op, Operation};
 
 use crate::connection::{Connection, Link};
 use crate::failure::{Failure, Outcome};

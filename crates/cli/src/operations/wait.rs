@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use tupled_engine::call::Call;
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::time::Span;
+use tupled_model::call::Call;
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::time::Span;
 
 use crate::connection::{self, Link};
 use crate::failure::{Failure, Outcome};

@@ -13,7 +13,7 @@ use std::io::{self, IsTerminal, Write};
 
 use console::style;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tupled_engine::json::Json;
+use tupled_model::json::Json;
 
 use crate::failure::{Failure, Outcome};
 

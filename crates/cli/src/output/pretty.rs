@@ -1,7 +1,7 @@
 //! JSON in colour, indented where it does not fit on a line.
 
 use console::style;
-use tupled_engine::json::Json;
+use tupled_model::json::Json;
 
 use super::visible;
 

@@ -1,6 +1,6 @@
 //! A query's result on a terminal.
 
-use tupled_engine::json::Json;
+use tupled_model::json::Json;
 
 use super::table::Table;
 use super::views::or_else;

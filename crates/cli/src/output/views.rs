@@ -3,8 +3,8 @@
 use console::style;
 use indicatif::HumanBytes;
 use jiff::Timestamp;
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
 
 pub use super::pretty::pretty;
 use super::table::{Table, colour_of};

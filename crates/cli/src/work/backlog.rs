@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use tupled_engine::call::Call;
-use tupled_engine::error::Code;
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::error::Code;
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::relay::log;
 use super::server::Server;

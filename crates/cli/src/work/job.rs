@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 use tokio::sync::watch;
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::json::{self, Json};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::time::Span;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::json::{self, Json};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::time::Span;
 
 use super::process::{Ended, LONGEST_OUTPUT, Launcher, OUTPUT_GRACE, Printed};
 use super::program;

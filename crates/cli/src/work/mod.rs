@@ -17,11 +17,11 @@ use futures_util::StreamExt;
 use futures_util::future::{Fuse, FusedFuture, FutureExt};
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
-use tupled_engine::call::Call;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::{Kind, Param};
-use tupled_engine::time::Span;
-use tupled_engine::type_name::{TypeSet, check_type_name};
+use tupled_model::call::Call;
+use tupled_model::operation::Op;
+use tupled_model::parameter::{Kind, Param};
+use tupled_model::time::Span;
+use tupled_model::type_name::{TypeSet, check_type_name};
 
 use self::backlog::Backlog;
 use self::descriptors::Descriptors;

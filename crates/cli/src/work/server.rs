@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::parameter::Param;
 
 use super::relay::log;
 use crate::connection::{Connection, Link, RETRY_PAUSE, is_outage};

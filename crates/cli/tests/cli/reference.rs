@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use tupled_engine::call::{Call, synopsis};
-use tupled_engine::error::Code;
-use tupled_engine::operation::{OPERATIONS, Op, Operation};
-use tupled_engine::parameter::{Kind, Param};
+use tupled_model::call::{Call, synopsis};
+use tupled_model::error::Code;
+use tupled_model::operation::{OPERATIONS, Op, Operation};
+use tupled_model::parameter::{Kind, Param};
 
 use crate::harness::{Running, Server};
 

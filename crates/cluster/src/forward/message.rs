@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::codec::{Decoder, put_bytes};
-use tupled_engine::error::{Code, Error, Exceeded};
-use tupled_engine::operation::Op;
-use tupled_engine::record::Damaged;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::codec::{Decoder, put_bytes};
+use tupled_model::error::{Code, Error, Exceeded};
+use tupled_model::log_record::Damaged;
+use tupled_model::operation::Op;
 
 use super::Attempt;
 use crate::wire::{UNKNOWN, Wire, wire_enum};

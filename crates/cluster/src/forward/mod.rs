@@ -11,13 +11,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::time::Span;
-use tupled_hub::{Hub, Reply};
+use tupled_hub::{Hub, TextReply};
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::time::Span;
 
 pub(crate) use self::serving::serve;
 use self::slots::Slot;
@@ -32,7 +32,7 @@ const PAUSE: Duration = Duration::from_millis(25);
 
 /// What came of giving a call to a leader.
 pub(crate) enum Attempt {
-    Answered(Reply),
+    Answered(TextReply),
     /// It had no effect.
     Declined,
     InDoubt,
@@ -41,7 +41,7 @@ pub(crate) enum Attempt {
 async fn attempt_here(hub: &Hub, call: Call<'_>, access: &Arc<Access>) -> Attempt {
     // These work in slices, so being stopped does not mean that nothing happened.
     let is_gradual = matches!(call.op, Op::Purge | Op::Retry);
-    match hub.call(call, access).await {
+    match hub.call_for_text(call, access).await {
         Err(error) if hub.is_stopped() && error.code == Code::TryAgain && !is_gradual => Attempt::Declined,
         Err(error) if hub.is_stopped() && matches!(error.code, Code::TryAgain | Code::InDoubt) => Attempt::InDoubt,
         reply => Attempt::Answered(reply),
@@ -61,7 +61,7 @@ struct Errand {
     is_stale: bool,
 }
 
-pub(crate) async fn call(node: Arc<Shared>, call: Call<'static>, access: Arc<Access>) -> Reply {
+pub(crate) async fn call(node: Arc<Shared>, call: Call<'static>, access: Arc<Access>) -> TextReply {
     let mut errand = Errand { node, call, access, slot: None, was_delivered: false, is_stale: false };
     let reply = errand.run().await?;
     errand.slot.take().into_iter().for_each(|slot| errand.node.slots.give_back(slot));
@@ -70,7 +70,7 @@ pub(crate) async fn call(node: Arc<Shared>, call: Call<'static>, access: Arc<Acc
 
 impl Errand {
     /// The outer error means that no leader answered.
-    async fn run(&mut self) -> Result<Reply, Error> {
+    async fn run(&mut self) -> Result<TextReply, Error> {
         let node = self.node.clone();
         let wait = self.call.get(Param::Wait).and_then(|wait| wait.parse::<Span>().ok());
         let waits = wait.is_some_and(|wait| wait != Span::ZERO);
@@ -162,7 +162,7 @@ impl Drop for Errand {
             return;
         };
         let cancel = Call::new(Op::Cancel, self.call.space.clone()).with(Param::RequestId, slot.id());
-        let cancelling: tupled_hub::Replying = Box::pin(call(self.node.clone(), cancel, self.access.clone()));
+        let cancelling: tupled_hub::TextReplying = Box::pin(call(self.node.clone(), cancel, self.access.clone()));
         runtime.spawn(cancelling);
     }
 }

@@ -11,8 +11,8 @@ use futures_util::stream::{FuturesUnordered, unfold};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tupled_engine::access::Access;
-use tupled_engine::error::{Code, Error, Exceeded};
+use tupled_model::access::Access;
+use tupled_model::error::{Code, Error, Exceeded};
 
 use super::message::{Down, Up, decode_access, decode_call};
 use super::{Attempt, attempt_here, together};

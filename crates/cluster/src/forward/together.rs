@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_hub::Reply;
+use tupled_hub::TextReply;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
 
 use super::message::{Up, decode_call, encode_call};
 use super::{Attempt, PAUSE};
 use crate::node::Shared;
 use crate::wire::Wire;
 
-pub(crate) async fn call_together(node: Arc<Shared>, calls: Vec<Call<'static>>, access: Arc<Access>) -> Vec<Reply> {
+pub(crate) async fn call_together(node: Arc<Shared>, calls: Vec<Call<'static>>, access: Arc<Access>) -> Vec<TextReply> {
     let deadline = Instant::now() + node.options.patience();
     let refusal = loop {
         if let Some(hub) = node.hub() {
@@ -53,7 +53,7 @@ pub(super) async fn serve(node: &Shared, calls: &[u8], access: &Arc<Access>) -> 
     Attempt::Answered(Ok(Some(replies.encode())))
 }
 
-fn reply_of(attempt: Attempt) -> Reply {
+fn reply_of(attempt: Attempt) -> TextReply {
     match attempt {
         Attempt::Answered(reply) => reply,
         _ => Err(in_doubt()),

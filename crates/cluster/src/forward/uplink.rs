@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
 
 use super::Attempt;
 use super::message::{Down, Up, encode_access, encode_call};

@@ -12,8 +12,8 @@ use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::Value;
-use tupled_engine::access::{Access, Right};
-use tupled_engine::error::{Code, Error};
+use tupled_model::access::{Access, Right};
+use tupled_model::error::{Code, Error};
 use tupled_server::{BackupSource, Extension, Refusal};
 
 use crate::node::Shared;

@@ -14,7 +14,7 @@ use axum::response::Response;
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep};
 use tupled::Stream;
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 use tupled_server::{Extension, error_response};
 
 use crate::Node;

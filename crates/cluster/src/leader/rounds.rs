@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
-use tupled_engine::error::{Code, Error};
-use tupled_engine::record::Chunk;
-use tupled_journal::{DiskGuard, Journal, Settling, Ticket, push_chunk};
+use tupled_journal::{DiskGuard, Journal, LogPosition, Settling, push_chunk};
+use tupled_model::error::{Code, Error};
+use tupled_model::log_record::Chunk;
 
 /// A larger round is split, so that no one message holds up a follower for long.
 const BATCH_BYTES: usize = 512 << 10;
@@ -66,7 +66,7 @@ impl Rounds {
 }
 
 impl Journal for Rounds {
-    fn append(&self, chunk: Chunk<'_>) -> Ticket {
+    fn append(&self, chunk: Chunk<'_>) -> LogPosition {
         let Next { round, bytes, may_split, .. } = &mut *self.next.lock();
         if round.batches.last().is_none_or(|batch| batch.len() >= BATCH_BYTES && *may_split) {
             round.batches.push(Vec::with_capacity(1 << 10));
@@ -76,10 +76,10 @@ impl Journal for Rounds {
         if before < WORTH_OVERLAPPING && *bytes >= WORTH_OVERLAPPING {
             self.bell.notify_one();
         }
-        Ticket::default()
+        LogPosition::default()
     }
 
-    fn settle(&self, _: Ticket) -> Settling<'_> {
+    fn settle(&self, _: LogPosition) -> Settling<'_> {
         let mut next = self.next.lock();
         let (verdict, was_awaited) = (next.round.verdict.clone(), std::mem::replace(&mut next.is_awaited, true));
         drop(next);

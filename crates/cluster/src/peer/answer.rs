@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use hyper_util::rt::TokioIo;
 use openraft::raft::{AppendEntriesResponse, TransferLeaderRequest};
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 
 use super::dial::LONGEST_IDLE;
 use super::handshake::{Addressee, PATH, PROTOCOL};

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use ring::hmac;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio::time::timeout;
-use tupled_engine::error::clip;
+use tupled_model::error::clip;
 
 use super::Connection;
 use crate::wire::{Wire, wire_enum, wire_struct};

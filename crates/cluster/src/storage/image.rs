@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Seek, Write};
 use std::sync::Arc;
 
-use tupled_engine::time::Now;
 use tupled_journal::{Replay, Store, StoreError, View};
+use tupled_model::time::Now;
 
 use super::{Mark, or_stop};
 use crate::types::position;

@@ -8,9 +8,9 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, SnapshotMeta};
 use tokio::sync::Mutex;
-use tupled_engine::time::Now;
 use tupled_hub::{Config, Recovery};
 use tupled_journal::{Chunks, Replay, Store, StoreError};
+use tupled_model::time::Now;
 
 use super::image::replay;
 use super::{Image, Log, Mark, aside, damaged, or_stop};

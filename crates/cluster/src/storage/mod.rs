@@ -10,8 +10,8 @@ mod upkeep;
 
 use std::ops::{ControlFlow, Range};
 
-use tupled_engine::record::Damaged;
 use tupled_journal::{Retention, Store, StoreError};
+use tupled_model::log_record::Damaged;
 
 pub(crate) use self::image::Image;
 pub(crate) use self::log::Log;

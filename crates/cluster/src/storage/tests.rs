@@ -6,9 +6,9 @@ use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{EntryPayload, StorageError};
 use tempfile::TempDir;
-use tupled_engine::record::{Action, Chunk, Record};
-use tupled_engine::time::Now;
 use tupled_journal::{Retention, Store, push_chunk};
+use tupled_model::log_record::{Action, Chunk, LogRecord};
+use tupled_model::time::Now;
 
 use super::{Image, Log, Machine};
 use crate::types::{Batch, Entry, LeaderId, LogId, Place, Types};
@@ -36,7 +36,7 @@ async fn the_store_passes_the_suite_of_openraft() {
 /// A batch that stores one note, numbered by the entry's index.
 fn batch(index: u64, epoch: u64, sequence: u64) -> Entry {
     let (mut records, mut chunks) = (Vec::new(), Vec::new());
-    Record { action: Action::Put, key: 3 << 60 | index, value: b"x" }.encode(&mut records);
+    LogRecord { action: Action::Put, key: 3 << 60 | index, value: b"x" }.encode(&mut records);
     if sequence > 0 {
         push_chunk(&mut chunks, Chunk { space: "main", now: Now::at(1), weight: 1, records: &records });
     }

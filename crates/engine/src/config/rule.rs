@@ -2,19 +2,20 @@
 
 use arcstr::ArcStr;
 
-use super::only_members;
-use crate::call::Call;
-use crate::entry::Entry;
-use crate::error::{Error, clip, invalid};
-use crate::identity::Identity;
-use crate::json::Json;
-use crate::limits::{Limits, at_most};
-use crate::operation::Op;
-use crate::parameter::Kind;
-use crate::path::Path;
-use crate::request::{Parser, Write};
-use crate::template::{Narrowing, Template};
-use crate::type_name::is_system;
+use super::members::only_members;
+use tupled_model::call::Call;
+use tupled_model::entry::Entry;
+use tupled_model::error::{Error, clip, invalid};
+use tupled_model::identity::Identity;
+use tupled_model::json::Json;
+use tupled_model::limits::{Limits, at_most};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Kind;
+use tupled_model::parse::Parser;
+use tupled_model::path::Path;
+use tupled_model::request::Write;
+use tupled_model::template::Template;
+use tupled_model::type_name::is_system;
 
 #[derive(Debug)]
 pub(crate) struct Rule {
@@ -25,14 +26,13 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
-    pub(super) fn parse(name: &ArcStr, data: Json<'_>, limits: &Limits) -> Result<Rule, Error> {
+    pub(super) fn parse(name: &str, data: Json<'_>, limits: &Limits) -> Result<Rule, Error> {
         only_members(data, &["type", "pattern", "consume", "write"])?;
         let types = data
             .field("type")
             .and_then(Json::string)
             .ok_or_else(|| invalid!("it needs \"type\", the type that fires it"))?;
-        let template =
-            Template::parse(&types, data.field("pattern").map_or("{}", Json::text), Narrowing::default(), limits)?;
+        let template = Template::parse(&types, data.field("pattern").map_or("{}", Json::text), limits)?;
         if template.types.0.iter().any(|choice| is_system(choice.root())) {
             return Err(invalid!("a rule cannot fire on types under sys"));
         }
@@ -47,7 +47,7 @@ impl Rule {
             ));
         }
         Ok(Rule {
-            name: name.clone(),
+            name: name.into(),
             template,
             consume,
             outputs: writes.elements().map(|write| write.text().into()).collect(),
@@ -62,7 +62,7 @@ impl Rule {
 
     /// The writes that `entry` causes, made one at a time.
     pub fn outputs<'a>(&'a self, entry: &'a Entry, limits: Limits) -> impl Iterator<Item = Result<Write, Error>> + 'a {
-        let data = Json::new(&entry.data);
+        let data = Json::new(entry.data());
         self.outputs.iter().map(move |output| {
             let find = |path: &Path, text: &str| {
                 path.find(data).ok_or_else(|| invalid!("the data has nothing at {}", clip(text)))
@@ -113,9 +113,9 @@ fn to_write<'a>(
         })
         .collect();
     let members = members.iter().map(|(name, value, quoted)| (*name, quoted.as_deref().map_or(*value, Json::new)));
-    let write = Parser::new(*limits).rule_output(&Call::from_members(Op::Write, "", members)?, writer)?;
-    if is_system(&write.type_name) {
-        return Err(invalid!("a rule cannot write {}", write.type_name));
+    let write = Parser::new(*limits).configured_write(&Call::from_members(Op::Write, "", members)?, writer)?;
+    if is_system(write.entry.type_name()) {
+        return Err(invalid!("a rule cannot write {}", write.entry.type_name()));
     }
     Ok(write)
 }

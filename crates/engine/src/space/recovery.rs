@@ -1,49 +1,36 @@
 //! A space's life on disk: rebuilding it from records, taking a snapshot, and starting a new history.
-//!
-//! The top four bits of a record's key say what it is about:
-//!
-//! | Key | Value |
-//! |---|---|
-//! | 0 | the counters: history id, next event, serial, fence, flags |
-//! | an entry's id | the kind of event, then the entry (`Put`), its status (`Patch`) or nothing (`Delete`) |
-//! | `1 << 60` and a serial | a remembered request; its name in a `Delete` |
-//! | `2 << 60` | only ever a `Delete`, which names a transaction that committed |
-//! | `3 << 60` and a number | a layer's note |
 
-use super::commit::Kind;
+use tupled_model::codec::{Decoder, put_entry};
+use tupled_model::entry::Entry;
+use tupled_model::error::refuse;
+use tupled_model::log_record::{Action, Chunk, Damaged, LogRecord, LogRecords};
+use tupled_model::operation::Op;
+use tupled_model::response::Response;
+use tupled_model::time::{Now, Span, Time};
+use tupled_model::token::{Id, TxnToken};
+
+use super::parts::{Chore, Space, chronicle, put_counters};
 use super::timers::TIDY_EVERY;
-use super::transactions::Transactions;
-use super::{Attempt, OK, Space};
-use crate::codec::{Decoder, put_entry, put_number};
-use crate::entry::Entry;
-use crate::error::refuse;
-use crate::operation::Op;
-use crate::record::{Action, Chunk, Damaged, Record, Records};
-use crate::time::{Now, Span, Time};
-use crate::token::{Id, TxnToken};
-
-const SUBJECT: u64 = 0xF << 60;
-pub(super) const MEMO_KEYS: u64 = 1 << 60;
-pub(super) const COMMITS_KEY: u64 = 2 << 60;
-const NOTE_KEYS: u64 = 3 << 60;
-
-/// Serials that the stored counter runs ahead, so that a write inside a transaction seldom waits for the disk.
-const RESERVE: u64 = 1024;
+use crate::change::{Change, Kind};
+use crate::draft::Counters;
+use crate::log::{COMMITS, GONE, METADATA, REQUESTS, SUBJECT};
+use crate::operations::claims::give_back;
+use crate::transactions::Transactions;
 
 /// What each holder gets after a restart to renew its claim.
 const GRACE: Span = Span::seconds(5);
 
-/// A space at one instant. Taking it is quick, and its records are made after the lock is gone.
+/// A space at one instant, without its remembered requests. Taking it is quick, and its records are made after the lock is gone.
 pub struct Snapshot {
     counters: Vec<u8>,
     entries: Vec<Entry>,
-    others: Vec<(u64, Vec<u8>)>,
+    metadata: Vec<(u64, Box<[u8]>)>,
 }
 
 impl Snapshot {
     /// As a checkpoint holds them.
-    pub fn records<E>(&self, mut visit: impl FnMut(Record<'_>) -> Result<(), E>) -> Result<(), E> {
-        let mut put = |key, value: &[u8]| visit(Record { action: Action::Put, key, value });
+    pub fn records<E>(&self, mut visit: impl FnMut(LogRecord<'_>) -> Result<(), E>) -> Result<(), E> {
+        let mut put = |key, value: &[u8]| visit(LogRecord { action: Action::Put, key, value });
         put(0, &self.counters)?;
         let mut value = Vec::new();
         for entry in &self.entries {
@@ -52,40 +39,11 @@ impl Snapshot {
             put_entry(&mut value, entry);
             put(entry.id.0, &value)?;
         }
-        self.others.iter().try_for_each(|(key, value)| put(*key, value))
+        self.metadata.iter().try_for_each(|(number, value)| put(METADATA | number, value))
     }
 }
 
 impl Space {
-    /// Ids and fences start from the clock, which never goes back and runs faster than they are
-    /// issued. So they stay above all earlier ones even when the record of those is gone.
-    pub(super) fn begin_history(&mut self) {
-        // A later time than the year 3000 would not fit in an id.
-        let now = self.now.time.0.clamp(1, 1 << 45);
-        self.history.id = self.random.u64(1..1 << 40);
-        self.history.shed(0);
-        self.serial = self.serial.max((now << 14) + self.random.u64(..1 << 13));
-        // Below 2^53 for two centuries, so that every language reads a fence exactly.
-        self.fence = self.fence.max(now * 1000);
-    }
-
-    fn counters(&self, serial: u64) -> Vec<u8> {
-        let mut out = Vec::with_capacity(40);
-        [self.history.id, self.history.next, serial, self.fence, self.log.followed.into()]
-            .into_iter()
-            .for_each(|number| put_number(&mut out, number));
-        out
-    }
-
-    pub(super) fn record_counters(&mut self) {
-        if self.serial > self.log.reserved {
-            self.log.reserved = self.serial + RESERVE;
-        }
-        self.log.counters_due = false;
-        let counters = self.counters(self.log.reserved);
-        self.log.record(Action::Put, 0, |out| out.extend_from_slice(&counters));
-    }
-
     /// Has the next flush make a chunk even if nothing has changed, since a chunk also stores the clock.
     pub fn store_clock(&mut self, now: Now) {
         self.catch_up(now);
@@ -93,60 +51,63 @@ impl Space {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let notes = self.notes.iter().map(|(number, note)| (NOTE_KEYS | number, note.to_vec()));
-        let mut others: Vec<_> = self.repeats.records().chain(notes).collect();
-        others.sort_unstable();
-        Snapshot { counters: self.counters(self.serial), entries: self.store.entries().cloned().collect(), others }
+        let mut counters = Vec::new();
+        put_counters(&mut counters, self.draft.counters, self.history.kept().end, self.log.followed);
+        Snapshot {
+            counters,
+            entries: self.draft.store().all().cloned().collect(),
+            metadata: self.metadata.clone().into_iter().collect(),
+        }
     }
 
     /// Applies a record of a checkpoint. After the last record and chunk, call [`Space::resume`].
-    pub fn restore(&mut self, record: Record<'_>) -> Result<(), Damaged> {
+    pub fn restore(&mut self, record: LogRecord<'_>) -> Result<(), Damaged> {
         self.apply(record, false)
     }
 
     /// Applies a chunk that this space, or its twin on another node, once flushed.
     pub fn replay(&mut self, chunk: Chunk<'_>) -> Result<(), Damaged> {
-        self.now = chunk.now;
-        Records(chunk.records).try_for_each(|record| self.apply(record?, true))?;
-        self.history.trim(self.limits.history);
+        self.draft.set_time(chunk.now);
+        LogRecords(chunk.records).try_for_each(|record| self.apply(record?, true))?;
+        self.history.trim(self.draft.limits.history);
         // A cluster's follower only ever replays, and must not grow for that.
-        if self.tidy_at <= self.now.time || self.tidy_at == Time::NEVER {
+        if self.tidy_at <= chunk.now.time || self.tidy_at == Time::NEVER {
             self.finished.age();
-            self.store.tidy();
-            self.tidy_at = self.now.time.after(TIDY_EVERY);
+            self.draft.tidy();
+            self.tidy_at = chunk.now.time.after(TIDY_EVERY);
         }
         Ok(())
     }
 
-    fn apply(&mut self, Record { action, key, value }: Record<'_>, with_events: bool) -> Result<(), Damaged> {
-        let mut from = Decoder(value);
+    fn apply(&mut self, LogRecord { action, key, value }: LogRecord<'_>, with_events: bool) -> Result<(), Damaged> {
+        let from = &mut Decoder(value);
         match (action, key & SUBJECT) {
             (Action::Clear, _) => *self = self.emptied(),
-            (Action::Put, _) if key == 0 => self.apply_counters(&mut from)?,
-            (_, 0) => self.apply_to_entry(action, Id(key), &mut from, with_events)?,
-            (Action::Put, MEMO_KEYS) => self.repeats.restore(key, value, self.now.time)?,
-            (Action::Delete, MEMO_KEYS) => _ = self.repeats.remove(&from.text()?.into()),
-            (Action::Delete, COMMITS_KEY) => {
+            (Action::Put, _) if key == 0 => self.apply_counters(from)?,
+            (_, 0) => self.apply_to_entry(action, Id(key), from, with_events)?,
+            (Action::Put, REQUESTS) => self.requests.replay_put(key, from, &self.draft, &mut self.log)?,
+            (Action::Delete, REQUESTS) => self.requests.replay_delete(from, &mut self.log)?,
+            (Action::Delete, COMMITS) => {
                 self.finished.add_commit(TxnToken { epoch: from.number()?, number: from.number()? })
             }
-            (Action::Put, NOTE_KEYS) => _ = self.notes.insert(key & !SUBJECT, value.into()),
-            (Action::Delete, NOTE_KEYS) => _ = self.notes.remove(&(key & !SUBJECT)),
+            (Action::Put, METADATA) => _ = self.metadata.insert(key & !SUBJECT, value.into()),
+            (Action::Delete, METADATA) => _ = self.metadata.remove(&(key & !SUBJECT)),
             _ => return Err(Damaged("a record is of a kind that only a newer version knows")),
         }
         Ok(())
     }
 
     fn apply_counters(&mut self, from: &mut Decoder<'_>) -> Result<(), Damaged> {
-        let id = from.number()?;
-        if self.log.reserved != 0 && id != self.history.id {
-            self.history.shed(0);
-        }
-        (self.history.id, self.history.next, self.serial, self.fence) =
-            (id, from.number()?, from.number()?, from.number()?);
-        if self.serial & SUBJECT != 0 || self.fence & SUBJECT != 0 || self.history.next & SUBJECT != 0 {
+        let (history, next_event, serial, fence) = (from.number()?, from.number()?, from.number()?, from.number()?);
+        if (serial | fence | next_event) & SUBJECT != 0 {
             return Err(Damaged("a counter is out of range"));
         }
-        (self.log.reserved, self.log.followed) = (self.serial, from.number()? & 1 == 1);
+        if self.log.reserved != 0 && history != self.history.id() {
+            self.history.shed(0);
+        }
+        self.history.renumber(history, next_event);
+        self.draft.counters = Counters { history, serial, fence };
+        (self.log.reserved, self.log.followed) = (serial, from.number()? & 1 == 1);
         Ok(())
     }
 
@@ -158,25 +119,30 @@ impl Space {
         with_events: bool,
     ) -> Result<(), Damaged> {
         const MISSING: Damaged = Damaged("a change names an entry that is not there");
-        let kind = Kind::from_code(from.number()?).ok_or(Damaged("a change is of an unknown kind"))?;
+        let code = *from.0.split_off_first().ok_or(Damaged("a change is empty"))?;
+        let kind = Kind::from_code(code & !GONE).ok_or(Damaged("a change is of an unknown kind"))?;
+        let (is_gone, held_only_text) = (code & GONE != 0, action != Action::Patch && self.log.replay_overwrite(id.0));
+        let old = self.draft.store().get(id);
         let after = match action {
-            Action::Put => Some(from.entry(id, |name| self.store.shared_name(name))?),
-            Action::Patch => {
-                let entry = self.store.get(id).ok_or(MISSING)?;
-                Some(entry.clone().with(from.status()?, entry.labels().clone()))
+            Action::Put if is_gone => return self.log.replay_copy(id.0, from),
+            Action::Put => Some(from.entry(id)?),
+            Action::Patch if !is_gone => {
+                let mut entry = old.ok_or(MISSING)?.clone();
+                *entry.status_mut() = from.status(entry.written_at)?;
+                Some(entry)
             }
-            Action::Delete | Action::Clear => None,
+            _ if held_only_text => return Ok(()),
+            _ => old.map(|_| None).ok_or(MISSING)?,
         };
-        let before = match &after {
-            Some(after) if self.store.get(id).is_some_and(|old| old.type_name != after.type_name) => {
-                return Err(Damaged("an entry changes its type"));
-            }
-            Some(after) => self.store.put(after),
-            None => Some(self.store.remove(id).ok_or(MISSING)?),
-        };
-        self.config.follow(before.as_ref(), after.as_ref());
+        if old.zip(after.as_ref()).is_some_and(|(old, new)| old.type_name() != new.type_name()) {
+            return Err(Damaged("an entry changes its type"));
+        }
+        let before = self.draft.apply(id, after.as_ref());
+        if let Some(gone) = before.as_ref().filter(|_| is_gone) {
+            self.log.replay_gone(gone.clone());
+        }
         if with_events {
-            self.chronicle(kind, before, after);
+            chronicle(Change { id, kind, before, after }, self.draft.now().time, &mut self.history, &mut self.finished);
         }
         Ok(())
     }
@@ -184,21 +150,23 @@ impl Space {
     /// Starts serving after recovery or a failover. With `new_history`, acknowledged changes may have
     /// been lost, so old claims and cursors are refused.
     pub fn resume(&mut self, now: Now, seed: u64, new_history: bool) {
-        self.random.seed(seed);
-        self.transactions = Transactions::new(&mut self.random);
+        self.log.end_replay();
         self.set_time(now);
-        self.repeats.restart_windows(self.now.time);
+        let (now, draft) = (self.draft.now().time, &mut self.draft);
+        draft.random.seed(seed);
+        self.transactions = Transactions::new(&mut draft.random);
+        self.requests.restart_windows(now);
         self.history.totals = Default::default();
-        self.tidy_at = self.now.time.after(TIDY_EVERY);
-        let grace = self.now.time.after(GRACE);
-        let claimed: Vec<Entry> =
-            self.store.claimed_until(if new_history { Time::NEVER } else { grace }).cloned().collect();
-        for mut entry in claimed {
+        self.tidy_at = now.after(TIDY_EVERY);
+        let grace = now.after(GRACE);
+        for mut entry in
+            draft.store().claimed_until(if new_history { Time::NEVER } else { grace }).cloned().collect::<Vec<_>>()
+        {
             if new_history {
-                self.give_back(entry, Span::ZERO);
-            } else {
-                entry.status_mut().claim.iter_mut().for_each(|claim| claim.until = grace);
-                self.put(Kind::Transient, entry);
+                give_back(draft, entry, Span::ZERO);
+            } else if let Some(claim) = &mut entry.status_mut().claim {
+                claim.until = grace;
+                draft.put(Kind::Transient, entry);
             }
         }
         self.commit();
@@ -210,51 +178,35 @@ impl Space {
     }
 
     fn emptied(&mut self) -> Space {
-        let mut fresh = Space::new(&self.name, self.limits, self.now, self.random.u64(..), self.log.is_enabled());
-        (fresh.serial, fresh.fence) = (fresh.serial.max(self.serial), fresh.fence.max(self.fence));
-        fresh.sharing(self.config.shares.clone())
+        let old = &mut self.draft;
+        let (seed, shares) = (old.random.u64(..), old.config().shares.clone());
+        let mut fresh = Space::new(&old.name, old.limits, old.now(), seed, self.log.is_enabled(), shares);
+        let counters = &mut fresh.draft.counters;
+        (counters.serial, counters.fence) =
+            (counters.serial.max(old.counters.serial), counters.fence.max(old.counters.fence));
+        fresh
     }
 
-    pub(super) fn drop_everything(&mut self, out: &mut Vec<u8>) -> Attempt {
+    pub(super) fn drop_everything(&mut self) -> Response {
         for arrival in self.waiters.iter().map(|waiter| waiter.arrival).collect::<Vec<_>>() {
             let Some(waiter) = self.waiters.take(arrival) else { continue };
-            let error = match waiter.request.op {
-                Op::Follow => refuse!(TooOld, "the space {} was dropped; follow again from the start", self.name),
-                _ => refuse!(NotFound, "the space {} was dropped during the wait", self.name),
+            let error = match waiter.job.request.op {
+                Op::Follow => refuse!(TooOld, "the space {} was dropped; follow again from the start", self.name()),
+                _ => refuse!(NotFound, "the space {} was dropped during the wait", self.name()),
             };
             self.refuse_waiter(&waiter, error);
         }
         let emptied = self.emptied();
-        let old = std::mem::replace(self, emptied);
-        // A request from before the drop must still not happen twice, but what it took cannot come back.
-        (self.replies, self.repeats, self.shortage, self.tidy_at) =
-            (old.replies, old.repeats, old.shortage, old.tidy_at);
-        self.repeats.discard_undos(self.now);
+        let mut old = std::mem::replace(self, emptied);
+        std::mem::swap(&mut self.replies, &mut old.replies);
+        std::mem::swap(&mut self.requests, &mut old.requests);
+        std::mem::swap(&mut self.chores, &mut old.chores);
+        (self.draft.shortage, self.tidy_at) = (old.draft.shortage.take(), old.tidy_at);
         self.log.clear();
-        self.repeats
-            .records()
-            .for_each(|(key, value)| self.log.record(Action::Put, key, |out| out.extend_from_slice(&value)));
-        out.extend_from_slice(OK);
-        Ok(())
-    }
-
-    /// Values that a layer has stored beside the entries, by number.
-    pub fn notes(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        self.notes.iter().map(|(number, note)| (*number, &**note))
-    }
-
-    pub fn note(&self, number: u64) -> Option<&[u8]> {
-        self.notes.get(&number).map(|note| &**note)
-    }
-
-    /// Stores or removes a note, durably with whatever else changes before the next flush. Its number is below 2^60.
-    pub fn set_note(&mut self, number: u64, note: Option<&[u8]>) {
-        assert!(number & SUBJECT == 0, "a note's number is too high");
-        if let Some(note) = note {
-            self.notes.insert(number, note.into());
-            self.log.record(Action::Put, NOTE_KEYS | number, |out| out.extend_from_slice(note));
-        } else if self.notes.remove(&number).is_some() {
-            self.log.record(Action::Delete, NOTE_KEYS | number, |_| {});
+        self.requests.store_afresh(&mut self.draft, &mut self.log);
+        if old.weight() > 1 << 20 {
+            self.chores.push(Chore::Free(Box::new(old)));
         }
+        Response::Ok
     }
 }

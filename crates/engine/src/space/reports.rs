@@ -1,115 +1,122 @@
 //! `waiters`, `stats`, and a space's line in `spaces`.
 
-use super::waiters::Waiter;
-use super::{Attempt, Space};
-use crate::access::Access;
-use crate::entry::State;
-use crate::history::EventKind;
-use crate::json::{Object, write_string};
-use crate::operation::Op;
-use crate::request::Action;
-use crate::store::Shelf;
-use crate::time::Time;
+use std::sync::Arc;
+
+use tupled_model::access::Access;
+use tupled_model::entry::State;
+use tupled_model::event::EventKind;
+use tupled_model::json::{Object, write_string};
+use tupled_model::operation::Op;
+use tupled_model::request::Action;
+use tupled_model::response::Response;
+use tupled_model::template::Template;
+use tupled_model::time::Time;
+
+use super::parts::Space;
+use crate::search::TypeStore;
+use crate::waiters::Waiter;
 
 const MOST_WAITERS: usize = 1000;
 const MOST_TYPES: usize = 1000;
 const MOST_STEPS: usize = 16;
+/// Of the patterns in one report.
+const MOST_BYTES: usize = 4 << 20;
 
 impl Space {
     /// Those whose templates reach no further than the token does.
     fn waiters_open_to<'a>(&'a self, access: &'a Access) -> impl Iterator<Item = &'a Waiter> {
-        self.waiters.iter().filter(move |waiter| {
-            let open = |template: &std::sync::Arc<crate::template::Template>| {
-                template.types.is_open_to(access)
-                    && template.narrowing.graph.as_ref().is_none_or(|iri| access.covers_graph(iri))
-            };
-            waiter.templates().next().is_some() && waiter.templates().all(open)
-        })
+        let is_open = |template: &Arc<Template>| {
+            template.types.is_open_to(access)
+                && template.narrowing.graph.as_ref().is_none_or(|iri| access.covers_graph(iri))
+        };
+        self.waiters.iter().filter(move |waiter| waiter.templates().next().is_some() && waiter.templates().all(is_open))
     }
 
-    pub(super) fn report_waiters(&self, access: &Access, out: &mut Vec<u8>) -> Attempt {
-        let mut waiters: Vec<_> = self.waiters_open_to(access).collect();
+    pub(super) fn report_waiters(&self, access: &Access) -> Response {
+        let (mut waiters, mut bytes): (Vec<_>, _) = (self.waiters_open_to(access).collect(), 0);
         waiters.sort_unstable_by_key(|waiter| waiter.arrival);
-        Object::new(out)
-            .array("waiters", waiters.into_iter().take(MOST_WAITERS), |waiter, out| self.show_waiter(waiter, out));
-        Ok(())
+        let shown = waiters.into_iter().take(MOST_WAITERS).take_while(|waiter| {
+            bytes += waiter.templates().take(MOST_STEPS).map(|template| template.pattern.text().len()).sum::<usize>();
+            bytes < MOST_BYTES
+        });
+        Response::json(|out| _ = Object::new(out).array("waiters", shown, |waiter, out| self.show_waiter(waiter, out)))
     }
 
     fn show_waiter(&self, waiter: &Waiter, out: &mut Vec<u8>) {
-        let request = &waiter.request;
+        let request = &waiter.job.request;
         let mut shown = Object::new(out);
         shown.word("op", request.op.name());
         if let Action::Atomic(steps) = &request.action {
             let searches = steps.iter().filter_map(|step| Some((step.name(), step.template()?)));
             shown.array("steps", searches.take(MOST_STEPS), |(name, template), out| {
-                template.show_members(Object::new(out).word("op", name))
+                template.render_members(Object::new(out).word("op", name))
             });
         } else {
-            waiter.templates().for_each(|template| template.show_members(&mut shown));
+            waiter.templates().for_each(|template| template.render_members(&mut shown));
         }
-        if let Some(identity) = &request.identity {
-            shown.raw("as", identity.text());
-        }
+        shown.optional_raw("as", request.identity.as_ref().map(|identity| identity.text()));
         if let Some(fetch) = request.action.fetch() {
-            fetch.reader.iter().for_each(|reader| _ = shown.string("reader", reader));
+            shown.optional("reader", fetch.reader.as_deref());
             if fetch.min > 1 {
                 shown.integer("min", fetch.min);
             }
         }
-        shown.time("since", self.now, waiter.since);
+        shown.time("since", self.now(), waiter.since);
         if waiter.until != Time::NEVER {
-            shown.time("until", self.now, waiter.until);
+            shown.time("until", self.now(), waiter.until);
         }
     }
 
     /// Running totals know nothing of graph IRIs, so a token that is bound to some is shown none.
-    fn shelves_open_to<'a>(&'a self, access: &'a Access) -> impl Iterator<Item = &'a Shelf> {
-        self.store.shelves().filter(|shelf| access.graphs.is_empty() && access.covers_type(&shelf.name))
+    fn types_open_to<'a>(&'a self, access: &'a Access) -> impl Iterator<Item = &'a TypeStore> {
+        self.draft.store().types().filter(|own| access.graphs.is_empty() && access.covers_type(&own.name))
     }
 
     /// Entries and bytes that the token may read; `None` if, for all it may know, nobody has written here.
     pub fn size_for(&self, access: &Access) -> Option<(usize, usize)> {
         let size = self
-            .shelves_open_to(access)
-            .fold((0, 0), |(entries, bytes), shelf| (entries + shelf.len(), bytes + shelf.bytes));
-        (size.0 > 0 || (self.history.next > 0 && access.types.is_empty())).then_some(size)
+            .types_open_to(access)
+            .fold((0, 0), |(entries, bytes), own| (entries + own.entries.len(), bytes + own.entries.bytes));
+        (size.0 > 0 || (self.history.kept().end > 0 && access.types.is_empty())).then_some(size)
     }
 
-    pub(super) fn report_stats(&self, access: &Access, out: &mut Vec<u8>) -> Attempt {
-        let (entries, bytes) = self.size_for(access).unwrap_or_default();
-        let followers = self.waiters_open_to(access).filter(|waiter| waiter.request.op == Op::Follow).count();
+    pub(super) fn report_stats(&self, access: &Access) -> Response {
+        let ((entries, bytes), now) = (self.size_for(access).unwrap_or_default(), self.now());
+        let followers = self.waiters_open_to(access).filter(|waiter| waiter.job.request.op == Op::Follow).count();
         let of_whole_space = |figure: u64| if access.types.is_empty() && access.graphs.is_empty() { figure } else { 0 };
-        let mut stats = Object::new(out);
-        stats
-            .word("space", &self.name)
-            .time("now", self.now, self.now.time)
-            .integer("entries", entries)
-            .integer("bytes", bytes);
-        stats.integer("waiters", self.waiters_open_to(access).count() - followers).integer("followers", followers);
-        stats
-            .integer("transactions", of_whole_space(self.transactions.len() as u64))
-            .integer("history_bytes", of_whole_space(self.history.bytes as u64));
-        show_states(&mut stats, |state| self.shelves_open_to(access).map(|shelf| shelf.by_state[state as usize]).sum());
-        let mut events = stats.object("events");
-        EventKind::ALL
-            .into_iter()
-            .zip(self.history.totals)
-            .for_each(|(kind, total)| _ = events.integer(kind.name(), of_whole_space(total)));
-        drop(events);
-        stats.array("types", self.shelves_open_to(access).take(MOST_TYPES), |shelf, out| {
-            let mut shown = Object::new(out);
-            shown.word("type", &shelf.name).integer("entries", shelf.len());
-            show_states(&mut shown, |state| shelf.by_state[state as usize]);
-            if let Some(oldest) = self.store.oldest_ready(shelf) {
-                shown.time("oldest_ready_at", self.now, oldest.ready_since());
+        let mut by_state = [0; State::ALL.len()];
+        for own in self.types_open_to(access) {
+            by_state.iter_mut().zip(own.entries.by_state).for_each(|(total, count)| *total += count);
+        }
+        Response::json(|out| {
+            let mut stats = Object::new(out);
+            stats
+                .word("space", self.name())
+                .time("now", now, now.time)
+                .integer("entries", entries)
+                .integer("bytes", bytes);
+            stats.integer("waiters", self.waiters_open_to(access).count() - followers).integer("followers", followers);
+            stats.integer("transactions", of_whole_space(self.transactions.len() as u64));
+            stats.integer("history_bytes", of_whole_space(self.history.bytes() as u64));
+            show_states(&mut stats, by_state);
+            let mut events = stats.object("events");
+            for (kind, total) in EventKind::ALL.into_iter().zip(self.history.totals) {
+                events.integer(kind.name(), of_whole_space(total));
             }
-            shown.array("indexes", shelf.index_names(), |name, out| write_string(&name, out));
-        });
-        Ok(())
+            drop(events);
+            stats.array("types", self.types_open_to(access).take(MOST_TYPES), |own, out| {
+                let mut shown = Object::new(out);
+                show_states(shown.word("type", &own.name).integer("entries", own.entries.len()), own.entries.by_state);
+                if let Some(oldest) = self.draft.store().oldest_ready(own) {
+                    shown.time("oldest_ready_at", now, oldest.ready_since());
+                }
+                shown.array("indexes", own.entries.index_names(), |name, out| write_string(&name, out));
+            });
+        })
     }
 }
 
-fn show_states(within: &mut Object<'_>, count: impl Fn(State) -> usize) {
+fn show_states(within: &mut Object<'_>, counts: [usize; State::ALL.len()]) {
     let mut states = within.object("states");
-    State::ALL.into_iter().for_each(|state| _ = states.integer(state.name(), count(state)));
+    State::ALL.into_iter().zip(counts).for_each(|(state, count)| _ = states.integer(state.name(), count));
 }

@@ -1,10 +1,13 @@
 //! What happens by itself as time passes.
 
-use super::Space;
-use crate::entry::State;
-use crate::history::EventKind;
-use crate::time::{Now, Span, Time};
-use crate::token::Id;
+use tupled_model::entry::State;
+use tupled_model::event::EventKind;
+use tupled_model::time::{Now, Span, Time};
+use tupled_model::token::{Id, TxnToken};
+
+use super::parts::Space;
+use crate::halt::CallerId;
+use crate::operations::claims::{lapse, make_ready};
 
 /// Timers that one tick runs before other callers get a turn.
 const TIMERS_A_SLICE: usize = 96;
@@ -15,8 +18,8 @@ pub(super) const TIDY_EVERY: Span = Span::seconds(120);
 enum Timer {
     Expiry(Id),
     Alarm(Id),
-    Transaction(crate::token::TxnToken),
-    Wait(super::CallerId),
+    Transaction(TxnToken),
+    Wait(CallerId),
 }
 
 impl Space {
@@ -24,46 +27,53 @@ impl Space {
     #[inline]
     pub fn next_deadline(&self) -> Option<Time> {
         if self.waiters.has_stalled() {
-            return Some(self.now.time);
+            return Some(self.now().time);
         }
         let timer = self.next_timer(true).map_or(Time::NEVER, |(time, _)| time);
-        Some(timer.min(self.repeats.next_deadline()).min(self.tidy_at)).filter(|time| *time != Time::NEVER)
+        Some(timer.min(self.requests.next_deadline()).min(self.tidy_at)).filter(|time| *time != Time::NEVER)
     }
 
     /// Does one slice of what is due.
     pub fn tick(&mut self, now: Now) {
         self.set_time(now);
         self.run_timers();
-        self.forget_old_requests(TIMERS_A_SLICE);
+        self.requests.forget_old(self.draft.now().time, TIMERS_A_SLICE, &mut self.log);
         self.resume_stalled();
         self.wake();
-        if self.tidy_at <= self.now.time {
+        if self.tidy_at <= self.now().time {
             self.tidy();
         }
     }
 
-    /// Brings the space up to the present before a request, so that results never depend on when ticks come.
+    /// Brings the space up to the present, as each request does, so that results never depend on when ticks come.
     #[inline]
-    pub(super) fn catch_up(&mut self, now: Now) {
-        if now != self.now {
+    pub fn catch_up(&mut self, now: Now) {
+        if now != self.now() {
             self.set_time(now);
             self.run_timers();
         }
         if self.tidy_at == Time::NEVER {
-            self.tidy_at = self.now.time.after(TIDY_EVERY);
+            self.tidy_at = self.now().time.after(TIDY_EVERY);
         }
     }
 
+    /// Whether an entry that was due to be on offer by `time` may not be yet, so that *no match* could be untrue.
+    #[inline]
+    pub(super) fn is_behind(&self, time: Time) -> bool {
+        let (alarm, transaction) = (self.draft.store().next_alarm(), self.transactions.next_deadline());
+        alarm.is_some_and(|(due, _)| due <= time) || transaction.is_some_and(|(due, _)| due <= time)
+    }
+
     pub(super) fn set_time(&mut self, now: Now) {
-        self.now = Now { time: now.time.max(self.now.time), ..now };
-        self.store.set_time(self.now.time);
+        self.draft.set_time(Now { time: now.time.max(self.now().time), ..now });
     }
 
     #[inline]
     fn next_timer(&self, with_expiries: bool) -> Option<(Time, Timer)> {
+        let store = self.draft.store();
         let timers = [
-            self.store.next_expiry().filter(|_| with_expiries).map(|(time, id)| (time, Timer::Expiry(id))),
-            self.store.next_alarm().map(|(time, id)| (time, Timer::Alarm(id))),
+            store.next_expiry().filter(|_| with_expiries).map(|(time, id)| (time, Timer::Expiry(id))),
+            store.next_alarm().map(|(time, id)| (time, Timer::Alarm(id))),
             self.transactions.next_deadline().map(|(time, txn)| (time, Timer::Transaction(txn))),
             self.waiters.next_deadline().map(|(time, arrival)| (time, Timer::Wait(arrival))),
         ];
@@ -71,52 +81,67 @@ impl Space {
     }
 
     fn run_timers(&mut self) {
+        let began = self.work_done();
         // The second pass keeps leases and waits on time while a mass expiry is worked off.
         for with_expiries in [true, false] {
             for _ in 0..TIMERS_A_SLICE {
-                let Some((_, timer)) = self.next_timer(with_expiries).filter(|(time, _)| *time <= self.now.time) else {
+                let Some((_, timer)) = self.next_timer(with_expiries).filter(|(time, _)| *time <= self.now().time)
+                else {
                     return;
                 };
                 self.run_timer(timer);
                 self.commit();
                 self.wake();
+                if self.work_done().wrapping_sub(began) > 64 * crate::budget::SLICE {
+                    break;
+                }
             }
         }
     }
 
     fn run_timer(&mut self, timer: Timer) {
+        let draft = &mut self.draft;
         match timer {
-            Timer::Expiry(id) => _ = self.remove(EventKind::Expired, id),
-            Timer::Alarm(id) => match self.store.get(id).cloned() {
-                Some(entry) if entry.is_expired(self.now.time) => _ = self.remove(EventKind::Expired, id),
-                Some(entry) if entry.state() == State::Claimed => self.lapse(entry),
+            Timer::Expiry(id) => _ = draft.remove(EventKind::Expired, id),
+            Timer::Alarm(id) => match draft.get(id).cloned() {
+                None => _ = draft.remove(EventKind::Expired, id),
+                Some(entry) if entry.state() == State::Claimed => lapse(draft, entry),
                 Some(mut entry) => {
-                    self.make_ready(entry.status_mut());
-                    self.put(EventKind::Ready, entry);
+                    make_ready(draft, entry.status_mut());
+                    draft.put(EventKind::Ready, entry);
                 }
-                None => {}
             },
-            Timer::Transaction(txn) => self.end_transaction(txn),
-            Timer::Wait(arrival) => self.waiters.take(arrival).into_iter().for_each(|waiter| self.time_out(waiter)),
+            Timer::Transaction(txn) => self.transactions.end(txn, draft),
+            Timer::Wait(arrival) => self.end_wait_of(arrival),
         }
     }
 
     /// Gives back the memory of whatever has gone unused.
     fn tidy(&mut self) {
-        let more_later = self.store.tidy() | self.finished.age();
+        let more_later = self.draft.tidy() | self.finished.age() | !self.requests.is_empty();
         self.reader_hints = Default::default();
-        self.history.shed(self.limits.history);
-        self.shrink_buffers();
+        self.history.shed(self.draft.limits.history);
+        self.log.shrink();
         if self.holds_nothing() && self.log.is_stored() {
             self.log.clear();
         }
-        self.tidy_at =
-            if more_later || !self.repeats.is_empty() { self.now.time.after(TIDY_EVERY) } else { Time::NEVER };
+        self.tidy_at = if more_later { self.now().time.after(TIDY_EVERY) } else { Time::NEVER };
     }
 
-    /// Lets go of what draining a space would not free: large views, and most of the history.
-    pub fn shed(&mut self) {
-        self.store.shed();
-        self.history.shed(self.limits.history / 16);
+    /// Lets go of large views and buffers, which draining a space would not free.
+    pub fn shed_views(&mut self) {
+        self.draft.shed();
+        self.log.shrink();
+    }
+
+    /// Makes a space that holds nothing blank, at the price of its old cursors.
+    pub fn forget_if_emptied(&mut self) {
+        if self.is_emptied() && !self.is_blank() {
+            self.drop_everything();
+        }
+    }
+
+    pub fn shed_history(&mut self, most_bytes: usize) {
+        self.history.shed(most_bytes);
     }
 }

@@ -1,62 +1,99 @@
 //! A wait from start to end: parking a request, trying it again, and answering it.
 
-use super::waiters::{Arrival, Interest, Waiter};
-use super::{Answer, CallerId, Halt, Reply, SLICE, Space};
-use crate::error::{Error, refuse};
-use crate::request::{Action, Origin, Request};
-use crate::token::Id;
+use smallvec::SmallVec;
+use tupled_model::error::{Error, refuse};
+use tupled_model::request::{Action, Origin, Request};
+use tupled_model::response::{Reply, Response};
+use tupled_model::time::Now;
+use tupled_model::token::Id;
+
+use super::parts::{Answer, Chore, Space};
+use crate::budget::{SLICE, Verdict};
+use crate::halt::{CallerId, Halt};
+use crate::operations::follow::nothing_new;
+use crate::requests::RequestState;
+use crate::transactions::lost;
+use crate::waiters::{Interest, Job, Waiter};
+
+/// What serving waiters may cost before the rest are left for later slices. One that stalls loses its turn, so it is generous.
+const WAKING: usize = 64 * SLICE;
 
 impl Space {
-    pub(super) fn park(&mut self, caller: CallerId, request: Request, stalled: bool) -> Answer {
-        self.note_waiting(&request, caller);
-        if let Some(txn) = request.txn {
-            self.transactions.add_waiter(txn, caller, &self.waiters);
+    pub(super) fn park(&mut self, caller: CallerId, job: Job, halt: Halt) -> Answer {
+        let now = self.now().time;
+        if let Some(id) = &job.request.id {
+            self.requests.set(id, RequestState::Waiting(caller), now);
         }
-        let mut waiter = Waiter::new(caller, request, self.now.time);
-        waiter.lack = self.lack;
-        if stalled {
-            self.waiters.stall(waiter)
-        } else {
-            self.waiters.wait(waiter)
+        if let Some(txn) = job.request.txn {
+            self.transactions.add_waiter(txn, caller, |arrival| self.waiters.contains(arrival));
         }
+        self.keep_waiting(Waiter::new(caller, job, now), halt);
         Answer::Later
+    }
+
+    fn keep_waiting(&mut self, mut waiter: Box<Waiter>, halt: Halt) {
+        match halt {
+            Halt::Refused(error) => self.refuse_waiter(&waiter, error),
+            Halt::NoMatch(shortfall) if waiter.until > self.now().time => {
+                waiter.shortfall = shortfall;
+                self.waiters.wait(waiter);
+            }
+            Halt::NoMatch(_) if !self.is_behind(waiter.until) => self.time_out(waiter),
+            Halt::Stalled if let Some(slow) = self.draft.budget.take_slow_match() => {
+                self.chores.push(Chore::Match(waiter.arrival, slow));
+                self.waiters.suspend(waiter);
+            }
+            Halt::NoMatch(_) | Halt::Stalled => self.waiters.stall(waiter),
+        }
+    }
+
+    /// Whether anyone still waits for this [`Chore::Match`].
+    pub fn wants_verdict(&self, arrival: CallerId) -> bool {
+        self.waiters.contains(arrival)
+    }
+
+    pub fn resume_with(&mut self, now: Now, arrival: CallerId, verdict: Verdict) {
+        self.catch_up(now);
+        self.draft.budget.learn(verdict);
+        self.waiters.resume(arrival);
     }
 
     /// The caller has gone, so its wait ends and consumes nothing.
     pub fn hang_up(&mut self, caller: CallerId) {
         if let Some(waiter) = self.waiters.take_by_caller(caller) {
             self.waiters.retire(&waiter);
-            self.note_abandoned(&waiter.request);
+            self.note_fruitless(&waiter.job.request, RequestState::Open);
         }
     }
 
-    /// Answers a request that found nothing and will not wait any longer.
-    pub(super) fn give_up(&mut self, request: &Request, out: &mut Vec<u8>) -> Answer {
-        if let Action::Follow(follow) = &request.action {
-            self.note_abandoned(request);
-            self.nothing_new(follow, out);
-            return Answer::Done;
+    /// The answer to a request that found nothing and will not wait any longer.
+    pub(super) fn give_up(&mut self, request: &Request) -> Option<Response> {
+        let is_follower = matches!(request.action, Action::Follow(_));
+        self.note_fruitless(request, if is_follower { RequestState::Open } else { RequestState::NoMatch });
+        is_follower.then(|| nothing_new(&self.history))
+    }
+
+    pub(super) fn end_wait_of(&mut self, arrival: CallerId) {
+        if let Some(waiter) = self.waiters.take(arrival) {
+            self.time_out(waiter);
         }
-        self.note_no_match(request);
-        Answer::NoMatch
     }
 
     pub(super) fn time_out(&mut self, waiter: Box<Waiter>) {
-        let mut out = Vec::new();
         // A count or a follower that is cut short in mid-search has no true answer to give.
-        if waiter.stalled && !waiter.request.op.may_not_match() {
+        if waiter.stalled && !waiter.job.request.op.may_not_match() {
             return self.refuse_waiter(&waiter, refuse!(Conflict, "the request was cancelled"));
         }
-        let answer = self.give_up(&waiter.request, &mut out);
-        self.answer(&waiter, Ok((answer == Answer::Done).then_some(out)));
+        let response = self.give_up(&waiter.job.request);
+        self.answer(&waiter, Ok(response));
     }
 
     pub(super) fn refuse_waiter(&mut self, waiter: &Waiter, error: Error) {
-        let error = self.note_refusal(&waiter.request, error);
+        let error = self.note_refusal(&waiter.job.request, error);
         self.answer(waiter, Err(error));
     }
 
-    pub(super) fn answer(&mut self, waiter: &Waiter, reply: Reply) {
+    fn answer(&mut self, waiter: &Waiter, reply: Reply) {
         self.waiters.retire(waiter);
         self.replies.push((waiter.caller, reply));
     }
@@ -64,58 +101,61 @@ impl Space {
     /// Serves everyone that the committed changes can serve, and those that their changes serve in turn.
     #[inline]
     pub(super) fn wake(&mut self) {
-        while let Some((arrival, rousing)) = self.waiters.groups.next_turn() {
-            self.give_turn(arrival, rousing);
+        let began = self.work_done();
+        loop {
+            while let Some((arrival, is_open)) = self.transactions.concerned.pop() {
+                match self.waiters.take(arrival) {
+                    Some(waiter) if is_open => self.waiters.stall(waiter),
+                    Some(waiter) => self.refuse_waiter(&waiter, lost()),
+                    None => {}
+                }
+            }
+            let Some((arrival, wakeup)) = self.waiters.groups.next_turn() else { break };
+            self.give_turn(arrival, wakeup, self.work_done().wrapping_sub(began) < WAKING);
         }
-        self.waiters.groups.events_offered = self.history.next;
-        self.history.trim(self.limits.history);
+        self.waiters.groups.events_offered = self.history.kept().end;
+        self.history.trim(self.draft.limits.history);
     }
 
-    pub(super) fn give_turn(&mut self, arrival: Arrival, rousing: usize) {
-        if self.offers_remain(rousing) {
-            self.rouse(arrival, self.waiters.groups.rousings[rousing].interest);
-        } else {
-            self.waiters.groups.calm(rousing);
+    pub(super) fn give_turn(&mut self, arrival: CallerId, wakeup: usize, has_time: bool) {
+        if !self.offers_remain(wakeup) {
+            return self.waiters.groups.calm(wakeup);
         }
-    }
-
-    /// Spares the rest of a crowd from being tried once its first few have taken everything.
-    fn offers_remain(&mut self, rousing: usize) -> bool {
-        let rousing = &mut self.waiters.groups.rousings[rousing];
-        let taking = rousing.interest == Interest::Take;
-        let gone = |id: &mut Id| {
-            self.store
-                .get(*id)
-                .is_none_or(|entry| !entry.is_offered() || (taking && !self.store.lane_lets_through(entry)))
-        };
-        while rousing.offers.pop_if(gone).is_some() {}
-        !rousing.offers.is_empty() || !rousing.interest.needs_offer()
-    }
-
-    fn rouse(&mut self, arrival: Arrival, interest: Interest) {
+        let interest = self.waiters.groups.wakeups[wakeup].interest;
         let Some(mut waiter) = self.waiters.take(arrival) else { return };
-        if waiter.stalled {
-            return self.waiters.stall(waiter);
-        }
-        if let Action::Follow(follow) = &mut waiter.request.action
-            && let Origin::At(cursor) = &mut follow.from
+        if let Action::Follow(follow) = &mut waiter.job.request.action
+            && let (Origin::At(cursor), false) = (&mut follow.from, waiter.stalled)
         {
             cursor.event = cursor.event.max(self.waiters.groups.events_offered);
         }
-        if interest.needs_offer() && waiter.lack.entries > 1 {
+        if waiter.stalled || !has_time {
+            return self.waiters.stall(waiter);
+        }
+        if interest.needs_offer() && waiter.shortfall.entries > 1 {
             // An offer may be counted twice or be of no use, which only brings the next search forward.
-            waiter.lack.entries =
-                waiter.lack.entries.saturating_sub(self.waiters.groups.offers_for(&waiter).map(<[Id]>::len).sum());
-            if waiter.lack.entries > 0 {
+            let offered = self.waiters.offers_for(&waiter).map(<[Id]>::len).sum();
+            waiter.shortfall.entries = waiter.shortfall.entries.saturating_sub(offered);
+            if waiter.shortfall.entries > 0 {
                 return self.waiters.wait(waiter);
             }
         }
         // Nothing served it before these changes, so if one entry is enough, it is among their offers.
-        let simple = interest.needs_offer() && waiter.request.action.fetch().is_some_and(|fetch| fetch.min == 1);
+        let is_simple = interest.needs_offer() && waiter.job.request.action.fetch().is_some_and(|fetch| fetch.min == 1);
         let offers: Option<Vec<Id>> =
-            simple.then(|| self.waiters.groups.offers_for(&waiter).collect::<smallvec::SmallVec<[_; 2]>>().concat());
-        // A waiter that stalls here loses its turn, so it gets far more than a slice.
-        self.retry_waiter(waiter, offers.as_deref(), SLICE * 64);
+            is_simple.then(|| self.waiters.offers_for(&waiter).collect::<SmallVec<[_; 2]>>().concat());
+        let steps = waiter.job.request.action.steps().len().max(1);
+        self.retry_waiter(waiter, offers.as_deref(), (WAKING / steps).max(SLICE));
+    }
+
+    /// Spares the rest of a crowd from being tried once its first few have taken everything.
+    fn offers_remain(&mut self, wakeup: usize) -> bool {
+        let (wakeup, store) = (&mut self.waiters.groups.wakeups[wakeup], self.draft.store());
+        let is_taking = wakeup.interest == Interest::Take;
+        let is_gone = |id: &mut Id| {
+            store.get(*id).is_none_or(|entry| !entry.is_offered() || (is_taking && !store.lane_lets_through(entry)))
+        };
+        while wakeup.offers.pop_if(is_gone).is_some() {}
+        !wakeup.offers.is_empty() || !wakeup.interest.needs_offer()
     }
 
     /// Gives a stalled request its next slice.
@@ -123,22 +163,15 @@ impl Space {
         let Some(mut waiter) = self.waiters.next_stalled() else { return };
         waiter.stalls = waiter.stalls.saturating_add(1);
         // Many slow steps can evict each other's views, so their slice grows until one is enough.
-        let many_searches = matches!(waiter.request.action, Action::Atomic(_) | Action::Commit(_));
-        let growth = if many_searches { (waiter.stalls / 4096).min(20) } else { 0 };
+        let many_searches = matches!(waiter.job.request.action, Action::Atomic(_) | Action::Commit(_));
+        let growth = if many_searches { (waiter.stalls / 1024).min(20) } else { 0 };
         self.retry_waiter(waiter, None, SLICE << growth);
     }
 
     pub(super) fn retry_waiter(&mut self, mut waiter: Box<Waiter>, among: Option<&[Id]>, budget: usize) {
-        let mut out = Vec::new();
-        match self.attempt(&mut waiter.request, among, budget, &mut out) {
-            Ok(()) => self.answer(&waiter, Ok(Some(out))),
-            Err(Halt::Stalled) => self.waiters.stall(waiter),
-            Err(Halt::NoMatch) if waiter.until > self.now.time => {
-                waiter.lack = self.lack;
-                self.waiters.wait(waiter);
-            }
-            Err(Halt::NoMatch) => self.time_out(waiter),
-            Err(Halt::Refused(error)) => self.refuse_waiter(&waiter, error),
+        match self.attempt(&mut waiter.job, among, budget) {
+            Ok(response) => self.answer(&waiter, Ok(Some(response))),
+            Err(halt) => self.keep_waiting(waiter, halt),
         }
     }
 }

@@ -6,9 +6,9 @@ use arcstr::ArcStr;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use crate::entry::{Entry, State};
-use crate::token::Id;
-use crate::type_name::is_within;
+use tupled_model::entry::{Entry, State};
+use tupled_model::token::Id;
+use tupled_model::type_name::is_within;
 
 #[derive(Debug, Default)]
 pub(super) struct Lanes(HashMap<ArcStr, SmallVec<[Queue; 1]>>);
@@ -25,7 +25,7 @@ struct Queue {
 impl Queue {
     fn holds_up(&self, entry: &Entry) -> bool {
         (self.held > 0 || self.live.keys().next().is_some_and(|first| *first < place(entry)))
-            && self.types.as_ref().is_none_or(|types| types.split(',').any(|name| is_within(&entry.type_name, name)))
+            && self.types.as_ref().is_none_or(|types| types.split(',').any(|name| is_within(entry.type_name(), name)))
     }
 }
 
@@ -53,17 +53,25 @@ impl Lanes {
     fn change(&mut self, entry: &Entry, change: impl Fn(&mut Queue, bool)) {
         let labels = entry.labels();
         for name in entry.lanes().filter(|_| entry.state() != State::Dead) {
-            let queues = self.0.entry(name.clone()).or_default();
+            let queues = match self.0.get_mut(name) {
+                Some(queues) => queues,
+                None => self.0.entry(name.into()).or_default(),
+            };
             let position = queues.iter().position(|queue| queue.types == labels.lane_types).unwrap_or_else(|| {
                 queues.push(Queue { types: labels.lane_types.clone(), ..Queue::default() });
                 queues.len() - 1
             });
-            change(&mut queues[position], labels.lane.as_ref() == Some(name));
+            change(&mut queues[position], entry.lane() == Some(name));
             queues.retain(|queue| queue.held > 0 || !queue.live.is_empty());
             if queues.is_empty() {
                 self.0.remove(name);
             }
         }
+    }
+
+    /// Most of it is a tree's first node.
+    pub fn weight(&self) -> usize {
+        self.0.len() * 320
     }
 
     /// The only members that might go next.
@@ -74,7 +82,7 @@ impl Lanes {
 
     #[inline]
     pub fn lets_through(&self, entry: &Entry) -> bool {
-        let queues = entry.labels().lane.as_ref().and_then(|name| self.0.get(name));
+        let queues = entry.lane().and_then(|name| self.0.get(name));
         queues.is_none_or(|queues| !queues.iter().any(|queue| queue.holds_up(entry)))
     }
 }

@@ -4,8 +4,8 @@
 
 use foldhash::HashMap;
 
-use crate::entry::Entry;
-use crate::token::Id;
+use tupled_model::entry::Entry;
+use tupled_model::token::Id;
 
 #[derive(Debug, Default)]
 pub(super) struct Table {
@@ -15,7 +15,7 @@ pub(super) struct Table {
 #[derive(Debug, Default)]
 struct Page {
     /// The ids that have a slot.
-    seated: u64,
+    occupied: u64,
     live: usize,
     /// A removal leaves its slot empty, since shifting the rest would drag them all through the cache.
     slots: Vec<Option<Entry>>,
@@ -26,14 +26,14 @@ impl Page {
     #[inline]
     fn find(&self, id: Id) -> Result<usize, usize> {
         let bit = 1 << (id.0 % 64);
-        let position = (self.seated & (bit - 1)).count_ones() as usize;
-        if self.seated & bit != 0 { Ok(position) } else { Err(position) }
+        let position = (self.occupied & (bit - 1)).count_ones() as usize;
+        if self.occupied & bit != 0 { Ok(position) } else { Err(position) }
     }
 
     fn compact(&mut self) {
         self.slots.retain(Option::is_some);
         self.slots.shrink_to_fit();
-        self.seated = self.slots.iter().flatten().fold(0, |seated, entry| seated | 1 << (entry.id.0 % 64));
+        self.occupied = self.slots.iter().flatten().fold(0, |occupied, entry| occupied | 1 << (entry.id.0 % 64));
     }
 }
 
@@ -48,7 +48,7 @@ impl Table {
     pub fn insert(&mut self, entry: Entry) -> Option<Entry> {
         let page = self.pages.entry(entry.id.0 / 64).or_default();
         let position = page.find(entry.id).unwrap_or_else(|position| {
-            page.seated |= 1 << (entry.id.0 % 64);
+            page.occupied |= 1 << (entry.id.0 % 64);
             if page.slots.len() == page.slots.capacity() {
                 // Two steps of growth, where doubling would copy a filling page four times.
                 page.slots.reserve_exact(if page.slots.len() < 8 { 8 } else { 64 } - page.slots.len());

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tupled_engine::call::Call;
-use tupled_engine::limits::Limits;
-use tupled_engine::operation::Op;
-use tupled_engine::time::Span;
+use tupled_model::call::Call;
+use tupled_model::limits::Limits;
+use tupled_model::operation::Op;
+use tupled_model::time::Span;
 
 use crate::model::{Model, Outcome};
 use crate::rig::{Reply, Rig};

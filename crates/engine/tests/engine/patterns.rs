@@ -1,7 +1,7 @@
 //! What each kind of pattern matches, by scanning and through an index alike.
 
-use tupled_engine::limits::Limits;
-use tupled_engine::pattern::Pattern;
+use tupled_model::limits::Limits;
+use tupled_model::pattern::Pattern;
 
 use crate::rig::Rig;
 

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::Error;
-use tupled_engine::limits::Limits;
-use tupled_engine::operation::Op;
-use tupled_engine::record::{Chunk, Damaged};
-use tupled_engine::request::Parser;
-use tupled_engine::space::{Answer, CallerId, Space};
-use tupled_engine::time::{Now, Span};
+use tupled_engine::{Answer, CallerId, Space};
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::Error;
+use tupled_model::limits::Limits;
+use tupled_model::log_record::{Chunk, Damaged};
+use tupled_model::operation::Op;
+use tupled_model::parse::Parser;
+use tupled_model::time::{Now, Span};
 
 /// `None` is no match.
 pub type Reply = Result<Option<String>, Error>;

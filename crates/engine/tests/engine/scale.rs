@@ -1,9 +1,9 @@
 //! Long jobs are cut into slices, and repeated work is not repeated. These count slices, never time.
 
 use serde_json::json;
-use tupled_engine::error::Code;
-use tupled_engine::limits::Limits;
-use tupled_engine::time::Span;
+use tupled_model::error::Code;
+use tupled_model::limits::Limits;
+use tupled_model::time::Span;
 
 use crate::rig::{Rig, call_of};
 

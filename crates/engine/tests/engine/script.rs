@@ -14,11 +14,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tupled_engine::access::Access;
-use tupled_engine::error::{Error, Exceeded};
-use tupled_engine::limits::Limits;
-use tupled_engine::space::CallerId;
-use tupled_engine::time::Span;
+use tupled_engine::CallerId;
+use tupled_model::access::Access;
+use tupled_model::error::{Error, Exceeded};
+use tupled_model::limits::Limits;
+use tupled_model::time::Span;
 
 use crate::rig::{Reply, Rig};
 

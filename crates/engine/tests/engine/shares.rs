@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use tupled_engine::access::{Access, Right};
-use tupled_engine::call::Call;
-use tupled_engine::error::Code;
-use tupled_engine::limits::Limits;
-use tupled_engine::operation::Op;
-use tupled_engine::shares::Shares;
-use tupled_engine::space::Space;
+use tupled_engine::Shares;
+use tupled_engine::Space;
+use tupled_model::access::{Access, Right};
+use tupled_model::call::Call;
+use tupled_model::error::Code;
+use tupled_model::limits::Limits;
+use tupled_model::operation::Op;
 
 use crate::rig::Rig;
 

@@ -9,11 +9,11 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tupled_engine::record::Chunk;
+use tupled_model::log_record::Chunk;
 
 use super::Sync;
 use super::upkeep::Upkeep;
-use crate::{DiskGuard, Entry, Store, Ticket, push_chunk};
+use crate::{DiskGuard, Entry, LogPosition, Store, push_chunk};
 
 /// A batch of this size is committed whether or not anyone waits for it.
 const FULL_BATCH: usize = 512 << 10;
@@ -101,14 +101,14 @@ impl Commits {
     }
 
     /// What must be durable before a reply that depends on `ticket`.
-    pub fn needed_for(&self, ticket: Ticket) -> u64 {
+    pub fn needed_for(&self, ticket: LogPosition) -> u64 {
         if self.sync == Sync::Always { ticket.0 } else { ticket.0.saturating_sub(UNSYNCED_BYTES) }
     }
 
-    pub fn append(&self, chunk: Chunk<'_>) -> Ticket {
+    pub fn append(&self, chunk: Chunk<'_>) -> LogPosition {
         let mut queue = self.queue.lock();
         if self.is_closing() {
-            return Ticket(u64::MAX);
+            return LogPosition(u64::MAX);
         }
         let before = queue.batch.len();
         push_chunk(&mut queue.batch, chunk);
@@ -117,7 +117,7 @@ impl Commits {
         if before < FULL_BATCH && queue.batch.len() >= FULL_BATCH {
             self.work.notify_one();
         }
-        Ticket(queue.appended)
+        LogPosition(queue.appended)
     }
 
     /// Ready with true once `ticket` is durable, and with false if it never will be.

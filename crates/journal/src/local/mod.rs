@@ -12,12 +12,14 @@ use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::record::Chunk;
-use tupled_engine::time::Now;
+use tupled_model::error::{Code, Error};
+use tupled_model::log_record::Chunk;
+use tupled_model::time::Now;
 
 use crate::error::At;
-use crate::{DiskGuard, Figures, Journal, OpenError, Replay, Retention, Settling, Store, StoreError, Summary, Ticket};
+use crate::{
+    DiskGuard, Figures, Journal, LogPosition, OpenError, Replay, Retention, Settling, Store, StoreError, Summary,
+};
 use commit::Commits;
 use upkeep::Upkeep;
 
@@ -159,15 +161,15 @@ impl Drop for Local {
 }
 
 impl Journal for Local {
-    fn append(&self, chunk: Chunk<'_>) -> Ticket {
+    fn append(&self, chunk: Chunk<'_>) -> LogPosition {
         self.commits.append(chunk)
     }
 
-    fn settle(&self, ticket: Ticket) -> Settling<'_> {
-        self.secure(Ticket(self.commits.needed_for(ticket)))
+    fn settle(&self, ticket: LogPosition) -> Settling<'_> {
+        self.secure(LogPosition(self.commits.needed_for(ticket)))
     }
 
-    fn secure(&self, Ticket(needed): Ticket) -> Settling<'_> {
+    fn secure(&self, LogPosition(needed): LogPosition) -> Settling<'_> {
         if self.commits.is_closing() {
             return Box::pin(std::future::ready(Err(closed())));
         }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use redb::{ReadTransaction, ReadableTable, TableDefinition, WriteTransaction};
-use tupled_engine::codec::{Decoder, put_number};
-use tupled_engine::record::{Action, Chunk, Damaged, Records};
-use tupled_engine::time::Now;
+use tupled_model::codec::{Decoder, put_number};
+use tupled_model::log_record::{Action, Chunk, Damaged, LogRecords};
+use tupled_model::time::Now;
 
 use super::rows::{self, GO_ON, PART_BYTES, STOP};
 use super::runs;
@@ -81,7 +81,7 @@ fn batch_weight(batch: &[u8]) -> Result<u64, Damaged> {
 
 /// The records after a chunk's last `Clear`, if it has one.
 pub(super) fn after_clear<'a>(chunk: &Chunk<'a>) -> Result<Option<&'a [u8]>, Damaged> {
-    let (mut records, mut after) = (Records(chunk.records), None);
+    let (mut records, mut after) = (LogRecords(chunk.records), None);
     while let Some(record) = records.next() {
         if record?.action == Action::Clear {
             after = Some(records.0);
@@ -95,7 +95,7 @@ pub(super) fn replay(transaction: &ReadTransaction, replay: &mut dyn Replay) -> 
         let (name, _) = item?;
         let space = name.value();
         rows::each(&transaction.open_table(rows::table(&folded_table(space)))?, |run| {
-            Records(run).try_for_each(|record| replay.checkpoint(space, record?))
+            LogRecords(run).try_for_each(|record| replay.checkpoint(space, record?))
         })?;
         rows::each(&transaction.open_table(rows::table(&kept_table(space)))?, |batch| {
             Chunks(batch).try_for_each(|chunk| replay.chunk(chunk?))

@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use redb::backends::FileBackend;
-use tupled_engine::record::Damaged;
+use tupled_model::log_record::Damaged;
 
 use super::file::{Files, NAMES};
 use crate::StoreError;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tupled_engine::error::{Error, Exceeded};
+use tupled_model::error::{Error, Exceeded};
 
 const DEFAULT_RESERVE: u64 = 256 << 20;
 

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use redb::{ReadTransaction, ReadableTable, TableDefinition, WriteTransaction};
-use tupled_engine::codec::{Decoder, put_bytes};
-use tupled_engine::record::Damaged;
+use tupled_model::codec::{Decoder, put_bytes};
+use tupled_model::log_record::Damaged;
 
 use super::Entry;
 use super::database::Database;

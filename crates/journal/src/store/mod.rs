@@ -21,7 +21,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use tupled_engine::record::Damaged;
+use tupled_model::log_record::Damaged;
 
 pub use checkpoint::Folded;
 use checkpoint::{Accounts, Head};

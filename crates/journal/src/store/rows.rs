@@ -5,7 +5,7 @@
 use std::ops::{ControlFlow, RangeInclusive};
 
 use redb::{ReadableTable, Table, TableDefinition};
-use tupled_engine::record::Damaged;
+use tupled_model::log_record::Damaged;
 
 use crate::error::Fault;
 

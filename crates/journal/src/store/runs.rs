@@ -1,6 +1,6 @@
 //! A space's folded records, packed in runs of neighbouring keys. A run's number is its last key.
 
-use tupled_engine::record::{Action, Record, Records};
+use tupled_model::log_record::{Action, LogRecord, LogRecords};
 
 use super::rows::{self, PAGE_OVERHEAD, Rows};
 use crate::error::Fault;
@@ -18,7 +18,7 @@ struct Outcome<'a> {
 }
 
 fn outcomes(records: &[u8]) -> Result<Vec<Outcome<'_>>, Fault> {
-    let mut records = Records(records).collect::<Result<Vec<_>, _>>()?;
+    let mut records = LogRecords(records).collect::<Result<Vec<_>, _>>()?;
     // Whatever came before a `Clear` has been dealt with.
     records.retain(|record| record.action != Action::Clear);
     if !records.is_sorted_by_key(|record| record.key) {
@@ -83,9 +83,9 @@ impl Packer<'_, '_> {
     fn push(&mut self, Outcome { key, put, patch, .. }: Outcome<'_>) -> Result<(), Fault> {
         let Some(value) = put else { return Ok(()) };
         let start = self.run.len();
-        Record { action: Action::Put, key, value }.encode(&mut self.run);
+        LogRecord { action: Action::Put, key, value }.encode(&mut self.run);
         if let Some(value) = patch {
-            Record { action: Action::Patch, key, value }.encode(&mut self.run);
+            LogRecord { action: Action::Patch, key, value }.encode(&mut self.run);
         }
         if self.run.len() > RUN_BYTES {
             self.store(start)?;

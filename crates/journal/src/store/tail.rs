@@ -6,8 +6,8 @@
 use std::path::Path;
 
 use redb::StorageBackend;
-use tupled_engine::codec::{Decoder, put_bytes, put_number};
-use tupled_engine::record::Damaged;
+use tupled_model::codec::{Decoder, put_bytes, put_number};
+use tupled_model::log_record::Damaged;
 
 use super::Entry;
 use super::file::DataFile;

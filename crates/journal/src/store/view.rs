@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use redb::ReadTransaction;
-use tupled_engine::time::Now;
+use tupled_model::time::Now;
 
 use super::checkpoint::{self, Folded, Head};
 use super::file::Files;

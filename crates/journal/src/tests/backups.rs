@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use tupled_engine::record::{Action, Record};
-use tupled_engine::time::Now;
+use tupled_model::log_record::{Action, LogRecord};
+use tupled_model::time::Now;
 
 use super::model::{Change, Model, Workload};
 use super::{commit, contents, open, settle, small_options, wait_until};
@@ -24,7 +24,7 @@ fn small_backup() -> Vec<u8> {
     let mut backup = Vec::new();
     let mut writer = BackupWriter::new(&mut backup);
     for (space, action, key) in [("a", Action::Put, 1), ("a", Action::Patch, 1), ("b", Action::Put, 5)] {
-        writer.checkpoint(space, Record { action, key, value: space.as_bytes() }).unwrap();
+        writer.checkpoint(space, LogRecord { action, key, value: space.as_bytes() }).unwrap();
     }
     writer.chunk(Change::put("b", 6, b"new").chunk()).unwrap();
     let summary = writer.finish(Now::at(99)).unwrap();

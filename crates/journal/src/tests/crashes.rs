@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use fastrand::Rng;
-use tupled_engine::record::Action;
+use tupled_model::log_record::Action;
 
 use super::disk::{Disk, Image, NAMES};
 use super::model::{Change, Model, Workload, batch};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use fastrand::Rng;
-use tupled_engine::record::{Action, Chunk, Damaged, Record, Records};
+use tupled_model::log_record::{Action, Chunk, Damaged, LogRecord, LogRecords};
 
 use super::disk::NAMES;
 use super::model::{Change, Model, Workload};
@@ -132,7 +132,7 @@ fn a_folder_of_format_1_is_marked_2_by_a_server_that_accepts_it_and_by_nothing_e
 fn a_folder_whose_values_cannot_be_read_is_refused_unchanged() {
     struct Fussy;
     impl Replay for Fussy {
-        fn checkpoint(&mut self, _: &str, _: Record<'_>) -> Result<(), Damaged> {
+        fn checkpoint(&mut self, _: &str, _: LogRecord<'_>) -> Result<(), Damaged> {
             Err(Damaged("an unknown value"))
         }
         fn chunk(&mut self, _: Chunk<'_>) -> Result<(), Damaged> {
@@ -151,7 +151,7 @@ fn a_check_replays_a_crashed_folder_and_changes_nothing() {
     let dir = tempfile::tempdir().unwrap();
     let (local, ..) = open(dir.path(), crate::Options::default());
     // A `Clear` is folded at once, by a thread that would race with the copy below.
-    let clears = |change: &Change| Records(&change.records).any(|record| record.unwrap().action == Action::Clear);
+    let clears = |change: &Change| LogRecords(&change.records).any(|record| record.unwrap().action == Action::Clear);
     let changes: Vec<_> = Workload::new(9).changes(80).into_iter().filter(|change| !clears(change)).take(50).collect();
     changes.iter().for_each(|change| commit(&local, change));
     let files = contents(dir.path());

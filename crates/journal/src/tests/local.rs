@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use tupled_engine::error::{Code, Exceeded};
-use tupled_engine::record::{Action, Record};
-use tupled_engine::time::Now;
+use tupled_model::error::{Code, Exceeded};
+use tupled_model::log_record::{Action, LogRecord};
+use tupled_model::time::Now;
 
 use super::disk::Disk;
 use super::model::{Change, Model, Workload};
 use super::{commit, open, settle, small_options, wait_until};
-use crate::{Journal, Local, Options, Retention, Sync, Ticket};
+use crate::{Journal, Local, LogPosition, Options, Retention, Sync};
 
 const HOURLY: Sync = Sync::Every(Duration::from_secs(3600));
 
@@ -20,7 +20,7 @@ fn start(disk: &Arc<Disk>, options: Options) -> (Local, bool) {
     Local::start(disk.open().unwrap(), Path::new("."), &options).unwrap()
 }
 
-fn is_settled(local: &Local, ticket: Ticket) -> bool {
+fn is_settled(local: &Local, ticket: LogPosition) -> bool {
     local.settle(ticket).as_mut().poll(&mut Context::from_waker(Waker::noop())) == Poll::Ready(Ok(()))
 }
 
@@ -175,8 +175,8 @@ fn disk_use_and_replay_follow_the_live_data_while_very_many_keys_pass() {
     for round in 1..=1000 {
         let mut change = Change::new("main", round, &[]);
         for key in round * 500..(round + 1) * 500 {
-            Record { action: Action::Put, key, value: &[7; 130] }.encode(&mut change.records);
-            Record { action: Action::Delete, key: (key - 500).max(2), value: &[] }.encode(&mut change.records);
+            LogRecord { action: Action::Put, key, value: &[7; 130] }.encode(&mut change.records);
+            LogRecord { action: Action::Delete, key: (key - 500).max(2), value: &[] }.encode(&mut change.records);
         }
         change.weight = change.records.len() as u64;
         commit(&local, &change);

@@ -14,9 +14,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use tupled_engine::error::Error;
+use tupled_model::error::Error;
 
-use crate::{Journal, Local, Options, Recovered, Ticket};
+use crate::{Journal, Local, LogPosition, Options, Recovered};
 use model::{Change, Model};
 
 fn small_options() -> Options {
@@ -29,7 +29,7 @@ fn open(dir: &Path, options: Options) -> (Local, Recovered, Model) {
     (local, recovered, model)
 }
 
-fn settle(local: &Local, ticket: Ticket) -> Result<(), Error> {
+fn settle(local: &Local, ticket: LogPosition) -> Result<(), Error> {
     thread_local! {
         static RUNTIME: tokio::runtime::Runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use tupled_engine::record::{Action, Chunk, Damaged, Record, Records};
-use tupled_engine::time::Now;
+use tupled_model::log_record::{Action, Chunk, Damaged, LogRecord, LogRecords};
+use tupled_model::time::Now;
 
 use crate::{Replay, Store, push_chunk};
 
@@ -19,7 +19,7 @@ pub struct Change {
 impl Change {
     pub fn new(space: &str, time: u64, records: &[(Action, u64, &[u8])]) -> Change {
         let mut bytes = Vec::new();
-        records.iter().for_each(|&(action, key, value)| Record { action, key, value }.encode(&mut bytes));
+        records.iter().for_each(|&(action, key, value)| LogRecord { action, key, value }.encode(&mut bytes));
         Change { space: space.into(), now: Now::at(time), weight: bytes.len() as u64, records: bytes }
     }
 
@@ -74,7 +74,7 @@ impl Model {
         }
     }
 
-    fn apply(&mut self, space: &str, Record { action, key, value }: Record<'_>) {
+    fn apply(&mut self, space: &str, LogRecord { action, key, value }: LogRecord<'_>) {
         let keys = self.spaces.entry(space.into()).or_default();
         match action {
             Action::Put => drop(keys.insert(key, (value.into(), None))),
@@ -92,7 +92,7 @@ impl Model {
 }
 
 impl Replay for Model {
-    fn checkpoint(&mut self, space: &str, record: Record<'_>) -> Result<(), Damaged> {
+    fn checkpoint(&mut self, space: &str, record: LogRecord<'_>) -> Result<(), Damaged> {
         assert!(!self.chunks.contains_key(space), "a checkpoint came after a chunk");
         let last = self.spaces.get(space).and_then(Keys::last_key_value);
         match record.action {
@@ -106,7 +106,7 @@ impl Replay for Model {
 
     fn chunk(&mut self, Chunk { space, now, weight, records }: Chunk<'_>) -> Result<(), Damaged> {
         let mut last = None;
-        for record in Records(records) {
+        for record in LogRecords(records) {
             self.apply(space, record?);
             last = Some(record?.action);
         }

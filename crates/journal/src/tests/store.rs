@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use tupled_engine::record::Action;
+use tupled_model::log_record::Action;
 
 use super::disk::Disk;
 use super::model::{Change, Model, Workload, batch};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use tupled_engine::record::{Action, Record};
+use tupled_model::log_record::{Action, LogRecord};
 
 use super::model::Change;
 use super::{commit, open, wait_until};
@@ -38,7 +38,7 @@ fn small_volume() -> Option<PathBuf> {
 
 fn change_all(local: &Local, action: Action, keys: Range<u64>, value: &[u8]) {
     let mut change = Change::new("main", 1, &[]);
-    keys.for_each(|key| Record { action, key, value }.encode(&mut change.records));
+    keys.for_each(|key| LogRecord { action, key, value }.encode(&mut change.records));
     change.weight = change.records.len() as u64;
     commit(local, &change);
 }

@@ -15,11 +15,11 @@ mod simulation;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tupled_engine::entry::{Entry, State};
-use tupled_engine::error::Code;
-use tupled_engine::history::EventKind;
-use tupled_engine::space::Space;
-use tupled_engine::token::Id;
+use tupled_engine::Space;
+use tupled_model::entry::{Entry, State};
+use tupled_model::error::Code;
+use tupled_model::event::EventKind;
+use tupled_model::token::Id;
 
 use self::parcel::Trip;
 pub use self::parcel::{Load, Parcel, Purpose, Travel};

@@ -2,10 +2,10 @@
 
 use arcstr::ArcStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use tupled_engine::codec::{Decoder, put_entry};
-use tupled_engine::entry::{Entry, State};
-use tupled_engine::time::Time;
-use tupled_engine::token::Id;
+use tupled_model::codec::{Decoder, put_entry};
+use tupled_model::entry::{Entry, State};
+use tupled_model::time::Time;
+use tupled_model::token::Id;
 
 use crate::notes::SiteId;
 

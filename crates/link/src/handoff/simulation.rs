@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::json::Json;
-use tupled_engine::limits::Limits;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_engine::record::Chunk;
-use tupled_engine::request::Parser;
-use tupled_engine::space::CallerId;
-use tupled_engine::time::Now;
+use tupled_engine::CallerId;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::json::Json;
+use tupled_model::limits::Limits;
+use tupled_model::log_record::Chunk;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
+use tupled_model::parse::Parser;
+use tupled_model::time::Now;
 
 use super::*;
 use crate::wire::Message;

@@ -8,9 +8,9 @@ use axum::http::HeaderName;
 use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::request::Parts;
 use serde::Deserialize;
-use tupled_engine::access::Access;
-use tupled_engine::call::check_space_name;
-use tupled_engine::error::{Code, Error};
+use tupled_model::access::Access;
+use tupled_model::call::check_space_name;
+use tupled_model::error::{Code, Error};
 use tupled_server::{Refusal, form_pairs};
 
 use super::media::{self, unsupported};

@@ -4,11 +4,11 @@ use arcstr::ArcStr;
 use axum::http::StatusCode;
 use axum::http::header::{ACCEPT, CONTENT_TYPE, ETAG, IF_MATCH, IF_NONE_MATCH, LOCATION, VARY};
 use axum::response::{IntoResponse, Response};
-use tupled_engine::access::Right;
-use tupled_engine::entry::{Entry, State};
-use tupled_engine::error::{Code, Error, clip};
-use tupled_engine::space::Space;
-use tupled_engine::time::Span;
+use tupled_engine::Space;
+use tupled_model::access::Right;
+use tupled_model::entry::{Entry, State};
+use tupled_model::error::{Code, Error, clip};
+use tupled_model::time::Span;
 use tupled_server::{Preconditions, Refusal};
 
 use super::editing::{Plan, Receipt};

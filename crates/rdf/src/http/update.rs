@@ -3,11 +3,11 @@
 use arcstr::ArcStr;
 use axum::http::StatusCode;
 use memchr::memmem;
-use tupled_engine::access::Right;
-use tupled_engine::entry::Entry;
-use tupled_engine::history::Event;
-use tupled_engine::space::Space;
-use tupled_engine::token::Id;
+use tupled_engine::Event;
+use tupled_engine::Space;
+use tupled_model::access::Right;
+use tupled_model::entry::Entry;
+use tupled_model::token::Id;
 use tupled_server::Refusal;
 
 use super::editing::{Plan, Receipt};

@@ -12,8 +12,8 @@ use spareval::QueryResults;
 use spargebra::algebra::GraphPattern;
 use spargebra::term::{TermPattern, TriplePattern};
 use spargebra::{Query, SparqlParser};
-use tupled_engine::access::{Access, Right};
-use tupled_engine::error::Error;
+use tupled_model::access::{Access, Right};
+use tupled_model::error::Error;
 
 use super::dataset::{CANDIDATE, Dataset};
 use super::guard::carry_on;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getppid, setrlimit};
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 
 use crate::memory::resident;
 

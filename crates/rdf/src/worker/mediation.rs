@@ -7,7 +7,7 @@ use oxrdf::Triple;
 use spareval::QueryResults;
 use spargebra::Query;
 use spargebra::term::TermPattern;
-use tupled_engine::error::{Error, clip};
+use tupled_model::error::{Error, clip};
 
 use super::conditions::{Reach, Searchable};
 use super::dataset::Dataset;

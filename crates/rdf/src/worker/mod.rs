@@ -23,7 +23,7 @@ use std::os::fd::AsFd;
 use std::process::ExitCode;
 
 use foldhash::HashMap;
-use tupled_engine::error::Error;
+use tupled_model::error::Error;
 
 pub(crate) use self::guard::OUT_OF_MEMORY;
 use self::replica::Replica;

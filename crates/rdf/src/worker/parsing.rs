@@ -4,7 +4,7 @@
 //! what it says that it expected is mostly the longest keyword that it tried.
 
 use spargebra::{Query, SparqlParser, SparqlSyntaxError, Update};
-use tupled_engine::error::Error;
+use tupled_model::error::Error;
 
 use super::tokens;
 use crate::refusals::invalid;

@@ -1,7 +1,7 @@
 //! A worker's copy of one space's graphs and mappings.
 
 use oxrdf::Triple;
-use tupled_engine::error::Error;
+use tupled_model::error::Error;
 
 use super::conditions::Searchable;
 use super::mediation::{Mappings, Mediator};

@@ -8,7 +8,7 @@ use sparesults::{QueryResultsFormat, QueryResultsSerializer};
 use spareval::{QueryEvaluationError, QueryResults, QuerySolutionIter, QueryTripleIter};
 use spargebra::Query;
 use spargebra::algebra::QueryDataset;
-use tupled_engine::error::{Error, clip};
+use tupled_model::error::{Error, clip};
 
 use super::dataset::Dataset;
 use super::expressions::EVALUATOR;

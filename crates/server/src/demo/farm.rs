@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use serde_json::{Value, json};
-use tupled_engine::error::Error;
-use tupled_engine::operation::Op;
+use tupled_model::error::Error;
+use tupled_model::operation::Op;
 
 use super::{Actor, one_of, pause};
 

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::Error;
-use tupled_engine::operation::Op;
 use tupled_hub::Service;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::Error;
+use tupled_model::operation::Op;
 
 /// Sets up a job farm in the space `main` and a room of devices in `room`, which run until the runtime ends.
 pub async fn start(service: Arc<dyn Service>) -> Result<(), Error> {

@@ -1,8 +1,8 @@
 //! A room of devices: presence, readings, a rule that wires a button to the lights, and routed messages.
 
 use serde_json::{Value, json};
-use tupled_engine::error::Error;
-use tupled_engine::operation::Op;
+use tupled_model::error::Error;
+use tupled_model::operation::Op;
 
 use super::{Actor, one_of};
 

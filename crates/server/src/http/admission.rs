@@ -13,8 +13,8 @@ use axum::{Extension, Json};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
-use tupled_engine::access::Access;
-use tupled_engine::error::{Code, Error};
+use tupled_model::access::Access;
+use tupled_model::error::{Code, Error};
 
 use super::connection::Socket;
 use super::response::{Refusal, blame_token, error_response};

@@ -14,7 +14,7 @@ use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc};
 
-use tupled_engine::error::{Code, Error, Exceeded};
+use tupled_model::error::{Code, Error, Exceeded};
 
 use super::response::Refusal;
 use crate::login::Login;

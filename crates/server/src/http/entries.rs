@@ -7,10 +7,10 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
-use tupled_engine::call::Call;
-use tupled_engine::error::Code;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::error::Code;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::entry_tag::{EntryTag, version_in};
 use super::preconditions::{Preconditions, stale};

@@ -9,11 +9,11 @@ use axum::http::HeaderName;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::json::Json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::json::Json;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::request::{Caller, invalid};
 use super::response::{Refusal, error_json};

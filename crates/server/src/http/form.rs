@@ -1,7 +1,7 @@
 //! Query strings, and the bodies of forms.
 
 use percent_encoding::percent_decode;
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 
 /// The names and values, in order. What is not UTF-8 is refused, since a replaced character would be stored as such.
 pub fn form_pairs(encoded: &[u8]) -> impl Iterator<Item = Result<(String, String), Error>> {

@@ -29,7 +29,7 @@ pub(crate) use origin::normal_origin;
 pub use preconditions::Preconditions;
 pub(crate) use response::raw_refusal;
 pub use response::{Refusal, error_response, reply_response};
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 
 use crate::shared::Shared;
 

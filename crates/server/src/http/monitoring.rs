@@ -16,11 +16,11 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tupled_engine::access::{Access, Right};
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::operation::Op;
-use tupled_engine::time::Now;
+use tupled_model::access::{Access, Right};
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::operation::Op;
+use tupled_model::time::Now;
 
 use super::response::{Refusal, json};
 use crate::metrics::append;

@@ -4,8 +4,8 @@ use axum::body::Bytes;
 use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
 use axum::response::Response;
-use tupled_engine::error::{Code, Error, clip, closest};
-use tupled_engine::operation::{OPERATIONS, Op};
+use tupled_model::error::{Code, Error, clip, closest};
+use tupled_model::operation::{OPERATIONS, Op};
 
 use super::request::Caller;
 use super::response::{Refusal, reply_response};

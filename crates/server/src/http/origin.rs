@@ -9,7 +9,7 @@ use axum::http::uri::Authority;
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use tupled_engine::error::{Code, Error, clip};
+use tupled_model::error::{Code, Error, clip};
 
 use super::response::error_response;
 use crate::shared::Shared;

@@ -2,7 +2,7 @@
 
 use axum::http::header::{IF_MATCH, IF_NONE_MATCH};
 use axum::http::{HeaderMap, HeaderName, StatusCode};
-use tupled_engine::error::{Code, Error};
+use tupled_model::error::{Code, Error};
 
 use super::response::Refusal;
 

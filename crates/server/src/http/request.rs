@@ -6,11 +6,11 @@ use std::time::Instant;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Uri};
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error, clip};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_hub::Reply;
+use tupled_hub::TextReply;
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error, clip};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::connection::Socket;
 use super::form::form_pairs;
@@ -95,7 +95,7 @@ impl Caller {
         Ok(call)
     }
 
-    pub async fn run(&mut self, call: Call<'static>) -> Reply {
+    pub async fn run(&mut self, call: Call<'static>) -> TextReply {
         let Shared { metrics, service, hang_ups, .. } = &*self.shared;
         metrics.count_requests(Protocol::Http, call.op, 1);
         hang_ups.let_pass().await;

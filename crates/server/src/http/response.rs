@@ -5,9 +5,9 @@ use axum::extract::rejection::PathRejection;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use tupled_engine::error::{Code, Error, Exceeded};
-use tupled_engine::json::Object;
-use tupled_hub::Reply;
+use tupled_hub::TextReply;
+use tupled_model::error::{Code, Error, Exceeded};
+use tupled_model::json::Object;
 
 const CHALLENGE: &str = r#"Bearer realm="tupled""#;
 
@@ -68,7 +68,7 @@ pub fn error_response(error: Error) -> Response {
 }
 
 /// The result as JSON, 204 for no match, or the error.
-pub fn reply_response(reply: Reply) -> Response {
+pub fn reply_response(reply: TextReply) -> Response {
     match reply {
         Ok(Some(result)) => json(result),
         Ok(None) => StatusCode::NO_CONTENT.into_response(),

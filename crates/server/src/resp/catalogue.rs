@@ -1,7 +1,7 @@
 //! `COMMAND` and `COMMAND DOCS`, from which redis-cli makes its hints and help.
 
-use tupled_engine::operation::{OPERATIONS, Op, Operation};
-use tupled_engine::parameter::{Kind, Param};
+use tupled_model::operation::{OPERATIONS, Op, Operation};
+use tupled_model::parameter::{Kind, Param};
 
 use super::reply::Replies;
 

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep_until, timeout};
-use tupled_engine::error::{Error, Exceeded};
+use tupled_model::error::{Error, Exceeded};
 
 use super::pipeline::{Next, Pipeline};
 use super::wire::Wire;

@@ -12,7 +12,7 @@ mod stock;
 mod wire;
 
 pub(crate) use connection::serve;
-use tupled_engine::error::Error;
+use tupled_model::error::Error;
 
 /// An error as it is sent.
 pub(crate) fn refusal(error: &Error) -> Vec<u8> {

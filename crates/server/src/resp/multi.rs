@@ -1,10 +1,10 @@
 //! The commands between `MULTI` and `EXEC`.
 
 use futures_util::FutureExt;
-use tupled_engine::call::Call;
-use tupled_engine::error::{Error, Exceeded};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::error::{Error, Exceeded};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::parser::Command;
 use super::pending::PendingCommand;

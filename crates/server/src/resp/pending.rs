@@ -5,11 +5,11 @@ use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
-use tupled_hub::Reply;
+use tupled_hub::TextReply;
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::reply::Answer;
 use crate::calls::{consumes, hands_out, waits};
@@ -31,7 +31,7 @@ enum Progress {
 }
 
 impl PendingCommand {
-    pub fn new(call: &Call<'_>, access: &Arc<Access>, reply: impl Future<Output = Reply> + Send + 'static) -> Self {
+    pub fn new(call: &Call<'_>, access: &Arc<Access>, reply: impl Future<Output = TextReply> + Send + 'static) -> Self {
         let (id, waits) = (call.get(Param::RequestId).filter(|_| call.op != Op::Cancel), waits(call));
         PendingCommand {
             progress: Progress::Running(reply.map(Answer::One).boxed()),

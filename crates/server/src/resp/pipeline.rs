@@ -5,11 +5,11 @@ use std::net::SocketAddr;
 use std::task::Poll;
 use std::time::Instant;
 
-use tupled_engine::call::Call;
-use tupled_engine::error::{Code, Error};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
 use tupled_hub::{Outcome, Session};
+use tupled_model::call::Call;
+use tupled_model::error::{Code, Error};
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::multi::Multi;
 use super::parser::{Fault, Parser};
@@ -17,11 +17,14 @@ use super::pending::PendingCommand;
 use super::reply::{Answer, Replies};
 use super::stock::{self, Client};
 use super::wire::{Queue, Wire};
-use crate::calls::{closed_too_soon, hands_out, is_in_vain, may_hand_out, waits};
+use crate::calls::{closed_too_soon, is_in_vain, waits};
 use crate::shared::Shared;
 use crate::sniff::Protocol;
 
-/// Bounds on one hold of a space's lock, which are also how long one client can keep a thread from the others.
+/// Bounds on one hold of a space's lock: the commands, and the microseconds of searching.
+const HOLD_COMMANDS: usize = 128;
+const HOLD_WORK: usize = 2000;
+/// Bounds on how long one client can keep a thread from the others.
 const BATCH_COMMANDS: usize = 1024;
 const BATCH_BYTES: usize = 256 << 10;
 /// The largest request before a token is given: ample for `HELLO`.
@@ -44,28 +47,9 @@ pub(super) enum Next {
 enum Stop {
     /// The next command is not an operation.
     Other,
-    /// The next one would hand out an entry, and the connection is not known to be open.
+    /// The next one would hand out an entry, and the connection has closed.
     HandOut,
     Next(Next),
-}
-
-/// Finding out takes a system call, so it is done once for a batch, and only for one that hands out entries.
-#[derive(Clone, Copy)]
-enum Presence {
-    Unknown,
-    Open,
-    Closed,
-}
-
-impl Presence {
-    #[inline]
-    fn holds_back(self, call: &Call<'_>) -> bool {
-        match self {
-            Presence::Unknown => may_hand_out(call),
-            Presence::Open => false,
-            Presence::Closed => hands_out(call),
-        }
-    }
 }
 
 pub(super) struct Pipeline<'a> {
@@ -81,7 +65,8 @@ pub(super) struct Pipeline<'a> {
     multi: Option<Multi>,
     session: Option<Session>,
     batches: u32,
-    woke_others: bool,
+    /// The operation and the length in the input of each command that is prepared.
+    prepared: Vec<(Op, usize)>,
 }
 
 impl<'a> Pipeline<'a> {
@@ -97,7 +82,7 @@ impl<'a> Pipeline<'a> {
             multi: None,
             session: None,
             batches: 0,
-            woke_others: false,
+            prepared: Vec::new(),
         }
     }
 
@@ -114,6 +99,10 @@ impl<'a> Pipeline<'a> {
         self.input.release();
         self.replies.queue.release();
         self.parser.rest();
+        self.prepared.shrink_to(4);
+        if let Some(session) = &mut self.session {
+            session.rest();
+        }
     }
 
     /// Every reply that is queued when this returns may be sent.
@@ -180,7 +169,7 @@ impl<'a> Pipeline<'a> {
 
     /// Runs operations up to the next command of another sort, under one lock and one wait for the disk.
     async fn run_operations(&mut self, wire: &Wire) -> Option<Next> {
-        if !self.session.as_ref().is_some_and(Session::is_live) {
+        if !self.session.as_ref().is_some_and(|session| !session.hub().is_stopped()) {
             self.session = self.shared.service.hub().map(|hub| hub.session());
         }
         if self.session.is_none() {
@@ -192,11 +181,8 @@ impl<'a> Pipeline<'a> {
         let timed = self.batches.is_multiple_of(BATCHES_PER_SAMPLE).then(Instant::now);
         self.batches = self.batches.wrapping_add(1);
         let (first, start) = (self.commands, self.replies.mark());
-        let mut stop = self.run_batch(Presence::Unknown);
-        if let Stop::HandOut = stop {
-            stop = self.run_batch(if wire.is_closed() { Presence::Closed } else { Presence::Open });
-        }
-        if std::mem::take(&mut self.woke_others) {
+        let stop = self.run_batch(wire);
+        if self.session.as_mut()?.has_woken_others() {
             let_woken_go_first().await;
         }
         if let Err(error) = self.session.as_mut()?.settle().await {
@@ -226,54 +212,89 @@ impl<'a> Pipeline<'a> {
         is_wait.then_some(Next::Close)
     }
 
-    fn run_batch(&mut self, presence: Presence) -> Stop {
-        let Pipeline { shared, client, input, replies, awaited, commands, parser, session, woke_others, .. } = self;
-        let (Ok(access), Some(session)) = (client.login.access(), session) else { return Stop::Other };
-        let mut batch = session.batch();
-        let mut tally = Tally { shared, op: Op::Write, count: 0 };
-        let start = replies.mark();
-        for _ in 0..BATCH_COMMANDS {
-            let command = match parser.parse(input.pending(), shared.config.max_request) {
-                Ok(Some(command)) => command,
-                Ok(None) => return Stop::Next(Next::Input),
-                Err(_) => return Stop::Other,
-            };
-            let Some(op) = command.name().and_then(Op::from_name) else { return Stop::Other };
-            let call = Call::from_words(op, command.arguments());
-            if call.as_ref().is_ok_and(|call| presence.holds_back(call)) {
-                return Stop::HandOut;
-            }
-            tally.add(op);
-            let mark = replies.mark();
-            let ran = call.and_then(|call| {
-                match batch.run(&call, access, replies.open_bulk())? {
-                    Outcome::Done => replies.close_bulk(mark),
-                    Outcome::NoMatch => {
-                        replies.rewind(mark);
-                        replies.nil();
-                    }
-                    Outcome::Pending(reply) => {
-                        replies.rewind(mark);
-                        awaited.push_back(PendingCommand::new(&call, access, reply));
-                    }
-                }
-                Ok(())
-            });
-            if let Err(error) = ran {
-                replies.rewind(mark);
-                replies.refuse(&error, &shared.metrics);
-            }
-            input.consume(parser.advance());
-            *commands += 1;
-            *woke_others |= batch.wakes_others();
-            if !awaited.is_empty() {
-                return Stop::Next(Next::Answer);
-            }
-            if replies.mark() - start >= BATCH_BYTES {
-                break;
+    fn run_batch(&mut self, wire: &Wire) -> Stop {
+        let (first, start) = (self.commands, self.replies.mark());
+        // Finding out takes a system call, so it is done once for a batch, and only for one that hands out entries.
+        let mut is_closed = None;
+        while self.commands - first < BATCH_COMMANDS as u64 && self.replies.mark() - start < BATCH_BYTES {
+            let stop = self.prepare(|| *is_closed.get_or_insert_with(|| wire.is_closed()));
+            match (self.run_prepared(), stop) {
+                _ if !self.awaited.is_empty() => return Stop::Next(Next::Answer),
+                (false, _) => break,
+                (true, Some(stop)) => return stop,
+                (true, None) => {}
             }
         }
         Stop::Next(Next::Turn)
+    }
+
+    /// Parses the commands for one hold of a lock, and leaves them in the input. Says why no more follow, if none do.
+    fn prepare(&mut self, mut is_closed: impl FnMut() -> bool) -> Option<Stop> {
+        let Pipeline { shared, client, input, parser, session, prepared, .. } = self;
+        let (Ok(access), Some(session)) = (client.login.access(), session) else { return Some(Stop::Other) };
+        let mut at = 0;
+        while prepared.len() < HOLD_COMMANDS && at < BATCH_BYTES {
+            let command = match parser.parse(&input.pending()[at..], shared.config.max_request) {
+                Ok(Some(command)) => command,
+                Ok(None) => return Some(Stop::Next(Next::Input)),
+                Err(_) => return Some(Stop::Other),
+            };
+            let Some(op) = command.name().and_then(Op::from_name) else { return Some(Stop::Other) };
+            let call = Call::from_words(op, command.arguments());
+            match &call {
+                Ok(call) if is_in_vain(call, &mut is_closed) => return Some(Stop::HandOut),
+                Ok(call) if !session.accepts(call) => break,
+                _ => session.prepare(call.as_ref().map_err(Error::clone), access),
+            }
+            drop(call);
+            prepared.push((op, parser.advance()));
+            at += prepared[prepared.len() - 1].1;
+        }
+        None
+    }
+
+    /// Says whether all of them ran. The rest stay in the input.
+    fn run_prepared(&mut self) -> bool {
+        let Pipeline { shared, input, replies, commands, session, prepared, .. } = self;
+        let Some(session) = session else { return true };
+        let (now, mut tally, mut pending) = (session.hub().now(), Tally { shared, op: Op::Write, count: 0 }, None);
+        let mut listed = prepared.drain(..);
+        for (outcome, (op, length)) in session.run(BATCH_BYTES, HOLD_WORK).zip(&mut listed) {
+            tally.add(op);
+            match outcome {
+                Outcome::Ready(Ok(Some(response))) => {
+                    let mark = replies.mark();
+                    response.render(now, replies.open_bulk());
+                    replies.close_bulk(mark);
+                }
+                Outcome::Ready(Ok(None)) => _ = replies.nil(),
+                Outcome::Ready(Err(error)) => replies.refuse(&error, &shared.metrics),
+                Outcome::Pending(reply) => {
+                    pending = Some(reply);
+                    break;
+                }
+            }
+            input.consume(length);
+            *commands += 1;
+        }
+        let is_whole = listed.len() == 0 && pending.is_none();
+        drop(listed);
+        if !is_whole {
+            // It had gone on to a later command.
+            self.parser.advance();
+        }
+        if let (Some(reply), Some(session)) = (pending, &self.session) {
+            let (hub, access) = (session.hub().clone(), self.client.login.access().ok().cloned());
+            let reply = async move { hub.render(reply.await) };
+            let command = self
+                .peek()
+                .and_then(Result::ok)
+                .zip(access)
+                .map(|(call, access)| PendingCommand::new(&call, &access, reply));
+            self.awaited.push_back(command.expect("the command was prepared from this input"));
+            self.advance();
+        }
+        is_whole
     }
 
     /// The next command, if it has arrived and is an operation.

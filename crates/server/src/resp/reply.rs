@@ -1,7 +1,7 @@
 //! Writes replies in the connection's version of RESP.
 
-use tupled_engine::error::Error;
-use tupled_hub::Reply;
+use tupled_hub::TextReply;
+use tupled_model::error::Error;
 
 use super::wire::Queue;
 use crate::metrics::Metrics;
@@ -10,11 +10,11 @@ const USUAL_HEADER: &[u8; 6] = b"$000\r\n";
 
 /// What a command that was pending comes to.
 pub(super) enum Answer {
-    One(Reply),
+    One(TextReply),
     /// `known` has a place for each command, and `replies` fill the empty ones.
     Exec {
         known: Vec<Option<Vec<u8>>>,
-        replies: Vec<Reply>,
+        replies: Vec<TextReply>,
     },
 }
 
@@ -103,7 +103,7 @@ impl Replies {
         }
     }
 
-    fn reply(&mut self, reply: &Reply, metrics: &Metrics) {
+    fn reply(&mut self, reply: &TextReply, metrics: &Metrics) {
         match reply {
             Ok(Some(json)) => _ = self.bulk(json),
             Ok(None) => _ = self.nil(),

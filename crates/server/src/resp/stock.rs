@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 
-use tupled_engine::error::{Code, Error, clip, closest};
-use tupled_engine::operation::OPERATIONS;
+use tupled_model::error::{Code, Error, clip, closest};
+use tupled_model::operation::OPERATIONS;
 
 use super::catalogue;
 use super::parser::Command;

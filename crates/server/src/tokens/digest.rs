@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
-use tupled_engine::access::Access;
+use tupled_model::access::Access;
 
 pub(crate) type Keyring = HashMap<Digest, Arc<Access>>;
 

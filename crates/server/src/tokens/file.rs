@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tupled_engine::access::Access;
-use tupled_engine::error::clip;
+use tupled_model::access::Access;
+use tupled_model::error::clip;
 
 use super::digest::Digest;
 use super::text::{Contents, check};

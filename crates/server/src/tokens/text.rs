@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use tupled_engine::access::{Access, Right};
-use tupled_engine::error::clip;
-use tupled_engine::type_name::check_type_name;
+use tupled_model::access::{Access, Right};
+use tupled_model::error::clip;
+use tupled_model::type_name::check_type_name;
 
 use super::digest::Digest;
 

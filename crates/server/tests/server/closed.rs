@@ -6,10 +6,10 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Weak};
 
 use socket2::SockRef;
-use tupled_engine::access::Access;
-use tupled_engine::call::Call;
-use tupled_engine::error::Error;
-use tupled_hub::{Hub, Replying, ReplyingTogether, Service};
+use tupled_hub::{Hub, ReplyingTogether, Service, TextReplying};
+use tupled_model::access::Access;
+use tupled_model::call::Call;
+use tupled_model::error::Error;
 
 use crate::client::{Peer, assert_contains, assert_starts};
 use crate::harness::{PATIENCE, Running, config, eventually, start};
@@ -88,7 +88,7 @@ impl Service for Leaderless {
         None
     }
 
-    fn call(&self, _: Call<'static>, _: Arc<Access>) -> Replying {
+    fn call(&self, _: Call<'static>, _: Arc<Access>) -> TextReplying {
         Box::pin(self.hold())
     }
 

@@ -1,7 +1,7 @@
 //! What HTTP's headers and query strings ask for.
 
 use serde_json::json;
-use tupled_engine::access::Right::Read;
+use tupled_model::access::Right::Read;
 
 use crate::client::{assert_contains, assert_starts};
 use crate::harness::{Running, TokenFile, bearer, start, start_with};

@@ -8,10 +8,10 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use hyper_util::rt::TokioIo;
-use tupled_engine::access::{Access, Right};
-use tupled_engine::call::Call;
-use tupled_engine::error::Error;
-use tupled_hub::{Hub, Reply, Service};
+use tupled_hub::{Hub, Service, TextReply};
+use tupled_model::access::{Access, Right};
+use tupled_model::call::Call;
+use tupled_model::error::Error;
 use tupled_server::Extension;
 
 use crate::client::{assert_contains, assert_starts, parse};
@@ -72,7 +72,7 @@ impl Service for Relay {
         None
     }
 
-    fn call(&self, call: Call<'static>, access: Arc<Access>) -> Pin<Box<dyn Future<Output = Reply> + Send>> {
+    fn call(&self, call: Call<'static>, access: Arc<Access>) -> Pin<Box<dyn Future<Output = TextReply> + Send>> {
         let hub = self.0.clone();
         Box::pin(async move {
             tokio::task::yield_now().await;

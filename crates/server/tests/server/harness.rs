@@ -9,9 +9,9 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tupled_engine::access::{Access, Right};
-use tupled_engine::call::Call;
 use tupled_hub::{Hub, Service};
+use tupled_model::access::{Access, Right};
+use tupled_model::call::Call;
 use tupled_server::{Config, Extension, Server, Storage, tokens};
 
 use crate::client::{Peer, Response};
@@ -79,7 +79,7 @@ impl Running {
     /// Asks the hub directly, whatever state the port is in. The words are separated by spaces.
     pub fn inspect(&self, command: &str) -> serde_json::Value {
         let mut words = command.split(' ').map(str::as_bytes);
-        let op = tupled_engine::operation::Op::from_name(words.next().unwrap()).unwrap();
+        let op = tupled_model::operation::Op::from_name(words.next().unwrap()).unwrap();
         let reply = self.runtime.block_on(self.hub.call(Call::from_words(op, words).unwrap(), Access::full()));
         reply.unwrap().map(|json| serde_json::from_slice(&json).unwrap()).unwrap_or_default()
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tupled_engine::access::Right;
-use tupled_engine::operation::OPERATIONS;
 use tupled_hub::Hub;
+use tupled_model::access::Right;
+use tupled_model::operation::OPERATIONS;
 
 use crate::client::{assert_contains, parse};
 use crate::harness::{TokenFile, eventually, start, start_with};

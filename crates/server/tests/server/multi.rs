@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tupled_engine::access::Right::{Admin, Read};
-use tupled_engine::limits::Limits;
 use tupled_hub::Hub;
+use tupled_model::access::Right::{Admin, Read};
+use tupled_model::limits::Limits;
 use tupled_server::{Config, tokens};
 
 use crate::client::{Peer, assert_contains, assert_starts};

@@ -3,9 +3,9 @@
 //! All that is called `secret`, and all that holds `HIDDEN`, is out of the narrow tokens' reach.
 
 use serde_json::{Value, json};
-use tupled_engine::access::Right::{self, Admin, Read, Take, Write};
-use tupled_engine::call::Call;
-use tupled_engine::operation::{OPERATIONS, Op};
+use tupled_model::access::Right::{self, Admin, Read, Take, Write};
+use tupled_model::call::Call;
+use tupled_model::operation::{OPERATIONS, Op};
 
 use crate::client::{Peer, assert_contains, encode, parse};
 use crate::harness::{Running, TokenFile, bearer, start_with};

@@ -3,8 +3,8 @@
 use std::net::Shutdown;
 use std::sync::Arc;
 
-use tupled_engine::operation::OPERATIONS;
 use tupled_hub::Hub;
+use tupled_model::operation::OPERATIONS;
 use tupled_server::Storage;
 
 use crate::client::{assert_contains, assert_starts, command, encode, parse};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use tupled_engine::access::Right::{Admin, Read};
+use tupled_model::access::Right::{Admin, Read};
 use tupled_server::{Config, Server, StartError, tokens};
 
 use crate::client::{assert_contains, assert_starts};

@@ -5,8 +5,8 @@ use std::io::{Read as _, Write as _};
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use tupled_engine::access::Access;
-use tupled_engine::access::Right::{Admin, Read, Take};
+use tupled_model::access::Access;
+use tupled_model::access::Right::{Admin, Read, Take};
 use tupled_server::tokens::{self, TokenFileError};
 use tupled_server::{Config, Server, StartError};
 

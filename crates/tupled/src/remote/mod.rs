@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tupled_engine::call::Call;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::call::Call;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use self::connection::Connection;
 use self::pool::Pool;

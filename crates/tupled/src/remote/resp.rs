@@ -1,6 +1,6 @@
 //! The little of RESP that a client needs: commands out, and flat replies in.
 
-use tupled_engine::error::{Code as ServerCode, Error as Refusal};
+use tupled_model::error::{Code as ServerCode, Error as Refusal};
 
 use crate::call_state::Reply;
 use crate::error::{Code, Error, Result};

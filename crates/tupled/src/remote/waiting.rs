@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use tupled_engine::call::Call;
-use tupled_engine::parameter::Param;
-use tupled_engine::time::Span;
+use tupled_model::call::Call;
+use tupled_model::parameter::Param;
+use tupled_model::time::Span;
 
 use super::connection::Connection;
 use super::retry::Retry;

@@ -1,9 +1,9 @@
 //! Steps that run all or not at all.
 
 use serde::Serialize;
-use tupled_engine::json::{Object, write_array};
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::{Kind, Param};
+use tupled_model::json::{Object, write_array};
+use tupled_model::operation::Op;
+use tupled_model::parameter::{Kind, Param};
 
 use super::options::{awaited, options, request};
 use crate::draft::{Draft, Values};

@@ -7,8 +7,8 @@ use futures_util::future::{Either, select};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::atomic::Step;
 use super::options::options;
@@ -67,7 +67,7 @@ struct Asked {
 impl Drop for Asked {
     fn drop(&mut self) {
         if self.is_waited_for {
-            self.space.send_later(tupled_engine::call::Call::new(Op::Delete, "").with(Param::Id, self.id.clone()));
+            self.space.send_later(tupled_model::call::Call::new(Op::Delete, "").with(Param::Id, self.id.clone()));
         }
     }
 }
@@ -77,7 +77,7 @@ async fn ask<T: DeserializeOwned + Send + 'static>(
     result: String,
     wait: String,
 ) -> Result<Option<Entry<Answer<T>>>> {
-    wait.parse::<tupled_engine::time::Span>().map_err(|error| error.within("wait"))?;
+    wait.parse::<tupled_model::time::Span>().map_err(|error| error.within("wait"))?;
     let kind = write.values.get(Param::Type).unwrap_or_default().to_owned();
     let asked = write_to_the_end(write).await?;
     collect(asked, kind, result, wait).await.map_err(|error| match error.code() {

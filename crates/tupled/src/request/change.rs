@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::options::{awaited, options, request};
 use crate::choice::Format;

@@ -3,8 +3,8 @@
 use std::panic::Location;
 
 use serde::de::DeserializeOwned;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::claim;
 use super::options::{awaited, options, request};

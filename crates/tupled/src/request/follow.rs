@@ -1,7 +1,7 @@
 //! Starting to follow a space's changes.
 
 use serde::de::DeserializeOwned;
-use tupled_engine::operation::Op;
+use tupled_model::operation::Op;
 
 use super::options::{awaited, options, request};
 use crate::events::Events;

@@ -3,8 +3,8 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::options::{awaited, options, request};
 use crate::draft::{Draft, Values};

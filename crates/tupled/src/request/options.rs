@@ -5,25 +5,25 @@ macro_rules! options {
     (@ $name:ident $param:ident text $doc:literal) => {
         #[doc = $doc]
         pub fn $name(self, $name: impl Into<String>) -> Self {
-            self.edit(|values| values.text(tupled_engine::parameter::Param::$param, $name))
+            self.edit(|values| values.text(tupled_model::parameter::Param::$param, $name))
         }
     };
     (@ $name:ident $param:ident json $doc:literal) => {
         #[doc = $doc]
         pub fn $name(self, value: impl serde::Serialize) -> Self {
-            self.edit(|values| values.json(tupled_engine::parameter::Param::$param, value))
+            self.edit(|values| values.json(tupled_model::parameter::Param::$param, value))
         }
     };
     (@ $name:ident $param:ident duration $doc:literal) => {
         #[doc = $doc]
         pub fn $name(self, $name: impl $crate::time::IntoDuration) -> Self {
-            self.edit(|values| values.text(tupled_engine::parameter::Param::$param, $name.into_text()))
+            self.edit(|values| values.text(tupled_model::parameter::Param::$param, $name.into_text()))
         }
     };
     (@ $name:ident $param:ident ($kind:ty) $doc:literal) => {
         #[doc = $doc]
         pub fn $name(self, $name: $kind) -> Self {
-            self.edit(|values| values.text(tupled_engine::parameter::Param::$param, $name.to_string()))
+            self.edit(|values| values.text(tupled_model::parameter::Param::$param, $name.to_string()))
         }
     };
     (@ template) => { options!(matching id key from graph); };
@@ -103,7 +103,7 @@ macro_rules! request {
         impl<$($t,)? $s: $crate::request::shape::Shape> $name<$($t,)? $s> {
             /// Gives up after this long, with `None` or an empty vector. `"0"` does not wait at all.
             pub fn wait(self, wait: impl $crate::time::IntoDuration) -> $name<$($t,)? $s::Timed> {
-                $name::new(self.edit(|values| values.text(tupled_engine::parameter::Param::Wait, wait.into_text())).draft)
+                $name::new(self.edit(|values| values.text(tupled_model::parameter::Param::Wait, wait.into_text())).draft)
             }
         }
     };

@@ -1,8 +1,8 @@
 //! Announcing that something is there.
 
 use serde::Serialize;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::options::{awaited, options, request};
 use crate::draft::{Draft, Values};

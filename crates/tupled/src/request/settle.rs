@@ -1,8 +1,8 @@
 //! Renewing and ending a claim by its token.
 
 use serde::Deserialize;
-use tupled_engine::operation::Op;
-use tupled_engine::parameter::Param;
+use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::options::{awaited, options, request};
 use crate::choice::State;

@@ -1,6 +1,6 @@
 //! Decides what each column holds, from all of its cells.
 
-use tupled_engine::error::clip;
+use tupled_model::error::clip;
 
 use super::numbers::{Mark, Number, is_number_with_unit};
 use crate::failure::{Failure, Outcome};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tupled_engine::error::clip;
+use tupled_model::error::clip;
 
 use super::numbers::is_number;
 use super::rows::{Row, Rows};

@@ -8,7 +8,7 @@ mod rows;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tupled_engine::error::clip;
+use tupled_model::error::clip;
 
 use self::columns::{Custom, Kind, Survey};
 use self::layout::Layout;

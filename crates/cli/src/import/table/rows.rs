@@ -6,8 +6,8 @@
 use std::io::BufRead;
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
-use tupled_engine::error::{Error, Exceeded};
-use tupled_engine::limits::Limits;
+use tupled_model::error::{Error, Exceeded};
+use tupled_model::limits::Limits;
 
 use crate::failure::{Failure, Outcome};
 use crate::import::source::{Reader, Source, not_utf8, unreadable};

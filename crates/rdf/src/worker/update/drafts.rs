@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use oxrdf::Triple;
-use tupled_engine::error::{Code, Error, clip};
+use tupled_model::error::{Code, Error, clip};
 
 use crate::iri::LONGEST_IRI;
 use crate::message::{Answer, Head, Outcome, Reads, Scope};

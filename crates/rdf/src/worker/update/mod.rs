@@ -8,8 +8,8 @@ use oxrdf::{BlankNode, GraphName, NamedNode, Quad, Term, Triple};
 use spareval::DeleteInsertQuad;
 use spargebra::algebra::{GraphTarget, QueryDataset};
 use spargebra::{GraphUpdateOperation as Operation, Update, term};
-use tupled_engine::access::Right;
-use tupled_engine::error::{Code, Error, clip};
+use tupled_model::access::Right;
+use tupled_model::error::{Code, Error, clip};
 
 use self::drafts::{Drafts, Triples};
 use super::dataset::Dataset;

@@ -1,8 +1,8 @@
 //! The routes.
 
 use serde_json::{Map, Value, json};
-use tupled_engine::operation::{OPERATIONS, Op, Operation};
-use tupled_engine::parameter::Param;
+use tupled_model::operation::{OPERATIONS, Op, Operation};
+use tupled_model::parameter::Param;
 
 use super::replies::{REFUSALS, result_of};
 use super::requests::{body, header, id, idempotency_key, preconditions, query, schema_of, space};

@@ -1,8 +1,8 @@
 //! Schemas of what comes back.
 
 use serde_json::{Value, json};
-use tupled_engine::error::Code;
-use tupled_engine::operation::Op;
+use tupled_model::error::Code;
+use tupled_model::operation::Op;
 
 use super::shapes::{count, json_content, list, named, object, text, time};
 

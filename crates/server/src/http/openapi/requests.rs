@@ -1,8 +1,8 @@
 //! Schemas of what is sent.
 
 use serde_json::{Map, Value, json};
-use tupled_engine::operation::{Op, Operation};
-use tupled_engine::parameter::{Kind, Param};
+use tupled_model::operation::{Op, Operation};
+use tupled_model::parameter::{Kind, Param};
 
 use super::shapes::{json_content, named};
 

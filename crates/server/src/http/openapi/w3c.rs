@@ -1,7 +1,7 @@
 //! The routes of the SPARQL Protocol and the Graph Store Protocol.
 
 use serde_json::{Value, json};
-use tupled_engine::parameter::Param;
+use tupled_model::parameter::Param;
 
 use super::paths::route;
 use super::requests::{idempotency_key, preconditions, schema_of, space};

@@ -1,0 +1,191 @@
+//! Turns committed changes into records, and hands them over in chunks.
+
+use tupled_model::codec::{Decoder, put_entry, put_number, put_status};
+use tupled_model::entry::Entry;
+use tupled_model::event::EventKind;
+use tupled_model::log_record::{Action, Damaged, LogRecords, write_record};
+use tupled_model::token::Id;
+
+use super::keys::GONE;
+use super::retained::Retained;
+use crate::change::Change;
+
+/// Serials that the stored counter runs ahead, so that a write inside a transaction seldom waits for the disk.
+const RESERVE: u64 = 1024;
+
+/// The records made since the last flush.
+#[derive(Debug, Default)]
+pub(crate) struct Log {
+    enabled: bool,
+    records: Vec<u8>,
+    /// What those records added to the history.
+    pub weight: usize,
+    /// The counters must be stored even if nothing else is.
+    pub counters_due: bool,
+    /// Serials up to this are covered by the stored counters.
+    pub reserved: u64,
+    /// A cursor has been issued, so the history's id must be kept even while the space is empty.
+    pub followed: bool,
+    retained: Retained,
+}
+
+impl Log {
+    pub fn new(enabled: bool) -> Log {
+        Log { enabled, ..Log::default() }
+    }
+
+    #[inline]
+    pub fn is_enabled(&self) -> bool {
+        self.enabled
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.reserved != 0 || !self.records.is_empty()
+    }
+
+    #[inline]
+    pub fn record(&mut self, action: Action, key: u64, value: impl FnOnce(&mut Vec<u8>)) {
+        if self.enabled {
+            write_record(&mut self.records, action, key, value);
+        }
+    }
+
+    /// Forgets all that has been stored or was about to be.
+    pub fn clear(&mut self) {
+        *self = Log::new(self.enabled);
+        self.record(Action::Clear, 0, |_| {});
+    }
+
+    /// With `keeps_taken`, a stored result is about to refer to each entry that is taken.
+    #[inline]
+    pub fn change(&mut self, change: &Change, keeps_taken: bool, serial: &mut u64) {
+        let (Some(code), id) = (change.kind.code().filter(|_| self.enabled), change.id) else { return };
+        match (&change.before, &change.after) {
+            (_, None)
+                if self.retained.is_referred_to(id) || (keeps_taken && change.kind == EventKind::Taken.into()) =>
+            {
+                self.retained.mark_gone(id);
+                self.record(Action::Patch, id.0, |out| out.push(GONE | code));
+            }
+            (_, None) => self.record(Action::Delete, id.0, |out| out.push(code)),
+            (Some(before), Some(after)) if before.differs_only_in_status(after) => {
+                self.record(Action::Patch, id.0, |out| {
+                    out.push(code);
+                    put_status(out, after);
+                })
+            }
+            (before, Some(after)) => {
+                match before {
+                    Some(before) if self.retained.is_referred_to(id) => self.copy(before, serial),
+                    _ => self.retained.mark_back(id),
+                }
+                self.record(Action::Put, id.0, |out| {
+                    out.push(code);
+                    put_entry(out, after);
+                });
+            }
+        }
+    }
+
+    /// Stores an entry's text under a key of its own.
+    pub fn copy(&mut self, entry: &Entry, serial: &mut u64) {
+        *serial += 1;
+        self.retained.add_copy(entry.id, entry.status().version, *serial);
+        self.record(Action::Put, *serial, |out| {
+            out.push(GONE);
+            put_number(out, entry.id.0);
+            put_entry(out, entry);
+        });
+    }
+
+    /// Sees that the journal keeps this entry's text until it is released. `stored` is the entry as it is now.
+    pub fn retain(&mut self, entry: &Entry, stored: Option<&Entry>, is_taken: bool, serial: &mut u64) {
+        let (id, version) = (entry.id, entry.status().version);
+        let is_under_own_key =
+            stored.map_or(is_taken && self.retained.is_gone(id), |stored| stored.differs_only_in_status(entry));
+        if !is_under_own_key && self.retained.copy_of(id, version).is_none() {
+            self.copy(entry, serial);
+        }
+        self.retained.refer(id, version);
+    }
+
+    pub fn release(&mut self, id: Id, version: u64) {
+        if let Some(key) = self.retained.release(id, version) {
+            self.record(Action::Delete, key, |out| out.push(0));
+        }
+    }
+
+    /// Calls `store` with the records since the last flush and their weight, if there is anything to store.
+    #[inline]
+    pub fn flush<T>(
+        &mut self,
+        serial: u64,
+        counters: impl FnOnce(u64, &mut Vec<u8>),
+        store: impl FnOnce(&[u8], u64) -> T,
+    ) -> Option<T> {
+        if !self.enabled || (self.records.is_empty() && !self.counters_due) {
+            return None;
+        }
+        let mut records = LogRecords(&self.records);
+        let is_bare_clear =
+            matches!(records.next(), Some(Ok(record)) if record.action == Action::Clear) && records.0.is_empty();
+        if std::mem::take(&mut self.counters_due) || !is_bare_clear {
+            if serial > self.reserved {
+                self.reserved = serial + RESERVE;
+            }
+            let reserved = self.reserved;
+            self.record(Action::Put, 0, |out| counters(reserved, out));
+        }
+        let stored = store(&self.records, std::mem::take(&mut self.weight).max(self.records.len()) as u64);
+        self.records.clear();
+        self.records.shrink_to(1 << 20);
+        Some(stored)
+    }
+
+    pub fn buffer_bytes(&self) -> usize {
+        self.records.capacity()
+    }
+
+    /// Gives back buffers that a burst has grown.
+    pub fn shrink(&mut self) {
+        self.records.shrink_to_fit();
+    }
+
+    pub fn replay_copy(&mut self, key: u64, from: &mut Decoder<'_>) -> Result<(), Damaged> {
+        let entry = from.number().and_then(|id| from.entry(Id(id)))?;
+        self.retained.add_copy(entry.id, entry.status().version, key);
+        self.retained.replayed.insert(key, entry);
+        Ok(())
+    }
+
+    pub fn replay_gone(&mut self, entry: Entry) {
+        self.retained.mark_gone(entry.id);
+        self.retained.replayed.insert(entry.id.0, entry);
+    }
+
+    /// For a `Put` or `Delete` of a key that may have held only text. Says whether it did.
+    #[inline]
+    pub fn replay_overwrite(&mut self, key: u64) -> bool {
+        let was_retained = !self.retained.replayed.is_empty() && self.retained.replayed.remove(&key).is_some();
+        if was_retained {
+            self.retained.mark_back(Id(key));
+        }
+        was_retained
+    }
+
+    /// The entry whose text a stored result refers to. `stored` is the one with that id in the store.
+    pub fn replay_reference(&mut self, id: Id, version: u64, stored: Option<&Entry>) -> Option<Entry> {
+        let copy = self.retained.copy_of(id, version);
+        let entry = self.retained.replayed.get(&copy.unwrap_or(id.0)).or(stored).cloned();
+        self.retained.refer(id, version);
+        entry
+    }
+
+    pub fn replay_release(&mut self, id: Id, version: u64) {
+        self.retained.release(id, version);
+    }
+
+    pub fn end_replay(&mut self) {
+        self.retained.replayed = Default::default();
+    }
+}

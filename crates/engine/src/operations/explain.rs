@@ -1,0 +1,112 @@
+//! `explain`: why a template finds what it finds.
+
+use std::ops::ControlFlow;
+
+use tupled_model::entry::{Entry, State};
+use tupled_model::error::{clip, closest};
+use tupled_model::identity::Identity;
+use tupled_model::json::{Object, write_string};
+use tupled_model::response::Response;
+use tupled_model::template::{Template, writer};
+use tupled_model::token::Id;
+
+use crate::draft::Draft;
+use crate::halt::Attempt;
+use crate::search::Sweep;
+
+const NEAREST: usize = 5;
+
+/// Putting misses into words is slow, so only this many are candidates for the nearest.
+const WORDED: usize = 2000;
+
+const OBSTACLES: [&str; 6] = ["delayed", "claimed", "dead", "moving", "lane", "routed"];
+
+#[derive(Debug, Default)]
+pub(super) struct Findings {
+    examined: usize,
+    matches: usize,
+    blocked: [usize; OBSTACLES.len()],
+    nearest: Vec<(Entry, Vec<String>)>,
+}
+
+pub(super) fn explain(
+    draft: &mut Draft,
+    sweep: &Sweep<'_>,
+    after: &mut Id,
+    findings: &mut Findings,
+    caller: Option<&Identity>,
+) -> Attempt<Response> {
+    let (template, access) = (sweep.template, sweep.access);
+    let whole_types = Template::parse(template.type_text(), "{}", &draft.limits)?;
+    let mut matches = Vec::new();
+    let outcome = draft.sweep(&Sweep { template: &whole_types, ..*sweep }, after, |entry, budget| {
+        if budget.matches(template, entry)? {
+            matches.push(entry.clone());
+        } else if findings.examined - findings.matches - matches.len() < WORDED {
+            budget.charge(1 + template.cost(entry) / 256);
+            let reasons = reasons(entry, template);
+            let position = findings.nearest.partition_point(|(_, others)| others.len() <= reasons.len());
+            findings.nearest.insert(position, (entry.clone(), reasons));
+            findings.nearest.truncate(NEAREST);
+        }
+        findings.examined += 1;
+        Ok(ControlFlow::Continue(()))
+    });
+    findings.matches += matches.len();
+    for obstacle in matches.iter().filter_map(|entry| obstacle(draft, entry, caller)) {
+        findings.blocked[OBSTACLES.iter().position(|name| *name == obstacle).expect("it is listed")] += 1;
+    }
+    outcome?;
+
+    Ok(Response::json(|out| {
+        let mut result = Object::new(out);
+        result
+            .integer("matches", findings.matches)
+            .integer("available", findings.matches - findings.blocked.iter().sum::<usize>());
+        let mut blocked = result.object("blocked");
+        OBSTACLES.into_iter().zip(findings.blocked).for_each(|(name, count)| _ = blocked.integer(name, count));
+        drop(blocked);
+        result.integer("examined", findings.examined).array("nearest", &findings.nearest, |(entry, reasons), out| {
+            let mut near = Object::new(out);
+            near.word("id", entry.id.spelled()).word("type", entry.type_name());
+            near.array("reasons", reasons, |reason, out| write_string(reason, out));
+        });
+        result.array("search", draft.store().plans(template, access).take(100), |(name, field), out| {
+            let method = if field.is_some() { "index" } else { "scan" };
+            Object::new(out).word("type", name).word("method", method).optional("field", field.as_deref());
+        });
+        if findings.examined == 0 {
+            let known =
+                || draft.store().types().map(|own| own.name.as_str()).filter(|name| access.covers_type(name)).take(256);
+            let similar = template.types.0.iter().take(4).filter_map(|choice| closest(choice.root(), known()));
+            result.array("similar_types", similar, write_string);
+        }
+    }))
+}
+
+/// What keeps a match from being handed out.
+fn obstacle(draft: &Draft, entry: &Entry, caller: Option<&Identity>) -> Option<&'static str> {
+    match entry.state() {
+        State::Ready if entry.status().locked => Some("claimed"),
+        State::Ready if !draft.store().lane_lets_through(entry) => Some("lane"),
+        State::Ready => (!entry.reaches(caller)).then_some("routed"),
+        state => Some(state.name()),
+    }
+}
+
+fn reasons(entry: &Entry, template: &Template) -> Vec<String> {
+    let narrowing = &template.narrowing;
+    let mut reasons = template.pattern.reasons("data", entry.data());
+    if narrowing.id.is_some_and(|id| id != entry.id) {
+        reasons.push("it has another id".into());
+    }
+    let iri = entry.iri().map(|iri| iri.as_str());
+    for (name, wanted, found) in [("key", &narrowing.key, entry.key()), ("graph", &narrowing.graph, iri)] {
+        if let Some(wanted) = wanted.as_deref().filter(|wanted| Some(*wanted) != found) {
+            let found = found.map_or("missing".into(), |found| format!("{:?}", clip(found)));
+            reasons.push(format!("{name} is {found}, but must be {:?}", clip(wanted)));
+        }
+    }
+    reasons.extend(narrowing.from.iter().flat_map(|from| from.reasons("from", writer(entry))));
+    reasons
+}

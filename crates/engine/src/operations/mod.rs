@@ -1,0 +1,14 @@
+//! What each operation does to a draft. None of them knows of waiting, logging or repeats.
+
+pub(crate) mod allowance;
+pub(crate) mod cancel;
+pub(crate) mod claims;
+pub(crate) mod explain;
+pub(crate) mod fetch;
+pub(crate) mod follow;
+pub(crate) mod import;
+pub(crate) mod readers;
+pub(crate) mod scan;
+pub(crate) mod steps;
+pub(crate) mod update;
+pub(crate) mod write;

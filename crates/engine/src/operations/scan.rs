@@ -1,0 +1,163 @@
+//! `list`, `count`, `purge` and `retry`, which cover every match a slice at a time.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use tupled_model::access::Access;
+use tupled_model::entry::{Entry, State};
+use tupled_model::error::{Error, Exceeded};
+use tupled_model::event::EventKind;
+use tupled_model::identity::Identity;
+use tupled_model::json::{Json, text_digest};
+use tupled_model::request::{Grouping, Scan, Task};
+use tupled_model::response::{Count, Page, Response};
+use tupled_model::token::Id;
+
+use super::allowance::PAGE_BYTES;
+use super::claims::revive;
+use super::explain::{Findings, explain};
+use crate::draft::Draft;
+use crate::halt::Attempt;
+use crate::search::Sweep;
+
+/// What a scan has found in its slices so far.
+#[derive(Debug, Default)]
+pub(crate) struct Progress {
+    /// The newest id when it began.
+    last: Option<Id>,
+    pub count: usize,
+    bytes: usize,
+    listed: Vec<Response>,
+    /// By the digest of the value: its JSON, if there is one, and how many entries have it.
+    groups: foldhash::HashMap<Option<u64>, (Option<Box<str>>, usize)>,
+    findings: Findings,
+}
+
+pub(crate) fn scan(
+    draft: &mut Draft,
+    scan: &mut Scan,
+    progress: &mut Progress,
+    access: &Access,
+    caller: Option<&Identity>,
+) -> Attempt<Response> {
+    let Scan { task, template, state, after } = scan;
+    let is_first_slice = progress.last.is_none();
+    let sweep =
+        Sweep { template, access, state: *state, last: *progress.last.get_or_insert(Id(draft.counters.serial)) };
+    match task {
+        Task::List { limit } => list(draft, &sweep, after, *limit, progress),
+        Task::Count(by) => {
+            if !(is_first_slice && count_from_totals(draft, &sweep, by.as_ref(), progress)) {
+                count_one_by_one(draft, &sweep, after, by.as_ref(), progress)?;
+            }
+            let groups = by.as_ref().map(|_| std::mem::take(&mut progress.groups).into_values().collect());
+            Ok(Response::Count(Box::new(Count { count: progress.count, groups, unreachable: None })))
+        }
+        Task::Purge => {
+            change_each(draft, &sweep, after, progress, |draft, entry| _ = draft.remove(EventKind::Deleted, entry.id))
+        }
+        Task::Retry => change_each(draft, &sweep, after, progress, revive),
+        Task::Explain => explain(draft, &sweep, after, &mut progress.findings, caller),
+    }
+}
+
+fn list(
+    draft: &mut Draft,
+    sweep: &Sweep<'_>,
+    after: &mut Id,
+    limit: usize,
+    progress: &mut Progress,
+) -> Attempt<Response> {
+    let mut has_more = false;
+    draft.sweep(sweep, after, |entry, _| {
+        has_more = progress.listed.len() == limit || progress.bytes > PAGE_BYTES;
+        if has_more {
+            return Ok(Break(()));
+        }
+        progress.bytes += entry.shown_len();
+        progress.listed.push(Response::Entry(entry.clone()));
+        Ok(Continue(()))
+    })?;
+    let entries = std::mem::take(&mut progress.listed);
+    let next = entries.last().and_then(Response::entry).filter(|_| has_more).map(|last| last.id.to_string());
+    Ok(Response::Page(Box::new(Page { entries, next, unreachable: None })))
+}
+
+/// Says whether the running totals could answer.
+fn count_from_totals(draft: &Draft, sweep: &Sweep<'_>, by: Option<&Grouping>, progress: &mut Progress) -> bool {
+    let Sweep { template, access, .. } = sweep;
+    let whole_types = template.pattern.is_wildcard() && template.narrowing.is_empty() && access.graphs.is_empty();
+    let expiring = draft.store().next_expiry().is_some_and(|(time, _)| time <= draft.now().time);
+    if !whole_types || expiring || matches!(by, Some(Grouping::Field(_))) {
+        return false;
+    }
+    for own in draft.store().types_within(&template.types, access) {
+        for state in State::ALL.into_iter().filter(|state| sweep.state.is_none_or(|only| only == *state)) {
+            progress.add(by, &own.name, state, own.entries.by_state[state as usize]);
+        }
+    }
+    true
+}
+
+fn count_one_by_one(
+    draft: &mut Draft,
+    sweep: &Sweep<'_>,
+    after: &mut Id,
+    by: Option<&Grouping>,
+    progress: &mut Progress,
+) -> Attempt {
+    let outcome = draft.sweep(sweep, after, |entry, budget| {
+        progress.add(by, entry.type_name(), entry.state(), 1);
+        if let Some(Grouping::Field(path)) = by {
+            budget.charge(entry.data().len() / 256);
+            let value = path.find(Json::new(entry.data()));
+            let group = progress.groups.entry(value.map(Json::digest)).or_insert_with(|| {
+                progress.bytes += value.map_or(0, |value| value.text().len());
+                (value.map(|value| value.text().into()), 0)
+            });
+            group.1 += 1;
+        }
+        Ok(Continue(()))
+    });
+    let most = draft.limits.batch;
+    if progress.groups.len() > most || progress.bytes > draft.limits.request {
+        let message = format!(
+            "there are over {most} groups, or they are too large; narrow the pattern, or raise the server's --max-batch"
+        );
+        return Err(Error::limit(Exceeded::Size, message).into());
+    }
+    Ok(outcome?)
+}
+
+/// Each slice stands, so that a long job never holds much in its draft.
+fn change_each(
+    draft: &mut Draft,
+    sweep: &Sweep<'_>,
+    after: &mut Id,
+    progress: &mut Progress,
+    change: impl Fn(&mut Draft, Entry),
+) -> Attempt<Response> {
+    let mut entries = Vec::new();
+    let outcome = draft.sweep(sweep, after, |entry, _| {
+        entries.extend((entry.state() != State::Moving).then(|| entry.clone()));
+        Ok(Continue(()))
+    });
+    progress.count += entries.len();
+    entries.into_iter().for_each(|entry| change(draft, entry));
+    draft.keep();
+    outcome?;
+    Ok(Response::count(progress.count))
+}
+
+impl Progress {
+    fn add(&mut self, by: Option<&Grouping>, type_name: &str, state: State, entries: usize) {
+        self.count += entries;
+        // Neither name needs escapes.
+        let word = match by {
+            Some(Grouping::Type) if entries > 0 => type_name,
+            Some(Grouping::State) if entries > 0 => state.name(),
+            _ => return,
+        };
+        self.groups.entry(Some(text_digest(word))).or_insert_with(|| (Some(format!("\"{word}\"").into()), 0)).1 +=
+            entries;
+    }
+}

@@ -1,0 +1,60 @@
+//! Runs one step, or the steps of an `atomic`.
+
+use std::sync::Arc;
+
+use tupled_model::access::Access;
+use tupled_model::request::{Action, Order, Step};
+use tupled_model::response::Response;
+use tupled_model::template::Template;
+use tupled_model::token::Id;
+
+use super::allowance::Allowance;
+use super::{claims, fetch, update, write};
+use crate::draft::Draft;
+use crate::halt::{Attempt, Halt, Shortfall};
+use crate::search::{Filter, Purpose};
+
+#[inline]
+pub(crate) fn run(draft: &mut Draft, action: &Action, access: &Arc<Access>, among: Option<&[Id]>) -> Attempt<Response> {
+    let mut allowance = Allowance::new(&draft.limits);
+    if let Action::Step(only) = action {
+        return step(draft, only, access, among, &mut allowance);
+    }
+    let results = action.steps().iter().enumerate().map(|(position, listed)| {
+        step(draft, listed, access, None, &mut allowance).map_err(|halt| match halt {
+            Halt::NoMatch(shortfall) => Halt::NoMatch(Shortfall { step: position, ..shortfall }),
+            halt => halt.within(format_args!("step {}", position + 1)),
+        })
+    });
+    results.collect::<Attempt<_>>().map(Response::Many)
+}
+
+#[inline]
+fn step(
+    draft: &mut Draft,
+    step: &Step,
+    access: &Arc<Access>,
+    among: Option<&[Id]>,
+    allowance: &mut Allowance,
+) -> Attempt<Response> {
+    allowance.count_step()?;
+    match step {
+        Step::Write(write) => write::write(draft, write, access, allowance),
+        Step::Fetch(fetch) => fetch::fetch(draft, fetch, access, among, allowance),
+        Step::Ack(claim) => Ok(claims::ack(draft, *claim, access)?),
+        Step::Update(update) => update::update(draft, update, access, allowance),
+        Step::Delete { id, if_version } => Ok(update::delete(draft, *id, *if_version, access)?),
+        Step::Absent(template) => absent(draft, template, access),
+    }
+}
+
+pub(crate) fn absent(draft: &mut Draft, template: &Arc<Template>, access: &Arc<Access>) -> Attempt<Response> {
+    let filter = Filter { template, purpose: Purpose::Live, caller: None, access, hidden: None };
+    if !draft.search(filter, &Order::Oldest, 1, None)?.is_empty() {
+        return Err(Halt::NO_MATCH);
+    }
+    if let Some(isolation) = &mut draft.isolation {
+        isolation.absent.push(template.clone());
+    }
+    Ok(Response::Ok)
+}

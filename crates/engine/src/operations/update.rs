@@ -1,0 +1,135 @@
+//! The operations on one entry by its id: `show`, `update` and `delete`.
+
+use tupled_model::access::{Access, Right};
+use tupled_model::entry::{Entry, Serial, State};
+use tupled_model::error::{Error, invalid, refuse};
+use tupled_model::event::EventKind;
+use tupled_model::json::{Json, merge_patch};
+use tupled_model::limits::at_most;
+use tupled_model::request::Update;
+use tupled_model::response::{Effect, Response, Written};
+use tupled_model::time::{Span, Time};
+use tupled_model::token::Id;
+
+use super::allowance::Allowance;
+use super::claims::{claimed, make_ready};
+use super::write::{require_at_home, require_may_expire};
+use crate::config::require_authority;
+use crate::draft::Draft;
+use crate::halt::{Attempt, Halt};
+
+pub(crate) fn find<'a>(draft: &'a Draft, id: Id, access: &Access) -> Result<&'a Entry, Error> {
+    match draft.get(id) {
+        Some(entry) if entry.is_open_to(access) => Ok(entry),
+        Some(_) => Err(refuse!(NoPerm, "this token may not use that entry")),
+        None => Err(refuse!(
+            NotFound,
+            "the space {} has no entry with that id; it may have been taken, deleted or expired",
+            draft.name
+        )),
+    }
+}
+
+fn find_to_change<'a>(draft: &'a Draft, id: Id, if_version: Option<u64>, access: &Access) -> Result<&'a Entry, Error> {
+    let entry = find(draft, id, access)?;
+    require_at_home(entry)?;
+    let version = entry.status().version;
+    match if_version.filter(|wanted| *wanted != version) {
+        Some(wanted) => {
+            Err(refuse!(Conflict, "entry {id} is at version {version}, not {wanted}; get it again, then retry"))
+        }
+        None => Ok(entry),
+    }
+}
+
+pub(super) fn delete(draft: &mut Draft, id: Id, if_version: Option<u64>, access: &Access) -> Result<Response, Error> {
+    if find_to_change(draft, id, if_version, access)?.state() == State::Claimed && if_version.is_some() {
+        return Err(refuse!(Conflict, "entry {id} has been claimed; to cancel the running job, leave out if_version"));
+    }
+    draft.remove(EventKind::Deleted, id);
+    Ok(Response::Ok)
+}
+
+pub(super) fn update(
+    draft: &mut Draft,
+    update: &Update,
+    access: &Access,
+    allowance: &mut Allowance,
+) -> Attempt<Response> {
+    if let Some(claim) = update.claim
+        && claimed(draft, claim, access)?.id != update.id
+    {
+        return Err(invalid!("that claim is on another entry").into());
+    }
+    let mut entry = find_to_change(draft, update.id, update.if_version, access)?.clone();
+    let may_see = access.has(Right::Read) || (update.claim.is_some() && access.has(Right::Take));
+    // Taken strictly, an empty patch would turn a tuple into an empty object.
+    if update.patch != "{}" {
+        entry = patched(draft, &entry, update, allowance)?;
+        draft.check(&entry).map_err(|halt| match halt {
+            // The reasons quote the data.
+            Halt::Refused(_) if !may_see => invalid!("the patched data would break a declared type").into(),
+            halt => halt,
+        })?;
+    }
+    require_authority(&entry, access)?;
+    retime(draft, &mut entry, update, access)?;
+    let position = Serial(draft.next_serial());
+    let status = entry.status_mut();
+    (status.version, status.priority) = (status.version + 1, update.priority.unwrap_or(status.priority));
+    status.reader_position = if status.state == State::Delayed { Serial::PENDING } else { position };
+    let response = if may_see {
+        allowance.count_given(entry.shown_len())?;
+        Response::Entry(entry.clone())
+    } else {
+        Response::Written(Written {
+            id: entry.id,
+            version: entry.status().version,
+            graph: None,
+            effect: Effect::Stored,
+        })
+    };
+    draft.put(EventKind::Updated, entry);
+    Ok(response)
+}
+
+fn patched(draft: &mut Draft, entry: &Entry, update: &Update, allowance: &mut Allowance) -> Result<Entry, Error> {
+    if entry.state() == State::Claimed && update.claim.is_none() {
+        return Err(refuse!(
+            Conflict,
+            "entry {} is claimed, so its worker would never see the change; give the claim, or write its key again to have it run once more",
+            entry.id
+        ));
+    }
+    let mut data = String::with_capacity(entry.data().len() + update.patch.len());
+    merge_patch(Json::new(entry.data()), Json::new(&update.patch), &mut data);
+    at_most("the patched data's size in bytes", data.len(), draft.limits.entry, "--max-entry")?;
+    allowance.count_written(data.len())?;
+    draft.budget.charge(data.len() / 256);
+    Ok(entry.with_data(&data))
+}
+
+fn retime(draft: &mut Draft, entry: &mut Entry, update: &Update, access: &Access) -> Result<(), Error> {
+    let now = draft.now().time;
+    if let Some(ttl) = update.ttl {
+        require_may_expire(entry, now.after(ttl), access)?;
+        entry.expire_at(now.after(ttl));
+    }
+    let postpones = update.delay.is_some_and(|delay| delay != Span::ZERO);
+    if let Some(types) = access.type_bounds().filter(|_| postpones && entry.lane().is_some()) {
+        entry.labels_mut().lane_types = Some(types);
+    }
+    let status = entry.status_mut();
+    match (update.delay, status.state) {
+        (None, _) | (_, State::Dead) => {}
+        (Some(Span::ZERO), State::Claimed) => status.ready_at = Time(0),
+        (Some(delay), State::Claimed) => status.ready_at = now.after(delay),
+        (Some(Span::ZERO), _) => make_ready(draft, status),
+        (Some(delay), _) => (status.state, status.ready_at) = (State::Delayed, now.after(delay)),
+    }
+    let is_retimed = postpones || update.ttl.is_some_and(|ttl| ttl != Span::ZERO);
+    if is_retimed && entry.expires_at() <= entry.status().ready_at && entry.expires_at() != Time::NEVER {
+        return Err(invalid!("the entry would expire before its delay ends; give a longer ttl, or a shorter delay"));
+    }
+    Ok(())
+}

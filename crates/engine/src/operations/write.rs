@@ -1,0 +1,239 @@
+//! `write`: keys, replacement, and the rules that it fires.
+
+use arcstr::ArcStr;
+use tupled_model::access::{Access, Right};
+use tupled_model::entry::{Claim, Entry, Serial, State};
+use tupled_model::error::{Error, clip, invalid, refuse};
+use tupled_model::event::EventKind;
+use tupled_model::json::Json;
+use tupled_model::request::{OnConflict, Write};
+use tupled_model::response::{Effect, Response, Written};
+use tupled_model::time::{Span, Time};
+use tupled_model::token::Id;
+use tupled_model::type_name::is_system;
+
+use super::allowance::Allowance;
+use super::import::restore_members;
+use crate::config::{Rule, require_authority};
+use crate::draft::Draft;
+use crate::halt::Attempt;
+
+const DEEPEST_CHAIN: usize = 8;
+
+/// An entry that a write is about to store.
+enum Prepared {
+    New(Entry),
+    Replacement(Entry),
+    Kept(Entry),
+}
+
+#[inline]
+pub(crate) fn write(draft: &mut Draft, write: &Write, access: &Access, allowance: &mut Allowance) -> Attempt<Response> {
+    let mut entry = compose(draft, write);
+    if let Some(imported) = &write.imported {
+        entry = restore_members(&entry, imported, draft.now()).map_err(|error| error.within("imported"))?;
+        if entry.is_expired(draft.now().time) {
+            return Ok(Response::Expired);
+        }
+    }
+    let prepared = prepare(draft, entry, write, access, allowance)?;
+    let mut written = if write.imported.is_some() || !draft.config().has_rules() {
+        store(draft, prepared)
+    } else {
+        fire(draft, prepared, allowance, &mut Vec::new())?
+    };
+    if let Some(iri) = write.entry.iri() {
+        // A graph that was kept for its key may have another IRI.
+        written.graph = Some(draft.get(written.id).and_then(Entry::iri).unwrap_or(iri).clone());
+    }
+    Ok(Response::Written(written))
+}
+
+/// Gives the entry its id, its times and the space's defaults.
+#[inline]
+fn compose(draft: &mut Draft, write: &Write) -> Entry {
+    let mut entry = write.entry.clone();
+    (entry.id, entry.written_at) = (Id(draft.next_serial()), draft.now().time);
+    if write.delay != Span::ZERO {
+        let ready_at = entry.written_at.after(write.delay);
+        entry.status_mut().delay_until(ready_at);
+    }
+    // An imported entry that has no expiry is to have none.
+    let takes_default =
+        |ttl: &Span| *ttl != Span::ZERO && !write.has_ttl && write.imported.is_none() && !is_system(entry.type_name());
+    if let Some(ttl) = draft.config().settings.default_ttl.filter(takes_default) {
+        entry.expire_at(entry.written_at.after(write.delay).after(ttl));
+        entry.share();
+    }
+    entry
+}
+
+/// Checks a new entry, and settles what becomes of one that already has its key or IRI.
+#[inline]
+fn prepare(
+    draft: &mut Draft,
+    entry: Entry,
+    write: &Write,
+    access: &Access,
+    allowance: &mut Allowance,
+) -> Attempt<Prepared> {
+    draft.check(&entry)?;
+    require_authority(&entry, access)?;
+    allowance.count_written(entry.content_len())?;
+    let Some(old) = rival(draft, &entry, access)? else { return Ok(Prepared::New(entry)) };
+    match write.on_conflict {
+        OnConflict::Keep => {
+            draft.observe_read(old.id);
+            Ok(Prepared::Kept(old))
+        }
+        OnConflict::Error => {
+            let name = unique_part(&entry);
+            Err(refuse!(Conflict, "{name} is in use by entry {}; choose another, or another on_conflict", old.id)
+                .into())
+        }
+        OnConflict::Replace => {
+            require_at_home(&old)?;
+            if write.has_ttl {
+                require_may_expire(&old, entry.expires_at(), access)?;
+            }
+            Ok(Prepared::Replacement(replacement(&old, entry)))
+        }
+    }
+}
+
+/// The entry that has this one's key or IRI.
+#[inline]
+pub(crate) fn rival(draft: &mut Draft, entry: &Entry, access: &Access) -> Result<Option<Entry>, Error> {
+    if entry.key().is_none() && entry.iri().is_none() {
+        return Ok(None);
+    }
+    let mut found: Option<Entry> = None;
+    for id in draft.rivals(entry) {
+        let Some(rival) = draft.get(id) else {
+            draft.remove(EventKind::Expired, id);
+            continue;
+        };
+        if rival.type_name() != entry.type_name() {
+            return Err(refuse!(Conflict, "an entry of another type holds this graph's IRI; choose another IRI"));
+        } else if !rival.is_open_to(access) {
+            return Err(refuse!(NoPerm, "{} is in use by a graph that this token may not change", unique_part(entry)));
+        } else if found.replace(rival.clone()).is_some() {
+            return Err(refuse!(
+                Conflict,
+                "the key and the graph's IRI belong to two different entries; delete one of them"
+            ));
+        }
+    }
+    Ok(found)
+}
+
+/// `new` as it is to be stored in the place of `old`.
+pub(crate) fn replacement(old: &Entry, mut new: Entry) -> Entry {
+    let serial = Serial(std::mem::replace(&mut new.id, old.id).0);
+    let was = old.status();
+    let alive = was.state != State::Dead;
+    let unchanged = alive && old.labels().graph == new.labels().graph && is_same(old.data(), new.data());
+    let same_lane = alive && old.lane() == new.lane();
+    let claimed_in = was.claim.as_ref().and_then(|claim| claim.former_lane.as_deref().or(old.lane()));
+    let former_lane = claimed_in.filter(|name| Some(*name) != new.lane()).map(ArcStr::from);
+    let status = new.status_mut();
+    (status.version, status.locked) = (was.version + 1, was.locked);
+    status.lane_place = if same_lane { was.lane_place } else { serial };
+    let visible = status.reader_position != Serial::PENDING;
+    status.place = if was.place == Serial::PENDING && visible { serial } else { was.place };
+    if visible {
+        status.reader_position = serial;
+    }
+    if (unchanged || was.claim.is_some()) && status.state != State::Dead {
+        (status.attempts, status.error, status.holder) = (was.attempts, was.error.clone(), was.holder.clone());
+        if let Some(claim) = &was.claim {
+            (status.state, status.claim) = (State::Claimed, Some(Claim { again: true, former_lane, ..*claim }));
+        }
+    }
+    new
+}
+
+/// Comparing by value sorts the members of every object, so large data is compared only as text.
+fn is_same(old: &str, new: &str) -> bool {
+    old == new || (old.len() <= 64 << 10 && Json::new(old).same(Json::new(new)))
+}
+
+#[inline]
+fn store(draft: &mut Draft, prepared: Prepared) -> Written {
+    let (Prepared::New(entry) | Prepared::Replacement(entry) | Prepared::Kept(entry)) = &prepared;
+    let mut written = Written { id: entry.id, version: entry.status().version, graph: None, effect: Effect::Stored };
+    match prepared {
+        Prepared::New(entry) => draft.put(EventKind::Written, entry),
+        Prepared::Replacement(entry) => draft.put(EventKind::Updated, entry),
+        Prepared::Kept(old) => {
+            written.effect = if old.state() == State::Dead { Effect::KeptDead } else { Effect::Kept }
+        }
+    }
+    written
+}
+
+/// Stores an entry unless a rule consumes it, then all that its rules write. `chain` holds the rules that led here.
+fn fire(draft: &mut Draft, prepared: Prepared, allowance: &mut Allowance, chain: &mut Vec<ArcStr>) -> Attempt<Written> {
+    let (Prepared::New(entry) | Prepared::Replacement(entry)) = &prepared else { return Ok(store(draft, prepared)) };
+    let (rules, entry) = (draft.rules_for(entry)?, entry.clone());
+    let written = match rules.iter().any(|rule| rule.consume) {
+        true => Written { id: Id(draft.next_serial()), version: 1, graph: None, effect: Effect::Consumed },
+        false => store(draft, prepared),
+    };
+    rules.iter().try_for_each(|rule| fire_rule(draft, rule, &entry, allowance, chain))?;
+    Ok(written)
+}
+
+fn fire_rule(
+    draft: &mut Draft,
+    rule: &Rule,
+    cause: &Entry,
+    allowance: &mut Allowance,
+    chain: &mut Vec<ArcStr>,
+) -> Attempt {
+    chain.push(rule.name.clone());
+    if chain.len() > DEEPEST_CHAIN {
+        let names = chain.iter().map(|name| format!("{:?}", clip(name))).collect::<Vec<_>>().join(" -> ");
+        return Err(
+            invalid!("rules loop, or chain over {DEEPEST_CHAIN} deep: {names}; narrow or remove one of them").into()
+        );
+    }
+    for output in rule.outputs(cause, draft.limits) {
+        let prepared = output.map_err(Into::into).and_then(|write| {
+            allowance.count_step()?;
+            let entry = compose(draft, &write);
+            prepare(draft, entry, &write, Access::full(), allowance)
+        });
+        let prepared = prepared.map_err(|halt| halt.within(format_args!("rule {:?}", clip(&rule.name))))?;
+        fire(draft, prepared, allowance, chain)?;
+    }
+    chain.pop();
+    Ok(())
+}
+
+/// Names what makes an entry unique.
+fn unique_part(entry: &Entry) -> String {
+    match (entry.key(), entry.iri()) {
+        (Some(key), _) => format!("the key {:?}", clip(key)),
+        (None, iri) => format!("the graph <{}>", iri.map_or("", |iri| clip(iri))),
+    }
+}
+
+/// Bringing an entry's expiry forward removes it, as `delete` does.
+pub(crate) fn require_may_expire(entry: &Entry, at: Time, access: &Access) -> Result<(), Error> {
+    if at >= entry.expires_at() || access.has(Right::Take) {
+        return Ok(());
+    }
+    Err(refuse!(NoPerm, "that ttl would end entry {} sooner, which needs the take permission", entry.id))
+}
+
+pub(crate) fn require_at_home(entry: &Entry) -> Result<(), Error> {
+    if entry.state() == State::Moving {
+        return Err(refuse!(
+            TryAgain,
+            "entry {} is on its way to another space; try again, or look for it there",
+            entry.id
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! All that is here is derived from the entries, so putting one back as it was undoes a change completely.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use arcstr::ArcStr;
+use foldhash::HashMap;
+use tupled_model::entry::{Entry, State};
+use tupled_model::time::Time;
+use tupled_model::token::Id;
+
+use super::lanes::Lanes;
+use super::table::Table;
+use crate::ranks::Rank;
+
+#[derive(Debug, Default)]
+pub(crate) struct Entries {
+    pub now: Time,
+    table: Table,
+    /// Entries whose place is not their id.
+    placed: HashMap<u64, Id>,
+    /// By a digest of the key and then one of the type. A tree, since growing a large table would stall the space.
+    keys: BTreeSet<(u32, u32, Id)>,
+    hasher: foldhash::fast::RandomState,
+    graphs: HashMap<ArcStr, Id>,
+    lanes: Lanes,
+    /// Ends of delays and leases. They have their own queue so that a mass expiry cannot hold them up.
+    alarms: BTreeSet<(Time, Id)>,
+    expiries: BTreeSet<(Time, Id)>,
+}
+
+impl Entries {
+    /// Also gives an entry that has expired but is not yet removed.
+    #[inline]
+    pub fn get(&self, id: Id) -> Option<&Entry> {
+        self.table.get(id)
+    }
+
+    #[inline]
+    pub fn id_at(&self, rank: Rank) -> Id {
+        self.placed.get(&rank.place).copied().unwrap_or(Id(rank.place))
+    }
+
+    #[inline]
+    pub fn at(&self, rank: Rank) -> Option<&Entry> {
+        self.get(self.id_at(rank))
+    }
+
+    fn digest(&self, text: &str) -> u32 {
+        (self.hasher.hash_one(text) >> 32) as u32
+    }
+
+    /// Those with this key, of one type or of any.
+    pub fn with_key<'a>(&'a self, key: &str, type_name: Option<&str>) -> impl Iterator<Item = &'a Entry> {
+        let (digest, of_type) = (self.digest(key), type_name.map(|name| self.digest(name)));
+        let range = (digest, of_type.unwrap_or(0), Id(0))..=(digest, of_type.unwrap_or(u32::MAX), Id(u64::MAX));
+        let found = self.keys.range(range).filter_map(|(_, _, id)| self.get(*id));
+        found.filter(move |entry| entry.key() == Some(key) && type_name.is_none_or(|name| entry.type_name() == name))
+    }
+
+    pub fn by_key(&self, type_name: &str, key: &str) -> Option<&Entry> {
+        self.with_key(key, Some(type_name)).next()
+    }
+
+    pub fn by_graph(&self, iri: &str) -> Option<&Entry> {
+        self.get(*self.graphs.get(iri)?)
+    }
+
+    /// Other entries that have this one's key or graph IRI.
+    pub fn rivals(&self, entry: &Entry) -> smallvec::SmallVec<[Id; 2]> {
+        let by_key = entry.key().and_then(|key| self.by_key(entry.type_name(), key));
+        let by_graph = entry
+            .iri()
+            .and_then(|iri| self.by_graph(iri))
+            .filter(|rival| by_key.is_none_or(|other| other.id != rival.id));
+        by_key.into_iter().chain(by_graph).map(|rival| rival.id).filter(|id| *id != entry.id).collect()
+    }
+
+    /// The members that may go next.
+    pub fn lane_fronts(&self, lane: &str) -> impl Iterator<Item = &Entry> + use<'_> {
+        self.lanes.fronts(lane).filter_map(|id| self.get(id)).filter(|entry| self.lane_lets_through(entry))
+    }
+
+    #[inline]
+    pub fn lane_lets_through(&self, entry: &Entry) -> bool {
+        self.lanes.lets_through(entry)
+    }
+
+    /// Adds the entry, or replaces and returns the one with its id. Its key and IRI must be free.
+    #[inline]
+    pub fn put(&mut self, entry: &Entry) -> Option<Entry> {
+        let old = self.table.insert(entry.clone());
+        self.change(old.as_ref(), Some(entry));
+        old
+    }
+
+    #[inline]
+    pub fn remove(&mut self, id: Id) -> Option<Entry> {
+        let old = self.table.remove(id)?;
+        self.change(Some(&old), None);
+        Some(old)
+    }
+
+    fn change(&mut self, old: Option<&Entry>, new: Option<&Entry>) {
+        let rekeyed = old.and_then(Entry::key) != new.and_then(Entry::key);
+        let key = |entry: &Entry| {
+            entry.key().filter(|_| rekeyed).map(|key| (self.digest(key), self.digest(entry.type_name()), entry.id))
+        };
+        let (old_key, new_key) = (old.and_then(key), new.and_then(key));
+        if let Some(old) = old.filter(|old| !old.is_plain()) {
+            self.lanes.remove(old);
+            old.status().place.issued().map(|place| self.placed.remove(&place));
+            old_key.map(|key| self.keys.remove(&key));
+            old.iri().map(|iri| self.graphs.remove(iri));
+            alarm(old).map(|alarm| self.alarms.remove(&alarm));
+            expiry(old).map(|expiry| self.expiries.remove(&expiry));
+        }
+        if let Some(new) = new.filter(|new| !new.is_plain()) {
+            self.lanes.add(new);
+            self.placed.extend(new.status().place.issued().map(|place| (place, new.id)));
+            self.keys.extend(new_key);
+            self.graphs.extend(new.iri().map(|iri| (iri.clone(), new.id)));
+            self.alarms.extend(alarm(new));
+            self.expiries.extend(expiry(new));
+        }
+    }
+
+    #[inline]
+    pub fn next_alarm(&self) -> Option<(Time, Id)> {
+        self.alarms.first().copied()
+    }
+
+    #[inline]
+    pub fn next_expiry(&self) -> Option<(Time, Id)> {
+        self.expiries.first().copied()
+    }
+
+    /// The claimed entries whose leases end by `time`.
+    pub fn claimed_until(&self, time: Time) -> impl Iterator<Item = &Entry> {
+        let due = self.alarms.range(..=(time, Id(u64::MAX))).filter_map(|(_, id)| self.get(*id));
+        due.filter(|entry| entry.state() == State::Claimed)
+    }
+
+    /// Roughly the bytes of what finds entries here.
+    pub fn weight(&self) -> usize {
+        let in_trees = self.keys.len() + self.alarms.len() + self.expiries.len();
+        32 * (in_trees + self.placed.len() + self.graphs.len()) + self.lanes.weight()
+    }
+}
+
+fn alarm(entry: &Entry) -> Option<(Time, Id)> {
+    let status = entry.status();
+    let time = if status.state == State::Delayed { status.ready_at } else { status.claim.as_ref()?.until };
+    Some((time, entry.id))
+}
+
+fn expiry(entry: &Entry) -> Option<(Time, Id)> {
+    let time = entry.expires_at();
+    (time != Time::NEVER && !entry.is_held()).then_some((time, entry.id))
+}

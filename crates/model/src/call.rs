@@ -1,0 +1,191 @@
+//! A request as text: what every front end and client makes, before any value is understood.
+
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::error::{Error, clip, closest, invalid};
+use crate::json::{self, Json};
+use crate::operation::Op;
+use crate::parameter::{Kind, Param};
+
+pub const DEFAULT_SPACE: &str = "main";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call<'a> {
+    pub op: Op,
+    /// Empty for `spaces`.
+    pub space: Cow<'a, str>,
+    values: SmallVec<[(Param, Cow<'a, str>); 4]>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(op: Op, space: impl Into<Cow<'a, str>>) -> Call<'a> {
+        Call { op, space: space.into(), values: SmallVec::new() }
+    }
+
+    /// Reads the words that follow the operation's name in a RESP command.
+    pub fn from_words(op: Op, words: impl IntoIterator<Item = &'a [u8]>) -> Result<Call<'a>, Error> {
+        let mut words = words.into_iter();
+        let text = |name: &str, word: Option<&'a [u8]>| match word.map(str::from_utf8) {
+            Some(Ok(text)) => Ok(text),
+            Some(Err(fault)) => Err(invalid!("{name} is not UTF-8, at byte {}", fault.valid_up_to() + 1)),
+            None => Err(invalid!("{name} has no value; the command is {}", synopsis(op))),
+        };
+        let mut call = Call::new(op, if op.has_space() { text("space", words.next())? } else { "" });
+        for &param in op.describe().arguments {
+            call.values.push((param, text(param.name(), words.next())?.into()));
+        }
+        while let Some(name) = words.next() {
+            let param = find_param(op, op.describe().options(), name)?;
+            let value = match words.next() {
+                // It may be a program's raw output, and reporting a failure must always work.
+                Some(word) if param == Param::Error => String::from_utf8_lossy(word),
+                word => text(param.name(), word)?.into(),
+            };
+            call.add(param, value)?;
+        }
+        Ok(call)
+    }
+
+    /// Reads a JSON object of arguments and options by name, as HTTP sends it.
+    pub fn from_json(op: Op, space: &str, body: &[u8]) -> Result<Call<'static>, Error> {
+        // The server's own nesting limit is applied to each value, later.
+        let body = json::compact(body, json::DEEPEST).map_err(|error| error.within("the body"))?;
+        if !Json::new(&body).is_object() {
+            return Err(invalid!("the body must be a JSON object of the arguments and options of {}", op.name()));
+        }
+        Ok(Call::from_members(op, space, Json::new(&body).members())?.into_owned())
+    }
+
+    pub fn from_members(
+        op: Op,
+        space: &'a str,
+        members: impl Iterator<Item = (Json<'a>, Json<'a>)>,
+    ) -> Result<Call<'a>, Error> {
+        let mut call = Call::new(op, space);
+        for (name, value) in members {
+            let known = op.describe().arguments.iter().copied().chain(op.describe().options());
+            let param = find_param(op, known, name.string().unwrap_or_default().as_bytes())?;
+            let text = match (param.kind(), value.string()) {
+                // Taken as not given, a client's unset variable would purge everything, or take someone else's entry.
+                _ if value.is_null() && (param == Param::Pattern || (param.selects() && op.removes_or_hands_out())) => {
+                    return Err(invalid!("{} is null; give it a value, or leave it out to mean any", param.name()));
+                }
+                _ if value.is_null() => continue,
+                (Kind::Json, _) | (Kind::Integer | Kind::Boolean, None) => value.text().into(),
+                (Kind::Duration, None) if value.is_number() => value.text().into(),
+                (Kind::Integer | Kind::Boolean, Some(_)) => {
+                    return Err(invalid!("{} must not be in quotes", param.name()));
+                }
+                (_, Some(text)) => text,
+                (_, None) => return Err(invalid!("{} must be a string, not {}", param.name(), clip(value.text()))),
+            };
+            call.add(param, text)?;
+        }
+        if call.get(Param::Format).is_some()
+            && let Some(rdf) = call.get(Param::Data).and_then(|data| Json::new(data).string()).map(Cow::into_owned)
+        {
+            call.set(Param::Data, rdf);
+        }
+        Ok(call)
+    }
+
+    fn add(&mut self, param: Param, value: Cow<'a, str>) -> Result<(), Error> {
+        if self.get(param).is_some() {
+            return Err(invalid!("{} is given twice", param.name()));
+        }
+        self.values.push((param, value));
+        Ok(())
+    }
+
+    #[inline]
+    pub fn get(&self, param: Param) -> Option<&str> {
+        self.values.iter().find(|(known, _)| *known == param).map(|(_, value)| &**value)
+    }
+
+    /// False for the commonest calls, whose parsing can then skip every option.
+    #[inline]
+    pub fn has_options(&self) -> bool {
+        self.values.iter().any(|(param, _)| !matches!(param, Param::Type | Param::Data | Param::Pattern | Param::Claim))
+    }
+
+    pub fn set(&mut self, param: Param, value: impl Into<Cow<'a, str>>) {
+        self.remove(param);
+        self.values.push((param, value.into()));
+    }
+
+    #[must_use]
+    pub fn with(mut self, param: Param, value: impl Into<Cow<'a, str>>) -> Call<'a> {
+        self.set(param, value);
+        self
+    }
+
+    pub fn remove(&mut self, param: Param) -> Option<Cow<'a, str>> {
+        let position = self.values.iter().position(|(known, _)| *known == param)?;
+        Some(self.values.remove(position).1)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = (Param, &str)> {
+        self.values.iter().map(|(param, value)| (*param, &**value))
+    }
+
+    /// The whole RESP command, starting with the operation's name.
+    pub fn words(&self) -> impl Iterator<Item = &str> + Clone {
+        let arguments = self.op.describe().arguments;
+        let argument = |&param| self.get(param).unwrap_or(if param == Param::Pattern { "{}" } else { "" });
+        let options = self.values.iter().filter(|(param, _)| !arguments.contains(param));
+        std::iter::once(self.op.name())
+            .chain(self.op.has_space().then_some(&*self.space))
+            .chain(arguments.iter().map(argument))
+            .chain(options.flat_map(|(param, value)| [param.name(), &**value]))
+    }
+
+    pub fn into_owned(self) -> Call<'static> {
+        let values = self.values.into_iter().map(|(param, value)| (param, Cow::Owned(value.into_owned())));
+        Call { op: self.op, space: Cow::Owned(self.space.into_owned()), values: values.collect() }
+    }
+
+    /// Tells a repeat from another request under the same id. It is stored, so it must never change.
+    pub fn fingerprint(&self) -> u64 {
+        let seed = |name: &str| name.bytes().fold(0u64, |seed, byte| seed.rotate_left(7) ^ u64::from(byte));
+        let counts = |(param, value): &(Param, &str)| {
+            !matches!((param, *value), (Param::Wait | Param::RequestId, _) | (Param::Pattern, "{}"))
+        };
+        self.values().filter(counts).fold(seed(self.op.name()), |sum, (param, value)| {
+            // HTTP drops the white space in JSON and RESP does not, and a repeat may come by either.
+            let spaced = param.kind() == Kind::Json && value.bytes().fold(u8::MAX, u8::min) <= b' ';
+            let compact = spaced.then(|| json::compact(value.as_bytes(), json::DEEPEST).ok()).flatten();
+            let value = compact.as_deref().unwrap_or(value);
+            sum.wrapping_add(xxh3_64_with_seed(value.as_bytes(), seed(param.name())))
+        })
+    }
+}
+
+/// How the RESP command is spelled, such as `TAKE space type pattern [option value]…`.
+pub fn synopsis(op: Op) -> String {
+    let space = op.has_space().then_some("space");
+    let arguments: Vec<_> = space.into_iter().chain(op.describe().arguments.iter().map(|param| param.name())).collect();
+    format!("{} {} [option value]...", op.name().to_ascii_uppercase(), arguments.join(" "))
+}
+
+fn find_param(op: Op, mut known: impl Iterator<Item = Param>, name: &[u8]) -> Result<Param, Error> {
+    known.find(|param| param.name().as_bytes().eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let name = String::from_utf8_lossy(name);
+        let options: Vec<_> = op.describe().options().map(Param::name).collect();
+        let mend = match closest(&name, options.iter().copied()) {
+            Some(meant) => format!("did you mean {meant}?"),
+            None => format!("its options are {}", options.join(", ")),
+        };
+        invalid!("{} has no option {:?}; {mend}", op.name(), clip(&name))
+    })
+}
+
+pub fn check_space_name(name: &str) -> Result<(), Error> {
+    if (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    {
+        return Ok(());
+    }
+    Err(invalid!("{:?} is not a space name; use 1 to 64 of A-Z, a-z, 0-9, _ and -", clip(name)))
+}

@@ -1,0 +1,144 @@
+//! The operations that take a template.
+
+use std::sync::Arc;
+
+use arcstr::ArcStr;
+
+use super::values::{Recent, Values};
+use crate::access::Right;
+use crate::entry::State;
+use crate::error::{Error, clip, invalid};
+use crate::identity::Identity;
+use crate::operation::Op;
+use crate::parameter::Param;
+use crate::path::Path;
+use crate::pattern::Pattern;
+use crate::request::{DEFAULT_LEASE, Fetch, Follow, Grouping, Order, Origin, Rendering, Scan, Task, Verb};
+use crate::template::{Narrowing, Template};
+use crate::token::{Cursor, Id};
+
+/// A parser lasts as long as its connection, so it keeps no template that is heavier than this.
+const LIGHT: usize = 4096;
+
+#[inline]
+pub(super) fn fetch(values: Values<'_, '_>, recent: &mut Recent, caller: Option<&Identity>) -> Result<Fetch, Error> {
+    let verb = match values.call.op {
+        Op::Read => Verb::Read,
+        Op::Take => Verb::Take,
+        _ => Verb::Claim {
+            lease: values.lease()?.unwrap_or(DEFAULT_LEASE),
+            counted: values.boolean(Param::Counted)?.unwrap_or(true),
+        },
+    };
+    let (template, caller, rendering) = (template(values, recent)?, caller.cloned(), Rendering::default());
+    let mut fetch =
+        Fetch { verb, template, caller, order: Order::Oldest, limit: None, min: 1, reader: None, rendering };
+    if values.call.has_options() {
+        let min = values.amount(Param::Min)?;
+        (fetch.limit, fetch.min) = (values.amount(Param::Limit)?.or(min), min.unwrap_or(1));
+        fetch.order = values.parsed(Param::Order, order)?.unwrap_or(Order::Oldest);
+        (fetch.reader, fetch.rendering) = (values.name(Param::Reader)?.map(ArcStr::from), values.rendering()?);
+    }
+    if let Some(limit) = fetch.limit.filter(|limit| fetch.min > *limit) {
+        return Err(invalid!("min is {} but limit is {limit}; raise the limit", fetch.min));
+    }
+    if fetch.reader.is_some() && fetch.order != Order::Oldest {
+        return Err(invalid!("a reader gets entries first in, first out; leave out order"));
+    }
+    Ok(fetch)
+}
+
+pub(super) fn template(values: Values<'_, '_>, recent: &mut Recent) -> Result<Arc<Template>, Error> {
+    let (types, pattern) = (values.required(Param::Type)?, values.get(Param::Pattern).unwrap_or("{}"));
+    let narrowing = if values.call.has_options() { narrowing(values)? } else { None };
+    let same_narrowing = |last: &Narrowing| narrowing.as_ref().map_or(last.is_empty(), |narrowing| narrowing == last);
+    let template = match &mut recent.template {
+        Some((text, last)) if text == pattern && last.type_text() == types && same_narrowing(&last.narrowing) => {
+            last.clone()
+        }
+        last => {
+            let parsed =
+                Pattern::parse(pattern, values.limits, values.compiling).map_err(|error| error.within("pattern"))?;
+            let template = Arc::new(Template::new(types, parsed, narrowing.unwrap_or_default())?);
+            if template.weight() + pattern.len() <= LIGHT {
+                let mut text = last.take().map(|(text, _)| text).unwrap_or_default();
+                pattern.clone_into(&mut text);
+                *last = Some((text, template.clone()));
+            }
+            template
+        }
+    };
+    template.types.require_some(values.access)?;
+    Ok(template)
+}
+
+pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, Error> {
+    let op = values.call.op;
+    values.access.require(if op.changes() { Right::Take } else { Right::Read })?;
+    let mut state = values.state()?;
+    let task = match op {
+        Op::List => Task::List { limit: values.amount(Param::Limit)?.unwrap_or(100) },
+        Op::Count => Task::Count(values.parsed(Param::By, grouping)?),
+        Op::Purge if values.boolean(Param::DryRun)? == Some(true) => Task::Count(None),
+        Op::Purge => Task::Purge,
+        Op::Retry if matches!(state.get_or_insert(State::Dead), State::Ready | State::Moving) => {
+            return Err(invalid!("state: retry works on dead, claimed or delayed entries"));
+        }
+        Op::Retry => Task::Retry,
+        _ => Task::Explain,
+    };
+    let after = values.parsed(Param::After, |text| match Id::parse(text) {
+        // A page in a linked space, which only links can read.
+        _ if text.starts_with('s') && values.choice(Param::Scope)? == Some("all") => Ok(Id(0)),
+        Id(0) => Err(invalid!("{:?} is not a page; pass the \"next\" of the last reply", clip(text))),
+        id => Ok(id),
+    })?;
+    Ok(Scan { task, template: template(values, recent)?, state, after: after.unwrap_or_default() })
+}
+
+pub(super) fn follow(values: Values<'_, '_>, recent: &mut Recent) -> Result<Follow, Error> {
+    values.access.require(Right::Read)?;
+    let from = values.parsed(Param::After, |text| {
+        if text == "start" { Ok(Origin::Start) } else { Cursor::parse(text).map(Origin::At) }
+    })?;
+    Ok(Follow {
+        template: template(values, recent)?,
+        from: from.unwrap_or(Origin::Now),
+        current: values.boolean(Param::Current)?.unwrap_or(false),
+        cursors: values.boolean(Param::Cursors)?.unwrap_or(false),
+        limit: values.amount(Param::Limit)?.unwrap_or(1000.min(values.limits.batch)),
+    })
+}
+
+fn narrowing(values: Values<'_, '_>) -> Result<Option<Narrowing>, Error> {
+    let narrowing = Narrowing {
+        id: values.get(Param::Id).map(Id::parse),
+        key: values.name(Param::Key)?.map(ArcStr::from),
+        from: values.parsed(Param::From, |from| Pattern::parse(from, values.limits, values.compiling))?,
+        graph: values.get(Param::Graph).map(ArcStr::from),
+        ..Narrowing::default()
+    };
+    Ok((!narrowing.is_empty()).then_some(narrowing))
+}
+
+fn order(text: &str) -> Result<Order, Error> {
+    let field = text.strip_prefix('-').unwrap_or(text);
+    match text {
+        "oldest" => Ok(Order::Oldest),
+        "newest" => Ok(Order::Newest),
+        "random" => Ok(Order::Random),
+        _ => Path::of_field(field)
+            .map(|path| Order::Field { path, descending: field != text })
+            .ok_or_else(|| invalid!("{:?} is not oldest, newest, random, data.FIELD or -data.FIELD", clip(text))),
+    }
+}
+
+fn grouping(text: &str) -> Result<Grouping, Error> {
+    match text {
+        "type" => Ok(Grouping::Type),
+        "state" => Ok(Grouping::State),
+        _ => Path::of_field(text)
+            .map(Grouping::Field)
+            .ok_or_else(|| invalid!("{:?} is not type, state or data.FIELD", clip(text))),
+    }
+}

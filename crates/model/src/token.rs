@@ -1,0 +1,166 @@
+//! The opaque strings that callers hold: a letter for the kind, then base-32 numbers joined by `-`.
+
+use std::fmt;
+
+use crate::error::{Error, clip, invalid};
+
+const DIGITS: &[u8; 32] = b"0123456789abcdefghijklmnopqrstuv";
+
+/// A spelled token, on the stack.
+pub struct Spelled {
+    bytes: [u8; 64],
+    start: usize,
+}
+
+impl Spelled {
+    #[inline]
+    fn new<const N: usize>(letter: u8, numbers: [u64; N]) -> Spelled {
+        let mut spelled = Spelled { bytes: [0; 64], start: 64 };
+        let mut push = |byte| {
+            spelled.start -= 1;
+            spelled.bytes[spelled.start] = byte;
+        };
+        for (position, mut number) in numbers.into_iter().enumerate().rev() {
+            loop {
+                push(DIGITS[number as usize % 32]);
+                number /= 32;
+                if number == 0 {
+                    break;
+                }
+            }
+            push(if position == 0 { letter } else { b'-' });
+        }
+        spelled
+    }
+}
+
+impl AsRef<[u8]> for Spelled {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+}
+
+impl fmt::Display for Spelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(self.as_ref()))
+    }
+}
+
+fn numbers<const N: usize>(letter: char, text: &str) -> Option<[u64; N]> {
+    let mut parts = text.strip_prefix(letter)?.as_bytes().split(|&byte| byte == b'-');
+    let mut numbers = [0u64; N];
+    for number in &mut numbers {
+        let part = parts.next().filter(|part| !matches!(part, [] | [b'0', _, ..]))?;
+        for &digit in part {
+            let value = match digit {
+                b'0'..=b'9' => digit - b'0',
+                b'a'..=b'v' => digit - b'a' + 10,
+                _ => return None,
+            };
+            *number = number.checked_mul(32)? + u64::from(value);
+        }
+    }
+    parts.next().is_none().then_some(numbers)
+}
+
+/// An entry's id. Ids rise in the order written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id(pub u64);
+
+impl Id {
+    /// Text that is no id gives one that no entry has.
+    pub fn parse(text: &str) -> Id {
+        numbers('e', text).map_or(Id(0), |[number]| Id(number))
+    }
+
+    pub fn spelled(self) -> Spelled {
+        Spelled::new(b'e', [self.0])
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.spelled().fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ClaimToken {
+    pub id: Id,
+    pub fence: u64,
+    pub history: u64,
+}
+
+impl ClaimToken {
+    pub fn parse(text: &str) -> Result<ClaimToken, Error> {
+        let token = numbers('c', text).map(|[id, fence, history]| ClaimToken { id: Id(id), fence, history });
+        token
+            .ok_or_else(|| invalid!("{:?} is not a claim; pass the \"claim\" member of the reply to claim", clip(text)))
+    }
+
+    pub fn spelled(self) -> Spelled {
+        Spelled::new(b'c', [self.id.0, self.fence, self.history])
+    }
+}
+
+/// `begin` is not logged, so a random epoch keeps one run's tokens apart from another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TxnToken {
+    pub epoch: u64,
+    pub number: u64,
+}
+
+impl TxnToken {
+    pub fn parse(text: &str) -> Result<TxnToken, Error> {
+        let token = numbers('t', text).map(|[epoch, number]| TxnToken { epoch, number });
+        token.ok_or_else(|| {
+            invalid!("{:?} is not a transaction; pass the \"txn\" member of the reply to begin", clip(text))
+        })
+    }
+
+    pub fn spelled(self) -> Spelled {
+        Spelled::new(b't', [self.epoch, self.number])
+    }
+}
+
+/// A follower's position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    pub history: u64,
+    /// The number of the next event.
+    pub event: u64,
+    /// While `current` lists what is there: the last id listed, and the last to list.
+    pub listing: Option<(Id, Id)>,
+}
+
+impl Cursor {
+    pub fn parse(text: &str) -> Result<Cursor, Error> {
+        let plain = numbers('f', text).map(|[history, event]| Cursor { history, event, listing: None });
+        let listing = || {
+            numbers('f', text).map(|[history, event, after, last]| Cursor {
+                history,
+                event,
+                listing: Some((Id(after), Id(last))),
+            })
+        };
+        plain.or_else(listing).ok_or_else(|| {
+            invalid!("{:?} is not a cursor; pass the \"cursor\" of an earlier reply, or start", clip(text))
+        })
+    }
+
+    pub fn spelled(self) -> Spelled {
+        match self.listing {
+            None => Spelled::new(b'f', [self.history, self.event]),
+            Some((after, last)) => Spelled::new(b'f', [self.history, self.event, after.0, last.0]),
+        }
+    }
+}
+
+/// A reader's position in the line, as its `sys.reader` entry shows it.
+pub fn spell_position(position: u64) -> String {
+    Spelled::new(b'r', [position]).to_string()
+}
+
+pub fn parse_position(text: &str) -> Option<u64> {
+    numbers('r', text).map(|[position]| position)
+}
