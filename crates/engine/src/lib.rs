@@ -32,5 +32,6 @@ pub use self::config::{DefaultGraph, Settings};
 pub use self::draft::Draft;
 pub use self::halt::CallerId;
 pub use self::history::{Event, History};
+pub use self::operations::allowance::Allowance;
 pub use self::shares::Shares;
 pub use self::space::{Answer, Chore, Snapshot, Space};

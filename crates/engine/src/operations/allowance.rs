@@ -6,7 +6,7 @@ use tupled_model::limits::{Limits, at_most};
 /// A list or batch stops growing at this size, so that no reply is huge unless one entry is.
 pub(crate) const PAGE_BYTES: usize = 16 << 20;
 
-pub(crate) struct Allowance {
+pub struct Allowance {
     most_steps: usize,
     most_bytes: usize,
     steps: usize,

@@ -35,7 +35,17 @@ impl Draft {
 
     /// As the operation does, rules and all.
     pub fn write(&mut self, write: &Write, access: &Access) -> Result<Response, Error> {
-        write::write(self, write, access, &mut Allowance::new(&self.limits)).map_err(refusal)
+        self.write_within(write, access, &mut Allowance::new(&self.limits))
+    }
+
+    /// As one of several steps, which share the limits on a request.
+    pub fn write_within(
+        &mut self,
+        write: &Write,
+        access: &Access,
+        allowance: &mut Allowance,
+    ) -> Result<Response, Error> {
+        write::write(self, write, access, allowance).map_err(refusal)
     }
 
     /// Refuses data that breaks a declared type.
