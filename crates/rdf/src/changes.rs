@@ -7,8 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
-use tupled_engine::Event;
-use tupled_engine::Space;
+use tupled_engine::{Event, Space};
 
 use crate::feed::concerns_workers;
 use crate::position::Position;
@@ -55,7 +54,7 @@ impl Changes {
         {
             // A plain entry can hold up a graph in its lane, and the settings decide what a query sees.
             let matters = |event: &Event| {
-                concerns_workers(event) || event.entry.labels().lane.is_some() || event.entry.type_name == "sys.space"
+                concerns_workers(event) || event.entry.lane().is_some() || event.entry.type_name() == "sys.space"
             };
             let from = std::mem::replace(examined, Position::end_of(space));
             if from.later_events(space).is_none_or(|mut events| events.any(matters)) {

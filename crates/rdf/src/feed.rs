@@ -2,15 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::LazyLock;
 
 use arcstr::ArcStr;
-use tupled_engine::DefaultGraph;
-use tupled_engine::Event;
-use tupled_engine::Space;
+use tupled_engine::{DefaultGraph, Event, Space};
 use tupled_hub::Hub;
 use tupled_model::entry::{Entry, State};
 use tupled_model::error::Error;
 use tupled_model::json::Json;
+use tupled_model::template::Template;
 use tupled_model::time::Now;
 use tupled_model::token::Id;
 
@@ -20,6 +21,9 @@ use crate::process::Worker;
 
 const EVENTS_A_SLICE: usize = 4096;
 const BYTES_A_FRAME: usize = 1 << 20;
+
+static MAY_BE_INDEXED: LazyLock<Template> =
+    LazyLock::new(|| Template::parse("*,sys.mapping", "{}", &Default::default()).expect("it is well formed"));
 
 /// The state of a space that a task saw, beyond its graphs.
 #[derive(Debug, Default)]
@@ -40,8 +44,11 @@ pub fn hidden_graphs(space: &Space) -> Vec<u64> {
 
 /// Whether a worker has to know of this event.
 pub fn concerns_workers(event: &Event) -> bool {
-    let indexed = |entry: &Entry| entry.iri().is_some() || entry.type_name == "sys.mapping";
-    indexed(&event.entry) || event.before.as_deref().is_some_and(indexed)
+    is_indexed(&event.entry) || event.before.as_deref().is_some_and(is_indexed)
+}
+
+fn is_indexed(entry: &Entry) -> bool {
+    entry.iri().is_some() || entry.type_name() == "sys.mapping"
 }
 
 /// The latest state of each entry that has changed, gathered a slice at a time.
@@ -59,7 +66,13 @@ impl Backlog {
     fn gather(&mut self, space: &mut Space, now: Now) -> Option<Seen> {
         let current = space.is_current(now);
         if let Some(after) = &mut self.listing {
-            if !space.list_graphs(after, |entry| _ = self.entries.insert(entry.id, Some(entry.clone()))) {
+            let note = |entry: &Entry| {
+                if is_indexed(entry) {
+                    self.entries.insert(entry.id, Some(entry.clone()));
+                }
+                ControlFlow::Continue(())
+            };
+            if !space.walk_slice(&MAY_BE_INDEXED, None, after, note) {
                 return None;
             }
             self.listing = None;
@@ -120,15 +133,15 @@ fn describe(id: Id, entry: Option<&Entry>) -> (Change, ArcStr) {
     let Some(entry) = entry else { return gone };
     let (status, ready) = (entry.status(), entry.state() == State::Ready);
     if let Some(graph) = &entry.labels().graph {
-        let place = if status.place.0 > 1 { status.place.0 } else { id.0 };
-        let (iri, type_name) = (graph.iri.to_string(), entry.type_name.to_string());
+        let place = status.place.issued().unwrap_or(id.0);
+        let (iri, type_name) = (graph.iri.to_string(), entry.type_name().to_string());
         let head =
             Head { id: id.0, version: status.version, iri, type_name, ready, rank: (Reverse(status.priority), place) };
         return (Change::Graph(head), graph.rdf.clone());
     }
-    let construct = Json::new(&entry.data).field("construct").and_then(Json::string);
-    construct.filter(|_| ready && entry.type_name == "sys.mapping").map_or(gone, |construct| {
-        let name = entry.labels().key.as_deref().unwrap_or_default().into();
+    let construct = Json::new(entry.data()).field("construct").and_then(Json::string);
+    construct.filter(|_| ready && entry.type_name() == "sys.mapping").map_or(gone, |construct| {
+        let name = entry.key().unwrap_or_default().into();
         (Change::Mapping { id: id.0, name }, construct.as_ref().into())
     })
 }

@@ -5,6 +5,7 @@
 
 mod changes;
 mod config;
+mod edits;
 mod encoding;
 mod feed;
 mod graphs;

@@ -2,13 +2,11 @@
 
 use arcstr::ArcStr;
 use tokio::time::Instant;
-use tupled_hub::Reply;
-use tupled_model::call::Call;
 use tupled_model::entry::State;
 use tupled_model::error::{Code, Error};
-use tupled_model::json::{Json, Object};
-use tupled_model::operation::Op;
-use tupled_model::parameter::Param;
+use tupled_model::event::EventKind;
+use tupled_model::request::{Action, Order, Origin, Request, Step};
+use tupled_model::response::{Followed, Reply, Response};
 use tupled_model::time::Span;
 use tupled_model::token::Id;
 
@@ -29,29 +27,19 @@ struct Search<'a> {
 }
 
 impl Graphs {
-    pub async fn matching(&self, call: &Call<'_>, condition: &str, viewer: &Viewer) -> Reply {
-        let (mut request, most) = (viewer.parse(call)?, viewer.hub.limits().pattern);
+    pub async fn matching(&self, mut request: Request, condition: ArcStr, viewer: &Viewer) -> Reply {
+        let most = viewer.hub.limits().pattern;
         if condition.len() > most {
             return Err(too_much(format!("where is over the limit of {most} bytes; raise the server's --max-pattern")));
         }
-        let search = Search { graphs: self, condition: condition.into(), viewer };
-        match call.op {
-            Op::Follow => search.follow(call).await,
-            Op::Read | Op::Take | Op::Claim => match self.park(request, viewer).await? {
-                Parking::Answered(reply) => Ok(reply),
-                Parking::Parked(mut pending, mut wait) => {
-                    let offered = tokio::select! {
-                        biased;
-                        reply = &mut pending => return reply,
-                        offered = search.offer_until_served(call, &mut wait) => offered,
-                    };
-                    // A link may have served it meanwhile, and that reply must not give way to the search's error.
-                    match (wait.give_up(pending, viewer).await, offered) {
-                        (Ok(None), Err(error)) => Err(error),
-                        (reply, _) => reply,
-                    }
-                }
-            },
+        let search = Search { graphs: self, condition, viewer };
+        match &request.action {
+            Action::Follow(_) => search.follow(request).await,
+            Action::Step(Step::Fetch(fetch)) => {
+                let ready_only = fetch.reader.is_none();
+                let first_will_do = ready_only && fetch.limit.is_none() && fetch.order == Order::Oldest;
+                search.fetch(request, ready_only, if first_will_do { FIRST_FEW } else { usize::MAX }).await
+            }
             _ => {
                 request.narrow(search.find(false, usize::MAX).await?.0);
                 viewer.submit(request).await
@@ -68,12 +56,26 @@ impl Search<'_> {
         Ok((done.answer.found.into_iter().map(|(id, version)| (Id(id), version)).collect(), done.seen))
     }
 
+    async fn fetch(&self, request: Request, ready_only: bool, most: usize) -> Reply {
+        let (mut pending, mut wait) = match self.graphs.park(request, self.viewer).await? {
+            Parking::Answered(reply) => return Ok(reply),
+            Parking::Parked(pending, wait) => (pending, wait),
+        };
+        let offered = tokio::select! {
+            biased;
+            reply = &mut pending => return reply,
+            offered = self.offer_until_served(ready_only, most, &mut wait) => offered,
+        };
+        // A link may have served it meanwhile, and that reply must not give way to the search's error.
+        match (wait.give_up(pending, self.viewer).await, offered) {
+            (Ok(None), Err(error)) => Err(error),
+            (reply, _) => reply,
+        }
+    }
+
     /// Returns once the engine has answered, or the time is up.
-    async fn offer_until_served(&self, call: &Call<'_>, wait: &mut Wait) -> Result<(), Error> {
-        let needs_all =
-            [Param::Limit, Param::Min, Param::Order, Param::Reader].iter().any(|param| call.get(*param).is_some());
-        let ready_only = call.get(Param::Reader).is_none();
-        let (mut most, started) = (if needs_all { usize::MAX } else { FIRST_FEW }, Instant::now());
+    async fn offer_until_served(&self, ready_only: bool, mut most: usize, wait: &mut Wait) -> Result<(), Error> {
+        let started = Instant::now();
         loop {
             let (found, mut seen) = self.find(ready_only, most).await?;
             let cut_short = found.len() == most;
@@ -107,46 +109,38 @@ impl Search<'_> {
     }
 
     /// An event may be of a graph that has since changed or gone, so each is tried as it was.
-    async fn follow(&self, call: &Call<'_>) -> Reply {
-        let wait = call.get(Param::Wait).and_then(|wait| wait.parse::<Span>().ok()).unwrap_or_default();
-        let deadline = wait.to_duration().and_then(|wait| Instant::now().checked_add(wait));
+    async fn follow(&self, mut request: Request) -> Reply {
+        let deadline = request.wait.to_duration().and_then(|wait| Instant::now().checked_add(wait));
         self.test(Vec::new()).await?;
-        let mut call = call.clone();
         loop {
-            let Some(page) = self.viewer.submit(self.viewer.parse(&call)?).await? else { return Ok(None) };
-            let page = String::from_utf8_lossy(&page);
-            let page = Json::new(&page);
-            let events: Vec<_> = page.field("events").into_iter().flat_map(Json::elements).collect();
-            let (kept, cursor) = (self.filter(&events).await?, page.field("cursor").and_then(Json::string));
-            let cursor = cursor.unwrap_or_default().into_owned();
-            if !kept.is_empty() || events.is_empty() {
-                let mut out = Vec::new();
-                Object::new(&mut out)
-                    .array("events", kept, |event, out| out.extend(event.bytes()))
-                    .string("cursor", &cursor);
-                return Ok(Some(out));
+            let mut reply = self.viewer.submit(request.clone()).await?;
+            let (Some(Response::Events(page)), Action::Follow(follow)) = (&mut reply, &mut request.action) else {
+                return Ok(reply);
+            };
+            if page.events.is_empty() || self.filter(&mut page.events).await? {
+                return Ok(reply);
             }
-            call.set(Param::After, cursor);
+            follow.from = Origin::At(page.cursor);
             if let Some(deadline) = deadline {
-                call.set(Param::Wait, format!("{}ms", deadline.saturating_duration_since(Instant::now()).as_millis()));
+                request.wait = Span::from(deadline.saturating_duration_since(Instant::now()));
             }
         }
     }
 
-    async fn filter(&self, events: &[Json<'_>]) -> Result<Vec<String>, Error> {
-        let rdf = |event: &Json<'_>| event.field("entry")?.field("rdf")?.string().map(|text| ArcStr::from(&*text));
-        let graphs: Vec<_> = events.iter().map(rdf).collect();
-        let mut verdicts = self.test(graphs.iter().flatten().cloned().collect()).await?.into_iter();
-        let kept = events.iter().zip(&graphs).filter_map(|(event, graph)| {
-            let (text, satisfied) = (event.text(), graph.is_some() && verdicts.next() == Some(true));
-            if satisfied || event.field("entry").is_none() || event.field("matches").is_some() {
-                return Some(text.to_owned());
+    /// Says whether any are left.
+    async fn filter(&self, events: &mut Vec<Followed>) -> Result<bool, Error> {
+        let rdf = |event: &Followed| Some(event.entry.as_ref()?.labels().graph.as_ref()?.rdf.clone());
+        let mut verdicts = self.test(events.iter().filter_map(rdf).collect()).await?.into_iter();
+        events.retain_mut(|event| {
+            let is_graph = rdf(event).is_some();
+            if (is_graph && verdicts.next() == Some(true)) || event.entry.is_none() || !event.matches {
+                return true;
             }
             // What it was before is not known here, so it may have been updated out of the template.
-            let updated = graph.is_some() && event.field("event")?.string()? == "updated";
-            updated.then(|| format!(r#"{},"matches":false}}"#, &text[..text.len() - 1]))
+            event.matches = false;
+            is_graph && event.kind == Some(EventKind::Updated)
         });
-        Ok(kept.collect())
+        Ok(!events.is_empty())
     }
 
     async fn test(&self, mut texts: Vec<ArcStr>) -> Result<Vec<bool>, Error> {

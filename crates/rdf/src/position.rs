@@ -1,7 +1,6 @@
 //! How far a space's history has been followed.
 
-use tupled_engine::Event;
-use tupled_engine::Space;
+use tupled_engine::{Event, Space};
 
 /// A place in a space's history.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,35 +1,35 @@
 //! SPARQL queries.
 
 use arcstr::ArcStr;
-use tupled_hub::Reply;
 use tupled_model::access::Right;
-use tupled_model::call::Call;
 use tupled_model::error::Error;
 use tupled_model::json::Object;
-use tupled_model::operation::Op;
-use tupled_model::parameter::Param;
+use tupled_model::request::{Action, Fetch, Order, Request, Step, Verb};
+use tupled_model::response::{Reply, Response};
+use tupled_model::template::Template;
 
 use crate::graphs::Graphs;
 use crate::message::{Protocol, ResultSyntax, Task};
 use crate::pool::Done;
-use crate::refusals::invalid;
 use crate::syntax::Syntax;
 use crate::viewer::Viewer;
 use crate::waiting::{Parking, Wait};
 
 impl Graphs {
     /// The operation `query`.
-    pub async fn query(&self, call: &Call<'_>, viewer: &Viewer, rdf: Syntax) -> Reply {
-        let text = call.get(Param::Sparql).ok_or_else(|| invalid("query needs sparql, such as ASK { ?s ?p ?o }"))?;
-        let mut stand_in = Call::new(Op::Read, &*call.space).with(Param::Type, "*");
-        (call.values().filter(|(param, _)| matches!(param, Param::Wait | Param::As | Param::RequestId)))
-            .for_each(|(param, value)| stand_in.set(param, value));
-        let mut request = viewer.parse(&stand_in).or_else(|error| {
-            // A token that is bound to some types may still query their graphs.
-            let types = viewer.access.types.first().ok_or(error)?;
-            viewer.parse(&stand_in.clone().with(Param::Type, types.as_str()))
-        })?;
-        request.stand_for(Op::Query, call.fingerprint());
+    pub async fn query(&self, text: ArcStr, mut request: Request, viewer: &Viewer) -> Reply {
+        let rdf = request.rendering.format.map_or(Syntax::NTriples, Syntax::from);
+        // In the engine it waits as a read that nothing matches.
+        request.action = Action::Step(Step::Fetch(Fetch {
+            verb: Verb::Read,
+            template: Template::parse("*", "{}", viewer.hub.limits())?.into(),
+            caller: request.identity.clone(),
+            order: Order::Oldest,
+            limit: None,
+            min: 1,
+            reader: None,
+            rendering: request.rendering,
+        }));
         let (mut pending, mut wait) = match self.park(request, viewer).await? {
             Parking::Answered(reply) => return Ok(reply),
             Parking::Parked(pending, wait) => (pending, wait),
@@ -38,15 +38,14 @@ impl Graphs {
         let solved = tokio::select! {
             biased;
             reply = &mut pending => return reply,
-            solved = self.solve(task, text.into(), viewer, &mut wait) => solved?,
+            solved = self.solve(task, text, viewer, &mut wait) => solved?,
         };
         let Some(Done { answer, mut texts, .. }) = solved else { return wait.give_up(pending, viewer).await };
-        let (text, mut out) = (texts.pop().unwrap_or_default(), Vec::new());
-        if !answer.is_rdf {
-            return Ok(Some(text.into_bytes()));
-        }
-        Object::new(&mut out).string("rdf", &text);
-        Ok(Some(out))
+        let text = texts.pop().unwrap_or_default();
+        Ok(Some(match answer.is_rdf {
+            true => Response::json(|out| _ = Object::new(out).string("rdf", &text)),
+            false => Response::Json(text),
+        }))
     }
 
     /// `None` if the time is up.

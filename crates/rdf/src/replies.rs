@@ -1,77 +1,68 @@
 //! Rewrites the `rdf` of the entries in a reply: in the format asked for, and with derived triples.
 
 use arcstr::ArcStr;
-use tupled_model::call::Call;
+use tupled_model::entry::Graph;
 use tupled_model::error::Error;
-use tupled_model::json::{Json, write_string};
-use tupled_model::operation::Op;
-use tupled_model::parameter::Param;
+use tupled_model::request::{Action, Rendering, Request, Step};
+use tupled_model::response::Response;
 
 use crate::graphs::Graphs;
 use crate::message::Task;
 use crate::syntax::Syntax;
-use crate::viewer::{Viewer, mediation};
+use crate::viewer::Viewer;
 
-#[derive(Clone, Copy)]
-pub struct Rendering {
-    pub syntax: Syntax,
-    mediation: Option<bool>,
+/// What a request asked of its response.
+pub struct Renderings {
+    whole: Rendering,
+    /// One for each step of an `atomic`.
+    steps: Vec<Rendering>,
+    /// The entries are the caller's by the time they are rewritten, and an error would lose them.
+    hands_over: bool,
 }
 
-impl Default for Rendering {
-    fn default() -> Rendering {
-        Rendering { syntax: Syntax::NTriples, mediation: None }
-    }
-}
-
-impl Rendering {
-    pub fn of(call: &Call<'_>) -> Result<Rendering, Error> {
-        let syntax = call.get(Param::Format).map_or(Ok(Syntax::NTriples), Syntax::from_option)?;
-        Ok(Rendering { syntax, mediation: mediation(call)? })
+impl Renderings {
+    pub fn of(request: &Request) -> Renderings {
+        let of_step = |step: &Step| if let Step::Fetch(fetch) = step { fetch.rendering } else { Rendering::default() };
+        let steps = if let Action::Atomic(steps) = &request.action { &steps[..] } else { &[] };
+        Renderings {
+            whole: request.rendering,
+            steps: steps.iter().map(of_step).collect(),
+            hands_over: request.op.changes(),
+        }
     }
 }
 
 impl Graphs {
-    /// There is one rendering for each step of an `atomic`, and otherwise just one.
-    pub async fn render(
-        &self,
-        op: Op,
-        reply: Vec<u8>,
-        renderings: &[Rendering],
-        viewer: &Viewer,
-    ) -> Result<Vec<u8>, Error> {
-        let Ok(text) = str::from_utf8(&reply) else { return Ok(reply) };
-        let results: Vec<_> =
-            if op == Op::Atomic { Json::new(text).elements().collect() } else { vec![Json::new(text)] };
-        let (mut out, mut copied) = (Vec::new(), 0);
-        for (result, rendering) in results.into_iter().zip(renderings) {
-            let mediation = rendering.mediation.unwrap_or_else(|| self.changes.is_mediated(&viewer.space));
-            let stored = if mediation || rendering.syntax != Syntax::NTriples { graphs_in(result) } else { Vec::new() };
-            if stored.is_empty() {
-                continue;
-            }
-            let texts = stored.iter().map(|rdf| rdf.string().unwrap_or_default().as_ref().into()).collect();
-            let rewritten = match self.rewrite(texts, rendering.syntax, mediation, viewer).await {
-                Ok(rewritten) => rewritten,
-                // The entries are the caller's by now, and an error would lose them.
-                Err(error) if op.changes() => {
+    pub async fn render(&self, response: &mut Response, asked: &Renderings, viewer: &Viewer) -> Result<(), Error> {
+        let (results, renderings) = match response {
+            Response::Many(results) if !asked.steps.is_empty() => (&mut results[..], &asked.steps[..]),
+            whole => (std::slice::from_mut(whole), std::slice::from_ref(&asked.whole)),
+        };
+        for (result, rendering) in results.iter_mut().zip(renderings) {
+            match self.render_one(result, *rendering, viewer).await {
+                Err(error) if asked.hands_over => {
                     tracing::warn!("graphs that were taken or claimed are returned as stored: {:?}", error.message);
-                    continue;
                 }
-                Err(error) => return Err(error),
-            };
-            for (old, new) in stored.iter().zip(rewritten) {
-                let start = old.text().as_ptr().addr() - text.as_ptr().addr();
-                out.extend_from_slice(&reply[copied..start]);
-                write_string(&new, &mut out);
-                copied = start + old.text().len();
+                outcome => outcome?,
             }
         }
-        if copied == 0 {
-            return Ok(reply);
+        Ok(())
+    }
+
+    async fn render_one(&self, result: &mut Response, rendering: Rendering, viewer: &Viewer) -> Result<(), Error> {
+        let mediation = rendering.mediation.unwrap_or_else(|| self.changes.is_mediated(&viewer.space));
+        let syntax = rendering.format.map_or(Syntax::NTriples, Syntax::from);
+        if !mediation && syntax == Syntax::NTriples {
+            return Ok(());
         }
-        out.extend_from_slice(&reply[copied..]);
-        Ok(out)
+        let entries = result.entries_mut().into_iter().filter(|entry| entry.iri().is_some());
+        let graphs: Vec<&mut Graph> = entries.filter_map(|entry| entry.labels_mut().graph.as_mut()).collect();
+        if !graphs.is_empty() {
+            let stored = graphs.iter().map(|graph| graph.rdf.clone()).collect();
+            let rewritten = self.rewrite(stored, syntax, mediation, viewer).await?;
+            graphs.into_iter().zip(rewritten).for_each(|(graph, text)| graph.rdf = text.into());
+        }
+        Ok(())
     }
 
     pub async fn rewrite(
@@ -91,14 +82,5 @@ impl Graphs {
             .await
             .map_err(|error| error.within("mediation"))?;
         viewer.visit(|_, _| done.texts).await
-    }
-}
-
-/// The `rdf` of each entry in one operation's result.
-fn graphs_in(result: Json<'_>) -> Vec<Json<'_>> {
-    match result.field("entries").or_else(|| result.field("events")).or(Some(result).filter(|result| result.is_array()))
-    {
-        Some(list) => list.elements().filter_map(|item| item.field("entry").unwrap_or(item).field("rdf")).collect(),
-        None => result.field("rdf").into_iter().collect(),
     }
 }

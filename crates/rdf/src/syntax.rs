@@ -9,6 +9,7 @@ use oxrdf::{BlankNode, GraphName, Literal, NamedOrBlankNode, Quad, Term, Triple}
 use oxrdfio::{RdfFormat, RdfParser, RdfSerializer, RdfSyntaxError};
 use serde::{Deserialize, Serialize};
 use tupled_model::error::{Error, clip};
+use tupled_model::request::Format;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::refusals::{invalid, too_much};
@@ -25,6 +26,17 @@ pub enum Syntax {
     NQuads,
 }
 
+impl From<Format> for Syntax {
+    fn from(format: Format) -> Syntax {
+        match format {
+            Format::Turtle => Syntax::Turtle,
+            Format::NTriples => Syntax::NTriples,
+            Format::RdfXml => Syntax::RdfXml,
+            Format::JsonLd => Syntax::JsonLd,
+        }
+    }
+}
+
 impl Syntax {
     /// The syntax of files with this extension.
     pub fn from_extension(extension: &str) -> Option<Syntax> {
@@ -36,17 +48,6 @@ impl Syntax {
             "trig" => Syntax::TriG,
             "nq" => Syntax::NQuads,
             _ => return None,
-        })
-    }
-
-    /// Reads the option `format`.
-    pub(crate) fn from_option(name: &str) -> Result<Syntax, Error> {
-        Ok(match name.to_ascii_lowercase().as_str() {
-            "turtle" => Syntax::Turtle,
-            "ntriples" => Syntax::NTriples,
-            "rdfxml" => Syntax::RdfXml,
-            "jsonld" => Syntax::JsonLd,
-            _ => return Err(invalid(format!("format: {:?} is not turtle, ntriples, rdfxml or jsonld", clip(name)))),
         })
     }
 

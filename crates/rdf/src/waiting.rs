@@ -6,9 +6,11 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tupled_engine::CallerId;
-use tupled_hub::{Outcome, Pending, Reply};
+use tupled_hub::{Outcome, Pending};
 use tupled_model::error::Error;
 use tupled_model::request::Request;
+use tupled_model::response::{Reply, Response};
+use tupled_model::time::Span;
 
 use crate::feed::Seen;
 use crate::graphs::Graphs;
@@ -19,7 +21,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 pub enum Parking {
     /// It is a repeat, or was cancelled before it came.
-    Answered(Option<Vec<u8>>),
+    Answered(Option<Response>),
     /// The engine's answer, if it gives one, and the layer's side of the wait.
     Parked(Pending, Wait),
 }
@@ -34,19 +36,17 @@ pub struct Wait {
 
 impl Graphs {
     pub async fn park(&self, mut request: Request, viewer: &Viewer) -> Result<Parking, Error> {
-        let wait = request.await_offers();
+        // It matches nothing but what it is offered, until the layer ends its wait.
+        request.narrow(Vec::new());
+        let wait = std::mem::replace(&mut request.wait, Span::FOREVER);
         let deadline = wait.to_duration().and_then(|wait| Instant::now().checked_add(wait));
-        let mut out = Vec::new();
-        match viewer.hub.submit(&viewer.space, request, &mut out) {
-            (Ok(Outcome::Pending(pending)), _) => {
+        match viewer.hub.submit(&viewer.space, request) {
+            (Outcome::Pending(pending), _) => {
                 let caller = pending.caller().expect("the engine holds what was submitted to it");
                 let (changes, _) = viewer.hub.with_space(&viewer.space, |space, _| self.changes.watch(space))?;
                 Ok(Parking::Parked(pending, Wait { caller, blocking: wait.0 > 0, deadline, changes }))
             }
-            (outcome, ticket) => {
-                viewer.hub.settle(ticket).await?;
-                Ok(Parking::Answered(matches!(outcome?, Outcome::Done).then_some(out)))
-            }
+            (Outcome::Ready(reply), position) => viewer.hub.settle(position).await.and(reply).map(Parking::Answered),
         }
     }
 }

@@ -1,98 +1,61 @@
 //! Writes of graphs and mappings, alone or as steps of `atomic`. The engine gets only N-Triples that a worker made.
 
+use std::borrow::Cow;
+
 use arcstr::ArcStr;
-use tupled_hub::Reply;
-use tupled_model::access::{Access, Right};
-use tupled_model::call::Call;
-use tupled_model::entry::Entry;
+use tupled_model::access::Access;
+use tupled_model::entry::{Entry, Graph};
 use tupled_model::error::Error;
-use tupled_model::json::{self, Json, write_string};
-use tupled_model::operation::Op;
-use tupled_model::parameter::Param;
-use tupled_model::token::Id;
+use tupled_model::json::Json;
+use tupled_model::request::{Action, Step, Write};
 use tupled_model::type_name::is_system;
 
 use crate::graphs::Graphs;
 use crate::iri::{LONGEST_IRI, new_iri};
 use crate::message::Task;
-use crate::refusals::{invalid, too_much};
-use crate::replies::Rendering;
+use crate::refusals::invalid;
 use crate::syntax::{Syntax, require_size};
 use crate::viewer::Viewer;
 
+/// The query that a step gives to a mapping, if its entry is one. Data with none is left for the engine to refuse.
+#[inline]
+pub fn mapping_query(step: &Step) -> Option<Cow<'_, str>> {
+    let data = match step {
+        Step::Write(write) if write.entry.type_name() == "sys.mapping" => write.entry.data(),
+        Step::Update(update) => &update.patch,
+        _ => return None,
+    };
+    Json::new(data).field("construct")?.string()
+}
+
 impl Graphs {
-    pub async fn write(&self, mut call: Call<'static>, viewer: &Viewer) -> Reply {
-        let fingerprint = call.fingerprint();
-        if let Some((iri, rdf)) = self.prepare_write(&call, &viewer.access).await? {
-            call = call.with(Param::Graph, iri).with(Param::Data, rdf);
+    /// Turns every document into its entry's graph, and checks every mapping.
+    pub async fn prepare(&self, action: &mut Action, viewer: &Viewer) -> Result<(), Error> {
+        let (is_atomic, mut bytes) = (matches!(action, Action::Atomic(_)), 0);
+        for (position, step) in (1..).zip(action.steps_mut()) {
+            let located = |error: Error| if is_atomic { error.within(format_args!("step {position}")) } else { error };
+            self.check_mapping(step, viewer).await.map_err(located)?;
+            if let Step::Write(write) = step {
+                bytes += self.attach_graph(write, &viewer.access).await.map_err(located)?;
+                require_size("the size of the graphs, as N-Triples,", bytes, viewer.hub.limits().request)?;
+            }
+        }
+        if action.steps().iter().any(|step| matches!(step, Step::Write(write) if write.entry.iri().is_some())) {
             self.turns.give_way(&viewer.space).await;
         }
-        let mut request = viewer.parse(&call)?;
-        request.stand_for(Op::Write, fingerprint);
-        drop(call);
-        viewer.submit(request).await
+        Ok(())
     }
 
-    pub async fn atomic(&self, mut call: Call<'static>, viewer: &Viewer) -> Reply {
-        let fingerprint = call.fingerprint();
-        let given = call.remove(Param::Steps).unwrap_or_default();
-        let given = json::check(&given, json::DEEPEST).map_err(|fault| Error::from(fault).within("steps"))?;
-        let (mut steps, mut renderings, mut bytes) = (Vec::new(), Vec::new(), 0);
-        for (position, step) in (1..).zip(Json::new(&given).elements()) {
-            let prepared = self.prepare_step(step, viewer).await;
-            let (step, rendering) = prepared.map_err(|error| error.within(format_args!("step {position}")))?;
-            bytes += step.len();
-            require_size("the size of the steps, with their graphs as N-Triples,", bytes, viewer.hub.limits().request)?;
-            steps.push(step);
-            renderings.push(rendering);
-            if position > viewer.hub.limits().batch {
-                return Err(too_much("there are too many steps; use fewer, or raise the server's --max-batch"));
-            }
-        }
-        let mut request = viewer.parse(&call.with(Param::Steps, format!("[{}]", steps.join(","))))?;
-        request.stand_for(Op::Atomic, fingerprint);
-        let Some(reply) = viewer.submit(request).await? else { return Ok(None) };
-        self.render(Op::Atomic, reply, &renderings, viewer).await.map(Some)
-    }
-
-    /// Gives the step as the engine is to have it, and how its result is to be shown.
-    async fn prepare_step(&self, step: Json<'_>, viewer: &Viewer) -> Result<(String, Rendering), Error> {
-        let name = step.field("op").and_then(Json::string).unwrap_or_default();
-        let Some(op @ (Op::Write | Op::Read | Op::Take | Op::Claim)) = Op::from_name(name.as_bytes()) else {
-            return Ok((step.text().into(), Rendering::default()));
-        };
-        let options = members_but(step, |name| name == "op");
-        let call = Call::from_json(op, "", format!("{{{options}}}").as_bytes())?;
-        if op != Op::Write {
-            return Ok((step.text().into(), Rendering::of(&call)?));
-        }
-        let Some((iri, rdf)) = self.prepare_write(&call, &viewer.access).await? else {
-            return Ok((step.text().into(), Rendering::default()));
-        };
-        self.turns.give_way(&viewer.space).await;
-        let rest = members_but(step, |name| name.eq_ignore_ascii_case("data") || name.eq_ignore_ascii_case("graph"));
-        Ok((format!(r#"{{{rest},"graph":{},"data":{}}}"#, quoted(&iri), quoted(&rdf)), Rendering::default()))
-    }
-
-    /// Checks a mapping, or gives a graph's IRI and N-Triples.
-    async fn prepare_write(&self, call: &Call<'_>, access: &Access) -> Result<Option<(String, String)>, Error> {
-        let (type_name, data) = (call.get(Param::Type).unwrap_or_default(), call.get(Param::Data));
-        access.require(Right::Write)?;
-        access.require_type(type_name)?;
-        let Some(syntax) = call.get(Param::Format).map(Syntax::from_option).transpose()? else {
-            if type_name == "sys.mapping" {
-                self.check_mapping(data.unwrap_or_default()).await?;
-            }
-            return Ok(None);
-        };
-        if is_system(type_name) {
+    /// Gives the bytes of the graph.
+    async fn attach_graph(&self, write: &mut Write, access: &Access) -> Result<usize, Error> {
+        let Some(document) = write.document.take() else { return Ok(0) };
+        if is_system(write.entry.type_name()) {
             return Err(invalid("types under sys are configuration, and cannot be graphs"));
         }
-        let iri = call.get(Param::Graph).map_or_else(|| new_iri(access, "urn:uuid:"), String::from);
-        access.require_graph(&iri)?;
-        let data = data.ok_or_else(|| invalid("write needs data, the RDF text"))?;
-        let rdf = self.parse_documents(&iri, vec![(Some(syntax), data.into())], 0).await?;
-        Ok(Some((iri, rdf)))
+        let iri = document.iri.unwrap_or_else(|| new_iri(access, "urn:uuid:").into());
+        let rdf = self.parse_documents(&iri, vec![(Some(document.format.into()), document.text)], 0).await?;
+        write.entry.labels_mut().graph = Some(Graph { iri, rdf: rdf.as_str().into() });
+        Ok(rdf.len())
     }
 
     /// The N-Triples of a graph made of these documents. One with no syntax is already stored.
@@ -112,33 +75,15 @@ impl Graphs {
         Ok(done.texts.pop().unwrap_or_default())
     }
 
-    /// An `update` that may change a mapping's query.
-    pub async fn patch(&self, call: &Call<'_>, viewer: &Viewer) -> Reply {
-        let (request, id) = (viewer.parse(call)?, Id::parse(call.get(Param::Id).unwrap_or_default()));
-        let is_mapping = |entry: &Entry| entry.type_name == "sys.mapping" && entry.is_open_to(&viewer.access);
-        if viewer.hub.with_space(&viewer.space, |space, _| space.get(id).is_some_and(is_mapping))?.0 {
-            self.check_mapping(call.get(Param::Patch).unwrap_or_default()).await?;
+    async fn check_mapping(&self, step: &Step, viewer: &Viewer) -> Result<(), Error> {
+        let Some(construct) = mapping_query(step) else { return Ok(()) };
+        let is_mapping = |entry: &Entry| entry.type_name() == "sys.mapping" && entry.is_open_to(&viewer.access);
+        if let Some(id) = step.named_entry()
+            && !viewer.hub.with_space(&viewer.space, |space, _| space.get(id).is_some_and(is_mapping))?.0
+        {
+            return Ok(());
         }
-        viewer.submit(request).await
-    }
-
-    /// Data with no `construct` is left for the engine to refuse.
-    async fn check_mapping(&self, data: &str) -> Result<(), Error> {
-        let Ok(data) = json::check(data, json::DEEPEST) else { return Ok(()) };
-        let Some(construct) = Json::new(&data).field("construct").and_then(Json::string) else { return Ok(()) };
         let checked = self.documents.run(Task::CheckMapping, vec![construct.as_ref().into()], None).await;
         checked.map(drop).map_err(|error| error.within("sys.mapping: construct"))
     }
-}
-
-/// An object's members as JSON text, without its braces.
-fn members_but(object: Json<'_>, left_out: impl Fn(&str) -> bool) -> String {
-    let kept = object.members().filter(|(name, _)| !left_out(&name.string().unwrap_or_default()));
-    kept.map(|(name, value)| format!("{}:{}", name.text(), value.text())).collect::<Vec<_>>().join(",")
-}
-
-fn quoted(text: &str) -> String {
-    let mut out = Vec::new();
-    write_string(text, &mut out);
-    String::from_utf8(out).expect("JSON is UTF-8")
 }

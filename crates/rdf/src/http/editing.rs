@@ -1,23 +1,20 @@
 //! Changes to graphs by either protocol. Each is worked out away from the lock, and made only if it still holds.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use arcstr::ArcStr;
 use axum::http::HeaderName;
 use serde::{Deserialize, Serialize};
 use tupled_engine::Space;
-use tupled_model::access::Access;
-use tupled_model::call::Call;
 use tupled_model::error::{Code, Error};
 use tupled_model::operation::Op;
-use tupled_model::parameter::Param;
-use tupled_model::request::{Parser, Request};
-use tupled_model::time::{Now, Span};
+use tupled_model::request::{Action, Request, RequestId};
+use tupled_model::response::Response;
+use tupled_model::time::Now;
 use tupled_server::Refusal;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::exchange::Exchange;
+use crate::edits::{self, Edit};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -29,9 +26,7 @@ pub struct Receipt {
 }
 
 pub struct Plan<Check> {
-    /// Each graph's IRI and new N-Triples, or `None` to remove it.
-    pub edits: Vec<(ArcStr, Option<ArcStr>)>,
-    pub ttl: Option<Span>,
+    pub edits: Vec<Edit>,
     /// Runs under the lock, is told whether all expired entries are gone, and gives `None` if the plan is out of date.
     pub check: Check,
 }
@@ -49,12 +44,12 @@ impl Exchange {
             if turn.is_none() {
                 turns.give_way(&viewer.space).await;
             }
-            let (outcome, ticket) = viewer
+            let (outcome, position) = viewer
                 .hub
                 .with_space(&viewer.space, |space, now| self.commit(space, now, plan, repeatable.as_mut()))?;
             if let Some(outcome) = outcome.transpose() {
                 drop(turn);
-                viewer.hub.settle(ticket).await?;
+                viewer.hub.settle(position).await?;
                 return outcome;
             }
             match &turn {
@@ -78,14 +73,16 @@ impl Exchange {
         let is_current = space.is_current(now);
         // Before the plan's own refusal, which the first request's effects may well have caused.
         if let Some(first) = repeatable.as_mut().and_then(|request| space.recall(request)) {
-            return Ok(Some(serde_json::from_slice(&first?).unwrap_or_default()));
+            let Some(Response::Json(receipt)) = first? else { return Ok(Some(Receipt::default())) };
+            return Ok(Some(serde_json::from_str(&receipt).unwrap_or_default()));
         }
-        let Plan { edits, ttl, check } = plan?;
+        let Plan { edits, check } = plan?;
         let Some(receipt) = check(space, is_current)? else { return Ok(None) };
-        space.change_graphs(now, &edits, ttl, &self.viewer.access)?;
+        edits::apply(space, edits, &self.viewer.access)?;
         if let Some(request) = repeatable {
-            space.remember_reply(request, &serde_json::to_vec(&receipt).expect("a receipt is plain JSON"));
+            space.remember(request, &Response::Json(serde_json::to_string(&receipt).expect("a receipt is plain JSON")));
         }
+        space.wake_favouring(&[]);
         Ok(Some(receipt))
     }
 
@@ -94,14 +91,11 @@ impl Exchange {
         let Some(key) = self.head.headers.get(IDEMPOTENCY_KEY) else { return Ok(None) };
         let key = String::from_utf8_lossy(key.as_bytes());
         let key = key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(&key);
-        let call = Call::new(Op::Write, self.viewer.space.as_str()).with(Param::Type, "graph").with(Param::Data, "{}");
-        let owner = Arc::new(Access { name: self.viewer.access.name.clone(), ..Access::clone(Access::full()) });
-        let mut request =
-            Parser::for_layer(*self.viewer.hub.limits()).parse(&call.with(Param::RequestId, key), &owner)?;
         let (mut digest, target) = (Xxh3::new(), self.head.uri.path_and_query().map_or("", |target| target.as_str()));
         digest.update(format!("{} {target} ", self.head.method).as_bytes());
         digest.update(&self.body);
-        request.stand_for(Op::Write, digest.digest());
-        Ok(Some(request))
+        let access = &self.viewer.access;
+        let id = RequestId::parse(key, access, digest.digest()).map_err(|error| error.within("Idempotency-Key"))?;
+        Ok(Some(Request { id: Some(id), ..Request::new(Op::Write, Action::Atomic(Vec::new()), access.clone()) }))
     }
 }

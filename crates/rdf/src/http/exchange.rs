@@ -10,7 +10,7 @@ use axum::http::request::Parts;
 use serde::Deserialize;
 use tupled_model::access::Access;
 use tupled_model::call::check_space_name;
-use tupled_model::error::{Code, Error};
+use tupled_model::error::{Code, Error, clip};
 use tupled_server::{Refusal, form_pairs};
 
 use super::media::{self, unsupported};
@@ -18,7 +18,7 @@ use crate::graphs::Graphs;
 use crate::message::Protocol;
 use crate::refusals::invalid;
 use crate::service::Rdf;
-use crate::viewer::{Viewer, parse_mediation};
+use crate::viewer::Viewer;
 
 /// Its caller may use the space.
 pub struct Exchange {
@@ -77,7 +77,12 @@ impl Exchange {
         if self.parameters.len() > MOST {
             return Err(invalid(format!("there are over {MOST} parameters")));
         }
-        self.viewer.mediation = self.only("mediation")?.map(parse_mediation).transpose()?;
+        let boolean = |text: &str| {
+            text.to_ascii_lowercase()
+                .parse()
+                .map_err(|_| invalid(format!("mediation: {:?} is not true or false", clip(text))))
+        };
+        self.viewer.mediation = self.only("mediation")?.map(boolean).transpose()?;
         Ok(())
     }
 

@@ -14,6 +14,7 @@ use tupled_server::{Preconditions, Refusal};
 use super::editing::{Plan, Receipt};
 use super::exchange::Exchange;
 use super::media::{self, RDF, negotiated};
+use crate::edits::Edit;
 use crate::iri::{DEFAULT_GRAPH, new_iri, random};
 use crate::refusals::invalid;
 use crate::syntax::Syntax;
@@ -71,7 +72,7 @@ async fn store(exchange: &Exchange, iri: &ArcStr, merges: bool) -> Result<Receip
             exchange.require_preconditions(space.graph(iri))?;
             Ok((kept(space) == old).then(|| Receipt { created: space.graph(iri).is_none().then(|| iri.to_string()) }))
         };
-        Ok(Plan { edits: vec![(iri.clone(), Some(rdf.into()))], ttl, check })
+        Ok(Plan { edits: vec![Edit { iri: iri.clone(), rdf: Some(rdf.into()), ttl }], check })
     };
     exchange.edit(plan).await
 }
@@ -85,7 +86,8 @@ pub(super) async fn delete(exchange: Exchange) -> Result<StatusCode, Refusal> {
         }
         exchange.require_preconditions(space.graph(&iri)).map(|()| Some(Receipt::default()))
     };
-    exchange.edit(|| std::future::ready(Ok(Plan { edits: vec![(iri.clone(), None)], ttl: None, check }))).await?;
+    let plan = || Plan { edits: vec![Edit { iri: iri.clone(), rdf: None, ttl: None }], check };
+    exchange.edit(|| std::future::ready(Ok(plan()))).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -3,8 +3,7 @@
 use arcstr::ArcStr;
 use axum::http::StatusCode;
 use memchr::memmem;
-use tupled_engine::Event;
-use tupled_engine::Space;
+use tupled_engine::{Event, Space};
 use tupled_model::access::Right;
 use tupled_model::entry::Entry;
 use tupled_model::token::Id;
@@ -12,6 +11,7 @@ use tupled_server::Refusal;
 
 use super::editing::{Plan, Receipt};
 use super::exchange::Exchange;
+use crate::edits::Edit;
 use crate::feed::{Seen, hidden_graphs};
 use crate::message::{Reads, Task};
 use crate::pool::Done;
@@ -40,11 +40,13 @@ pub async fn serve(exchange: &Exchange, text: &str) -> Result<StatusCode, Refusa
         let done = exchange.graphs.indexes.run(task, vec![text.clone()], Some(viewer)).await;
         let Done { answer, texts, seen } = done.map_err(|error| error.within("the update"))?;
         let edits = answer.edits.into_iter().zip(texts);
-        let edits = edits.map(|((iri, remains), rdf)| (iri.into(), remains.then(|| rdf.into()))).collect();
+        let edits = edits
+            .map(|((iri, remains), rdf)| Edit { iri: iri.into(), rdf: remains.then(|| rdf.into()), ttl: None })
+            .collect();
         let check = move |space: &Space, is_current: bool| {
             Ok((is_current && still_holds(&answer.reads, &seen, space)).then(Receipt::default))
         };
-        Ok(Plan { edits, ttl: None, check })
+        Ok(Plan { edits, check })
     };
     exchange.edit(plan).await.map(|_| StatusCode::NO_CONTENT)
 }
@@ -52,7 +54,7 @@ pub async fn serve(exchange: &Exchange, text: &str) -> Result<StatusCode, Refusa
 fn still_holds(reads: &Reads, seen: &Seen, space: &Space) -> bool {
     let mut searched = 0;
     let mut was_read = |entry: &Entry| {
-        let Some(graph) = &entry.labels().graph else { return entry.type_name == "sys.space" };
+        let Some(graph) = &entry.labels().graph else { return entry.type_name() == "sys.space" };
         let has = |term: &String| {
             searched += graph.rdf.len();
             searched > MOST_SEARCHED || memmem::find(graph.rdf.as_bytes(), term.as_bytes()).is_some()
