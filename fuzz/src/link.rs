@@ -18,7 +18,7 @@ pub fn run(input: &[u8]) {
     hub.attach(vec![links.clone() as Arc<_>]);
     let call = async |op, words: &[&str]| {
         let call = Call::from_words(op, ["main"].iter().chain(words).map(|word| word.as_bytes())).unwrap();
-        hub.call(call, Access::full()).await.unwrap().iter().for_each(|reply| crate::assert_json(reply));
+        hub.call_for_text(call, Access::full()).await.unwrap().iter().for_each(|reply| crate::assert_json(reply));
     };
     runtime.block_on(async {
         call(Op::Write, &["job", r#"{"n":1}"#, "key", "k"]).await;

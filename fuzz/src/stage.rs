@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tupled_engine::{Answer, CallerId, Space};
+use tupled_engine::{Answer, CallerId, Chore, Shares, Space};
 use tupled_journal::{Chunks, push_chunk};
 use tupled_model::access::Access;
 use tupled_model::call::Call;
@@ -11,6 +11,7 @@ use tupled_model::limits::Limits;
 use tupled_model::log_record::Damaged;
 use tupled_model::operation::Op;
 use tupled_model::parse::Parser;
+use tupled_model::response::Response;
 use tupled_model::time::{Now, Span, Time};
 
 use crate::assert_json;
@@ -37,7 +38,7 @@ fn limits() -> Limits {
 impl Stage {
     pub fn new() -> Stage {
         let (now, parser) = (Now::at(START), Parser::new(limits()));
-        let space = Space::new("main", limits(), now, 1, true);
+        let space = Space::new("main", limits(), now, 1, true, Shares::default());
         Stage { space, now, parser, callers: 0, tokens: HashMap::new(), log: Vec::new(), expects_json: true }
     }
 
@@ -88,13 +89,13 @@ impl Stage {
     fn run(&mut self, call: &Call<'_>) {
         let Ok(request) = self.parser.parse(call, Access::full()) else { return };
         self.callers += 1;
-        let mut reply = Vec::new();
-        if let Ok(Answer::Done) = self.space.handle(self.now, CallerId(self.callers), request, &mut reply) {
-            self.receive(&reply);
+        if let Ok(Answer::Done(response)) = self.space.handle(self.now, CallerId(self.callers), request) {
+            self.receive(&response);
         }
     }
 
-    fn receive(&mut self, reply: &[u8]) {
+    fn receive(&mut self, response: &Response) {
+        let reply = &response.to_json(self.now);
         if self.expects_json {
             assert_json(reply);
         }
@@ -103,7 +104,17 @@ impl Stage {
     }
 
     fn settle(&mut self) {
-        while self.space.next_deadline().is_some_and(|due| due <= self.now.time && due != Time::NEVER) {
+        loop {
+            let chores = self.space.chores();
+            let is_due = self.space.next_deadline().is_some_and(|due| due <= self.now.time && due != Time::NEVER);
+            if chores.is_empty() && !is_due {
+                break;
+            }
+            for chore in chores {
+                if let Chore::Match(arrival, slow) = chore {
+                    self.space.resume_with(self.now, arrival, slow.run());
+                }
+            }
             self.space.tick(self.now);
         }
         self.space.flush(|chunk| push_chunk(&mut self.log, chunk));

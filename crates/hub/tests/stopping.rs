@@ -14,7 +14,10 @@ async fn a_purge_that_is_cut_short_is_in_doubt_and_a_wait_may_try_again() {
     for _ in 0..20 {
         let hub = Hub::in_memory(Config::default());
         let mut session = hub.session();
-        let mut run = |call: Call<'_>| session.batch().run(&call, Access::full(), &mut Vec::new()).unwrap();
+        let mut run = |call: Call<'_>| {
+            session.prepare(Ok(&call), Access::full());
+            session.run(usize::MAX, usize::MAX).next().unwrap()
+        };
         for _ in 0..10_000 {
             run(job(Op::Write).with(Param::Data, "{}"));
         }

@@ -65,14 +65,20 @@ impl Page {
 }
 
 impl Count {
+    /// Its groups, in the order that they are shown.
+    pub fn largest_first(&self) -> Vec<(Option<&str>, usize)> {
+        let mut groups: Vec<_> =
+            self.groups.iter().flatten().map(|(value, count)| (value.as_deref(), *count)).collect();
+        groups.sort_unstable_by_key(|&(value, count)| (std::cmp::Reverse(count), value));
+        groups
+    }
+
     fn render(&self, out: &mut Vec<u8>) {
         let mut object = Object::new(out);
         object.integer("count", self.count);
-        if let Some(groups) = &self.groups {
-            let mut groups: Vec<_> = groups.iter().collect();
-            groups.sort_unstable_by_key(|(value, count)| (std::cmp::Reverse(*count), value));
-            object.array("groups", groups, |(value, count), out| {
-                Object::new(out).optional_raw("value", value.as_deref()).integer("count", *count);
+        if self.groups.is_some() {
+            object.array("groups", self.largest_first(), |(value, count), out| {
+                Object::new(out).optional_raw("value", value).integer("count", count);
             });
         }
         render_unreachable(&self.unreachable, &mut object);

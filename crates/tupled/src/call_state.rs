@@ -4,11 +4,6 @@ use parking_lot::Mutex;
 use tupled_model::call::Call;
 use tupled_model::parameter::Param;
 
-use crate::error::Result;
-
-/// JSON text, or `None` for no match.
-pub(crate) type Reply = Result<Option<String>>;
-
 /// Carries one request at a time, as `~SLOT.N`. Each new number tells the server that it may forget the results
 /// before it.
 pub(crate) struct Slot {

@@ -12,8 +12,9 @@ use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
 use crate::background::Cleanups;
-use crate::call_state::{CallState, Reply, RequestId, Resend, Slots};
+use crate::call_state::{CallState, RequestId, Resend, Slots};
 use crate::error::{Code, Error, Result};
+use crate::payload::{Payload, Reply};
 use crate::remote::Remote;
 
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
@@ -68,7 +69,7 @@ impl Client {
         self: &Arc<Client>,
         call: Box<Call<'static>>,
         resend: Resend,
-        accept: impl FnOnce(Option<String>) -> Result<T>,
+        accept: impl FnOnce(Option<Payload>) -> Result<T>,
     ) -> Result<T> {
         let state = CallState::new(self.id_for(&call), resend);
         let mut pending = Pending { client: self, call, state };
@@ -119,7 +120,7 @@ impl Client {
 
     async fn send(&self, call: &mut Call<'static>, state: &mut CallState) -> Reply {
         match &self.backend {
-            Backend::Remote(remote) => remote.run(call, state).await,
+            Backend::Remote(remote) => Ok(remote.run(call, state).await?.map(Payload::Text)),
             #[cfg(feature = "embedded")]
             Backend::Embedded(embedded) => Box::pin(embedded.run(call, state)).await,
         }

@@ -5,16 +5,16 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tupled_model::call::Call;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 use tupled_model::time::Span;
 
 use crate::call_state::Resend;
-use crate::encode::{from_json, to_json};
+use crate::encode::to_json;
 use crate::error::{Code, Error, Result};
 use crate::lease::Lease;
+use crate::payload::{FromResponse, Payload};
 use crate::space::Space;
 
 pub(crate) type Running<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
@@ -75,7 +75,7 @@ impl Draft {
         Draft { space: space.clone(), values, ends: None, resend: Resend::Usual, place: None }
     }
 
-    pub async fn send<T>(self, accept: impl FnOnce(Option<String>) -> Result<T>) -> Result<T> {
+    pub async fn send<T>(self, accept: impl FnOnce(Option<Payload>) -> Result<T>) -> Result<T> {
         let result = self.space.exchange(self.values.0?, self.resend, accept).await?;
         if let Some(lease) = self.ends {
             lease.forget();
@@ -84,8 +84,13 @@ impl Draft {
     }
 
     /// For an operation that always has a result.
-    pub async fn result<T: DeserializeOwned>(self) -> Result<T> {
-        from_json(&self.send(|reply| reply.ok_or_else(no_result)).await?)
+    pub async fn result<T: FromResponse>(self) -> Result<T> {
+        self.send(|reply| reply.ok_or_else(no_result)).await?.decode()
+    }
+
+    /// The one result, or none for no match.
+    pub async fn found<T: FromResponse>(self) -> Result<Vec<T>> {
+        self.send(|reply| reply.iter().map(Payload::decode).collect()).await
     }
 
     pub async fn done(self) -> Result<()> {

@@ -8,8 +8,8 @@ use tupled_model::access::Access;
 use tupled_model::call::Call;
 use tupled_model::parameter::Param;
 
-use crate::call_state::{CallState, Reply};
-use crate::error::Error;
+use crate::call_state::CallState;
+use crate::payload::{Payload, Reply};
 
 pub(crate) struct Embedded {
     hub: Hub,
@@ -37,7 +37,7 @@ impl Embedded {
         state.unsettled = true;
         let reply = self.hub.call(whole, Access::full()).await;
         state.unsettled = matches!(reply, Ok(Some(_)));
-        reply?.map(String::from_utf8).transpose().map_err(|_| Error::invalid("the result is not UTF-8"))
+        Ok(reply?.map(|response| Payload::Typed(response, self.hub.now())))
     }
 
     pub fn close(&self) {

@@ -3,10 +3,13 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
+use tupled_model::identity::Identity;
+use tupled_model::response::Response;
+use tupled_model::time::{Now, Time};
 
 use crate::choice::State;
 use crate::error::{Error, Result};
+use crate::payload::{FromResponse, RawJson, named};
 use crate::time::Timestamp;
 
 /// An entry whose data is a `T`.
@@ -80,11 +83,50 @@ pub struct Entry<T = Value> {
 }
 
 /// An entry whose data is still text, so that a refusal of the data can name the entry.
-pub(crate) type RawEntry = Entry<Box<RawValue>>;
+pub(crate) type RawEntry = Entry<RawJson>;
+
+impl FromResponse for RawEntry {
+    fn from_response(response: &Response, now: Now) -> Option<RawEntry> {
+        let (claim, fence) = response.claim().map(|claim| (claim.spelled().to_string(), claim.fence)).unzip();
+        Some(Entry { claim, fence, ..RawEntry::of(response.entry()?, now)? })
+    }
+}
 
 impl RawEntry {
+    pub(crate) fn of(entry: &tupled_model::entry::Entry, now: Now) -> Option<RawEntry> {
+        let (status, labels) = (entry.status(), entry.labels());
+        let text = |text: Option<&str>| text.map(str::to_owned);
+        let time = |time: Time, unset: Time| (time != unset).then(|| Timestamp::of(time, now));
+        let identity = |identity: &Option<Identity>| serde_json::from_str(identity.as_ref()?.text()).ok();
+        Some(Entry {
+            id: entry.id.to_string(),
+            kind: labels.type_name.as_str().to_owned(),
+            data: RawJson(entry.data().into()),
+            state: named(status.state.name())?,
+            version: status.version,
+            written_at: Timestamp::of(entry.written_at, now),
+            key: text(entry.key()),
+            priority: status.priority,
+            lane: text(entry.lane()),
+            ready_at: time(status.ready_at, Time(0)),
+            expires_at: time(entry.expires_at(), Time::NEVER),
+            attempts: status.attempts.into(),
+            max_attempts: labels.max_attempts.map(u64::from),
+            error: text(status.error.as_deref()),
+            from: identity(&labels.from),
+            to: identity(&labels.to),
+            holder: identity(&status.holder),
+            lease_until: status.claim.as_ref().map(|claim| Timestamp::of(claim.until, now)),
+            origin: text(labels.origin.as_deref()),
+            claim: None,
+            fence: None,
+            graph: text(labels.graph.as_ref().map(|graph| &*graph.iri)),
+            rdf: text(labels.graph.as_ref().map(|graph| &*graph.rdf)),
+        })
+    }
+
     pub(crate) fn parse_data<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(self.data.get()).map_err(|cause| {
+        serde_json::from_str(&self.data.0).map_err(|cause| {
             let (id, kind, wanted) = (&self.id, &self.kind, std::any::type_name::<T>());
             Error::invalid(format!("the data of entry {id} ({kind}) does not fit {wanted}: {cause}"))
         })
@@ -96,7 +138,7 @@ impl RawEntry {
     }
 
     /// Also gives the text back.
-    pub(crate) fn with_data<T>(self, data: T) -> (Entry<T>, Box<RawValue>) {
+    pub(crate) fn with_data<T>(self, data: T) -> (Entry<T>, RawJson) {
         let entry = Entry {
             data,
             id: self.id,

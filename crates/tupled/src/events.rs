@@ -10,13 +10,15 @@ use futures_util::Stream;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tupled_model::parameter::Param;
+use tupled_model::response::Response;
+use tupled_model::time::Now;
 
 use crate::call_state::Resend;
 use crate::draft::{Draft, Running, Values};
 use crate::entry::{Entry, RawEntry};
 use crate::error::{Error, Result};
+use crate::payload::{FromResponse, named};
 use crate::space::Space;
 use crate::time::Timestamp;
 
@@ -85,8 +87,34 @@ impl<T> Event<T> {
 
 #[derive(Deserialize)]
 struct Batch {
-    events: VecDeque<Box<RawValue>>,
+    events: VecDeque<RawEvent>,
     cursor: String,
+}
+
+#[derive(Deserialize)]
+struct RawEvent {
+    event: EventKind,
+    at: Timestamp,
+    entry: Option<RawEntry>,
+    #[serde(default = "yes")]
+    matches: bool,
+    cursor: Option<String>,
+}
+
+impl FromResponse for Batch {
+    fn from_response(response: &Response, now: Now) -> Option<Batch> {
+        let Response::Events(batch) = response else { return None };
+        let events = batch.events.iter().map(|event| {
+            Some(RawEvent {
+                event: named(event.name())?,
+                at: Timestamp::of(event.at, now),
+                entry: event.entry.as_ref().and_then(|entry| RawEntry::of(entry, now)),
+                matches: event.matches,
+                cursor: event.cursor.map(|cursor| cursor.spelled().to_string()),
+            })
+        });
+        Some(Batch { events: events.collect::<Option<_>>()?, cursor: batch.cursor.spelled().to_string() })
+    }
 }
 
 /// The changes from [`Space::follow`]. It is a [`Stream`], and has [`next`](Events::next) for plain loops.
@@ -134,7 +162,7 @@ impl<T: DeserializeOwned> Events<T> {
                 return Poll::Ready(Err(failure.clone()));
             }
             if let Some(event) = self.batch.events.pop_front() {
-                return Poll::Ready(self.open(event.get()));
+                return Poll::Ready(self.open(event));
             }
             self.cursor.clone_from(&self.batch.cursor);
             let fetching = self.fetching.get_or_insert_with(|| {
@@ -149,20 +177,11 @@ impl<T: DeserializeOwned> Events<T> {
         }
     }
 
-    fn open(&mut self, text: &str) -> Result<Event<T>> {
-        #[derive(Deserialize)]
-        struct Marked {
-            event: EventKind,
-            at: Timestamp,
-            entry: Option<RawEntry>,
-            matches: Option<bool>,
-            cursor: Option<String>,
-        }
-        let Marked { event, at, entry, matches, cursor } = crate::encode::from_json(text)?;
+    fn open(&mut self, RawEvent { event, at, entry, matches, cursor }: RawEvent) -> Result<Event<T>> {
         if let Some(cursor) = cursor {
             self.cursor = cursor;
         }
-        Ok(Event { event, at, entry: entry.map(RawEntry::typed).transpose()?, matches: matches.unwrap_or(true) })
+        Ok(Event { event, at, entry: entry.map(RawEntry::typed).transpose()?, matches })
     }
 }
 

@@ -58,6 +58,7 @@ pub mod links;
 #[cfg(feature = "embedded")]
 mod open;
 mod outcome;
+mod payload;
 mod presence;
 mod remote;
 mod renewer;
@@ -84,7 +85,7 @@ pub use time::{IntoDuration, Timestamp};
 #[doc(hidden)]
 pub use {
     address::{Stream, Transport},
-    tupled_engine::{call::Call, operation::Op, parameter::Param},
+    tupled_model::{call::Call, operation::Op, parameter::Param},
 };
 
 #[cfg(all(doctest, feature = "embedded"))]

@@ -3,12 +3,13 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_json::value::RawValue;
+use tupled_model::response::{Effect, Response};
+use tupled_model::time::Now;
 
 use crate::choice::State;
-use crate::encode::from_json;
-use crate::entry::Entry;
+use crate::entry::{Entry, RawEntry};
 use crate::error::{Error, Result};
+use crate::payload::{FromResponse, Payload, RawJson};
 
 /// The data of a result entry, as [`Space::call`](crate::Space::call) gives it.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -93,17 +94,66 @@ fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option
 
 /// The results of atomic steps, in their order.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Results(Vec<Box<RawValue>>);
+pub struct Results(Vec<Payload>);
 
 impl Results {
     /// The entry that a step read, took, claimed or updated. Steps count from 0.
     pub fn entry<T: DeserializeOwned>(&self, step: usize) -> Result<Entry<T>> {
-        self.get(step)
+        self.step(step)?.decode::<RawEntry>()?.typed()
     }
 
     /// A step's result as any type, such as [`Written`], or `Vec<Entry<T>>` for a step with a `limit`.
     pub fn get<T: DeserializeOwned>(&self, step: usize) -> Result<T> {
+        self.step(step)?.parse()
+    }
+
+    fn step(&self, step: usize) -> Result<&Payload> {
         let missing = || Error::invalid(format!("there is no step {step}; the {} steps count from 0", self.0.len()));
-        from_json(self.0.get(step).ok_or_else(missing)?.get())
+        self.0.get(step).ok_or_else(missing)
+    }
+}
+
+impl FromResponse for Results {
+    fn from_response(response: &Response, now: Now) -> Option<Results> {
+        Vec::from_response(response, now).map(Results)
+    }
+}
+
+impl FromResponse for Acked {
+    fn from_response(response: &Response, _: Now) -> Option<Acked> {
+        matches!(response, Response::Ok | Response::Again).then(|| Acked { again: matches!(response, Response::Again) })
+    }
+}
+
+impl FromResponse for Written {
+    fn from_response(response: &Response, _: Now) -> Option<Written> {
+        let Response::Written(written) = response else { return None };
+        Some(Written {
+            id: written.id.to_string(),
+            version: written.version,
+            kept: matches!(written.effect, Effect::Kept | Effect::KeptDead),
+            state: (written.effect == Effect::KeptDead).then_some(State::Dead),
+            consumed: written.effect == Effect::Consumed,
+            graph: written.graph.as_deref().map(str::to_owned),
+        })
+    }
+}
+
+impl FromResponse for Page<RawJson> {
+    fn from_response(response: &Response, now: Now) -> Option<Self> {
+        let Response::Page(page) = response else { return None };
+        let entries = page.entries.iter().map(|entry| RawEntry::from_response(entry, now)).collect::<Option<_>>()?;
+        Some(Page { entries, next: page.next.clone(), unreachable: page.unreachable.clone().unwrap_or_default() })
+    }
+}
+
+impl FromResponse for Count {
+    fn from_response(response: &Response, _: Now) -> Option<Count> {
+        let Response::Count(total) = response else { return None };
+        let groups = total.largest_first().into_iter().map(|(value, count)| {
+            Some(Group { value: value.map(serde_json::from_str).transpose().ok()?, count: count as u64 })
+        });
+        let (count, unreachable) = (total.count as u64, total.unreachable.clone().unwrap_or_default());
+        Some(Count { count, groups: groups.collect::<Option<_>>()?, unreachable })
     }
 }

@@ -15,6 +15,7 @@ use crate::client::{Backend, Client};
 use crate::encode::to_json;
 use crate::error::{Code, Error, Result};
 use crate::identity::Identity;
+use crate::payload::Payload;
 
 /// A tuple space. Clones are cheap and share its connections.
 #[derive(Clone)]
@@ -92,7 +93,7 @@ impl Space {
     /// As [`Space::run`]. A call whose space is empty goes to this one.
     #[doc(hidden)]
     pub async fn request(&self, call: Call<'static>) -> Result<Option<String>> {
-        self.exchange(Box::new(call), Resend::Usual, Ok).await
+        self.exchange(Box::new(call), Resend::Usual, |reply| Ok(reply.map(Payload::into_text))).await
     }
 
     /// Gives dropped calls, claims and transactions up to 5 s to tell the space, then closes it for every clone.
@@ -121,7 +122,7 @@ impl Space {
     /// For destructors. If the call fails, a lease or a `ttl` does the same work later.
     pub(crate) fn send_later(&self, call: Call<'static>) {
         let space = self.clone();
-        self.start_cleanup(async move { drop(space.request(call).await) });
+        self.start_cleanup(async move { drop(space.exchange(Box::new(call), Resend::Usual, Ok).await) });
     }
 
     /// If `accept` refuses the result, the call is cancelled, which puts back what it took.
@@ -129,7 +130,7 @@ impl Space {
         &self,
         mut call: Box<Call<'static>>,
         resend: Resend,
-        accept: impl FnOnce(Option<String>) -> Result<T>,
+        accept: impl FnOnce(Option<Payload>) -> Result<T>,
     ) -> Result<T> {
         self.complete(&mut call)?;
         self.0.client.exchange(call, resend, accept).await

@@ -40,6 +40,15 @@ impl IntoDuration for String {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(Time);
 
+impl Timestamp {
+    /// What the space would show for one of its own times.
+    pub(crate) fn of(time: Time, now: Now) -> Timestamp {
+        const LAST_DAY: u64 = 253_402_214_400_000;
+        let shown = time.0.saturating_add_signed(now.skew);
+        Timestamp(if shown < LAST_DAY { Time(shown) } else { Time::NEVER })
+    }
+}
+
 impl From<Timestamp> for SystemTime {
     fn from(Timestamp(Time(milliseconds)): Timestamp) -> SystemTime {
         const END_OF_YEAR_9999: u64 = 253_402_300_799_999;

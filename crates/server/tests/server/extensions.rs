@@ -76,7 +76,7 @@ impl Service for Relay {
         let hub = self.0.clone();
         Box::pin(async move {
             tokio::task::yield_now().await;
-            hub.call(call, &access).await
+            hub.call_for_text(call, &access).await
         })
     }
 

@@ -80,7 +80,7 @@ impl Running {
     pub fn inspect(&self, command: &str) -> serde_json::Value {
         let mut words = command.split(' ').map(str::as_bytes);
         let op = tupled_model::operation::Op::from_name(words.next().unwrap()).unwrap();
-        let reply = self.runtime.block_on(self.hub.call(Call::from_words(op, words).unwrap(), Access::full()));
+        let reply = self.runtime.block_on(self.hub.call_for_text(Call::from_words(op, words).unwrap(), Access::full()));
         reply.unwrap().map(|json| serde_json::from_slice(&json).unwrap()).unwrap_or_default()
     }
 

@@ -10,9 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 
-use super::resp;
+use super::resp::{self, Reply};
 use crate::address::Stream;
-use crate::call_state::Reply;
 
 const READ_SIZE: usize = 16 << 10;
 /// A buffer that one large message grew past this is given back.

@@ -18,11 +18,12 @@ use tupled_model::parameter::Param;
 
 use self::connection::Connection;
 use self::pool::Pool;
+use self::resp::Reply;
 use self::retry::{RESEND_WINDOW, Retry};
 use self::wait::Wait;
 use self::waiting::Waiting;
 use crate::address::Address;
-use crate::call_state::{CallState, Reply, RequestId, Resend};
+use crate::call_state::{CallState, RequestId, Resend};
 use crate::error::{Code, Result};
 
 /// How long a search of a whole space may take.

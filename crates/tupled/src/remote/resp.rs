@@ -2,8 +2,10 @@
 
 use tupled_model::error::{Code as ServerCode, Error as Refusal};
 
-use crate::call_state::Reply;
 use crate::error::{Code, Error, Result};
+
+/// JSON text, or `None` for no match.
+pub(crate) type Reply = Result<Option<String>>;
 
 const LONGEST_LINE: usize = 1 << 20;
 const LONGEST_REPLY: usize = u32::MAX as usize / 2;

@@ -7,9 +7,10 @@ use tupled_model::parameter::Param;
 use tupled_model::time::Span;
 
 use super::connection::Connection;
+use super::resp::Reply;
 use super::retry::Retry;
 use super::wait::Wait;
-use crate::call_state::{CallState, Reply, RequestId};
+use crate::call_state::{CallState, RequestId};
 use crate::error::Code;
 
 /// A wait on a connection of its own.

@@ -7,7 +7,7 @@ use tupled_model::parameter::{Kind, Param};
 
 use super::options::{awaited, options, request};
 use crate::draft::{Draft, Values};
-use crate::encode::{from_json, to_json};
+use crate::encode::to_json;
 use crate::error::{Error, Result};
 use crate::outcome::Results;
 use crate::space::Space;
@@ -17,7 +17,7 @@ request! {
     Atomic<[S]>: txn request_id
 }
 awaited!(Atomic<[S]> -> S::Of<Results>, |draft| async {
-    S::gather(draft.send(|reply| reply.iter().map(|text| from_json(text)).collect()).await?)
+    S::gather(draft.found().await?)
 });
 
 /// One step of [`Space::atomic`]. It takes the options of the operation that it is named for.

@@ -8,7 +8,6 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tupled_model::call::Call;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
@@ -20,6 +19,7 @@ use crate::entry::{Entry, RawEntry};
 use crate::error::{Code, Result};
 use crate::lease::{Lease, OnDrop};
 use crate::outcome::Results;
+use crate::payload::RawJson;
 use crate::space::Space;
 
 /// Failure messages are cut to this many bytes, so that reporting one never meets a limit.
@@ -33,7 +33,7 @@ const LONGEST_ERROR: usize = 4096;
 pub struct Claim<T = Value> {
     entry: Entry<T>,
     /// The data as it was written, fields that `T` ignores included.
-    input: Box<RawValue>,
+    input: RawJson,
     lease: Lease,
 }
 
@@ -130,7 +130,7 @@ impl<T> Claim<T> {
         #[derive(Serialize)]
         struct Whole<'a, O> {
             job: &'a str,
-            input: &'a RawValue,
+            input: &'a RawJson,
             output: O,
         }
         #[derive(Serialize)]

@@ -10,10 +10,10 @@ use super::claim;
 use super::options::{awaited, options, request};
 use super::shape::{Many, Shape};
 use crate::draft::{Draft, Values};
-use crate::encode::from_json;
 use crate::entry::{Entry, RawEntry};
 use crate::error::Result;
 use crate::lease::{DEFAULT_LEASE, OnDrop};
+use crate::payload::Payload;
 use crate::space::Space;
 
 request! {
@@ -61,11 +61,11 @@ macro_rules! in_batches {
 }
 in_batches!(Read Take Claim);
 
-fn raw_entries(reply: Option<String>) -> Result<Vec<RawEntry>> {
+fn raw_entries(reply: Option<Payload>) -> Result<Vec<RawEntry>> {
     match reply {
         None => Ok(Vec::new()),
-        Some(text) if text.starts_with('[') => from_json(&text),
-        Some(text) => Ok(vec![from_json(&text)?]),
+        Some(many) if many.is_array() => many.decode(),
+        Some(one) => Ok(vec![one.decode()?]),
     }
 }
 

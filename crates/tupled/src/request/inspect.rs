@@ -2,16 +2,15 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
 use super::options::{awaited, options, request};
 use crate::draft::{Draft, Values};
-use crate::encode::from_json;
 use crate::entry::{Entry, RawEntry};
 use crate::error::{Error, Result};
 use crate::outcome::Page;
+use crate::payload::RawJson;
 use crate::space::Space;
 
 request! {
@@ -43,11 +42,11 @@ request! {
     Query<[S]>: mediation format
 }
 awaited!(Query<[S]> -> S::Of<Value>, |draft| async {
-    S::gather(draft.send(|reply| reply.iter().map(|text| from_json(text)).collect()).await?)
+    S::gather(draft.found().await?)
 });
 
 async fn page<T: DeserializeOwned>(draft: Draft) -> Result<Page<T>> {
-    let Page::<Box<RawValue>> { entries, next, unreachable } = draft.result().await?;
+    let Page::<RawJson> { entries, next, unreachable } = draft.result().await?;
     Ok(Page { entries: entries.into_iter().map(RawEntry::typed).collect::<Result<_>>()?, next, unreachable })
 }
 

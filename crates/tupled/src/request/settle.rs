@@ -3,6 +3,8 @@
 use serde::Deserialize;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
+use tupled_model::response::Response;
+use tupled_model::time::Now;
 
 use super::options::{awaited, options, request};
 use crate::choice::State;
@@ -10,6 +12,7 @@ use crate::draft::{Draft, Values};
 use crate::error::Result;
 use crate::lease::Lease;
 use crate::outcome::Acked;
+use crate::payload::{FromResponse, named};
 use crate::space::Space;
 use crate::time::Timestamp;
 
@@ -52,6 +55,20 @@ struct Renewed {
 #[derive(Deserialize)]
 struct Failed {
     state: State,
+}
+
+impl FromResponse for Renewed {
+    fn from_response(response: &Response, now: Now) -> Option<Renewed> {
+        let Response::LeaseUntil(time) = response else { return None };
+        Some(Renewed { lease_until: Timestamp::of(*time, now) })
+    }
+}
+
+impl FromResponse for Failed {
+    fn from_response(response: &Response, _: Now) -> Option<Failed> {
+        let Response::State(state) = response else { return None };
+        Some(Failed { state: named(state.name())? })
+    }
 }
 
 impl Draft {

@@ -6,6 +6,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
+use tupled_model::response::Response;
+use tupled_model::time::Now;
 
 use super::atomic::{Atomic, Step};
 use super::change::{Delete, Update, Write};
@@ -15,6 +17,7 @@ use super::settle::Ack;
 use crate::draft::{Draft, Values};
 use crate::error::Result;
 use crate::lease::{DEFAULT_LEASE, Lease, OnDrop};
+use crate::payload::FromResponse;
 use crate::space::Space;
 
 request! {
@@ -29,6 +32,13 @@ awaited!(Begin -> Transaction, |draft| async {
 #[derive(Deserialize)]
 struct Begun {
     txn: String,
+}
+
+impl FromResponse for Begun {
+    fn from_response(response: &Response, _: Now) -> Option<Begun> {
+        let Response::Txn(txn) = response else { return None };
+        Some(Begun { txn: txn.spelled().to_string() })
+    }
 }
 
 /// An open transaction, from [`Space::begin`]. It sees its own changes, and others see them together, at the commit.

@@ -1,0 +1,105 @@
+//! A result on its way to becoming one of this library's types.
+
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+use tupled_model::response::Response;
+use tupled_model::time::Now;
+
+use crate::encode::from_json;
+use crate::error::Result;
+
+/// `None` is no match.
+pub(crate) type Reply = Result<Option<Payload>>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Payload {
+    /// JSON, from a server.
+    Text(String),
+    /// From an embedded space, with the clock that its times are read against.
+    #[cfg_attr(not(feature = "embedded"), allow(dead_code))]
+    Typed(Response, Now),
+}
+
+/// What can be had from an embedded space's response with no JSON in between.
+pub(crate) trait FromResponse: DeserializeOwned {
+    /// `None` has it read from the response's JSON.
+    fn from_response(_response: &Response, _now: Now) -> Option<Self> {
+        None
+    }
+}
+
+impl Payload {
+    pub fn decode<T: FromResponse>(&self) -> Result<T> {
+        if let Payload::Typed(response, now) = self
+            && let Some(result) = T::from_response(response, *now)
+        {
+            return Ok(result);
+        }
+        self.parse()
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        match self {
+            Payload::Text(text) | Payload::Typed(Response::Json(text), _) => from_json(text),
+            typed => from_json(&typed.clone().into_text()),
+        }
+    }
+
+    pub fn is_array(&self) -> bool {
+        match self {
+            Payload::Text(text) | Payload::Typed(Response::Json(text), _) => text.starts_with('['),
+            Payload::Typed(response, _) => matches!(response, Response::Many(_)),
+        }
+    }
+
+    pub fn into_text(self) -> String {
+        match self {
+            Payload::Text(text) | Payload::Typed(Response::Json(text), _) => text,
+            Payload::Typed(response, now) => String::from_utf8(response.to_json(now)).expect("JSON is UTF-8"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Payload {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Payload, D::Error> {
+        RawJson::deserialize(deserializer).map(|RawJson(text)| Payload::Text(text.into()))
+    }
+}
+
+impl FromResponse for Payload {
+    fn from_response(response: &Response, now: Now) -> Option<Payload> {
+        Some(Payload::Typed(response.clone(), now))
+    }
+}
+
+impl FromResponse for Value {}
+impl FromResponse for Map<String, Value> {}
+
+impl<T: FromResponse> FromResponse for Vec<T> {
+    fn from_response(response: &Response, now: Now) -> Option<Vec<T>> {
+        let Response::Many(parts) = response else { return None };
+        parts.iter().map(|part| T::from_response(part, now)).collect()
+    }
+}
+
+/// JSON text that is known to be valid. Making a [`RawValue`] would check it again.
+pub(crate) struct RawJson(pub Box<str>);
+
+impl<'de> Deserialize<'de> for RawJson {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<RawJson, D::Error> {
+        Box::<RawValue>::deserialize(deserializer).map(|raw| RawJson(raw.into()))
+    }
+}
+
+impl serde::Serialize for RawJson {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(&self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+/// The variant of an enum that has this name in JSON.
+pub(crate) fn named<T: DeserializeOwned>(name: &str) -> Option<T> {
+    T::deserialize(IntoDeserializer::<serde::de::value::Error>::into_deserializer(name)).ok()
+}
