@@ -36,7 +36,11 @@ pub(super) fn put_state(out: &mut Vec<u8>, state: &RequestState, now: Now) {
 pub(super) fn state(from: &mut Decoder<'_>, resolve: &mut Resolve<'_>) -> Result<RequestState, Damaged> {
     let undo = match from.number()? {
         0 => return Ok(RequestState::Cancelled),
-        1 => return Ok(RequestState::Done(Response::Json(from.text()?.into()), Undo::Nothing)),
+        1 => {
+            let text = from.text()?;
+            let count = text.strip_prefix(r#"{"count":"#).and_then(|rest| rest.strip_suffix('}')?.parse().ok());
+            return Ok(RequestState::Done(count.map_or(Response::Json(text.into()), Response::count), Undo::Nothing));
+        }
         2 => return Ok(RequestState::Done(Response::Json(from.text()?.into()), Undo::Listed(given(from)?.into()))),
         form @ (3 | 4) => {
             let mut taken: Vec<_> = given(from)?.taken.into_iter().map(Response::Taken).collect();
@@ -71,6 +75,7 @@ fn put_response(out: &mut Vec<u8>, response: &Response, now: Now) {
             put_numbers(&[6, written.id.0, written.version, written.effect as u64]);
             put_bytes(out, written.graph.as_deref().unwrap_or_default());
         }
+        Response::Count(count) if count.groups.is_none() => put_numbers(&[7, count.count as u64]),
         _ => {
             put_numbers(&[0]);
             put_bytes(out, response.to_json(now));
@@ -112,6 +117,7 @@ fn response(from: &mut Decoder<'_>, depth: usize, resolve: &mut Resolve<'_>) -> 
             let graph = Some(from.text()?).filter(|iri| !iri.is_empty()).map(Into::into);
             Response::Written(Written { id, version, graph, effect })
         }
+        7 => Response::count(from.number()? as usize),
         _ => return Err(UNKNOWN),
     })
 }
