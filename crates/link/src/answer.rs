@@ -2,24 +2,25 @@
 
 use std::sync::Arc;
 
-use tupled_engine::Reply;
 use tupled_hub::Outcome;
 use tupled_model::access::{Access, Right};
 use tupled_model::call::Call;
-use tupled_model::entry::State;
+use tupled_model::entry::{Entry, State};
 use tupled_model::error::Code;
-use tupled_model::json::Json;
+use tupled_model::event::EventKind;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 use tupled_model::parse::Parser;
-use tupled_model::time::Span;
+use tupled_model::response::{Followed, Reply, Response};
+use tupled_model::time::{Now, Span};
 use tupled_model::token::Id;
 
 use crate::clocks::Reading;
 use crate::handoff::{OFFER_BYTES, Purpose};
-use crate::notes::SiteId;
+use crate::load::Load;
+use crate::metadata::SiteId;
 use crate::site::{Site, perishable};
-use crate::wire::{Answer, Query, Question, malformed};
+use crate::wire::{Answer, Change, Query, Question, malformed};
 use crate::{Result, refuse};
 
 /// The longest that one question waits. Its asker may be gone without a word.
@@ -28,19 +29,21 @@ pub const LONGEST_WAIT: Span = Span::seconds(60);
 /// How often a pull looks again when local callers got there first.
 const TRIES: usize = 3;
 
-/// Whether only the RDF layer can serve it.
-fn needs_rdf(call: &Call<'_>) -> bool {
-    [Param::Where, Param::Format, Param::Mediation].into_iter().any(|param| call.get(param).is_some())
+/// The entries in the reply to a `read` or a `list`.
+pub fn entries_of(response: Option<Response>) -> Vec<Entry> {
+    response
+        .into_iter()
+        .flat_map(|mut response| Vec::from_iter(response.entries_mut().into_iter().map(|entry| entry.clone())))
+        .collect()
 }
 
-/// The entries in a reply to `read`.
-pub fn listed(reply: &str) -> Vec<Json<'_>> {
-    let reply = Json::new(reply);
-    if reply.is_array() { reply.elements().collect() } else { vec![reply] }
-}
-
-pub fn text(reply: Vec<u8>) -> String {
-    String::from_utf8(reply).expect("replies are JSON")
+fn change_of(event: Followed, now: Now) -> Change {
+    let removal = event.kind.filter(|kind| kind.removes()).or((!event.matches).then_some(EventKind::Deleted));
+    match (event.entry, removal) {
+        (None, _) => Change::Synced,
+        (Some(entry), None) => Change::Present(Load::shown(entry, now)),
+        (Some(entry), Some(kind)) => Change::Gone(entry.id.0, kind as u8),
+    }
 }
 
 impl Site {
@@ -54,7 +57,9 @@ impl Site {
     ) -> Result<Option<Answer>> {
         let answer = match question {
             Question::Run(query) => self.run(from, &query).await.map(Some),
-            Question::Probe(query) => self.movable(from, &query).await.map(|found| Some(Answer::Count(found.len()))),
+            Question::Probe(query) => {
+                self.movable(from, &query).await.map(|found| Some(Answer::Count(found.len(), Vec::new())))
+            }
             Question::Pull(query) => self.hand_over(from, number, &query).await,
             Question::Settle => return self.settle_with(from).await.map(Some),
             Question::Relink(wish) => return self.relink(from, back, number, wish).await.map(Some),
@@ -92,10 +97,17 @@ impl Site {
 
     async fn run(&self, from: SiteId, query: &Query) -> Result<Answer> {
         let (call, access) = self.call_of(from, query)?;
-        let is_follow = call.op == Op::Follow;
-        Ok(match self.hub.call(call, &access).await?.map(text) {
-            Some(reply) if is_follow => Answer::Events(reply, Reading::of(self.hub.now())),
-            reply => reply.map_or(Answer::Nothing, Answer::Json),
+        let (response, now) = (self.hub.call(call, &access).await?, self.hub.now());
+        let shown = |response| entries_of(Some(response)).into_iter().map(|entry| Load::shown(entry, now)).collect();
+        Ok(match response {
+            None => Answer::Nothing,
+            Some(Response::Count(count)) => Answer::Count(count.count, count.groups.unwrap_or_default()),
+            Some(Response::Events(page)) => {
+                let changes = page.events.into_iter().map(|event| change_of(event, now)).collect();
+                Answer::Changes(changes, page.cursor.spelled().to_string(), Reading::of(now))
+            }
+            Some(Response::Page(page)) => Answer::Entries(shown(Response::Many(page.entries)), page.next),
+            Some(response) => Answer::Entries(shown(response), None),
         })
     }
 
@@ -106,36 +118,35 @@ impl Site {
             return Err(malformed());
         }
         let limit: usize = call.get(Param::Limit).and_then(|limit| limit.parse().ok()).unwrap_or(1);
-        let reply = if needs_rdf(&call) {
-            // That layer cannot be told what to pass over, so it is asked for enough to spare some.
-            let plenty = query.except.len().saturating_add(limit).saturating_add(64).min(self.hub.limits().batch);
-            self.hub.call(call.with(Param::Limit, plenty.to_string()), &access).await
-        } else {
-            call.set(Param::Limit, limit.min(self.hub.limits().batch).to_string());
-            self.read_movable(&call, &access, &query.except).await
-        };
-        let reply = reply?.map_or("[]".into(), text);
-        let entries = listed(&reply).into_iter().filter(|entry| entry.field("lane").is_none());
-        let found = entries
-            .filter_map(|entry| Some((Id::parse(&entry.field("id")?.string()?), entry.field("version")?.integer()?)));
-        let found: Vec<_> = found.filter(|(id, _)| !query.except.contains(&id.0)).take(limit).collect();
+        let response =
+            if [Param::Where, Param::Format, Param::Mediation].into_iter().any(|param| call.get(param).is_some()) {
+                // The RDF layer cannot be told what to pass over, so it is asked for enough to spare some.
+                let plenty = query.except.len().saturating_add(limit).saturating_add(64).min(self.hub.limits().batch);
+                self.hub.call(call.with(Param::Limit, plenty.to_string()), &access).await
+            } else {
+                call.set(Param::Limit, limit.min(self.hub.limits().batch).to_string());
+                self.read_movable(call, access, &query.except).await
+            };
+        let found = entries_of(response?).into_iter();
+        let found = found.filter(|entry| entry.lane().is_none() && !query.except.contains(&entry.id.0));
+        let found: Vec<_> = found.map(|entry| (entry.id, entry.status().version)).take(limit).collect();
         if query.perishable && self.card.keeps_data && !found.is_empty() {
             return Err(refuse!(Conflict, "it has a match, but {}", perishable("the space that asks")));
         }
         Ok(found)
     }
 
-    /// What it finds need not be durable: a count is only a hint, and a hand-off waits for its own ticket.
-    async fn read_movable(&self, call: &Call<'_>, access: &Arc<Access>, except: &[u64]) -> Reply {
-        let request = Parser::new(*self.hub.limits()).parse(call, access)?;
-        let mut out = Vec::new();
-        match self
-            .hub
-            .submit(&self.space, request.among_movable(except.iter().copied().map(Id).collect()), &mut out)
-            .0?
-        {
-            Outcome::Done => Ok(Some(out)),
-            Outcome::NoMatch => Ok(None),
+    /// What it finds need not be durable: a count is only a hint, and a hand-off waits for its own changes.
+    async fn read_movable(&self, call: Call<'static>, access: Arc<Access>, except: &[u64]) -> Reply {
+        let mut request = match Parser::new(*self.hub.limits()).parse_quickly(&call, &access)? {
+            Some(request) => request,
+            None => self.hub.parse_aside(Arc::new(call), access).await?,
+        };
+        let mut except: Vec<Id> = except.iter().copied().map(Id).collect();
+        except.sort_unstable();
+        request.narrowing_mut().ok_or_else(malformed)?.movable_except = Some(except.into());
+        match self.hub.submit(&self.space, request).0 {
+            Outcome::Ready(reply) => reply,
             Outcome::Pending(pending) => pending.await,
         }
     }

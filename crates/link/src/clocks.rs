@@ -4,15 +4,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tupled_model::entry::Entry;
-use tupled_model::json::Json;
 use tupled_model::time::{Now, Time};
 
 /// Clocks this close agree. What is left of the difference is mostly the message's time on the way.
 const AGREEMENT: Duration = Duration::from_secs(5);
 /// But a difference may take no more than one part in this many of an entry's remaining life.
 const PARTS: u64 = 10;
-
-const SHOWN_TIMES: [&str; 3] = [r#""written_at""#, r#""ready_at""#, r#""expires_at""#];
 
 /// What a wall clock said, in milliseconds of Unix time.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -34,41 +31,31 @@ pub struct Clocks {
 impl Clocks {
     /// Moves an entry's wall-clock times so that it has as long to wait and to live as it had when sent.
     pub fn align(self, entry: &mut Entry) {
-        if self.differ_for(entry.status().expires_at) {
-            entry.written_at = self.shifted(entry.written_at);
-            let status = entry.status_mut();
-            (status.ready_at, status.expires_at) = (self.shifted(status.ready_at), self.shifted(status.expires_at));
+        let life = entry.expires_at().0.saturating_sub(self.theirs.0);
+        if self.ours.0.abs_diff(self.theirs.0) > (life / PARTS).min(AGREEMENT.as_millis() as u64) {
+            shift_times(entry, self.ours.0.wrapping_sub(self.theirs.0) as i64);
         }
     }
+}
 
-    /// The same for an entry as a reply shows it. `None` if it can stay as it is.
-    pub fn align_shown(self, entry: Json<'_>) -> Option<String> {
-        let wall = Now::default();
-        let time = |value: Json<'_>| wall.parse_timestamp(&value.string()?).ok();
-        if !self.differ_for(entry.field("expires_at").and_then(time).unwrap_or(Time::NEVER)) {
-            return None;
-        }
-        let members = entry.members().map(|(name, value)| {
-            let mut stamp = Vec::new();
-            match SHOWN_TIMES.contains(&name.text()).then(|| time(value)).flatten() {
-                Some(time) => wall.write_timestamp(self.shifted(time), &mut stamp),
-                None => stamp.extend_from_slice(value.text().as_bytes()),
-            }
-            format!("{}:{}", name.text(), String::from_utf8_lossy(&stamp))
-        });
-        Some(format!("{{{}}}", members.collect::<Vec<_>>().join(",")))
+/// Moves every instant in an entry by so many milliseconds.
+pub fn shift_times(entry: &mut Entry, by: i64) {
+    if by == 0 {
+        return;
     }
-
-    fn differ_for(self, expires_at: Time) -> bool {
-        let life = expires_at.0.saturating_sub(self.theirs.0);
-        self.ours.0.abs_diff(self.theirs.0) > (life / PARTS).min(AGREEMENT.as_millis() as u64)
-    }
-
-    fn shifted(self, time: Time) -> Time {
-        if time == Time(0) || time == Time::NEVER {
-            return time;
+    let shifted = |time: Time| match time {
+        Time(0) | Time::NEVER => time,
+        Time(time) => Time(time.saturating_add_signed(by).max(1)),
+    };
+    let expires_at = shifted(entry.expires_at());
+    entry.written_at = shifted(entry.written_at);
+    if !entry.is_plain() {
+        entry.expire_at(expires_at);
+        let status = entry.status_mut();
+        let lease = status.claim.as_mut().map(|claim| &mut claim.until);
+        for time in [&mut status.ready_at, &mut status.ready_since].into_iter().chain(lease) {
+            *time = shifted(*time);
         }
-        Time(time.0.saturating_add(self.ours.0).saturating_sub(self.theirs.0).max(1))
     }
 }
 
@@ -83,11 +70,11 @@ mod tests {
 
     /// When an entry with so long to live expires by a clock that is so far ahead.
     fn expiry(life: u64, ahead: i64) -> u64 {
-        let mut entry = Entry::plain(Id(1), "job".into(), "{}".into(), Time(NOON));
-        entry.status_mut().expires_at = Time(NOON + life);
+        let mut entry = Entry::plain(Id(1), "job", "{}", Time(NOON));
+        entry.expire_at(Time(NOON + life));
         Clocks { theirs: Reading(NOON), ours: Reading(NOON.saturating_add_signed(ahead)) }.align(&mut entry);
         assert_eq!(entry.status().ready_at, Time(0));
-        entry.status().expires_at.0
+        entry.expires_at().0
     }
 
     #[test]

@@ -8,7 +8,7 @@ use tokio::io::{AsyncWriteExt, BufReader, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::{Notify, mpsc};
 use tupled_model::error::Error;
 
-use crate::notes::SiteId;
+use crate::metadata::SiteId;
 use crate::permit::Permit;
 use crate::site::Site;
 use crate::wire::{Frame, malformed};

@@ -11,7 +11,7 @@ use tupled_model::token::Id;
 use crate::Result;
 use crate::handoff::{self, Arrival, OFFER_BYTES, Offer, Outbox, Purpose, Verdict, Verdicts};
 use crate::map::Route;
-use crate::notes::SiteId;
+use crate::metadata::SiteId;
 use crate::site::Site;
 use crate::wire::{Answer, Message};
 
@@ -50,8 +50,8 @@ impl Site {
             if !busy && self.state.lock().post.is_empty() {
                 continue;
             }
-            let Ok((letters, ticket)) = self.with_space(|space| self.gather(space, is_round)) else { return };
-            if !letters.is_empty() && self.hub.secure(ticket).await.is_err() {
+            let Ok((letters, position)) = self.with_space(|space| self.gather(space, is_round)) else { return };
+            if !letters.is_empty() && self.hub.secure(position).await.is_err() {
                 // These may not be sent. A break makes every site offer and ask again.
                 self.state.lock().connections.values().for_each(|open| open.close(false));
                 continue;
@@ -85,7 +85,7 @@ impl Site {
                 outbox.rewind(to);
             }
             let types: BTreeSet<&str> =
-                outbox.unoffered(to).take(1024).filter_map(|id| Some(space.get(id)?.type_name.as_str())).collect();
+                outbox.unoffered(to).take(1024).filter_map(|id| Some(space.get(id)?.type_name().as_str())).collect();
             if types.is_empty() {
                 continue;
             }

@@ -12,7 +12,7 @@ use tupled_model::error::{Code, Error};
 
 use crate::connection::Terms;
 use crate::map::{Advert, MOST_SITES};
-use crate::notes::{self, Note, SiteId};
+use crate::metadata::{self, Metadata, SiteId};
 use crate::permit::{Bounds, Permit};
 use crate::settings::Settings;
 use crate::site::{PAUSED, Site};
@@ -93,7 +93,7 @@ impl Site {
             }
             let link = state.links.get_mut(name).ok_or_else(|| refuse!(NotFound, "the link has been removed"))?;
             (link.private.peer, link.problem, link.needless) = (Some(card.id), None, false);
-            link.private.store(space, notes::subject(name));
+            link.private.store(space, metadata::subject(name));
             self.remember(space, &mut state, card.id, |peer| {
                 (peer.name, peer.link, peer.keeps_data) = (card.name, Some(name.into()), card.keeps_data)
             });
@@ -147,7 +147,7 @@ impl Site {
     }
 
     async fn say_hello(&self, mut stream: Stream, name: &str, settings: &Settings) -> Result<Greeted> {
-        let (card, session, share) = (self.card.clone(), notes::random(), settings.share.clone());
+        let (card, session, share) = (self.card.clone(), metadata::random(), settings.share.clone());
         let allow_memory = settings.allow_memory;
         let hello = Frame::Hello { card, link: name.into(), session, share: share.clone(), allow_memory };
         write(&mut stream, &hello).await?;

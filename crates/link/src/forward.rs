@@ -13,8 +13,8 @@ use tupled_model::template::Template;
 use tupled_model::token::Id;
 
 use crate::connection::Connection;
-use crate::handoff::{OFFER_BYTES, Purpose, Travel, Verdict};
-use crate::notes;
+use crate::handoff::{Attachment, OFFER_BYTES, Purpose, Verdict};
+use crate::metadata;
 use crate::settings::Settings;
 use crate::site::{Site, perishable};
 
@@ -52,22 +52,24 @@ impl Walk {
             let behind = events.filter(|event| event.entry.id <= self.after && !event.kind.removes());
             behind.filter(|event| wanted(&event.entry)).map(|event| event.entry.id).min()
         });
-        revived.into_iter().for_each(|id| self.return_to(id));
+        if let Some(id) = revived {
+            self.return_to(id);
+        }
         self.event = space.history().kept().end;
         let (mut batch, mut bytes) = (Vec::new(), 0);
         let done = space.walk_slice(types, None, &mut self.after, |entry| {
             if batch.len() == BATCH || bytes >= OFFER_BYTES {
                 return ControlFlow::Break(());
             }
-            let lane = entry.labels().lane.as_ref();
+            let lane = entry.lane();
             if !wanted(entry) || lane.is_some_and(|lane| self.stuck.contains_key(lane)) {
                 return ControlFlow::Continue(());
-            } else if entry.is_free() {
+            } else if !entry.is_held() {
                 batch.push(entry.id);
                 bytes += entry.weight();
             } else {
                 self.held = Some(self.held.map_or(entry.id, |first| first.min(entry.id)));
-                self.stuck.extend(lane.map(|lane| (lane.clone(), entry.id)));
+                self.stuck.extend(lane.map(|lane| (lane.into(), entry.id)));
             }
             ControlFlow::Continue(())
         });
@@ -101,13 +103,13 @@ impl Site {
     async fn forward(&self, connection: &Connection, settings: &Settings) -> crate::Result {
         let to = connection.peer;
         let lists: Vec<_> = settings.forward.iter().map(Template::type_text).collect();
-        let joined = Template::parse(&lists.join(","), "{}", Default::default(), self.hub.limits());
-        let types = joined.unwrap_or_else(|_| notes::template("*"));
+        let joined = Template::parse(&lists.join(","), "{}", self.hub.limits());
+        let types = joined.unwrap_or_else(|_| metadata::template("*"));
         let wanted = |entry: &Entry| {
             entry.state() != State::Dead
                 && settings.forward.iter().any(|template| template.matches(entry))
                 && connection.permit.bounds.covers(entry)
-                && !Travel::of(entry).via.contains(&to)
+                && !Attachment::of(entry).via.contains(&to)
         };
         let (mut walk, mut history) = (Walk::default(), self.history.subscribe());
         let mut retry = tokio::time::interval(RETRY);
@@ -147,7 +149,9 @@ impl Site {
             if caught_up {
                 tokio::select! {
                     biased;
-                    _ = retry.tick(), if walk.held.is_some() => walk.held.take().into_iter().for_each(|id| walk.return_to(id)),
+                    _ = retry.tick(), if walk.held.is_some() => if let Some(id) = walk.held.take() {
+                        walk.return_to(id);
+                    },
                     _ = history.changed() => {}
                 }
             } else {

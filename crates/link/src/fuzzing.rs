@@ -3,14 +3,14 @@
 use tokio::io::AsyncWriteExt;
 use tupled_model::access::Access;
 use tupled_model::entry::Entry;
-use tupled_model::time::Time;
+use tupled_model::time::{Now, Time};
 use tupled_model::token::Id;
 
 use crate::Links;
 use crate::clocks::Reading;
-use crate::handoff::{Load, Offer, Parcel, Purpose, Verdict};
+use crate::handoff::{Offer, Parcel, Purpose, Verdict};
 use crate::map::{Advert, Edge};
-use crate::notes::SiteId;
+use crate::metadata::SiteId;
 use crate::permit::{Bounds, Permit};
 use crate::wire::{Answer, Card, Envelope, Frame, Message, Query, Question, Wish};
 
@@ -57,10 +57,15 @@ pub fn samples() -> Vec<Vec<u8>> {
         except: vec![3],
         perishable: false,
     };
-    let mut entry = Entry::plain(Id(1), "job".into(), r#"{"n":1}"#.into(), Time(5));
+    let mut entry = Entry::plain(Id(1), "job", r#"{"n":1}"#, Time(5));
     entry.status_mut().priority = 1;
-    let parcel =
-        |number, purpose| Parcel { number, after: 0, purpose, id: 9, load: Some(Load::pack(&entry, NEIGHBOUR, 0)) };
+    let parcel = |number, purpose| Parcel {
+        number,
+        after: 0,
+        purpose,
+        id: 9,
+        load: Some(Parcel::load(&entry, NEIGHBOUR, Now::default())),
+    };
     let parcels =
         vec![parcel(1, Purpose::Forward { replace: true }), parcel(2, Purpose::Search(1)), parcel(3, Purpose::Leave)];
     let edge = Edge { session: 2, peer: SiteId(8), permit: Permit::of(Access::full(), None, false) };
@@ -75,7 +80,7 @@ pub fn samples() -> Vec<Vec<u8>> {
         ],
         vec![ask(Question::Probe(query("read main job {} wait 1s"))), routed(Message::Forget(1))],
         vec![ask(Question::Pull(query("read main job {}"))), routed(Message::Verdicts(vec![(1, Verdict::Accepted)]))],
-        vec![routed(Message::Answer(1, Ok(Answer::Json("{}".into())))), ask(Question::Settle)],
+        vec![routed(Message::Answer(1, Ok(Answer::Count(1, Vec::new())))), ask(Question::Settle)],
         vec![ask(Question::Relink(wish)), ask(Question::Part)],
     ];
     let encode = |frames: Vec<Frame>| frames.iter().flat_map(|frame| frame.encode().split_off(4)).collect();

@@ -6,19 +6,20 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use tokio::runtime::Handle;
-use tupled_engine::{Reply, Space};
-use tupled_hub::{Hub, Layer, Next, Replying};
+use tupled_engine::Space;
+use tupled_hub::{Hub, Layer, Next, Outcome, Replying};
 use tupled_model::access::{Access, Right};
-use tupled_model::call::{Call, check_space_name};
-use tupled_model::json::{self, Json};
+use tupled_model::call::check_space_name;
+use tupled_model::entry::Entry;
+use tupled_model::error::Error;
 use tupled_model::operation::Op;
-use tupled_model::parameter::Param;
-use tupled_model::parse::Parser;
+use tupled_model::request::{Action, Request, Step, Write};
+use tupled_model::response::{Effect, Reply, Response};
 
-use crate::notes::{self, Identity, Note, Private};
+use crate::metadata::{self, Identity, Metadata, Private};
 use crate::settings::{LINK, Settings};
 use crate::site::{Site, perishable};
-use crate::{Command, Dialer, Result, Stream, amend, http, mirror, refuse, report, search, survey};
+use crate::{Command, Dialer, Result, Stream, amend, mirror, refuse, report, scan, search};
 
 /// How long adding a link waits to see it come up, so that the next call can use it.
 const FIRST_DIAL: Duration = Duration::from_secs(2);
@@ -68,7 +69,7 @@ impl Links {
     }
 
     fn hub(&self) -> Result<Hub> {
-        self.hub.read().clone().ok_or_else(|| refuse!(TryAgain, "this server has stopped serving"))
+        self.hub.read().clone().ok_or_else(stopped)
     }
 
     fn site(&self, space: &str) -> Option<Arc<Site>> {
@@ -140,70 +141,70 @@ impl Links {
         })
     }
 
-    async fn everywhere(self: Arc<Self>, mut call: Call<'static>, access: Arc<Access>, next: Next) -> Reply {
-        access.require(Right::Remote)?;
-        search::check(&call)?;
-        let (site, is_survey) = (self.site(&call.space), matches!(call.op, Op::List | Op::Count | Op::Purge));
-        match site {
-            Some(site) if !is_survey => search::fetch(site, call, access, next).await,
-            site => {
-                call.remove(Param::Scope);
-                match is_survey {
-                    true => survey::survey(next.hub(), site.as_deref(), call, &access).await,
-                    false => next.call(call, &access).await,
-                }
-            }
+    async fn everywhere(self: Arc<Self>, mut request: Request, next: Next) -> Reply {
+        search::check(&request)?;
+        request.everywhere = false;
+        match (self.site(next.space()), request.action.fetch()) {
+            (Some(site), Some(_)) => search::fetch(site, request, next).await,
+            (None, Some(_)) => next.run(request).await,
+            (site, None) => scan::scan(site.as_deref(), request, next).await,
         }
     }
 
     /// Checks a link, and keeps its token out of its entry.
-    async fn add_link(self: Arc<Self>, mut call: Call<'static>, access: Arc<Access>, next: Next) -> Reply {
-        access.require_type(LINK)?;
-        let hub = next.hub();
-        let written = call.get(Param::Data).unwrap_or_default();
-        let (data, token) = without_token(written).map_err(|error| error.within(LINK))?;
-        let old = call.get(Param::Key).and_then(|name| stored_link(hub, &call.space, name));
-        let data = amend::amended(&data, old.as_deref(), call.get(Param::Imported).is_some());
-        let settings = Settings::parse(&data, &call.space, hub.limits()).map_err(|error| error.within(LINK))?;
+    async fn add_link(self: Arc<Self>, mut request: Request, next: Next) -> Reply {
+        let hub = &next.hub;
+        let Action::Step(Step::Write(write)) = &mut request.action else { return next.run(request).await };
+        let (data, token) = amend::without_token(write.entry.data()).map_err(|error| error.within(LINK))?;
+        let link = with_amended(write, &data, &next);
+        let (checked, limits, call) = (link.clone(), *hub.limits(), next.call.clone());
+        // Its patterns may have expressions to compile.
+        let settings = tokio::task::spawn_blocking(move || Settings::parse(checked.data(), &call.space, &limits)).await;
+        let settings = settings.map_err(|_| stopped())?.map_err(|error| error.within(LINK))?;
         (self.options.dialer)(&settings.url, settings.ca_file.as_deref()).map_err(|error| error.within(LINK))?;
-        if call.get(Param::Txn).is_some() {
+        if request.txn.is_some() {
             // The engine refuses it if it has a token.
             if token.is_none() {
-                call.set(Param::Data, data);
+                write.entry = link;
             }
-            return next.call(call, &access).await;
+            return next.run(request).await;
         }
-        call.set(Param::Data, data);
-        let request = Parser::new(*hub.limits()).parse(&call, &access)?;
-        let Some(name) = call.get(Param::Key) else {
+        write.entry = link.clone();
+        let Some(name) = link.key() else {
             // An imported link has its key among its other members, and nothing to start.
-            return match call.get(Param::Imported) {
-                Some(_) if token.is_none() => next.call(call, &access).await,
+            return match write.imported {
+                Some(_) if token.is_none() => next.run(request).await,
                 _ => Err(refuse!(Invalid, "{LINK}: it needs a key, which is its name")),
             };
         };
-        let site = self.open(&call.space)?;
+        let site = self.open(next.space())?;
         if let Some((into, _)) = &settings.mirror {
-            access.require_space(into)?;
+            request.access.require_space(into)?;
         }
         require_safe_forward(&site, name, &settings, token.as_deref()).await?;
 
-        let (reloading, mut out) = (site.reloading.lock().await, Vec::new());
+        let reloading = site.reloading.lock().await;
         let mirror = settings.mirror.as_ref().filter(|_| !settings.paused).map(|(into, _)| into);
         if let Some(into) = mirror {
             hub.with_space(into, |space, _| mirror::adopt(space, &site.space, name))?.0?;
         }
-        let written = hub.submit(&site.space, request, &mut out).0.map(drop);
-        let kept = out.ends_with(br#""kept":true}"#);
+        let written = match hub.submit(&site.space, request).0 {
+            Outcome::Ready(reply) => reply,
+            Outcome::Pending(pending) => pending.await,
+        };
+        let is_stored = matches!(&written, Ok(Some(Response::Written(written))) if written.effect == Effect::Stored);
         let stored = site.with_space(|space| {
-            let Some(token) = token.filter(|_| written.is_ok() && !kept) else { return };
-            let old = Private::load(space, notes::subject(name)).filter(|old| old.url == settings.url);
+            let Some(token) = token.filter(|_| is_stored) else { return };
+            let old = Private::load(space, metadata::subject(name)).filter(|old| old.url == settings.url);
             let token = (!token.is_empty()).then_some(token);
-            Private { url: settings.url.clone(), token, ..old.unwrap_or_default() }.store(space, notes::subject(name));
+            Private { url: settings.url.clone(), token, ..old.unwrap_or_default() }
+                .store(space, metadata::subject(name));
         });
-        mirror.into_iter().for_each(|into| mirror::release_if_orphan(hub, into));
+        if let Some(into) = mirror {
+            mirror::release_if_orphan(hub, into);
+        }
         drop(reloading);
-        hub.settle(stored?.1).await.and(written)?;
+        let response = hub.settle(stored?.1).await.and(written)?;
         site.reload().await?;
         let has_tried = |state: &crate::site::State| {
             state.connection_of(name).is_some() || state.links.get(name).is_none_or(|link| link.problem.is_some())
@@ -211,21 +212,34 @@ impl Links {
         if !site.is_paused() && !settings.paused {
             _ = tokio::time::timeout(FIRST_DIAL, site.until(has_tried)).await;
         }
-        Ok(Some(out))
+        Ok(response)
     }
 
-    async fn add_links_in_steps(mut call: Call<'static>, access: Arc<Access>, next: Next) -> Reply {
-        let steps = json::check(call.get(Param::Steps).unwrap_or_default(), json::DEEPEST)?;
-        let steps = amend::amended_steps(Json::new(&steps), |name| stored_link(next.hub(), &call.space, name));
-        call.set(Param::Steps, steps);
-        next.call(call, &access).await
+    async fn add_links_in_steps(mut request: Request, next: Next) -> Reply {
+        for step in request.action.steps_mut().iter_mut().filter(|step| writes_link(step)) {
+            if let Step::Write(write) = step {
+                write.entry = with_amended(write, write.entry.data(), &next);
+            }
+        }
+        next.run(request).await
     }
 }
 
-/// The data of the link that has this name.
-fn stored_link(hub: &Hub, space: &str, name: &str) -> Option<String> {
-    let (links, _) = hub.with_space(space, |space, _| notes::entries(space, LINK, None)).ok()?;
-    links.iter().find(|link| link.labels().key.as_deref() == Some(name)).map(|link| link.data.to_string())
+fn stopped() -> Error {
+    refuse!(TryAgain, "this server has stopped serving")
+}
+
+#[inline]
+fn writes_link(step: &Step) -> bool {
+    matches!(step, Step::Write(write) if write.entry.type_name() == LINK)
+}
+
+/// The link that is to be stored for a write of this data.
+fn with_amended(write: &Write, data: &str, next: &Next) -> Entry {
+    let links = next.hub.with_space(next.space(), |space, _| metadata::entries(space, LINK, None));
+    let (links, _) = links.unwrap_or_default();
+    let old = links.iter().find(|link| link.key() == write.entry.key());
+    write.entry.with_data(&amend::amended(data, old.map(Entry::data), write.imported.is_some()))
 }
 
 /// Refuses a forward from a disk to a space that has none. If that cannot be told yet, the link finds out as it dials.
@@ -243,35 +257,17 @@ async fn require_safe_forward(site: &Site, name: &str, settings: &Settings, toke
     }
 }
 
-fn without_token(data: &str) -> Result<(String, Option<String>)> {
-    let data = json::check(data, json::DEEPEST)?;
-    if !data.starts_with('{') {
-        return Err(refuse!(Invalid, "its data must be an object"));
-    }
-    let token = Json::new(&data).field("token").map(|token| {
-        let token = token.string().ok_or_else(|| refuse!(Invalid, "its token must be a string"))?;
-        http::check_token(&token).map(|()| token.into_owned())
-    });
-    let members = Json::new(&data).members().filter(|(name, _)| name.string().as_deref() != Some("token"));
-    let members: Vec<_> = members.map(|(name, value)| format!("{}:{}", name.text(), value.text())).collect();
-    Ok((format!("{{{}}}", members.join(",")), token.transpose()?))
-}
-
 impl Layer for Links {
     #[inline]
-    fn wants(&self, call: &Call<'_>) -> bool {
-        match call.op {
-            Op::Write => call.get(Param::Type) == Some(LINK),
-            Op::Atomic if amend::steps_write_link(call) => true,
-            _ => call.get(Param::Scope).is_some_and(|scope| scope.eq_ignore_ascii_case("all")),
-        }
+    fn wants(&self, _space: &str, request: &Request) -> bool {
+        request.everywhere || request.action.steps().iter().any(writes_link)
     }
 
-    fn serve(self: Arc<Self>, call: Call<'static>, access: Arc<Access>, next: Next) -> Replying {
-        match call.op {
-            Op::Write => Box::pin(self.inside_runtime(self.clone().add_link(call, access, next))),
-            Op::Atomic if amend::steps_write_link(&call) => Box::pin(Links::add_links_in_steps(call, access, next)),
-            _ => Box::pin(self.inside_runtime(self.clone().everywhere(call, access, next))),
+    fn serve(self: Arc<Self>, request: Request, next: Next) -> Replying {
+        match request.op {
+            Op::Write => Box::pin(self.inside_runtime(self.clone().add_link(request, next))),
+            Op::Atomic => Box::pin(Links::add_links_in_steps(request, next)),
+            _ => Box::pin(self.inside_runtime(self.clone().everywhere(request, next))),
         }
     }
 

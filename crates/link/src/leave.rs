@@ -8,23 +8,25 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use tupled_hub::Unmatched;
 use tupled_model::access::Access;
 use tupled_model::call::Call;
 use tupled_model::entry::Entry;
 use tupled_model::error::clip;
+use tupled_model::event::EventKind;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 use tupled_model::parse::Parser;
 
 use crate::forward::Walk;
 use crate::handoff::{Ledger, Purpose, Verdict};
+use crate::metadata::{self, Metadata, SiteId};
 use crate::names::require_one;
-use crate::notes::{self, Note, SiteId};
 use crate::permit::Need;
 use crate::settings::{LINK, Settings};
 use crate::site::{Site, perishable};
 use crate::wire::{Answer, Message, Question, Wish};
-use crate::{Result, refuse};
+use crate::{Result, entries, refuse};
 
 /// How long a leave waits without progress, as for claims and transactions to end.
 const PATIENCE: Duration = Duration::from_secs(35);
@@ -75,7 +77,7 @@ impl Site {
     }
 
     async fn hand_all_to(&self, heir: SiteId, name: &str) -> Result<usize> {
-        let (all, mut moved, mut progress) = (notes::template("*"), 0, Instant::now());
+        let (all, mut moved, mut progress) = (metadata::template("*"), 0, Instant::now());
         self.state.lock().post.returns.remove(&heir);
         loop {
             let bounds = {
@@ -92,7 +94,7 @@ impl Site {
                 seen.fetch_add(1, Relaxed);
                 let shared = bounds.covers(entry);
                 if !shared {
-                    *unshared.lock() = Some(entry.type_name.clone());
+                    *unshared.lock() = Some(entry.type_name().clone());
                 }
                 shared
             };
@@ -239,7 +241,7 @@ impl Site {
             let permit = by.filter(|by| by.trusted && by.permit.is_whole()).map(|by| &by.permit);
             let permit = permit.ok_or_else(|| refuse!(NoPerm, "the link's token is too narrow to make new links"))?;
             let old = state.links.iter().find(|(_, link)| inherit && link.private.peer == Some(leaver));
-            let data: Option<Members> = old.and_then(|(_, link)| serde_json::from_str(&link.entry.data).ok());
+            let data: Option<Members> = old.and_then(|(_, link)| serde_json::from_str(link.entry.data()).ok());
             let free = if state.links.contains_key(&name) { site.to_string() } else { name };
             (old.map_or(free, |(name, _)| name.clone()), data.unwrap_or_default(), permit.bounds.clone())
         };
@@ -256,9 +258,8 @@ impl Site {
         let write = Parser::new(*self.hub.limits()).parse(&write.with(Param::Key, name), Access::full())?;
         // Replacing the link ends the connection that asked, and the answer must get out first.
         let _reloads_wait = self.reloading.lock().await;
-        let (written, ticket) = self.hub.submit(&self.space, write, &mut Vec::new());
-        written.map(drop)?;
-        self.hub.secure(ticket).await?;
+        self.hub.run(&self.space, write, &Unmatched::default()).await?;
+        self.durably(|_| ()).await?;
         self.send(leaver, back.to_vec(), Message::Answer(number, Ok(Answer::Nothing)));
         Ok(Answer::Nothing)
     }
@@ -273,7 +274,9 @@ impl Site {
             let by = state.connections.get(&back[0]).filter(|by| by.dialled);
             let id = by.and_then(|by| state.links.get(&by.link)).map(|link| link.entry.id);
             drop(state);
-            id.into_iter().for_each(|id| space.finish_move(id, tupled_model::event::EventKind::Deleted));
+            if let Some(id) = id {
+                entries::remove(space, id, EventKind::Deleted);
+            }
             space.wake_favouring(&[]);
             self.forget_guest(space, leaver);
             Answer::Nothing

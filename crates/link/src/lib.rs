@@ -10,6 +10,7 @@ mod clocks;
 mod connection;
 mod courier;
 mod dial;
+mod entries;
 mod forward;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
@@ -18,21 +19,22 @@ mod handoff;
 mod http;
 mod layer;
 mod leave;
+mod load;
 mod manage;
 mod map;
+mod metadata;
 mod mirror;
 mod names;
-mod notes;
 mod permit;
 mod report;
 mod roster;
 mod router;
 #[cfg(feature = "server")]
 mod routes;
+mod scan;
 mod search;
 mod settings;
 mod site;
-mod survey;
 mod wire;
 
 pub use self::dial::{Dialer, Opening, Stream, Target, Transport};

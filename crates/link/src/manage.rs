@@ -11,8 +11,8 @@ use tupled_model::error::clip;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
+use crate::metadata::{Identity, Metadata, SiteId};
 use crate::names::require_one;
-use crate::notes::{Identity, Note, SiteId};
 use crate::site::Site;
 use crate::{Result, refuse};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::notes::SiteId;
+use crate::metadata::SiteId;
 use crate::permit::{Need, Permit};
 use crate::settings::roots;
 

@@ -10,19 +10,18 @@ use tupled_hub::Hub;
 use tupled_model::call::Call;
 use tupled_model::error::Code;
 use tupled_model::event::EventKind;
-use tupled_model::json::{self, Json};
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 use tupled_model::template::Template;
 use tupled_model::token::Id;
 
 use crate::clocks::{Clocks, Reading};
-use crate::notes::{self, Identity, Note, Reflection, SiteId};
+use crate::metadata::{self, Identity, Metadata, Reflection, SiteId};
 use crate::permit::Bounds;
 use crate::settings::{LINK, Settings};
 use crate::site::Site;
-use crate::wire::{Answer, Query, Question, malformed};
-use crate::{Result, refuse};
+use crate::wire::{Answer, Change, Query, Question, malformed};
+use crate::{Result, entries, refuse};
 
 const RETRY: Duration = Duration::from_millis(500);
 /// The other side may say `TRYAGAIN` over a link that stays up.
@@ -42,11 +41,11 @@ pub fn protect(space: &mut Space) -> bool {
 
 /// Turns a mirror that no link keeps any more into an ordinary space.
 pub fn release_if_orphan(hub: &Hub, into: &str) {
-    let Ok((Some(note), _)) = hub.with_space(into, |space, _| Reflection::load(space, 0)) else { return };
-    let owner = hub.with_space(&note.space, |space, _| {
-        notes::entries(space, LINK, None).iter().any(|link| {
-            let settings = Settings::parse(&link.data, &note.space, hub.limits());
-            link.labels().key.as_deref() == Some(note.link.as_str())
+    let Ok((Some(reflection), _)) = hub.with_space(into, |space, _| Reflection::load(space, 0)) else { return };
+    let owner = hub.with_space(&reflection.space, |space, _| {
+        metadata::entries(space, LINK, None).iter().any(|link| {
+            let settings = Settings::parse(link.data(), &reflection.space, hub.limits());
+            link.key() == Some(reflection.link.as_str())
                 && settings.is_ok_and(|settings| settings.mirror.is_some_and(|(kept, _)| kept == into))
         })
     });
@@ -60,16 +59,16 @@ pub fn release_if_orphan(hub: &Hub, into: &str) {
 
 /// Marks a space as a link's mirror, unless it has another use.
 pub fn adopt(space: &mut Space, owner: &str, link: &str) -> Result<Reflection> {
-    let note = match Reflection::load(space, 0) {
-        Some(note) if note.space == owner && note.link == link => return Ok(note),
+    let reflection = match Reflection::load(space, 0) {
+        Some(reflection) if reflection.space == owner && reflection.link == link => return Ok(reflection),
         None if space.entry_count() == 0 && Identity::load(space, 0).is_none() => {
             Reflection { space: owner.into(), link: link.into(), source: String::new(), cursor: None }
         }
         _ => return Err(refuse!(Conflict, "the space {} is in use; drop it, or mirror into another", space.name())),
     };
-    note.store(space, 0);
+    reflection.store(space, 0);
     protect(space);
-    Ok(note)
+    Ok(reflection)
 }
 
 struct Mirror<'a> {
@@ -77,7 +76,7 @@ struct Mirror<'a> {
     link: &'a str,
     into: &'a str,
     template: &'a Template,
-    /// From an original's id to its copy's. A copy carries the first as its note of travel.
+    /// From an original's id to its copy's. A copy carries the first as its attachment.
     copies: HashMap<Id, Id>,
     /// During a listing, the originals that it has not yet shown to be still there.
     doubted: Option<HashSet<Id>>,
@@ -105,41 +104,42 @@ impl Mirror<'_> {
 
     async fn run(&mut self) -> Result {
         let (site, link) = (self.site, self.link);
-        let mut note = site.hub.with_space(self.into, |space, _| adopt(space, &site.space, link))?.0?;
+        let mut reflection = site.hub.with_space(self.into, |space, _| adopt(space, &site.space, link))?.0?;
         self.report(None);
         self.index().await?;
-        let mut cursor = note.cursor.clone();
+        let mut cursor = reflection.cursor.clone();
         loop {
             // Only its own link will do: another route may share other types, and one cursor cannot span two filters.
             site.until(|state| state.connection_of(link).is_some()).await;
             let Some(open) = site.state.lock().connection_of(link).cloned() else { continue };
             let (peer, route) = (open.peer, open.permit.read.then(|| vec![open.session]));
             let filter = (self.template.type_text(), self.template.pattern().text(), &open.permit.bounds);
-            let source = format!("{peer} {:x}", notes::subject(&serde_json::to_string(&filter).expect("it is JSON")));
+            let source =
+                format!("{peer} {:x}", metadata::subject(&serde_json::to_string(&filter).expect("it is JSON")));
             let forbidden =
                 || refuse!(NoPerm, "the link's token and share do not let it read {}", self.template.type_text());
-            if std::mem::replace(&mut note.source, source.clone()) != source {
+            if std::mem::replace(&mut reflection.source, source.clone()) != source {
                 cursor = None;
             }
             if cursor.is_none() {
                 self.doubted = Some(self.copies.keys().copied().collect());
             }
-            let (reply, theirs) = match self.follow((peer, route.ok_or_else(forbidden)?), cursor.as_deref()).await {
-                Ok(Answer::Events(reply, sent_at)) => (reply, sent_at),
-                Ok(Answer::TooOld) => {
-                    cursor = None;
-                    continue;
-                }
-                Ok(_) => return Err(forbidden()),
-                Err(error) if error.code == Code::TryAgain => {
-                    tokio::time::sleep(BREATH).await;
-                    continue;
-                }
-                Err(error) => return Err(error),
-            };
-            let reply = json::check(&reply, json::DEEPEST)?;
+            let (changes, next, theirs) =
+                match self.follow((peer, route.ok_or_else(forbidden)?), cursor.as_deref()).await {
+                    Ok(Answer::Changes(changes, next, sent_at)) => (changes, next, sent_at),
+                    Ok(Answer::TooOld) => {
+                        cursor = None;
+                        continue;
+                    }
+                    Ok(_) => return Err(forbidden()),
+                    Err(error) if error.code == Code::TryAgain => {
+                        tokio::time::sleep(BREATH).await;
+                        continue;
+                    }
+                    Err(error) => return Err(error),
+                };
             let clocks = Clocks { theirs, ours: Reading::of(site.hub.now()) };
-            cursor = Some(self.apply(Json::new(&reply), clocks, &mut note).await?);
+            cursor = Some(self.apply(changes, next, clocks, &mut reflection).await?);
         }
     }
 
@@ -156,11 +156,11 @@ impl Mirror<'_> {
     }
 
     async fn index(&mut self) -> Result {
-        let (all, mut after, mut done) = (notes::template("*"), Id(0), false);
+        let (all, mut after, mut done) = (metadata::template("*"), Id(0), false);
         while !done {
             (done, _) = self.site.hub.with_space(self.into, |space, _| {
                 space.walk_slice(&all, None, &mut after, |copy| {
-                    self.copies.insert(Id::parse(copy.status().travel.as_deref().unwrap_or_default()), copy.id);
+                    self.copies.insert(Id::parse(copy.status().attachment.as_deref().unwrap_or_default()), copy.id);
                     ControlFlow::Continue(())
                 })
             })?;
@@ -171,34 +171,31 @@ impl Mirror<'_> {
 
     async fn change(&mut self, work: impl FnOnce(&mut Self, &mut Space) -> Result) -> Result {
         let (site, into) = (self.site, self.into);
-        let (outcome, ticket) = site.hub.with_space(into, |space, now| {
+        let (outcome, position) = site.hub.with_space(into, |space, now| {
             if space.read_only.is_none() {
                 return Err(refuse!(NotFound, "{into} is no longer a mirror"));
             }
-            space.bring_up_to(now);
+            space.catch_up(now);
             let outcome = work(self, space);
             space.wake_favouring(&[]);
             outcome
         })?;
-        site.hub.settle(ticket).await.and(outcome)
+        site.hub.settle(position).await.and(outcome)
     }
 
     /// Gives the next cursor. It is stored with the changes, but not in mid-listing, where a restart must begin again.
-    async fn apply(&mut self, reply: Json<'_>, clocks: Clocks, note: &mut Reflection) -> Result<String> {
-        let cursor = reply.field("cursor").and_then(Json::string).ok_or_else(malformed)?.into_owned();
-        let mut synced = false;
-        note.cursor = self.doubted.is_none().then(|| cursor.clone());
+    async fn apply(
+        &mut self,
+        changes: Vec<Change>,
+        cursor: String,
+        clocks: Clocks,
+        reflection: &mut Reflection,
+    ) -> Result<String> {
+        let synced = changes.iter().any(|change| matches!(change, Change::Synced));
+        reflection.cursor = self.doubted.is_none().then(|| cursor.clone());
         self.change(|mirror, space| {
-            for event in reply.field("events").into_iter().flat_map(Json::elements) {
-                match event.field("entry") {
-                    Some(entry) => {
-                        let aligned = clocks.align_shown(entry);
-                        mirror.apply_event(space, event, aligned.as_deref().map_or(entry, Json::new))?
-                    }
-                    None => synced = true,
-                }
-            }
-            note.store(space, 0);
+            changes.into_iter().try_for_each(|change| mirror.apply_change(space, change, clocks))?;
+            reflection.store(space, 0);
             Ok(())
         })
         .await?;
@@ -210,9 +207,9 @@ impl Mirror<'_> {
                 })
                 .await?;
             }
-            note.cursor = Some(cursor.clone());
+            reflection.cursor = Some(cursor.clone());
             self.change(|_, space| {
-                note.store(space, 0);
+                reflection.store(space, 0);
                 Ok(())
             })
             .await?;
@@ -220,22 +217,30 @@ impl Mirror<'_> {
         Ok(cursor)
     }
 
-    fn apply_event(&mut self, space: &mut Space, event: Json<'_>, entry: Json<'_>) -> Result {
-        let id = entry.field("id").and_then(Json::string).ok_or_else(malformed)?;
-        let (original, name) = (Id::parse(&id), event.field("event").and_then(Json::string).unwrap_or_default());
-        self.doubted.iter_mut().for_each(|doubted| _ = doubted.remove(&original));
-        let removal = EventKind::ALL.into_iter().find(|kind| kind.removes() && kind.name() == name);
-        match removal.or(event.field("matches").map(|_| EventKind::Deleted)) {
-            Some(kind) => self.remove(space, original, kind),
-            None => {
-                let copy = space.put_copy(self.copies.get(&original).copied(), entry, id.as_ref().into())?;
-                self.copies.insert(original, copy);
+    fn apply_change(&mut self, space: &mut Space, change: Change, clocks: Clocks) -> Result {
+        let original = match change {
+            Change::Synced => return Ok(()),
+            Change::Gone(id, number) => {
+                let event = EventKind::ALL.into_iter().find(|kind| kind.removes() && *kind as u8 == number);
+                self.remove(space, Id(id), event.ok_or_else(malformed)?);
+                Id(id)
             }
+            Change::Present(mut load) => {
+                clocks.align(&mut load.0);
+                let (id, original) = (load.0.id, load.unpack(space.now())?);
+                self.copies.insert(id, entries::put_copy(space, self.copies.get(&id).copied(), original)?);
+                id
+            }
+        };
+        if let Some(doubted) = &mut self.doubted {
+            doubted.remove(&original);
         }
         Ok(())
     }
 
     fn remove(&mut self, space: &mut Space, original: Id, event: EventKind) {
-        self.copies.remove(&original).into_iter().for_each(|copy| space.finish_move(copy, event));
+        if let Some(copy) = self.copies.remove(&original) {
+            entries::remove(space, copy, event);
+        }
     }
 }

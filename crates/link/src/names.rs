@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tupled_model::error::clip;
 
-use crate::notes::SiteId;
+use crate::metadata::SiteId;
 use crate::site::State;
 use crate::{Result, refuse};
 

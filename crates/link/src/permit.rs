@@ -34,7 +34,7 @@ impl Bounds {
 
     pub fn covers(&self, entry: &Entry) -> bool {
         let graph = |iri: &str| self.graphs.as_ref().is_none_or(|graphs| graphs.iter().any(|at| iri.starts_with(at)));
-        !is_system(&entry.type_name) && self.covers_type(&entry.type_name) && entry.iri().is_none_or(|iri| graph(iri))
+        !is_system(entry.type_name()) && self.covers_type(entry.type_name()) && entry.iri().is_none_or(|iri| graph(iri))
     }
 
     /// Never an admin's, which is what keeps `sys.*` at home.

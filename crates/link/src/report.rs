@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tupled_model::error::Code;
 
 use crate::connection::{Connection, Traffic};
-use crate::notes::SiteId;
+use crate::metadata::SiteId;
 use crate::roster::Link;
 use crate::site::{PAUSED, Site, State};
 

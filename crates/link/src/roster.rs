@@ -7,7 +7,7 @@ use tupled_engine::Space;
 use tupled_model::entry::Entry;
 use tupled_model::error::Error;
 
-use crate::notes::{self, Note, Private};
+use crate::metadata::{self, Metadata, Private};
 use crate::settings::{LINK, Settings};
 use crate::site::Site;
 use crate::{Result, mirror};
@@ -59,16 +59,16 @@ impl Site {
 
     /// Starts and stops links to agree with the space's entries. Gives the mirrors of those that it stopped.
     pub fn read_links(self: &Arc<Self>, space: &mut Space) -> Vec<String> {
-        let entries = notes::entries(space, LINK, None);
+        let entries = metadata::entries(space, LINK, None);
         let mut state = self.state.lock();
         let mut old = std::mem::take(&mut state.links);
         for entry in entries {
-            let name = entry.labels().key.as_deref().unwrap_or_default().to_owned();
-            let settings = Settings::parse(&entry.data, &self.space, self.hub.limits()).map(Arc::new);
+            let name = entry.key().unwrap_or_default().to_owned();
+            let settings = Settings::parse(entry.data(), &self.space, self.hub.limits()).map(Arc::new);
             let url = settings.as_ref().map(|settings| settings.url.clone()).unwrap_or_default();
-            let private = Private::load(space, notes::subject(&name)).filter(|private| private.url == url);
+            let private = Private::load(space, metadata::subject(&name)).filter(|private| private.url == url);
             let private = private.unwrap_or(Private { url, ..Private::default() });
-            let same = |link: &Link| link.entry.data == entry.data && link.private.token == private.token;
+            let same = |link: &Link| link.entry.data() == entry.data() && link.private.token == private.token;
             if old.get(&name).is_some_and(|link| same(link) && !(link.tasks.is_empty() && link.settings.is_ok())) {
                 state.links.extend(old.remove_entry(&name));
                 continue;
@@ -89,7 +89,7 @@ impl Site {
                 connection.close(gone);
             }
             if !state.links.contains_key(name) {
-                Private::remove(space, notes::subject(name));
+                Private::remove(space, metadata::subject(name));
             }
         }
         self.advertise(&mut state);

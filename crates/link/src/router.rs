@@ -10,7 +10,7 @@ use tupled_engine::CallerId;
 use crate::connection::Connection;
 use crate::handoff::MOST_UNSETTLED;
 use crate::map::{MOST_SITES, Route};
-use crate::notes::SiteId;
+use crate::metadata::SiteId;
 use crate::site::{Site, State};
 use crate::wire::{Answer, Envelope, Failure, Frame, Message, Question, malformed};
 use crate::{Result, refuse};

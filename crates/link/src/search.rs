@@ -15,19 +15,21 @@ use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use tupled_engine::{CallerId, Reply};
+use tupled_engine::CallerId;
 use tupled_hub::Next;
 use tupled_model::access::{Access, Right};
 use tupled_model::call::Call;
+use tupled_model::entry::Entry;
 use tupled_model::error::{Code, Error};
-use tupled_model::json::{self, Json};
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
+use tupled_model::request::{Request, Verb};
+use tupled_model::response::{Reply, Response};
 use tupled_model::time::Span;
 
-use crate::answer::{LONGEST_WAIT, listed, text};
+use crate::answer::{LONGEST_WAIT, entries_of};
 use crate::map::Route;
-use crate::notes::{SiteId, subject};
+use crate::metadata::{SiteId, subject};
 use crate::permit::{Bounds, Need};
 use crate::site::Site;
 use crate::wire::{Answer, Query, Question, SILENCE};
@@ -39,30 +41,30 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const MOST_HINTS: usize = 100_000;
 const MOST_REFUSED: usize = 10_000;
 
-pub async fn fetch(site: Arc<Site>, mut call: Call<'static>, access: Arc<Access>, next: Next) -> Reply {
-    let wait =
-        call.get(Param::Wait).map_or(Ok(Span::ZERO), str::parse::<Span>).map_err(|error| error.within("wait"))?;
+pub async fn fetch(site: Arc<Site>, mut request: Request, next: Next) -> Reply {
+    let (call, access, wait) = (next.call.clone(), request.access.clone(), request.wait);
+    let amounts = request.action.fetch().map_or((None, 1), |fetch| (fetch.limit, fetch.min));
     // The search ends the wait. The engine's own deadline is only a backstop.
-    call.set(Param::Wait, Span(wait.0.saturating_add(2 * Span::from(FIRST_LOOK).0)).to_string());
+    request.wait = Span(wait.0.saturating_add(2 * Span::from(FIRST_LOOK).0));
     let wait = wait.to_duration().unwrap_or(Duration::MAX);
-    let (reply, unmatched) = next.call_here(call.clone(), &access);
+    let (reply, unmatched) = next.run_watched(request);
     let mut reply = pin!(reply);
     let caller = tokio::select! {
         biased;
         reply = &mut reply => return reply,
         caller = unmatched => caller,
     };
-    let mut search = Search::new(&site, &call, &access, caller);
+    let mut search = Search::new(&site, &call, &access, caller, amounts);
     let copy = tokio::select! {
         biased;
         reply = &mut reply => return reply,
         copy = search.run(wait) => copy,
     };
     if let Some(copy) = copy {
-        return Ok(Some(copy.into_bytes()));
+        return Ok(Some(copy));
     }
     // If the hub has stopped, only the reply knows whether the caller had been served.
-    _ = site.hub.with_space(&site.space, |space, _| space.stop_waiting(caller));
+    _ = site.hub.with_space(&site.space, |space, _| space.end_wait(caller));
     search.conclude(reply.await)
 }
 
@@ -89,12 +91,19 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(site: &'a Site, call: &Call<'static>, access: &'a Access, caller: CallerId) -> Search<'a> {
-        let amount = |param| call.get(param).and_then(|text| text.parse().ok());
-        let mut read = call.clone();
-        read.op = Op::Read;
-        for param in [Param::Scope, Param::Wait, Param::Limit, Param::Min, Param::Lease, Param::Txn, Param::RequestId] {
-            read.remove(param);
+    fn new(
+        site: &'a Site,
+        call: &Call<'_>,
+        access: &'a Access,
+        caller: CallerId,
+        (limit, min): (Option<usize>, usize),
+    ) -> Search<'a> {
+        let own = [Param::Scope, Param::Wait, Param::Limit, Param::Min, Param::Txn, Param::RequestId];
+        let (mut read, operation) = (Call::new(Op::Read, site.space.clone()), Op::Read.describe());
+        for param in operation.arguments.iter().copied().chain(operation.options()) {
+            if let Some(value) = call.get(param).filter(|_| !own.contains(&param)) {
+                read.set(param, value.to_owned());
+            }
         }
         Search {
             hints: [subject(&read.words().collect::<String>()), subject(call.get(Param::Type).unwrap_or_default())],
@@ -103,8 +112,8 @@ impl<'a> Search<'a> {
             access,
             caller,
             moves: call.op != Op::Read,
-            limit: amount(Param::Limit).or(amount(Param::Min)),
-            min: amount(Param::Min).unwrap_or(1),
+            limit,
+            min,
             counts: HashMap::new(),
             refused: HashMap::new(),
             failures: Mutex::default(),
@@ -114,7 +123,7 @@ impl<'a> Search<'a> {
     }
 
     /// Gives what a `read` found elsewhere. Otherwise it ends when the caller has been served or time is up.
-    async fn run(&mut self, wait: Duration) -> Option<String> {
+    async fn run(&mut self, wait: Duration) -> Option<Response> {
         let began = std::time::Instant::now();
         let mut copy = timeout(wait.max(FIRST_LOOK), self.look()).await.ok()?;
         while copy.is_none() && began.elapsed() < wait && self.is_wanted() && !self.is_denied() {
@@ -162,9 +171,9 @@ impl<'a> Search<'a> {
         call.with(Param::Wait, wait.to_string())
     }
 
-    async fn read_here(&self, min: usize, wait: Span) -> Result<Option<String>> {
+    async fn read_here(&self, min: usize, wait: Span) -> Result<Vec<Entry>> {
         let access = Arc::new(Bounds::of(self.access).access(self.access.name.clone(), Right::Read));
-        Ok(self.site.hub.call(self.asking_for(min, wait), &access).await?.map(text))
+        self.site.hub.call(self.asking_for(min, wait), &access).await.map(entries_of)
     }
 
     fn query(&self, to: SiteId, call: &Call<'_>) -> Query {
@@ -174,23 +183,16 @@ impl<'a> Search<'a> {
     }
 
     /// How many matches a site has and, for a `read`, what they are.
-    async fn inquire(
-        &self,
-        to: SiteId,
-        route: Route,
-        min: usize,
-        wait: Span,
-    ) -> (SiteId, Result<(usize, Vec<String>)>) {
+    async fn inquire(&self, to: SiteId, route: Route, min: usize, wait: Span) -> (SiteId, Result<(usize, Vec<Entry>)>) {
         let query = self.query(to, &self.asking_for(min, wait));
         let question = if self.moves { Question::Probe(query) } else { Question::Run(query) };
         let patience = SILENCE + wait.to_duration().unwrap_or_default();
         let answer = self.site.ask((to, route), question, None, patience).await;
         let found = self.note_answer(to, answer).and_then(|answer| match answer {
-            Answer::Count(count) if self.moves => Ok((count.min(self.limit.unwrap_or(1)), Vec::new())),
-            Answer::Json(reply) if !self.moves => {
-                let reply = json::check(&reply, json::DEEPEST)?;
-                let copies: Vec<String> = listed(&reply).iter().map(|entry| entry.text().into()).collect();
-                Ok((copies.len(), copies))
+            Answer::Count(count, _) if self.moves => Ok((count.min(self.limit.unwrap_or(1)), Vec::new())),
+            Answer::Entries(loads, _) if !self.moves => {
+                let now = self.site.hub.now();
+                Ok((loads.len(), loads.iter().map(|load| load.unpack(now)).collect::<Result<_>>()?))
             }
             _ => Ok((0, Vec::new())),
         });
@@ -207,7 +209,7 @@ impl<'a> Search<'a> {
     }
 
     /// Goes on until the caller is served, or no site within reach has enough.
-    async fn look(&mut self) -> Option<String> {
+    async fn look(&mut self) -> Option<Response> {
         while self.is_wanted() {
             let mut routes = self.routes();
             self.counts.clear();
@@ -243,11 +245,10 @@ impl<'a> Search<'a> {
     }
 
     /// Asks every site at once, until there is enough.
-    async fn census(&mut self, routes: &BTreeMap<SiteId, Route>) -> Vec<String> {
+    async fn census(&mut self, routes: &BTreeMap<SiteId, Route>) -> Vec<Entry> {
         let (mut counts, mut copies) = (HashMap::new(), Vec::new());
         if self.min > 1 {
-            let here = self.read_here(1, Span::ZERO).await.ok().flatten().unwrap_or("[]".into());
-            copies.extend(listed(&here).iter().map(|entry| entry.text().to_owned()));
+            copies = self.read_here(1, Span::ZERO).await.unwrap_or_default();
             counts.insert(self.site.id(), if self.moves { self.held_here(copies.len()) } else { copies.len() });
         }
         let enough = if self.moves { self.min } else { self.limit.unwrap_or(1) };
@@ -291,7 +292,7 @@ impl<'a> Search<'a> {
     }
 
     /// Waits until some site has more than it had, the map changes, or the questions run out.
-    async fn watch(&mut self) -> Option<String> {
+    async fn watch(&mut self) -> Option<Response> {
         let stale = self.topology.has_changed().unwrap_or(false);
         self.back_off().await;
         if stale {
@@ -313,9 +314,10 @@ impl<'a> Search<'a> {
             std::future::pending().await
         };
         let more_here = more_than(self.site.id());
+        let here = async { self.read_here(more_here, LONGEST_WAIT).await.map(|found| !found.is_empty()) };
         let found = tokio::select! {
             found = elsewhere => Some(found),
-            Ok(Some(_)) = self.read_here(more_here, LONGEST_WAIT), if more_here < self.min => return None,
+            Ok(true) = here, if more_here < self.min => return None,
             _ = topology.changed() => return None,
             () = sleep(Duration::from_millis(LONGEST_WAIT.0)) => None,
         };
@@ -345,33 +347,34 @@ impl<'a> Search<'a> {
     }
 
     /// The reply to a `read`, if the copies are enough.
-    fn present(&self, mut copies: Vec<String>) -> Option<String> {
+    fn present(&self, mut copies: Vec<Entry>) -> Option<Response> {
         // An entry that moved between two answers is in both.
         let mut seen = HashSet::new();
         copies.retain(|copy| {
-            let entry = Json::new(copy);
-            let first_id = entry.is_object().then(|| entry.field("origin").or(entry.field("id"))).flatten();
-            first_id.is_some_and(|id| {
-                seen.insert((id.text().to_owned(), entry.field("data").map(|data| subject(data.text()))))
-            })
+            let first_id = copy.labels().origin.as_ref().map_or_else(|| copy.id.to_string(), ToString::to_string);
+            seen.insert((first_id, subject(copy.data())))
         });
-        copies.truncate(self.limit.unwrap_or(1));
-        (copies.len() >= self.min).then(|| match self.limit {
-            Some(_) => format!("[{}]", copies.join(",")),
-            None => copies.concat(),
-        })
+        if copies.len() < self.min {
+            return None;
+        }
+        let mut copies = copies.into_iter().map(Response::Entry);
+        match self.limit {
+            Some(limit) => Some(Response::Many(copies.take(limit).collect())),
+            None => copies.next(),
+        }
     }
 }
 
 /// Refuses the options that have no meaning across spaces.
-pub fn check(call: &Call<'_>) -> Result {
-    if call.get(Param::Reader).is_some() {
+pub fn check(request: &Request) -> Result {
+    let fetch = request.action.fetch();
+    if fetch.is_some_and(|fetch| fetch.reader.is_some()) {
         return Err(refuse!(Invalid, "a reader follows one space; leave out scope, or read from a mirror"));
     }
-    if call.get(Param::Id).is_some() && matches!(call.op, Op::Take | Op::Claim) {
+    if fetch.is_some_and(|fetch| fetch.verb != Verb::Read && fetch.template.narrowing.id.is_some()) {
         return Err(refuse!(Invalid, "an entry gets a new id as it moves; with scope all, name it by its key or data"));
     }
-    if call.get(Param::Txn).is_some() && call.op != Op::Take {
+    if request.txn.is_some() && request.op != Op::Take {
         return Err(refuse!(
             Invalid,
             "in a transaction only take may have scope all; take the entry and write it back"

@@ -92,7 +92,7 @@ impl Selection {
     fn template(&self, limits: &Limits) -> Result<Template> {
         let types = self.types.as_deref().unwrap_or("*");
         roots(types).try_for_each(keep_system_home)?;
-        Template::parse(types, self.pattern.as_ref().map_or("{}", |raw| raw.get()), Default::default(), limits)
+        Template::parse(types, self.pattern.as_ref().map_or("{}", |raw| raw.get()), limits)
     }
 }
 

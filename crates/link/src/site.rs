@@ -16,7 +16,7 @@ use crate::connection::{Connection, Traffic};
 use crate::courier::Post;
 use crate::handoff::Outbox;
 use crate::map::{Advert, Map};
-use crate::notes::{self, Identity, Note, Peer, SiteId};
+use crate::metadata::{self, Identity, Metadata, Peer, SiteId};
 use crate::roster::Link;
 use crate::router::{Asked, Serving};
 use crate::settings::LINK;
@@ -86,7 +86,7 @@ impl Site {
             state: Mutex::new(State {
                 peers: Peer::load_all(space).into_iter().map(|(id, peer)| (SiteId(id), peer)).collect(),
                 map: Map { own, ..Map::default() },
-                last_question: notes::random() >> 1,
+                last_question: metadata::random() >> 1,
                 ..State::default()
             }),
             topology: watch::Sender::new(()),
@@ -156,18 +156,18 @@ impl Site {
         }
     }
 
-    /// The ticket must be secured before another site is told of anything seen or done.
+    /// The position must be secured before another site is told of anything seen or done.
     pub fn with_space<T>(&self, work: impl FnOnce(&mut Space) -> T) -> Result<(T, LogPosition)> {
-        let (outcome, ticket) = self.hub.with_space(&self.space, |space, now| {
-            space.bring_up_to(now);
+        let (outcome, position) = self.hub.with_space(&self.space, |space, now| {
+            space.catch_up(now);
             (space.history().id() == self.history_id).then(|| work(space))
         })?;
-        Ok((outcome.ok_or_else(|| refuse!(NotFound, "the space {} has been dropped", self.space))?, ticket))
+        Ok((outcome.ok_or_else(|| refuse!(NotFound, "the space {} has been dropped", self.space))?, position))
     }
 
     pub async fn durably<T>(&self, work: impl FnOnce(&mut Space) -> T) -> Result<T> {
-        let (outcome, ticket) = self.with_space(work)?;
-        self.hub.secure(ticket).await.map(|()| outcome)
+        let (outcome, position) = self.with_space(work)?;
+        self.hub.secure(position).await.map(|()| outcome)
     }
 
     /// Runs after every change, under the space's lock. False means that the space has been dropped.
@@ -176,7 +176,7 @@ impl Site {
         let history = space.history();
         let from = self.noticed.load(Relaxed);
         self.noticed.store(history.kept().end, Relaxed);
-        if history.since(from).is_none_or(|mut events| events.any(|event| event.entry.type_name == LINK)) {
+        if history.since(from).is_none_or(|mut events| events.any(|event| event.entry.type_name() == LINK)) {
             self.links_changed.notify_one();
         }
         if self.history.receiver_count() > 0 {

@@ -10,8 +10,9 @@ use tupled_model::operation::Op;
 
 use crate::clocks::Reading;
 use crate::handoff::{Offer, Verdicts};
+use crate::load::Load;
 use crate::map::{Advert, Route};
-use crate::notes::SiteId;
+use crate::metadata::SiteId;
 use crate::permit::{Bounds, Need, Permit};
 use crate::{Result, refuse};
 
@@ -118,13 +119,24 @@ pub struct Query {
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
     Nothing,
-    Json(String),
-    /// The reply to a `follow`, and the clock by which it tells its times.
-    Events(String, Reading),
-    Count(usize),
+    /// From a `read`, or from a `list` with its next page.
+    Entries(Vec<Load>, Option<String>),
+    /// With each value as JSON, and how many entries have it.
+    Count(usize, Vec<(Option<Box<str>>, usize)>),
+    /// From a `follow`: with its cursor, and the clock by which it tells its times.
+    Changes(Vec<Change>, String, Reading),
     TooOld,
     /// Made by the asker itself from an offer: how many it took in, and the ids that it refused for good.
     Arrived(usize, Vec<u64>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Change {
+    Present(Load),
+    /// An entry's id, and the number of the event that took it away.
+    Gone(u64, u8),
+    /// All that was already there has been listed.
+    Synced,
 }
 
 /// An error as it crosses a link.

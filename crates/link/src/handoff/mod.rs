@@ -22,9 +22,10 @@ use tupled_model::event::EventKind;
 use tupled_model::token::Id;
 
 use self::parcel::Trip;
-pub use self::parcel::{Load, Parcel, Purpose, Travel};
+pub use self::parcel::{Attachment, Parcel, Purpose};
 use crate::clocks::{Clocks, Reading};
-use crate::notes::{self, Note, SiteId};
+use crate::entries;
+use crate::metadata::{self, Metadata, SiteId};
 
 /// An offer stops growing at this size.
 pub const OFFER_BYTES: usize = 4 << 20;
@@ -118,8 +119,11 @@ fn judge(space: &mut Space, parcel: &Parcel, sent_at: Reading) -> (Option<Id>, V
         return (None, Verdict::Deferred("a link on the way does not share the entry's type or graph".into()));
     };
     Clocks { theirs: sent_at, ours: Reading::of(space.now()) }.align(&mut load.0);
-    let entry = load.unpack(parcel.id, space.now().skew);
-    match space.finish_arrival(&entry, parcel.purpose == Purpose::Forward { replace: true }) {
+    let arrival = load.unpack(space.now()).and_then(|mut entry| {
+        entry.status_mut().attachment = Some(Attachment { trip: None, ..Attachment::of(&entry) }.text());
+        entries::take_in(space, entry, parcel.purpose == Purpose::Forward { replace: true })
+    });
+    match arrival {
         Ok(id) => (id, Verdict::Accepted),
         Err(error) if error.code == Code::TryAgain => (None, Verdict::Deferred(format!("{:.300}", error.message))),
         Err(error) => (None, Verdict::Refused(format!("{:.300}", error.to_string()))),
@@ -161,8 +165,8 @@ pub struct Settled {
 impl Outbox {
     pub fn recover(site: SiteId, space: &mut Space) -> Outbox {
         let mut outbox = Outbox { site, queues: BTreeMap::new() };
-        for entry in notes::entries(space, "*", Some(State::Moving)) {
-            if let Some(trip) = Travel::of(&entry).trip {
+        for entry in metadata::entries(space, "*", Some(State::Moving)) {
+            if let Some(trip) = Attachment::of(&entry).trip {
                 outbox.queues.entry(trip.to).or_default().add(trip, entry.id);
             }
         }
@@ -191,14 +195,14 @@ impl Outbox {
     /// Step 1. Says whether the entry was free to go.
     pub fn depart(&mut self, space: &mut Space, id: Id, to: SiteId, purpose: Purpose) -> bool {
         let queue = self.queues.entry(to).or_default();
-        let Some(entry) = space.get(id).filter(|entry| entry.is_free()).cloned() else { return false };
+        let Some(entry) = space.get(id).filter(|entry| !entry.is_held()).cloned() else { return false };
         if queue.unsettled.len() >= MOST_UNSETTLED {
             return false;
         }
         let trip = Trip { to, number: space.issue_number(), purpose, dead: entry.state() == State::Dead };
         queue.add(trip, id);
-        let note = Travel { trip: Some(trip), ..Travel::of(&entry) }.note();
-        space.start_move(entry, note);
+        let attachment = Attachment { trip: Some(trip), ..Attachment::of(&entry) }.text();
+        entries::start_move(space, entry, attachment);
         true
     }
 
@@ -214,7 +218,7 @@ impl Outbox {
                 break;
             }
             bytes += entry.weight();
-            let load = Some(Load::pack(&entry, self.site, space.now().skew));
+            let load = Some(Parcel::load(&entry, self.site, space.now()));
             parcels.push(Parcel { number, after, purpose: trip.purpose, id: id.0, load });
             after = number;
         }
@@ -241,7 +245,7 @@ impl Outbox {
             };
             let cause_of_death = match (&verdict, trip.purpose) {
                 (Verdict::Accepted, _) => {
-                    space.finish_move(entry.id, EventKind::Moved);
+                    entries::remove(space, entry.id, EventKind::Moved);
                     settled.delivered += 1;
                     continue;
                 }
@@ -265,7 +269,7 @@ impl Outbox {
         for id in unsettled.values() {
             match moving(space, *id) {
                 Some((entry, trip)) if reclaim => take_back(space, entry, trip, None),
-                _ => space.finish_move(*id, EventKind::Deleted),
+                _ => entries::remove(space, *id, EventKind::Deleted),
             }
         }
         unsettled.len()
@@ -274,11 +278,11 @@ impl Outbox {
 
 fn moving(space: &Space, id: Id) -> Option<(Entry, Trip)> {
     let entry = space.get(id)?;
-    Some((entry.clone(), Travel::of(entry).trip?))
+    Some((entry.clone(), Attachment::of(entry).trip?))
 }
 
 fn take_back(space: &mut Space, entry: Entry, trip: Trip, cause_of_death: Option<String>) {
-    let travel = Travel { trip: None, ..Travel::of(&entry) };
+    let attachment = Attachment { trip: None, ..Attachment::of(&entry) };
     let death = (trip.dead || cause_of_death.is_some()).then(|| cause_of_death.map(Into::into));
-    space.undo_move(entry, (!travel.via.is_empty()).then(|| travel.note()), death);
+    entries::undo_move(space, entry, (!attachment.via.is_empty()).then(|| attachment.text()), death);
 }

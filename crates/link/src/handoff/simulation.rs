@@ -39,7 +39,7 @@ fn site(node: usize) -> SiteId {
 
 fn replayed(disk: &[Vec<u8>], seed: u64) -> Space {
     let now = Now::at(NOW);
-    let mut space = Space::new("main", Limits::default(), now, seed, true);
+    let mut space = Space::new("main", Limits::default(), now, seed, true, Default::default());
     disk.iter().for_each(|records| space.replay(Chunk { space: "main", now, weight: 0, records }).unwrap());
     space.resume(now, seed, false);
     space
@@ -58,9 +58,11 @@ impl Node {
 
     fn write(&mut self, number: u64, key: Option<u64>) {
         let mut call = Call::new(Op::Write, "main").with(Param::Type, "coin").with(Param::Data, format!("[{number}]"));
-        key.into_iter().for_each(|key| call.set(Param::Key, key.to_string()));
+        if let Some(key) = key {
+            call.set(Param::Key, key.to_string());
+        }
         let request = Parser::new(Limits::default()).parse(&call, Access::full()).unwrap();
-        self.space.handle(Now::at(NOW), CallerId(number + 1), request, &mut Vec::new()).unwrap();
+        self.space.handle(Now::at(NOW), CallerId(number + 1), request).unwrap();
         self.flush();
         self.disk.append(&mut self.unsynced);
     }
@@ -68,8 +70,8 @@ impl Node {
 
 /// Each entry's number, id and state, in order of id.
 fn coins(space: &mut Space) -> Vec<(u64, Id, State)> {
-    let number = |entry: &Entry| Json::new(&entry.data).elements().next().unwrap().integer().unwrap();
-    notes::entries(space, "coin", None).iter().map(|entry| (number(entry), entry.id, entry.state())).collect()
+    let number = |entry: &Entry| Json::new(entry.data()).elements().next().unwrap().integer().unwrap();
+    metadata::entries(space, "coin", None).iter().map(|entry| (number(entry), entry.id, entry.state())).collect()
 }
 
 struct World {

@@ -1,4 +1,4 @@
-//! What links keep durably in a space, beside its entries. A note's top byte says what it is about.
+//! What links keep durably in a space, beside its entries. A value's top byte says what it is about.
 
 use std::fmt;
 use std::ops::ControlFlow;
@@ -47,33 +47,33 @@ pub fn random() -> u64 {
     getrandom::u64().expect("the system has a source of random numbers")
 }
 
-/// The subject of a note about something with a name.
+/// The subject of a value about something with a name.
 pub fn subject(name: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(name.as_bytes()) & SUBJECT
 }
 
 /// Stored as JSON, so that a later version can add members.
-pub trait Note: Serialize + DeserializeOwned {
+pub trait Metadata: Serialize + DeserializeOwned {
     const KIND: u64;
 
     fn load(space: &Space, subject: u64) -> Option<Self> {
-        serde_json::from_slice(space.note(Self::KIND << SUBJECT_BITS | subject)?).ok()
+        serde_json::from_slice(space.metadata(Self::KIND << SUBJECT_BITS | subject)?).ok()
     }
 
     fn load_all(space: &Space) -> Vec<(u64, Self)> {
-        let notes = space.notes().filter(|(number, _)| number >> SUBJECT_BITS == Self::KIND);
-        notes.filter_map(|(number, note)| Some((number & SUBJECT, serde_json::from_slice(note).ok()?))).collect()
+        let values = space.all_metadata().filter(|(number, _)| number >> SUBJECT_BITS == Self::KIND);
+        values.filter_map(|(number, value)| Some((number & SUBJECT, serde_json::from_slice(value).ok()?))).collect()
     }
 
     fn store(&self, space: &mut Space, subject: u64) {
-        let (number, note) = (Self::KIND << SUBJECT_BITS | subject, serde_json::to_vec(self).expect("a note is JSON"));
-        if space.note(number) != Some(note.as_slice()) {
-            space.set_note(number, Some(&note));
+        let (number, value) = (Self::KIND << SUBJECT_BITS | subject, serde_json::to_vec(self).expect("it is JSON"));
+        if space.metadata(number) != Some(value.as_slice()) {
+            space.set_metadata(number, Some(&value));
         }
     }
 
     fn remove(space: &mut Space, subject: u64) {
-        space.set_note(Self::KIND << SUBJECT_BITS | subject, None);
+        space.set_metadata(Self::KIND << SUBJECT_BITS | subject, None);
     }
 }
 
@@ -115,28 +115,28 @@ pub struct Reflection {
     pub cursor: Option<String>,
 }
 
-impl Note for Identity {
+impl Metadata for Identity {
     const KIND: u64 = 10;
 }
 
-impl Note for Peer {
+impl Metadata for Peer {
     const KIND: u64 = 11;
 }
 
-impl Note for Private {
+impl Metadata for Private {
     const KIND: u64 = 12;
 }
 
-impl Note for Reflection {
+impl Metadata for Reflection {
     const KIND: u64 = 13;
 }
 
-impl Note for crate::handoff::Ledger {
+impl Metadata for crate::handoff::Ledger {
     const KIND: u64 = 14;
 }
 
 pub fn template(types: &str) -> Template {
-    Template::parse(types, "{}", Default::default(), &Limits::default()).expect("the types are well formed")
+    Template::parse(types, "{}", &Limits::default()).expect("the types are well formed")
 }
 
 /// In order of id, under one hold of the lock, so there must be few.
