@@ -1,8 +1,10 @@
 //! What is added to a link's data as it is written, so that no write opens a link by accident.
 
+use tupled_model::error::refuse;
 use tupled_model::json::Json;
 
-use crate::{Result, http, refuse};
+use crate::error::Result;
+use crate::http;
 
 /// An imported link is paused. One that replaces another keeps the limits that it says nothing about.
 /// Both data are compact JSON.

@@ -6,7 +6,7 @@ use tupled_hub::Outcome;
 use tupled_model::access::{Access, Right};
 use tupled_model::call::Call;
 use tupled_model::entry::{Entry, State};
-use tupled_model::error::Code;
+use tupled_model::error::{Code, refuse};
 use tupled_model::event::EventKind;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
@@ -16,12 +16,12 @@ use tupled_model::time::{Now, Span};
 use tupled_model::token::Id;
 
 use crate::clocks::Reading;
-use crate::handoff::{OFFER_BYTES, Purpose};
+use crate::error::Result;
+use crate::handoff::parcel::{OFFER_BYTES, Purpose};
 use crate::load::Load;
 use crate::metadata::SiteId;
 use crate::site::{Site, perishable};
 use crate::wire::{Answer, Change, Query, Question, malformed};
-use crate::{Result, refuse};
 
 /// The longest that one question waits. Its asker may be gone without a word.
 pub const LONGEST_WAIT: Span = Span::seconds(60);

@@ -1,6 +1,6 @@
 //! Runs the hand-off over real links: it holds each message until what it depends on is durable.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -8,11 +8,14 @@ use std::time::{Duration, Instant};
 use tupled_engine::Space;
 use tupled_model::token::Id;
 
-use crate::Result;
-use crate::handoff::{self, Arrival, OFFER_BYTES, Offer, Outbox, Purpose, Verdict, Verdicts};
+use crate::error::Result;
+use crate::handoff::ledger::{self, Arrival};
+use crate::handoff::outbox::Outbox;
+use crate::handoff::parcel::{OFFER_BYTES, Offer, Purpose, Verdict, Verdicts};
 use crate::map::Route;
 use crate::metadata::SiteId;
 use crate::site::Site;
+use crate::state::{Letter, PendingOffers};
 use crate::wire::{Answer, Message};
 
 const ROUND: Duration = Duration::from_secs(1);
@@ -20,22 +23,6 @@ const ROUND: Duration = Duration::from_secs(1);
 const RESEND_AFTER: Duration = Duration::from_secs(10);
 const MOST_HELD_VERDICTS: usize = 4096;
 const MOST_RETURNS: usize = 4096;
-
-type Letter = (SiteId, Route, Message);
-
-#[derive(Default)]
-pub struct Post {
-    verdicts: Vec<Letter>,
-    flights: HashMap<SiteId, Flight>,
-    /// Entries that each site has lately sent back, and why.
-    pub returns: HashMap<SiteId, BTreeMap<Id, Verdict>>,
-}
-
-/// The offers to one site that have had no verdict yet.
-struct Flight {
-    routes: BTreeSet<Route>,
-    heard: Instant,
-}
 
 impl Site {
     pub async fn run_courier(self: Arc<Self>) {
@@ -67,21 +54,21 @@ impl Site {
         for (to, load) in outbox.loads().collect::<Vec<_>>() {
             let backlog =
                 |route: &Route| state.connections.get(&route[0]).map_or(0, |first| first.queued.load(Relaxed));
-            let flights = &mut state.post.flights;
+            let pending = &mut state.post.pending;
             if load == 0 {
                 // An empty offer lets the other side forget what is settled.
-                if is_round && flights.remove(&to).is_some() {
+                if is_round && pending.remove(&to).is_some() {
                     let letter = state.map.route_for_entries(to, "*").zip(outbox.offer(space, to));
                     letters.extend(letter.map(|(route, offer)| (to, route, Message::Offer(offer))));
                 }
                 continue;
             }
-            let is_lost = |flight: &Flight| {
-                let overdue = flight.heard.elapsed() > RESEND_AFTER;
-                flight.routes.iter().any(|route| !state.map.is_intact(route) || (overdue && backlog(route) == 0))
+            let is_lost = |offers: &PendingOffers| {
+                let overdue = offers.heard.elapsed() > RESEND_AFTER;
+                offers.routes.iter().any(|route| !state.map.is_intact(route) || (overdue && backlog(route) == 0))
             };
-            if flights.get(&to).is_some_and(is_lost) {
-                flights.remove(&to);
+            if pending.get(&to).is_some_and(is_lost) {
+                pending.remove(&to);
                 outbox.rewind(to);
             }
             let types: BTreeSet<&str> =
@@ -91,14 +78,14 @@ impl Site {
             }
             let route = state.map.route_for_entries(to, &Vec::from_iter(types).join(","));
             let Some(route) = route.filter(|route| backlog(route) < 4 * OFFER_BYTES) else { continue };
-            let flight = flights.entry(to).or_insert(Flight { routes: BTreeSet::new(), heard: Instant::now() });
-            if !flight.routes.is_empty() && !flight.routes.contains(&route) {
+            let offers = pending.entry(to).or_insert(PendingOffers { routes: BTreeSet::new(), heard: Instant::now() });
+            if !offers.routes.is_empty() && !offers.routes.contains(&route) {
                 // By another route this could overtake earlier offers, so it brings them along.
                 outbox.rewind(to);
-                flight.routes.clear();
+                offers.routes.clear();
             }
-            if flight.routes.insert(route.clone()) {
-                flight.heard = Instant::now();
+            if offers.routes.insert(route.clone()) {
+                offers.heard = Instant::now();
             }
             letters.extend(outbox.offer(space, to).map(|offer| (to, route, Message::Offer(offer))));
             if outbox.unoffered(to).next().is_some() {
@@ -111,7 +98,7 @@ impl Site {
     pub fn take_offer(&self, from: SiteId, back: Route, offer: &Offer) -> Result {
         let closed = self.leaving.load(Relaxed).then_some("it is leaving the SuperSpace");
         self.with_space(|space| {
-            let (verdicts, arrivals) = handoff::receive(space, from, offer, closed);
+            let (verdicts, arrivals) = ledger::receive(space, from, offer, closed);
             let mut state = self.state.lock();
             if let Some(by) = state.connections.get(&back[0]) {
                 by.traffic.entries_in.fetch_add(arrivals.iter().filter(|new| new.id.is_some()).count() as u64, Relaxed);
@@ -142,13 +129,13 @@ impl Site {
             let (mut outbox, mut guard) = (self.outbox.lock(), self.state.lock());
             let state = &mut *guard;
             let settled = outbox.settle(space, from, &state.name_of(from), verdicts);
-            if let Some(flight) = state.post.flights.get_mut(&from) {
-                if let Some(by) = flight.routes.first().and_then(|route| state.connections.get(&route[0])) {
+            if let Some(offers) = state.post.pending.get_mut(&from) {
+                if let Some(by) = offers.routes.first().and_then(|route| state.connections.get(&route[0])) {
                     by.traffic.entries_out.fetch_add(settled.delivered, Relaxed);
                 }
-                flight.heard = Instant::now();
+                offers.heard = Instant::now();
                 if outbox.load(from) == 0 {
-                    flight.routes.clear();
+                    offers.routes.clear();
                 }
             }
             let returns = state.post.returns.entry(from).or_default();
@@ -169,16 +156,5 @@ impl Site {
         while !holds(&self.outbox.lock()) {
             _ = settled.changed().await;
         }
-    }
-}
-
-impl Post {
-    pub fn forget(&mut self, site: SiteId) {
-        self.flights.remove(&site);
-        self.returns.remove(&site);
-    }
-
-    fn is_empty(&self) -> bool {
-        self.verdicts.is_empty() && self.flights.is_empty()
     }
 }

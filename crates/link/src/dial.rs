@@ -1,56 +1,25 @@
 //! How a connection begins: one side dials and says hello, the other welcomes it, and the first is ready.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::time::timeout;
-use tupled_engine::Space;
 use tupled_model::access::Access;
-use tupled_model::error::{Code, Error};
+use tupled_model::error::{Code, Error, refuse};
 
 use crate::connection::Terms;
-use crate::map::{Advert, MOST_SITES};
-use crate::metadata::{self, Metadata, SiteId};
-use crate::permit::{Bounds, Permit};
+use crate::error::Result;
+use crate::greeting::{Greeted, LONGEST_NAME, write};
+use crate::map::MOST_SITES;
+use crate::metadata::{self, Metadata};
+use crate::permit::Permit;
 use crate::settings::Settings;
 use crate::site::{PAUSED, Site};
-use crate::wire::{Card, Frame, SILENCE, malformed};
-use crate::{Result, http, refuse};
+use crate::transport::Stream;
+use crate::wire::{Frame, malformed};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const LARGEST_HELLO: usize = 128 << 10;
-const LONGEST_NAME: usize = 1024;
-
-pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
-
-pub type Stream = Box<dyn Transport>;
-pub type Opening = Pin<Box<dyn Future<Output = Result<Stream>> + Send>>;
-
-/// What a URL names.
-pub struct Target {
-    /// There is at least one.
-    pub hosts: Vec<String>,
-    pub space: String,
-    /// Opens a plain or TLS stream to one of the hosts.
-    pub open: Box<dyn Fn(&str) -> Opening + Send + Sync>,
-}
-
-/// Reads a URL, given the PEM file of the authority to trust if the link names one.
-pub type Dialer = fn(&str, Option<&str>) -> Result<Target>;
-
-/// The other side has welcomed us, and waits to hear that we are ready.
-pub struct Greeted {
-    stream: Stream,
-    session: u64,
-    pub card: Card,
-    pub permit: Permit,
-    adverts: Vec<Advert>,
-}
 
 impl Site {
     pub async fn keep_dialling(self: Arc<Self>, name: String, settings: Arc<Settings>) {
@@ -113,56 +82,6 @@ impl Site {
         let (ended, end) = tokio::sync::oneshot::channel();
         self.spawn(async move { _ = ended.send(open.run(stream).await) });
         Ok(end.await.unwrap_or_else(|_| refuse!(TryAgain, "this space has stopped")))
-    }
-
-    /// Tries each of the URL's hosts in turn.
-    pub async fn greet(&self, name: &str, settings: &Settings, token: Option<&str>) -> Result<Greeted> {
-        // Nobody may learn an identity that a crash could still take back.
-        self.durably(|_| ()).await?;
-        let target = (self.options.dialer)(&settings.url, settings.ca_file.as_deref())?;
-        let mut problem = refuse!(Invalid, "the URL names no host");
-        for host in &target.hosts {
-            let upgrade = async { http::upgrade((target.open)(host).await?, host, &target.space, token).await };
-            let greeted = match timeout(SILENCE, upgrade).await {
-                Ok(Ok(stream)) => self.say_hello(stream, name, settings).await,
-                Ok(Err(error)) if error.code == Code::NoAuth && token.is_none() => {
-                    Err(refuse!(NoAuth, "the other side needs a token; add the link again with --token-file"))
-                }
-                Ok(Err(error)) if error.code == Code::NoAuth => Err(refuse!(
-                    NoAuth,
-                    "the other side does not know the link's token; add the link again with a new one"
-                )),
-                Ok(Err(error)) if error.code == Code::NotFound => {
-                    Err(refuse!(Invalid, "the server at {host} is of an incompatible version that has no links"))
-                }
-                Ok(Err(error)) => Err(Error { message: format!("{:.400}", error.message), ..error }),
-                Err(_) => Err(refuse!(TryAgain, "{host} did not answer within {} s", SILENCE.as_secs())),
-            };
-            match greeted {
-                Err(error) if matches!(error.code, Code::TryAgain | Code::InDoubt) => problem = error,
-                settled => return settled,
-            }
-        }
-        Err(problem)
-    }
-
-    async fn say_hello(&self, mut stream: Stream, name: &str, settings: &Settings) -> Result<Greeted> {
-        let (card, session, share) = (self.card.clone(), metadata::random(), settings.share.clone());
-        let allow_memory = settings.allow_memory;
-        let hello = Frame::Hello { card, link: name.into(), session, share: share.clone(), allow_memory };
-        write(&mut stream, &hello).await?;
-        match Frame::read(&mut stream, self.largest_frame()).await?.0 {
-            Frame::Welcome { card, .. } if card.id == self.id() => {
-                Err(refuse!(Conflict, "it leads to this space itself, or to a copy of its data; remove the link"))
-            }
-            Frame::Welcome { card, mut permit, adverts } if card.name.len() <= LONGEST_NAME => {
-                permit.bounds.narrow(&Bounds { types: share, graphs: None });
-                permit.allow_memory = allow_memory;
-                Ok(Greeted { stream, session, card, permit, adverts })
-            }
-            Frame::Unwelcome(reason) => Err(refuse!(NoPerm, "the other side says: {reason:.400}")),
-            _ => Err(malformed()),
-        }
     }
 
     /// Serves a space that has dialled in, until the connection ends.
@@ -228,15 +147,4 @@ impl Site {
         self.learn(theirs, &open.connection);
         Err(open.run(stream).await)
     }
-
-    pub fn forget_guest(&self, space: &mut Space, id: SiteId) {
-        let mut state = self.state.lock();
-        self.remember(space, &mut state, id, |peer| peer.guest = None);
-        self.advertise(&mut state);
-    }
-}
-
-async fn write(stream: &mut Stream, frame: &Frame) -> Result {
-    let written = timeout(SILENCE, async { stream.write_all(&frame.encode()).await.and(stream.flush().await) }).await;
-    written.ok().and_then(|outcome| outcome.ok()).ok_or_else(|| refuse!(TryAgain, "the connection broke as it began"))
 }

@@ -13,7 +13,8 @@ use tupled_model::template::Template;
 use tupled_model::token::Id;
 
 use crate::connection::Connection;
-use crate::handoff::{Attachment, OFFER_BYTES, Purpose, Verdict};
+use crate::error::Result;
+use crate::handoff::parcel::{Attachment, OFFER_BYTES, Purpose, Verdict};
 use crate::metadata;
 use crate::settings::Settings;
 use crate::site::{Site, perishable};
@@ -100,7 +101,7 @@ impl Site {
         }
     }
 
-    async fn forward(&self, connection: &Connection, settings: &Settings) -> crate::Result {
+    async fn forward(&self, connection: &Connection, settings: &Settings) -> Result {
         let to = connection.peer;
         let lists: Vec<_> = settings.forward.iter().map(Template::type_text).collect();
         let joined = Template::parse(&lists.join(","), "{}", self.hub.limits());

@@ -6,9 +6,9 @@ use tupled_model::entry::Entry;
 use tupled_model::time::{Now, Time};
 use tupled_model::token::Id;
 
-use crate::Links;
 use crate::clocks::Reading;
-use crate::handoff::{Offer, Parcel, Purpose, Verdict};
+use crate::handoff::parcel::{Offer, Parcel, Purpose, Verdict};
+use crate::layer::Links;
 use crate::map::{Advert, Edge};
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Permit};

@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
+use tupled_engine::Space;
+
 use crate::connection::Connection;
 use crate::map::{Advert, Edge};
-use crate::site::{Site, State};
+use crate::metadata::SiteId;
+use crate::site::Site;
+use crate::state::State;
 use crate::wire::Frame;
 
 impl Site {
@@ -38,6 +42,12 @@ impl Site {
             state.flood(news, (!outbid).then_some(from.session));
             self.map_changed(&mut state);
         }
+    }
+
+    pub fn forget_guest(&self, space: &mut Space, id: SiteId) {
+        let mut state = self.state.lock();
+        self.remember(space, &mut state, id, |peer| peer.guest = None);
+        self.advertise(&mut state);
     }
 
     fn map_changed(&self, state: &mut State) {

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tupled_model::error::{Code, Error};
+use tupled_model::error::{Code, Error, refuse};
 
+use crate::error::Result;
+use crate::transport::Stream;
 use crate::wire::PROTOCOL;
-use crate::{Result, Stream, refuse};
 
 const LARGEST_HEAD: u64 = 16 << 10;
 const REFUSAL_TIME: Duration = Duration::from_secs(2);

@@ -5,33 +5,32 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::RwLock;
-use tokio::runtime::Handle;
 use tupled_engine::Space;
 use tupled_hub::{Hub, Layer, Next, Outcome, Replying};
 use tupled_model::access::{Access, Right};
 use tupled_model::call::check_space_name;
 use tupled_model::entry::Entry;
-use tupled_model::error::Error;
+use tupled_model::error::{Error, refuse};
 use tupled_model::operation::Op;
 use tupled_model::request::{Action, Request, Step, Write};
 use tupled_model::response::{Effect, Reply, Response};
 
+use crate::amend;
+use crate::error::Result;
+use crate::manage::Command;
 use crate::metadata::{self, Identity, Metadata, Private};
+use crate::mirror;
+use crate::report;
+use crate::scan;
+use crate::search;
 use crate::settings::{LINK, Settings};
 use crate::site::{Site, perishable};
-use crate::{Command, Dialer, Result, Stream, amend, mirror, refuse, report, scan, search};
+use crate::state::State;
+use crate::transport::Options;
+use crate::transport::Stream;
 
 /// How long adding a link waits to see it come up, so that the next call can use it.
 const FIRST_DIAL: Duration = Duration::from_secs(2);
-
-#[derive(Clone)]
-pub struct Options {
-    /// Runs the links' tasks. It needs I/O and timers.
-    pub runtime: Handle,
-    pub dialer: Dialer,
-    /// Where others can dial this server, without a space. An embedded space has none.
-    pub server_url: Option<String>,
-}
 
 /// Attach it to its hub as the outermost layer. Its tasks end when the hub stops.
 pub struct Links {
@@ -206,7 +205,7 @@ impl Links {
         drop(reloading);
         let response = hub.settle(stored?.1).await.and(written)?;
         site.reload().await?;
-        let has_tried = |state: &crate::site::State| {
+        let has_tried = |state: &State| {
             state.connection_of(name).is_some() || state.links.get(name).is_none_or(|link| link.problem.is_some())
         };
         if !site.is_paused() && !settings.paused {

@@ -11,12 +11,15 @@ mod connection;
 mod courier;
 mod dial;
 mod entries;
+mod error;
 mod forward;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod gossip;
+mod greeting;
 mod handoff;
 mod http;
+mod inbox;
 mod layer;
 mod leave;
 mod load;
@@ -33,21 +36,16 @@ mod router;
 mod routes;
 mod scan;
 mod search;
+mod session;
 mod settings;
 mod site;
+mod state;
+mod succession;
+mod transport;
 mod wire;
 
-pub use self::dial::{Dialer, Opening, Stream, Target, Transport};
-pub use self::layer::{Links, Options};
+pub use self::layer::Links;
 pub use self::manage::{Command, Fate};
 #[cfg(feature = "server")]
 pub use self::routes::Routes;
-
-macro_rules! refuse {
-    ($code:ident, $($message:tt)*) => {
-        tupled_model::error::Error::new(tupled_model::error::Code::$code, format!($($message)*))
-    };
-}
-pub(crate) use refuse;
-
-pub(crate) type Result<T = (), E = tupled_model::error::Error> = std::result::Result<T, E>;
+pub use self::transport::{Dialer, Opening, Options, Stream, Target, Transport};

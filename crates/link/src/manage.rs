@@ -7,14 +7,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tupled_model::access::Access;
 use tupled_model::call::Call;
-use tupled_model::error::clip;
+use tupled_model::error::{clip, refuse};
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
+use crate::error::Result;
 use crate::metadata::{Identity, Metadata, SiteId};
 use crate::names::require_one;
 use crate::site::Site;
-use crate::{Result, refuse};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]

@@ -1,4 +1,4 @@
-//! What links keep durably in a space, beside its entries. A value's top byte says what it is about.
+//! What links keep durably in a space, beside its entries. The top byte of a value's number says what kind it is, and 14 is a ledger.
 
 use std::fmt;
 use std::ops::ControlFlow;
@@ -129,10 +129,6 @@ impl Metadata for Private {
 
 impl Metadata for Reflection {
     const KIND: u64 = 13;
-}
-
-impl Metadata for crate::handoff::Ledger {
-    const KIND: u64 = 14;
 }
 
 pub fn template(types: &str) -> Template {

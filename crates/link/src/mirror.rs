@@ -8,7 +8,7 @@ use std::time::Duration;
 use tupled_engine::Space;
 use tupled_hub::Hub;
 use tupled_model::call::Call;
-use tupled_model::error::Code;
+use tupled_model::error::{Code, refuse};
 use tupled_model::event::EventKind;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
@@ -16,12 +16,13 @@ use tupled_model::template::Template;
 use tupled_model::token::Id;
 
 use crate::clocks::{Clocks, Reading};
+use crate::entries;
+use crate::error::Result;
 use crate::metadata::{self, Identity, Metadata, Reflection, SiteId};
 use crate::permit::Bounds;
 use crate::settings::{LINK, Settings};
 use crate::site::Site;
 use crate::wire::{Answer, Change, Query, Question, malformed};
-use crate::{Result, entries, refuse};
 
 const RETRY: Duration = Duration::from_millis(500);
 /// The other side may say `TRYAGAIN` over a link that stays up.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use tupled_model::error::clip;
+use tupled_model::error::{clip, refuse};
 
+use crate::error::Result;
 use crate::metadata::SiteId;
-use crate::site::State;
-use crate::{Result, refuse};
+use crate::state::State;
 
 impl State {
     /// What people here call a site: the name of our link to it, or else its own.

@@ -8,8 +8,8 @@ use tupled_model::error::Code;
 
 use crate::connection::{Connection, Traffic};
 use crate::metadata::SiteId;
-use crate::roster::Link;
-use crate::site::{PAUSED, Site, State};
+use crate::site::{PAUSED, Site};
+use crate::state::{Link, State};
 
 const IMPORTED: &str = "paused, because it was imported, and would send this copy's entries where the original's go; \
     remove it, or run `tupled link confirm`";

@@ -4,46 +4,39 @@ use std::sync::Arc;
 
 use tokio::task::AbortHandle;
 use tupled_engine::Space;
-use tupled_model::entry::Entry;
-use tupled_model::error::Error;
+use tupled_hub::Hub;
 
+use crate::error::Result;
 use crate::metadata::{self, Metadata, Private};
+use crate::mirror;
 use crate::settings::{LINK, Settings};
 use crate::site::Site;
-use crate::{Result, mirror};
-
-pub struct Link {
-    pub entry: Entry,
-    pub settings: Result<Arc<Settings>>,
-    pub private: Private,
-    /// Why it is not up. `None` until the first attempt has ended.
-    pub problem: Option<Error>,
-    /// It leads to this space itself, or where another link does.
-    pub needless: bool,
-    pub forward_problem: Option<String>,
-    pub mirror_problem: Option<String>,
-    tasks: Vec<AbortHandle>,
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.tasks.iter().for_each(AbortHandle::abort);
-    }
-}
-
-impl Link {
-    pub fn is_paused(&self) -> bool {
-        self.settings.as_ref().is_ok_and(|settings| settings.paused)
-    }
-
-    /// The space that it keeps as a mirror.
-    pub fn mirror(&self) -> Option<&str> {
-        Some(&self.settings.as_ref().ok()?.mirror.as_ref()?.0)
-    }
-}
+use crate::state::Link;
+use crate::transport::Options;
 
 impl Site {
-    pub async fn follow_links(self: Arc<Self>) {
+    pub fn start(hub: &Hub, options: &Arc<Options>, space: &mut Space) -> Arc<Site> {
+        let site = Site::new(hub, options, space);
+        site.read_links(space);
+        site.spawn(site.clone().run_courier());
+        site.spawn(site.clone().follow_links());
+        site
+    }
+
+    /// Ends a site whose space has been dropped.
+    pub async fn dissolve(&self) {
+        let links = {
+            let mut state = self.state.lock();
+            state.connections.values().for_each(|open| open.close(true));
+            std::mem::take(&mut state.links)
+        };
+        links.values().filter_map(Link::mirror).for_each(|into| mirror::release_if_orphan(&self.hub, into));
+        drop(links);
+        self.until(|state| state.connections.is_empty()).await;
+        self.close();
+    }
+
+    async fn follow_links(self: Arc<Self>) {
         loop {
             self.links_changed.notified().await;
             _ = self.reload().await;

@@ -15,11 +15,14 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tupled_hub::Hub;
 use tupled_model::access::Access;
-use tupled_model::error::clip;
+use tupled_model::error::{clip, refuse};
 use tupled_server::{Login, Refusal, reply_response};
 
+use crate::error::Result;
+use crate::layer::Links;
+use crate::manage::Command;
+use crate::transport::Options;
 use crate::wire::PROTOCOL;
-use crate::{Command, Links, Options, Result, refuse};
 
 /// Serves the layer that it made last, since a cluster makes a new hub for each term.
 #[derive(Clone)]

@@ -8,19 +8,19 @@ use futures_util::future::join_all;
 use tupled_hub::Next;
 use tupled_model::access::Access;
 use tupled_model::call::Call;
-use tupled_model::error::clip;
+use tupled_model::error::{clip, refuse};
 use tupled_model::json;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 use tupled_model::request::{Action, Request, Task};
 use tupled_model::response::{Count, Page, Reply, Response};
 
+use crate::error::Result;
 use crate::map::Route;
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Need};
 use crate::site::Site;
 use crate::wire::{Answer, Query, Question, malformed};
-use crate::{Result, refuse};
 
 /// A link that falls silent ends the wait much sooner.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -20,7 +20,7 @@ use tupled_hub::Next;
 use tupled_model::access::{Access, Right};
 use tupled_model::call::Call;
 use tupled_model::entry::Entry;
-use tupled_model::error::{Code, Error};
+use tupled_model::error::{Code, Error, refuse};
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 use tupled_model::request::{Request, Verb};
@@ -28,12 +28,12 @@ use tupled_model::response::{Reply, Response};
 use tupled_model::time::Span;
 
 use crate::answer::{LONGEST_WAIT, entries_of};
+use crate::error::Result;
 use crate::map::Route;
 use crate::metadata::{SiteId, subject};
 use crate::permit::{Bounds, Need};
 use crate::site::Site;
 use crate::wire::{Answer, Query, Question, SILENCE};
-use crate::{Result, refuse};
 
 /// How long the first look everywhere may take, however short the caller's wait.
 const FIRST_LOOK: Duration = Duration::from_secs(12);

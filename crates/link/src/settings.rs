@@ -3,12 +3,12 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tupled_model::call::check_space_name;
-use tupled_model::error::clip;
+use tupled_model::error::{clip, refuse};
 use tupled_model::limits::Limits;
 use tupled_model::template::Template;
 use tupled_model::type_name::{check_type_name, is_system};
 
-use crate::{Result, refuse};
+use crate::error::Result;
 
 pub const LINK: &str = "sys.link";
 const MOST_LISTED: usize = 256;

@@ -1,9 +1,7 @@
 //! One linked space at run time: what its tasks share, and their way into the space.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -11,17 +9,17 @@ use tokio::task::AbortHandle;
 use tupled_engine::Space;
 use tupled_hub::Hub;
 use tupled_journal::LogPosition;
+use tupled_model::error::refuse;
 
-use crate::connection::{Connection, Traffic};
-use crate::courier::Post;
-use crate::handoff::Outbox;
+use crate::connection::Connection;
+use crate::error::Result;
+use crate::handoff::outbox::Outbox;
 use crate::map::{Advert, Map};
 use crate::metadata::{self, Identity, Metadata, Peer, SiteId};
-use crate::roster::Link;
-use crate::router::{Asked, Serving};
 use crate::settings::LINK;
+use crate::state::State;
+use crate::transport::Options;
 use crate::wire::Card;
-use crate::{Options, Result, mirror, refuse};
 
 /// Locks are taken in this order: the space's, `outbox`, `state`.
 pub struct Site {
@@ -48,26 +46,9 @@ pub struct Site {
     closed: watch::Sender<bool>,
 }
 
-#[derive(Default)]
-pub struct State {
-    pub links: BTreeMap<String, Link>,
-    pub peers: BTreeMap<SiteId, Peer>,
-    pub connections: BTreeMap<u64, Arc<Connection>>,
-    pub traffic: HashMap<SiteId, Arc<Traffic>>,
-    pub map: Map,
-    pub last_question: u64,
-    pub asked: HashMap<u64, Asked>,
-    pub serving: HashMap<(SiteId, u64), Serving>,
-    pub post: Post,
-    /// Where a template, or failing that a type, last found something.
-    pub hints: HashMap<u64, SiteId>,
-    /// Sites that are leaving, and until when nothing is sent to them.
-    pub departing: HashMap<SiteId, Instant>,
-}
-
 impl Site {
     /// Gives the space an identity if it has none.
-    pub fn start(hub: &Hub, options: &Arc<Options>, space: &mut Space) -> Arc<Site> {
+    pub fn new(hub: &Hub, options: &Arc<Options>, space: &mut Space) -> Arc<Site> {
         let history_id = space.history().id();
         let identity = Identity::load(space, 0).unwrap_or(Identity { id: SiteId::random(), history: history_id });
         identity.store(space, 0);
@@ -104,9 +85,6 @@ impl Site {
         if site.is_paused() {
             tracing::warn!(space = site.space, "links are {PAUSED}");
         }
-        site.read_links(space);
-        site.spawn(site.clone().run_courier());
-        site.spawn(site.clone().follow_links());
         site
     }
 
@@ -135,17 +113,9 @@ impl Site {
         self.closed.send_replace(true);
     }
 
-    /// Ends a site whose space has been dropped.
-    pub async fn dissolve(&self) {
-        let links = {
-            let mut state = self.state.lock();
-            state.connections.values().for_each(|open| open.close(true));
-            std::mem::take(&mut state.links)
-        };
-        links.values().filter_map(Link::mirror).for_each(|into| mirror::release_if_orphan(&self.hub, into));
-        drop(links);
-        self.until(|state| state.connections.is_empty()).await;
-        self.close();
+    /// An entry or a page of any size that this server allows fits in it.
+    pub fn largest_frame(&self) -> usize {
+        self.hub.limits().request.max(64 << 20).saturating_add(24 << 20)
     }
 
     /// Resolves once something holds of the links or the map.
@@ -208,15 +178,4 @@ pub fn perishable(name: &str) -> String {
         "{name} keeps nothing on disk, so entries that moved there would be lost when it stops; \
          if that may happen, add the link with --allow-memory"
     )
-}
-
-impl State {
-    /// The connection that a link of ours has made.
-    pub fn connection_of(&self, link: &str) -> Option<&Arc<Connection>> {
-        self.connections.values().find(|open| open.dialled && open.link == link && !open.is_closing())
-    }
-
-    pub fn is_departing(&self, site: SiteId) -> bool {
-        self.departing.get(&site).is_some_and(|until| *until > Instant::now())
-    }
 }

@@ -5,16 +5,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tupled_model::call::Call;
-use tupled_model::error::{Code, Error};
+use tupled_model::error::{Code, Error, refuse};
 use tupled_model::operation::Op;
 
 use crate::clocks::Reading;
-use crate::handoff::{Offer, Verdicts};
+use crate::error::Result;
+use crate::handoff::parcel::{Offer, Verdicts};
 use crate::load::Load;
 use crate::map::{Advert, Route};
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Need, Permit};
-use crate::{Result, refuse};
 
 /// The value of the `Upgrade` header. Any change to the types below needs a new one.
 pub const PROTOCOL: &str = "tupled-link/2";

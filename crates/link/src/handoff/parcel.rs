@@ -5,8 +5,36 @@ use serde::{Deserialize, Serialize};
 use tupled_model::entry::{Entry, State};
 use tupled_model::time::Now;
 
+use crate::clocks::Reading;
 use crate::load::Load;
 use crate::metadata::SiteId;
+
+/// An offer stops growing at this size.
+pub const OFFER_BYTES: usize = 4 << 20;
+/// The most hand-offs that may be under way to one space.
+pub const MOST_UNSETTLED: usize = 20_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offer {
+    /// Every hand-off below this number is settled at the source.
+    pub floor: u64,
+    /// The source's clock, by which the parcels tell their times.
+    pub sent_at: Reading,
+    pub parcels: Vec<Parcel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Accepted,
+    Refused(String),
+    /// Refused for a reason that should pass.
+    Deferred(String),
+    /// The source has said that this was settled. It can only still care if it has been restored.
+    Forgotten,
+}
+
+pub type Verdicts = Vec<(u64, Verdict)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tupled_engine::CallerId;
+use tupled_engine::{CallerId, Space};
 use tupled_model::access::Access;
 use tupled_model::call::Call;
+use tupled_model::entry::{Entry, State};
 use tupled_model::json::Json;
 use tupled_model::limits::Limits;
 use tupled_model::log_record::Chunk;
@@ -13,8 +14,12 @@ use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 use tupled_model::parse::Parser;
 use tupled_model::time::Now;
+use tupled_model::token::Id;
 
-use super::*;
+use super::ledger::receive;
+use super::outbox::Outbox;
+use super::parcel::{Purpose, Verdict};
+use crate::metadata::{self, SiteId};
 use crate::wire::Message;
 
 const SITES: usize = 3;

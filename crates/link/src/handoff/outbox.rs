@@ -1,0 +1,170 @@
+//! The source's side of a hand-off.
+
+use std::collections::BTreeMap;
+
+use tupled_engine::Space;
+use tupled_model::entry::{Entry, State};
+use tupled_model::event::EventKind;
+use tupled_model::token::Id;
+
+use super::parcel::{Attachment, MOST_UNSETTLED, OFFER_BYTES, Offer, Parcel, Purpose, Trip, Verdict, Verdicts};
+use crate::clocks::Reading;
+use crate::entries;
+use crate::metadata::{self, SiteId};
+
+/// All that matters in it is also in the moving entries themselves.
+pub struct Outbox {
+    site: SiteId,
+    queues: BTreeMap<SiteId, Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    unsettled: BTreeMap<u64, Id>,
+    /// The highest number offered since the last rewind.
+    offered: u64,
+    /// The highest number that no search asked for.
+    last_pushed: u64,
+}
+
+impl Queue {
+    fn add(&mut self, trip: Trip, id: Id) {
+        self.unsettled.insert(trip.number, id);
+        if !matches!(trip.purpose, Purpose::Search(_)) {
+            self.last_pushed = self.last_pushed.max(trip.number);
+        }
+    }
+}
+
+/// What came of some verdicts.
+#[derive(Default)]
+pub struct Settled {
+    pub delivered: u64,
+    /// Entries that are back, and why.
+    pub returned: Vec<(Id, Verdict)>,
+}
+
+impl Outbox {
+    pub fn recover(site: SiteId, space: &mut Space) -> Outbox {
+        let mut outbox = Outbox { site, queues: BTreeMap::new() };
+        for entry in metadata::entries(space, "*", Some(State::Moving)) {
+            if let Some(trip) = Attachment::of(&entry).trip {
+                outbox.queues.entry(trip.to).or_default().add(trip, entry.id);
+            }
+        }
+        outbox
+    }
+
+    /// Each space that has been sent anything, and how many entries are on their way to it.
+    pub fn loads(&self) -> impl Iterator<Item = (SiteId, usize)> {
+        self.queues.iter().map(|(to, queue)| (*to, queue.unsettled.len()))
+    }
+
+    pub fn load(&self, to: SiteId) -> usize {
+        self.queues.get(&to).map_or(0, |queue| queue.unsettled.len())
+    }
+
+    /// Whether something forwarded is still unsettled. Searches alone could keep the load above zero for ever.
+    pub fn is_pushing(&self, to: SiteId) -> bool {
+        self.queues.get(&to).is_some_and(|queue| queue.unsettled.range(..=queue.last_pushed).next().is_some())
+    }
+
+    /// The entries that [`Outbox::offer`] has yet to give.
+    pub fn unoffered(&self, to: SiteId) -> impl Iterator<Item = Id> {
+        self.queues.get(&to).into_iter().flat_map(|queue| queue.unsettled.range(queue.offered + 1..).map(|(_, id)| *id))
+    }
+
+    /// Step 1. Says whether the entry was free to go.
+    pub fn depart(&mut self, space: &mut Space, id: Id, to: SiteId, purpose: Purpose) -> bool {
+        let queue = self.queues.entry(to).or_default();
+        let Some(entry) = space.get(id).filter(|entry| !entry.is_held()).cloned() else { return false };
+        if queue.unsettled.len() >= MOST_UNSETTLED {
+            return false;
+        }
+        let trip = Trip { to, number: space.issue_number(), purpose, dead: entry.state() == State::Dead };
+        queue.add(trip, id);
+        let attachment = Attachment { trip: Some(trip), ..Attachment::of(&entry) }.text();
+        entries::start_move(space, entry, attachment);
+        true
+    }
+
+    /// The next hand-offs to send. With none, the offer still lets the destination forget the old ones.
+    pub fn offer(&mut self, space: &Space, to: SiteId) -> Option<Offer> {
+        let queue = self.queues.get_mut(&to)?;
+        let floor = queue.unsettled.keys().next().copied().unwrap_or(queue.offered + 1);
+        let mut after = queue.unsettled.range(..=queue.offered).next_back().map_or(0, |(number, _)| *number);
+        let (mut parcels, mut bytes) = (Vec::new(), 0);
+        for (&number, &id) in queue.unsettled.range(queue.offered + 1..) {
+            let Some((entry, trip)) = moving(space, id) else { continue };
+            if bytes > 0 && bytes + entry.weight() > 2 * OFFER_BYTES {
+                break;
+            }
+            bytes += entry.weight();
+            let load = Some(Parcel::load(&entry, self.site, space.now()));
+            parcels.push(Parcel { number, after, purpose: trip.purpose, id: id.0, load });
+            after = number;
+        }
+        queue.offered = queue.offered.max(after);
+        Some(Offer { floor, sent_at: Reading::of(space.now()), parcels })
+    }
+
+    /// Has everything unsettled offered again, because it or its verdict may have been lost.
+    pub fn rewind(&mut self, to: SiteId) {
+        if let Some(queue) = self.queues.get_mut(&to)
+            && let Some(first) = queue.unsettled.keys().next()
+        {
+            queue.offered = first - 1;
+        }
+    }
+
+    /// Step 3. `name` is what people call the destination.
+    pub fn settle(&mut self, space: &mut Space, to: SiteId, name: &str, verdicts: Verdicts) -> Settled {
+        let mut settled = Settled::default();
+        let Some(queue) = self.queues.get_mut(&to) else { return settled };
+        for (number, verdict) in verdicts {
+            let Some((entry, trip)) = queue.unsettled.remove(&number).and_then(|id| moving(space, id)) else {
+                continue;
+            };
+            let cause_of_death = match (&verdict, trip.purpose) {
+                (Verdict::Accepted, _) => {
+                    entries::remove(space, entry.id, EventKind::Moved);
+                    settled.delivered += 1;
+                    continue;
+                }
+                (Verdict::Refused(reason), Purpose::Forward { .. }) => {
+                    Some(format!("{name} refused it: {reason:.300}"))
+                }
+                (Verdict::Forgotten, _) => Some(format!(
+                    "it was on its way to {name} when the backup was made, and probably arrived; delete it, or retry it"
+                )),
+                _ => None,
+            };
+            settled.returned.push((entry.id, verdict));
+            take_back(space, entry, trip, cause_of_death);
+        }
+        settled
+    }
+
+    /// Settles everything on its way to a space that will never give a verdict, and says how much that was.
+    pub fn abandon(&mut self, space: &mut Space, to: SiteId, reclaim: bool) -> usize {
+        let unsettled = self.queues.remove(&to).unwrap_or_default().unsettled;
+        for id in unsettled.values() {
+            match moving(space, *id) {
+                Some((entry, trip)) if reclaim => take_back(space, entry, trip, None),
+                _ => entries::remove(space, *id, EventKind::Deleted),
+            }
+        }
+        unsettled.len()
+    }
+}
+
+fn moving(space: &Space, id: Id) -> Option<(Entry, Trip)> {
+    let entry = space.get(id)?;
+    Some((entry.clone(), Attachment::of(entry).trip?))
+}
+
+fn take_back(space: &mut Space, entry: Entry, trip: Trip, cause_of_death: Option<String>) {
+    let attachment = Attachment { trip: None, ..Attachment::of(&entry) };
+    let death = (trip.dead || cause_of_death.is_some()).then(|| cause_of_death.map(Into::into));
+    entries::undo_move(space, entry, (!attachment.via.is_empty()).then(|| attachment.text()), death);
+}
