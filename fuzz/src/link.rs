@@ -7,14 +7,12 @@ pub use tupled_link::fuzzing::samples;
 use tupled_link::{Links, Options};
 use tupled_model::access::Access;
 use tupled_model::call::Call;
-use tupled_model::error::{Code, Error};
 use tupled_model::operation::Op;
 
 pub fn run(input: &[u8]) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let hub = Hub::in_memory(Default::default());
-    let dialer = |_: &str, _: Option<&str>| Err(Error::new(Code::Invalid, "there is no network here"));
-    let links = Links::start(&hub, Options { runtime: runtime.handle().clone(), dialer, server_url: None });
+    let links = Links::start(&hub, Options { runtime: runtime.handle().clone(), may_dial: false, server_url: None });
     hub.attach(vec![links.clone() as Arc<_>]);
     let call = async |op, words: &[&str]| {
         let call = Call::from_words(op, ["main"].iter().chain(words).map(|word| word.as_bytes())).unwrap();

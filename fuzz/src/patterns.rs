@@ -5,10 +5,11 @@ use serde_json::Value;
 use tupled_model::json;
 use tupled_model::limits::Limits;
 use tupled_model::pattern::Pattern;
+use tupled_model::pattern::expression::Compiling;
 
 pub fn run(input: &[u8]) {
     let Some((pattern, data)) = str::from_utf8(input).ok().and_then(|text| text.split_once('\n')) else { return };
-    let parse = |text: &str| Pattern::parse(text, &Limits::default());
+    let parse = |text: &str| Pattern::parse(text, &Limits::default(), Compiling::Allowed);
     let parsed = parse(pattern);
     let Ok(compact) = json::check(data, Limits::default().nesting) else { return };
     serde_json::from_str::<IgnoredAny>(data).expect("what passes is JSON");

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tupled::{Builder, Space};
+use tupled::{Builder, Report, Space};
 use tupled_model::call::Call;
 use tupled_model::error::{Code, Error};
 use tupled_model::json::Json;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
+use tupled_model::time::Span;
 
 use crate::endpoint::{Endpoint, FIRST_CONTACT, IF_UNREACHABLE};
 use crate::failure::{Failure, Outcome};
@@ -50,7 +51,7 @@ impl Connection {
                 },
             },
         };
-        space.map(|space| Link { space, token }).map_err(|error| {
+        space.map(|space| Link { space, token, report: None }).map_err(|error| {
             let mut error = Error::from(error);
             if is_outage(&error) {
                 error.message += IF_UNREACHABLE;
@@ -128,16 +129,30 @@ impl Connection {
 pub struct Link {
     space: Space,
     pub token: Arc<Secret>,
+    report: Option<Report>,
 }
 
 impl Link {
+    /// Has its calls go on for as long as the server is away or has no room.
+    pub fn insistent(&self, report: Report) -> Link {
+        Link { report: Some(report), ..self.clone() }
+    }
+
+    /// Ends only when the claim can no longer be counted on.
+    pub async fn keep_renewed(&self, claim: String, lease: Span, longest_gap: Duration) -> Error {
+        self.space.keep_renewed(claim, lease.to_duration(), longest_gap, self.report.unwrap_or(|_| {})).await.into()
+    }
+
     /// `None` is no match.
     pub async fn request(&self, mut call: Call<'static>) -> Result<Option<String>, Error> {
         // It is often a program's own complaint, and every reader of the entry sees it.
         if let Some(error) = call.remove(Param::Error) {
             call.set(Param::Error, self.token.hide_in(&error).into_owned());
         }
-        Ok(self.space.request(call).await?)
+        Ok(match self.report {
+            Some(report) => self.space.insist(call, report).await?,
+            None => self.space.request(call).await?,
+        })
     }
 
     /// For a call that always has a result.

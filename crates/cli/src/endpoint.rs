@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use tupled::Address;
-use tupled_model::error::Error;
 use tupled_model::time::Span;
+use tupled_net::Address;
 
 use crate::failure::{Failure, Outcome};
 use crate::values;
@@ -52,7 +51,7 @@ impl Endpoint {
     }
 
     pub fn address(&self) -> Outcome<Address> {
-        let address = self.url()?.parse::<Address>().map_err(Error::from)?;
+        let address = self.url()?.parse::<Address>()?;
         Ok(self.ca_file.iter().fold(address, Address::with_ca_file))
     }
 
@@ -61,7 +60,7 @@ impl Endpoint {
         if let (Some(path), None) = (&self.token_file, self.token_from_file.get()) {
             let _ = self.token_from_file.set(read_token(path)?);
         }
-        Ok(self.address()?.token(self.token_from_file.get().cloned()).map_err(Error::from)?)
+        Ok(self.address()?.token(self.token_from_file.get().cloned())?)
     }
 
     pub fn timeout(&self) -> Option<Duration> {

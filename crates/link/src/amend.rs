@@ -4,7 +4,6 @@ use tupled_model::error::refuse;
 use tupled_model::json::Json;
 
 use crate::error::Result;
-use crate::http;
 
 /// An imported link is paused. One that replaces another keeps the limits that it says nothing about.
 /// Both data are compact JSON.
@@ -35,9 +34,16 @@ pub fn without_token(data: &str) -> Result<(String, Option<String>)> {
     }
     let token = Json::new(data).field("token").map(|token| {
         let token = token.string().ok_or_else(|| refuse!(Invalid, "its token must be a string"))?;
-        http::check_token(&token).map(|()| token.into_owned())
+        check_token(&token).map(|()| token.into_owned())
     });
     let members = Json::new(data).members().filter(|(name, _)| name.string().as_deref() != Some("token"));
     let members: Vec<_> = members.map(|(name, value)| format!("{}:{}", name.text(), value.text())).collect();
     Ok((format!("{{{}}}", members.join(",")), token.transpose()?))
+}
+
+fn check_token(token: &str) -> Result {
+    if token.len() > 4096 || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(refuse!(Invalid, "a token is one short word; use one from `tupled token add`"));
+    }
+    Ok(())
 }

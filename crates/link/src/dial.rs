@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use tupled_model::access::Access;
 use tupled_model::error::{Code, Error, refuse};
+use tupled_net::Stream;
+use tupled_net::frames::Frames;
 
 use crate::connection::Terms;
 use crate::error::Result;
@@ -14,8 +16,7 @@ use crate::metadata::{self, Metadata};
 use crate::permit::Permit;
 use crate::settings::Settings;
 use crate::site::{PAUSED, Site};
-use crate::transport::Stream;
-use crate::wire::{Frame, malformed};
+use crate::wire::{Frame, SILENCE, malformed};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -48,7 +49,7 @@ impl Site {
     /// Makes a connection, and says how it ended.
     async fn dial(self: &Arc<Self>, name: &str, settings: &Settings) -> Result<Error> {
         let token = self.state.lock().links.get(name).and_then(|link| link.private.token.clone());
-        let Greeted { stream, session, card, permit, adverts } = self.greet(name, settings, token.as_deref()).await?;
+        let Greeted { frames, session, card, permit, adverts } = self.greet(name, settings, token.as_deref()).await?;
         let terms = Terms { session, peer: card.id, link: name.into(), dialled: true, permit, trusted: true };
         let open = self.with_space(|space| {
             let mut state = self.state.lock();
@@ -80,13 +81,15 @@ impl Site {
         tracing::info!(space = self.space, link = ?name, "a link is up");
         // It outlives this task, so that a link that is removed can still say so.
         let (ended, end) = tokio::sync::oneshot::channel();
-        self.spawn(async move { _ = ended.send(open.run(stream).await) });
+        self.spawn(async move { _ = ended.send(open.run(frames).await) });
         Ok(end.await.unwrap_or_else(|_| refuse!(TryAgain, "this space has stopped")))
     }
 
     /// Serves a space that has dialled in, until the connection ends.
-    pub async fn accept(self: Arc<Self>, mut stream: Stream, access: Arc<Access>) -> Result {
-        let (hello, _) = Frame::read(&mut stream, LARGEST_HELLO).await?;
+    pub async fn accept(self: Arc<Self>, stream: Stream, access: Arc<Access>) -> Result {
+        let mut frames = Frames::new(stream, LARGEST_HELLO, SILENCE);
+        let (hello, _) = Frame::read(&mut frames.reader).await?;
+        frames.reader.allow(self.largest_frame());
         let Frame::Hello { card, link, session, share, allow_memory } = hello else {
             return Err(malformed());
         };
@@ -103,12 +106,12 @@ impl Site {
                 .or(full.then(|| format!("it has {MOST_SITES} links, which is the most that a space can")))
         });
         if let Some(reason) = refusal.await? {
-            return write(&mut stream, &Frame::Unwelcome(reason)).await;
+            return write(&mut frames, &Frame::Unwelcome(reason)).await;
         }
         let welcome =
             Frame::Welcome { card: self.card.clone(), permit: permit.clone(), adverts: adverts(permit.transit) };
-        write(&mut stream, &welcome).await?;
-        let Frame::Ready(theirs) = Frame::read(&mut stream, self.largest_frame()).await?.0 else {
+        write(&mut frames, &welcome).await?;
+        let Frame::Ready(theirs) = Frame::read(&mut frames.reader).await?.0 else {
             return Err(malformed());
         };
         let trusted = access.require_whole_space().is_ok();
@@ -145,6 +148,6 @@ impl Site {
         // Whatever was learnt since the welcome has not been passed on to this neighbour.
         open.connection.send(Frame::Adverts(adverts(permit.transit)).encode());
         self.learn(theirs, &open.connection);
-        Err(open.run(stream).await)
+        Err(open.run(frames).await)
     }
 }

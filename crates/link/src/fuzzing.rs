@@ -1,10 +1,10 @@
 //! Plays a neighbour for the fuzzer, which could not get past the greeting or guess a site's id.
 
-use tokio::io::AsyncWriteExt;
 use tupled_model::access::Access;
 use tupled_model::entry::Entry;
 use tupled_model::time::{Now, Time};
 use tupled_model::token::Id;
+use tupled_net::frames::Frames;
 
 use crate::clocks::Reading;
 use crate::handoff::parcel::{Offer, Parcel, Purpose, Verdict};
@@ -12,7 +12,7 @@ use crate::layer::Links;
 use crate::map::{Advert, Edge};
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Permit};
-use crate::wire::{Answer, Card, Envelope, Frame, Message, Query, Question, Wish};
+use crate::wire::{Answer, Card, Envelope, Frame, Message, Query, Question, SILENCE, Wish};
 
 const NEIGHBOUR: SiteId = SiteId(7);
 const SESSION: u64 = 1;
@@ -20,7 +20,8 @@ const SESSION: u64 = 1;
 /// Sends the frames that `input` holds, one after another and without their lengths.
 pub async fn hear(links: &Links, space: &str, mut input: &[u8]) {
     let site = links.open(space).expect("the space can be linked");
-    let (mut ours, theirs) = tokio::io::duplex(1 << 20);
+    let (ours, theirs) = tokio::io::duplex(1 << 20);
+    let mut ours = Frames::new(Box::new(ours), 0, SILENCE);
     links.admit(space, Access::full().clone()).expect("an admin may link")(
         Box::new(theirs),
         std::future::pending::<()>(),
@@ -37,7 +38,7 @@ pub async fn hear(links: &Links, space: &str, mut input: &[u8]) {
         Some(frame)
     });
     for frame in greeting.into_iter().chain(rest).take(100) {
-        _ = ours.write_all(&frame.encode()).await;
+        _ = ours.writer.send(&frame.encode()).await;
         // A frame passes from the connection's task to an answer's, and then to the courier's.
         for _ in 0..4 {
             tokio::task::yield_now().await;
@@ -83,6 +84,6 @@ pub fn samples() -> Vec<Vec<u8>> {
         vec![routed(Message::Answer(1, Ok(Answer::Count(1, Vec::new())))), ask(Question::Settle)],
         vec![ask(Question::Relink(wish)), ask(Question::Part)],
     ];
-    let encode = |frames: Vec<Frame>| frames.iter().flat_map(|frame| frame.encode().split_off(4)).collect();
+    let encode = |frames: Vec<Frame>| frames.iter().flat_map(Frame::encode).collect();
     conversations.map(encode).into()
 }

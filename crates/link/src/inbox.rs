@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tupled_model::error::refuse;
+use tupled_model::error::{Error, Exceeded};
 
 use crate::connection::Connection;
 use crate::error::Result;
@@ -43,7 +43,7 @@ impl Site {
     fn deliver(self: &Arc<Self>, from: SiteId, back: Route, message: Message) -> Result {
         match message {
             Message::Ask(number, question) if question.is_too_large() => {
-                let error = refuse!(Limit, "the template is too large to cross a link");
+                let error = Error::limit(Exceeded::Size, "the template is too large to cross a link");
                 self.send(from, back, Message::Answer(number, Err(error.into())))
             }
             Message::Offer(offer) if offer.parcels.len() > MOST_UNSETTLED => return Err(malformed()),
@@ -64,7 +64,8 @@ impl Site {
         let mut state = self.state.lock();
         if state.serving.len() >= MOST_SERVING {
             drop(state);
-            let busy = refuse!(Limit, "it is already answering {MOST_SERVING} questions from other spaces");
+            let busy = format!("it is already answering {MOST_SERVING} questions from other spaces");
+            let busy = Error::limit(Exceeded::Count, busy);
             return self.send(from, back, Message::Answer(number, Err(busy.into())));
         }
         let (site, session) = (self.clone(), back[0]);

@@ -14,20 +14,20 @@ use tupled_model::error::{Error, refuse};
 use tupled_model::operation::Op;
 use tupled_model::request::{Action, Request, Step, Write};
 use tupled_model::response::{Effect, Reply, Response};
+use tupled_net::Stream;
 
 use crate::amend;
 use crate::error::Result;
 use crate::manage::Command;
 use crate::metadata::{self, Identity, Metadata, Private};
 use crate::mirror;
+use crate::options::Options;
 use crate::report;
 use crate::scan;
 use crate::search;
 use crate::settings::{LINK, Settings};
 use crate::site::{Site, perishable};
 use crate::state::State;
-use crate::transport::Options;
-use crate::transport::Stream;
 
 /// How long adding a link waits to see it come up, so that the next call can use it.
 const FIRST_DIAL: Duration = Duration::from_secs(2);
@@ -160,7 +160,7 @@ impl Links {
         // Its patterns may have expressions to compile.
         let settings = tokio::task::spawn_blocking(move || Settings::parse(checked.data(), &call.space, &limits)).await;
         let settings = settings.map_err(|_| stopped())?.map_err(|error| error.within(LINK))?;
-        (self.options.dialer)(&settings.url, settings.ca_file.as_deref()).map_err(|error| error.within(LINK))?;
+        self.options.address(&settings).map_err(|error| error.within(LINK))?;
         if request.txn.is_some() {
             // The engine refuses it if it has a token.
             if token.is_none() {

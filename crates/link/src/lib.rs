@@ -18,7 +18,6 @@ pub mod fuzzing;
 mod gossip;
 mod greeting;
 mod handoff;
-mod http;
 mod inbox;
 mod layer;
 mod leave;
@@ -28,6 +27,7 @@ mod map;
 mod metadata;
 mod mirror;
 mod names;
+mod options;
 mod permit;
 mod report;
 mod roster;
@@ -41,11 +41,10 @@ mod settings;
 mod site;
 mod state;
 mod succession;
-mod transport;
 mod wire;
 
 pub use self::layer::Links;
 pub use self::manage::{Command, Fate};
+pub use self::options::Options;
 #[cfg(feature = "server")]
 pub use self::routes::Routes;
-pub use self::transport::{Dialer, Opening, Options, Stream, Target, Transport};

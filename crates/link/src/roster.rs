@@ -9,10 +9,10 @@ use tupled_hub::Hub;
 use crate::error::Result;
 use crate::metadata::{self, Metadata, Private};
 use crate::mirror;
+use crate::options::Options;
 use crate::settings::{LINK, Settings};
 use crate::site::Site;
 use crate::state::Link;
-use crate::transport::Options;
 
 impl Site {
     pub fn start(hub: &Hub, options: &Arc<Options>, space: &mut Space) -> Arc<Site> {

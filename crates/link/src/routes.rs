@@ -21,7 +21,7 @@ use tupled_server::{Login, Refusal, reply_response};
 use crate::error::Result;
 use crate::layer::Links;
 use crate::manage::Command;
-use crate::transport::Options;
+use crate::options::Options;
 use crate::wire::PROTOCOL;
 
 /// Serves the layer that it made last, since a cluster makes a new hub for each term.

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::io::{AsyncWriteExt, BufReader, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tupled_model::error::{Error, refuse};
+use tupled_net::frames::{Frames, Reader, Writer};
 
 use crate::connection::{Connection, Terms};
 use crate::error::Result;
 use crate::site::Site;
 use crate::state::State;
-use crate::transport::Stream;
 use crate::wire::{Frame, malformed};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -39,16 +38,17 @@ impl Site {
 
 impl Open {
     /// Runs until the connection ends, and says why it did.
-    pub async fn run(mut self, stream: Stream) -> Error {
-        let (reader, writer) = tokio::io::split(stream);
+    pub async fn run(mut self, Frames { reader, mut writer }: Frames) -> Error {
+        // A slow neighbour is cut off by the size of its queue, and a dead one by its silence.
+        writer.silence = Duration::MAX;
         let connection = &self.connection;
         let closed = async {
             connection.closed.notified().await;
             tokio::time::sleep(HEARTBEAT).await;
         };
         tokio::select! {
-            Err(error) = read(&self.site, connection, BufReader::with_capacity(64 << 10, reader)) => error,
-            outcome = write(connection, &mut self.queue, BufWriter::new(writer)) => match outcome {
+            Err(error) = read(&self.site, connection, reader) => error,
+            outcome = write(connection, &mut self.queue, writer) => match outcome {
                 Ok(()) => refuse!(TryAgain, "this side closed the connection"),
                 Err(cause) => refuse!(TryAgain, "the connection broke: {cause}"),
             },
@@ -65,9 +65,9 @@ impl Drop for Open {
     }
 }
 
-async fn read(site: &Arc<Site>, connection: &Arc<Connection>, mut from: BufReader<ReadHalf<Stream>>) -> Result {
+async fn read(site: &Arc<Site>, connection: &Arc<Connection>, mut from: Reader) -> Result {
     loop {
-        let (frame, size) = Frame::read(&mut from, connection.largest).await?;
+        let (frame, size) = Frame::read(&mut from).await?;
         if !matches!(frame, Frame::Ping(_) | Frame::Pong(_)) {
             connection.traffic.messages_in.fetch_add(1, Relaxed);
             connection.traffic.bytes_in.fetch_add(size as u64, Relaxed);
@@ -93,7 +93,7 @@ async fn read(site: &Arc<Site>, connection: &Arc<Connection>, mut from: BufReade
 async fn write(
     connection: &Connection,
     queue: &mut mpsc::UnboundedReceiver<Vec<u8>>,
-    mut to: BufWriter<WriteHalf<Stream>>,
+    mut to: Writer,
 ) -> std::io::Result<()> {
     let mut heartbeat = tokio::time::interval(HEARTBEAT);
     heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -101,13 +101,13 @@ async fn write(
         tokio::select! {
             biased;
             frame = queue.recv() => {
-                let Some(frame) = frame.filter(|frame| !frame.is_empty()) else { return to.shutdown().await };
-                to.write_all(&frame).await?;
+                let Some(frame) = frame.filter(|frame| !frame.is_empty()) else { return to.close().await };
+                to.push(&frame)?;
                 _ = connection.queued.fetch_update(Relaxed, Relaxed, |queued| Some(queued.saturating_sub(frame.len())));
             }
-            _ = heartbeat.tick() => to.write_all(&Frame::Ping(connection.clock()).encode()).await?,
+            _ = heartbeat.tick() => to.push(&Frame::Ping(connection.clock()).encode())?,
         }
-        if queue.is_empty() {
+        if queue.is_empty() || to.is_full() {
             to.flush().await?;
         }
     }

@@ -16,9 +16,9 @@ use crate::error::Result;
 use crate::handoff::outbox::Outbox;
 use crate::map::{Advert, Map};
 use crate::metadata::{self, Identity, Metadata, Peer, SiteId};
+use crate::options::Options;
 use crate::settings::LINK;
 use crate::state::State;
-use crate::transport::Options;
 use crate::wire::Card;
 
 /// Locks are taken in this order: the space's, `outbox`, `state`.

@@ -1,12 +1,13 @@
-//! The messages between sites. A frame is a length of four bytes, big-endian, and then postcard.
+//! The messages between sites. Each is one frame, in postcard.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncRead, AsyncReadExt};
 use tupled_model::call::Call;
-use tupled_model::error::{Code, Error, refuse};
+use tupled_model::error::{Code, Error, Exceeded, refuse};
 use tupled_model::operation::Op;
+use tupled_net::frames::Reader;
 
 use crate::clocks::Reading;
 use crate::error::Result;
@@ -143,18 +144,21 @@ pub enum Change {
 #[derive(Serialize, Deserialize)]
 pub struct Failure {
     code: String,
+    exceeded: Option<String>,
     message: String,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
-        Failure { code: error.code.name().into(), message: error.message }
+        let exceeded = error.exceeded.map(|exceeded| exceeded.name().into());
+        Failure { code: error.code.name().into(), exceeded, message: error.message }
     }
 }
 
 impl From<Failure> for Error {
-    fn from(Failure { code, message }: Failure) -> Error {
-        Error::new(Code::from_name(&code).unwrap_or(Code::Invalid), format!("{message:.400}"))
+    fn from(Failure { code, exceeded, message }: Failure) -> Error {
+        let (code, exceeded) = (Code::from_name(&code), exceeded.as_deref().and_then(Exceeded::from_name));
+        Error { code: code.unwrap_or(Code::Invalid), exceeded, message: format!("{message:.400}") }
     }
 }
 
@@ -208,31 +212,19 @@ impl Message {
 
 impl Frame {
     pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = postcard::to_extend(self, vec![0; 4]).expect("a frame can be encoded");
-        let length = u32::try_from(bytes.len() - 4).unwrap_or(u32::MAX);
-        bytes[..4].copy_from_slice(&length.to_be_bytes());
-        bytes
+        postcard::to_allocvec(self).expect("a frame can be encoded")
     }
 
-    /// Also gives its size. A large frame may take any time, as long as bytes keep coming.
-    pub async fn read(from: &mut (impl AsyncRead + Unpin), largest: usize) -> Result<(Frame, usize)> {
-        let silent = |_| refuse!(TryAgain, "the other side has sent nothing for {} s", SILENCE.as_secs());
-        let closed = || refuse!(TryAgain, "the other side closed the connection");
-        let length =
-            tokio::time::timeout(SILENCE, from.read_u32()).await.map_err(silent)?.map_err(|_| closed())? as usize;
-        if length > largest {
-            return Err(refuse!(
-                Limit,
-                "the other side sent a message of {length} bytes, over this side's --max-request"
-            ));
-        }
-        let (mut bytes, mut rest) = (Vec::with_capacity(length.min(64 << 10)), from.take(length as u64));
-        while bytes.len() < length {
-            if tokio::time::timeout(SILENCE, rest.read_buf(&mut bytes)).await.map_err(silent)?.unwrap_or(0) == 0 {
-                return Err(closed());
+    /// Also gives its size.
+    pub async fn read(from: &mut Reader) -> Result<(Frame, usize)> {
+        let bytes = from.receive().await.map_err(|fault| match fault.kind() {
+            ErrorKind::TimedOut => refuse!(TryAgain, "the other side has sent nothing for {} s", SILENCE.as_secs()),
+            ErrorKind::InvalidData => {
+                Error::limit(Exceeded::Size, "the other side sent a message that is over this side's --max-request")
             }
-        }
-        postcard::from_bytes(&bytes).map(|frame| (frame, length + 4)).map_err(|_| malformed())
+            _ => refuse!(TryAgain, "the other side closed the connection"),
+        })?;
+        postcard::from_bytes(&bytes).map(|frame| (frame, bytes.len())).map_err(|_| malformed())
     }
 }
 

@@ -54,15 +54,30 @@ impl fmt::Display for Code {
     }
 }
 
-/// Which sort of limit was met. HTTP has a status for each.
+/// Which sort of limit was met.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exceeded {
-    /// The request is too large (413).
+    /// The request is too large, and would be so again.
     Size,
-    /// Too many of something at once (429).
+    /// Too many of something at once, for now.
     Count,
-    /// Memory or disk is nearly full (507).
+    /// The space, memory or disk is full, for now.
     Storage,
+}
+
+impl Exceeded {
+    /// Every sort.
+    pub const ALL: [Exceeded; 3] = [Exceeded::Size, Exceeded::Count, Exceeded::Storage];
+
+    /// As every interface spells it.
+    pub fn name(self) -> &'static str {
+        ["size", "count", "storage"][self as usize]
+    }
+
+    /// The reverse of [`name`](Exceeded::name).
+    pub fn from_name(name: &str) -> Option<Exceeded> {
+        Exceeded::ALL.into_iter().find(|exceeded| exceeded.name() == name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

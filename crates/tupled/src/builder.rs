@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 use tupled_model::call::check_space_name;
+use tupled_net::Address;
 
-use crate::address::Address;
 use crate::client::Backend;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::identity::Identity;
 use crate::remote::Remote;
 use crate::space::Space;
@@ -37,7 +37,7 @@ impl Space {
     /// Starts the settings for connecting to a server.
     pub fn builder(url: impl AsRef<str>) -> Builder {
         Builder {
-            address: url.as_ref().parse(),
+            address: url.as_ref().parse().map_err(Error::from),
             token: None,
             identity: None,
             space: None,

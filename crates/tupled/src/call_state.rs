@@ -4,6 +4,8 @@ use parking_lot::Mutex;
 use tupled_model::call::Call;
 use tupled_model::parameter::Param;
 
+use crate::error::Error;
+
 /// Carries one request at a time, as `~SLOT.N`. Each new number tells the server that it may forget the results
 /// before it.
 pub(crate) struct Slot {
@@ -69,14 +71,26 @@ pub(crate) struct CallState {
 }
 
 /// For how long a call is sent again while the server is away.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Resend {
     /// For the client's time-out, or longer if it is in doubt or has begun to wait.
     Usual,
     /// For as long as the server remembers requests.
     WithinWindow,
-    /// Until the space is closed. This is only for a call that may take effect twice.
-    Always,
+    /// Until the space is closed, and also while the server has no room. This is only for a call that may take
+    /// effect twice.
+    Always(Report),
+}
+
+/// Is told what has begun to hold up a call, and `None` once an outage is over.
+pub type Report = fn(Option<&Error>);
+
+impl Resend {
+    pub const QUIETLY: Resend = Resend::Always(|_| {});
+
+    pub fn is_endless(self) -> bool {
+        matches!(self, Resend::Always(_))
+    }
 }
 
 impl CallState {

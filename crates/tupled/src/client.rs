@@ -103,7 +103,7 @@ impl Client {
     async fn run(&self, call: &mut Call<'static>, state: &mut CallState) -> Reply {
         let closed = || Error::invalid("this Space has been closed; open another");
         // Made before the flag is read, so that a close in between is not missed.
-        let closing = (waits(call) || state.resend == Resend::Always).then(|| Box::pin(self.closing.notified()));
+        let closing = (waits(call) || state.resend.is_endless()).then(|| Box::pin(self.closing.notified()));
         if self.closed.load(SeqCst) {
             return Err(closed());
         }

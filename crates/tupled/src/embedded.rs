@@ -22,7 +22,7 @@ impl Embedded {
     pub fn new(hub: Hub, journal: Option<Arc<Local>>) -> Embedded {
         Embedded {
             #[cfg(feature = "links")]
-            links: crate::link_dialer::attach(&hub),
+            links: attach_links(&hub),
             hub,
             journal,
         }
@@ -46,6 +46,15 @@ impl Embedded {
             journal.close();
         }
     }
+}
+
+#[cfg(feature = "links")]
+fn attach_links(hub: &Hub) -> Arc<tupled_link::Links> {
+    // The caller's runtime may end before the space does.
+    let runtime = crate::background::spare_runtime().handle().clone();
+    let links = tupled_link::Links::start(hub, tupled_link::Options { runtime, may_dial: true, server_url: None });
+    hub.attach(vec![links.clone()]);
+    links
 }
 
 impl Drop for Embedded {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tupled_model::error::{Code as ServerCode, Error as Refusal};
+use tupled_model::error::{Code as ServerCode, Error as Refusal, Exceeded};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -83,13 +83,14 @@ impl fmt::Display for Code {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     code: Code,
+    exceeded: Option<Exceeded>,
     message: String,
 }
 
 impl Error {
     /// An error of your own, such as for a test double.
     pub fn new(code: Code, message: impl Into<String>) -> Error {
-        Error { code, message: message.into() }
+        Error { code, exceeded: None, message: message.into() }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Error {
@@ -101,6 +102,11 @@ impl Error {
         self.code
     }
 
+    /// For [`Code::Limit`], which sort of limit it was.
+    pub fn exceeded(&self) -> Option<Exceeded> {
+        self.exceeded
+    }
+
     /// It may quote a user's text, control characters included.
     pub fn message(&self) -> &str {
         &self.message
@@ -110,19 +116,24 @@ impl Error {
     pub(crate) fn is_passing(&self) -> bool {
         matches!(self.code, Code::TryAgain | Code::InDoubt)
     }
+
+    /// Whether the same request may succeed once the server has room.
+    pub(crate) fn is_shortage(&self) -> bool {
+        matches!(self.exceeded, Some(Exceeded::Count | Exceeded::Storage))
+    }
 }
 
 #[doc(hidden)]
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Error {
-        Error::new(Code::of(refusal.code), refusal.message)
+        Error { code: Code::of(refusal.code), exceeded: refusal.exceeded, message: refusal.message }
     }
 }
 
 #[doc(hidden)]
 impl From<Error> for Refusal {
     fn from(error: Error) -> Refusal {
-        Refusal::new(error.code.nearest(), error.message)
+        Refusal { code: error.code.nearest(), exceeded: error.exceeded, message: error.message }
     }
 }
 

@@ -167,7 +167,7 @@ impl<T: DeserializeOwned> Events<T> {
             self.cursor.clone_from(&self.batch.cursor);
             let fetching = self.fetching.get_or_insert_with(|| {
                 let draft = Draft::new(&self.space, self.values.clone().text(Param::After, &self.cursor));
-                Box::pin(Draft { resend: Resend::Always, ..draft }.result())
+                Box::pin(Draft { resend: Resend::QUIETLY, ..draft }.result())
             });
             match ready!(fetching.as_mut().poll(context)) {
                 Ok(batch) => self.batch = batch,

@@ -7,7 +7,8 @@ use tupled_model::call::Call;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
-use crate::call_state::Resend;
+use crate::call_state::{Report, Resend};
+use crate::error::Error;
 use crate::renewer::Renewer;
 use crate::space::Space;
 
@@ -35,11 +36,7 @@ pub(crate) enum OnDrop {
 impl Lease {
     /// `length` is `None` for forever.
     pub fn keep(space: &Space, token: String, length: Option<Duration>, on_drop: OnDrop) -> Lease {
-        let (renewing, renewal) = (space.clone(), Call::new(Op::Renew, "").with(Param::Claim, token.clone()));
-        let renewer = Renewer::start(length, LONGEST_GAP, move || {
-            let (space, renewal) = (renewing.clone(), Box::new(renewal.clone()));
-            async move { space.exchange(renewal, Resend::Always, Ok).await.is_ok() }
-        });
+        let renewer = space.renewer(token.clone(), length, LONGEST_GAP, Resend::QUIETLY);
         Lease { space: space.clone(), token, renewer, on_drop }
     }
 
@@ -54,6 +51,22 @@ impl Lease {
     /// Stops renewing, and tells the space nothing.
     pub fn forget(mut self) {
         self.on_drop = OnDrop::Nothing;
+    }
+}
+
+impl Space {
+    fn renewer(&self, token: String, length: Option<Duration>, longest_gap: Duration, resend: Resend) -> Renewer {
+        let (space, renewal) = (self.clone(), Call::new(Op::Renew, "").with(Param::Claim, token));
+        Renewer::start(length, longest_gap, move || {
+            let (space, renewal) = (space.clone(), Box::new(renewal.clone()));
+            async move { space.exchange(renewal, resend, |_| Ok(())).await }
+        })
+    }
+
+    /// Renews a claim at least once in each `gap`, until the space refuses.
+    #[doc(hidden)]
+    pub async fn keep_renewed(&self, token: String, length: Option<Duration>, gap: Duration, report: Report) -> Error {
+        self.renewer(token, length, gap, Resend::Always(report)).refused().await
     }
 }
 

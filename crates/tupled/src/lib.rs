@@ -35,7 +35,6 @@
 
 #![warn(missing_docs)]
 
-mod address;
 mod background;
 pub mod blocking;
 mod builder;
@@ -52,8 +51,6 @@ mod events;
 mod identity;
 mod lease;
 #[cfg(feature = "links")]
-mod link_dialer;
-#[cfg(feature = "links")]
 pub mod links;
 #[cfg(feature = "embedded")]
 mod open;
@@ -65,9 +62,7 @@ mod renewer;
 pub mod request;
 mod space;
 mod time;
-mod tls;
 
-pub use address::Address;
 pub use builder::Builder;
 pub use choice::{Format, Mode, OnConflict, Scope, State};
 pub use entry::Entry;
@@ -81,11 +76,14 @@ pub use request::claim::{Claim, Hold};
 pub use request::transaction::Transaction;
 pub use space::Space;
 pub use time::{IntoDuration, Timestamp};
+pub use tupled_model::error::Exceeded;
+pub use tupled_net::Address;
 // For tupled's other crates. What is hidden from the documentation may change in any release.
 #[doc(hidden)]
 pub use {
-    address::{Stream, Transport},
+    call_state::Report,
     tupled_model::{call::Call, operation::Op, parameter::Param},
+    tupled_net::Stream,
 };
 
 #[cfg(all(doctest, feature = "embedded"))]

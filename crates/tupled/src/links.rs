@@ -23,7 +23,6 @@ use tupled_model::access::Access;
 
 use crate::client::Backend;
 use crate::error::{Error, Result};
-pub use crate::link_dialer::dialer;
 use crate::space::Space;
 
 /// What becomes of entries on their way to a space that is gone for good.

@@ -44,7 +44,7 @@ impl Presence {
             async move {
                 // A rewrite that fails is tried again after the next gap, which also brings back an entry that expired.
                 drop(write(&space, entry.lock_owned().await, None).await);
-                true
+                Ok(())
             }
         });
         Ok(Presence { space, entry, renewer: Some(renewer) })

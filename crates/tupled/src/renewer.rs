@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::background::runtime;
+use crate::error::{Code, Error, Result};
 
 const SHORTEST_GAP: Duration = Duration::from_millis(1);
 
@@ -14,12 +15,12 @@ const SHORTEST_GAP: Duration = Duration::from_millis(1);
 #[derive(Debug)]
 pub(crate) struct Renewer {
     lost: watch::Receiver<bool>,
-    task: JoinHandle<()>,
+    task: JoinHandle<Error>,
 }
 
 impl Renewer {
-    /// `lifetime` is `None` for forever. `renew` says whether it was granted.
-    pub fn start<F: Future<Output = bool> + Send + 'static>(
+    /// `lifetime` is `None` for forever.
+    pub fn start<F: Future<Output = Result<()>> + Send + 'static>(
         lifetime: Option<Duration>,
         longest_gap: Duration,
         renew: impl Fn() -> F + Send + 'static,
@@ -34,22 +35,27 @@ impl Renewer {
                 let asked = Instant::now();
                 let mut renewal = pin!(renew());
                 let left = lifetime.saturating_sub(granted.elapsed());
-                let is_granted = match tokio::time::timeout(left, &mut renewal).await {
-                    Ok(is_granted) => is_granted,
+                let renewed = match tokio::time::timeout(left, &mut renewal).await {
+                    Ok(renewed) => renewed,
                     Err(_) => {
                         // Someone else may hold it by now. But a claim outlives a restart, so the renewal goes on.
                         report.send_replace(true);
                         renewal.await
                     }
                 };
-                report.send_replace(!is_granted);
-                if !is_granted {
-                    return;
+                report.send_replace(renewed.is_err());
+                if let Err(refusal) = renewed {
+                    return refusal;
                 }
                 granted = asked;
             }
         });
         Renewer { lost, task }
+    }
+
+    /// Unlike [`Renewer::lost`], it outlasts an outage of any length.
+    pub async fn refused(mut self) -> Error {
+        (&mut self.task).await.unwrap_or_else(|_| Error::new(Code::Lost, "the runtime has stopped renewing it"))
     }
 
     pub fn is_lost(&self) -> bool {

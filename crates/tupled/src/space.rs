@@ -10,7 +10,7 @@ use tupled_model::error::clip;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
-use crate::call_state::Resend;
+use crate::call_state::{Report, Resend};
 use crate::client::{Backend, Client};
 use crate::encode::to_json;
 use crate::error::{Code, Error, Result};
@@ -94,6 +94,12 @@ impl Space {
     #[doc(hidden)]
     pub async fn request(&self, call: Call<'static>) -> Result<Option<String>> {
         self.exchange(Box::new(call), Resend::Usual, |reply| Ok(reply.map(Payload::into_text))).await
+    }
+
+    /// As [`Space::request`], but it goes on for as long as the server is away or has no room.
+    #[doc(hidden)]
+    pub async fn insist(&self, call: Call<'static>, report: Report) -> Result<Option<String>> {
+        self.exchange(Box::new(call), Resend::Always(report), |reply| Ok(reply.map(Payload::into_text))).await
     }
 
     /// Gives dropped calls, claims and transactions up to 5 s to tell the space, then closes it for every clone.

@@ -106,7 +106,7 @@ fn halves<'a>(batch: &'a [Step], error: &Error) -> Outcome<(&'a [Step], &'a [Ste
         _ => {
             let cause = error.message.split_once(": ").filter(|(place, _)| place.starts_with("step 1"));
             let message = format!("line {}: {}", batch[0].line, cause.map_or(&*error.message, |(_, cause)| cause));
-            Err(Failure::from(Error::new(error.code, message)))
+            Err(Failure::from(Error { message, ..*error }))
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use tupled_model::error::clip;
 use tupled_model::json::Json;
-use tupled_model::request::checked_name;
+use tupled_model::limits::check_name;
 use tupled_model::type_name::check_type_name;
 
 use super::batches::{Step, Steps};
@@ -82,7 +82,7 @@ fn key(data: Json<'_>, name: &str) -> Outcome<String> {
         Some(other) => Err(Failure::invalid(format!("the key {name} is {}, not text or a number", clip(other.text())))),
         None => Err(Failure::invalid(format!("the entry has no field {name} to be its key"))),
     }?;
-    checked_name(&values::plain(Json::new(&key))).map_err(|error| error.within(format_args!("the key {name}")))?;
+    check_name(&values::plain(Json::new(&key))).map_err(|error| error.within(format_args!("the key {name}")))?;
     Ok(key)
 }
 

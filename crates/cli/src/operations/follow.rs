@@ -8,7 +8,7 @@ use tupled_model::parameter::Param;
 use tupled_model::time::Span;
 
 use super::list::Pager;
-use crate::connection::{self, Link};
+use crate::connection::Link;
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output, views};
 use crate::values;
@@ -50,21 +50,12 @@ async fn print_events(link: &Link, mut call: Call<'static>, output: Output) -> O
         }
         call.set(Param::After, cursor);
         call.set(Param::Wait, Span::from(left.min(LONGEST_WAIT)).to_string());
-        reply = through_outages(link, &mut pager, &call).await?;
+        reply = pager.ask(&link.insistent(report), &call).await?;
     }
 }
 
-async fn through_outages(link: &Link, pager: &mut Pager, call: &Call<'static>) -> Outcome<String> {
-    let mut told = false;
-    loop {
-        match pager.ask(link, call).await {
-            Err(Failure::Refused(error)) if connection::is_outage(&error) => {
-                if !std::mem::replace(&mut told, true) {
-                    output::note(&format!("{}; trying until it is back", error.message));
-                }
-                tokio::time::sleep(connection::RETRY_PAUSE).await;
-            }
-            reply => return reply,
-        }
+fn report(trouble: Option<&tupled::Error>) {
+    if let Some(error) = trouble {
+        output::note(&format!("{}; trying until that passes", error.message()));
     }
 }

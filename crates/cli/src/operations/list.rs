@@ -1,7 +1,7 @@
 //! `list`, from the first page to the last.
 
 use tupled_model::call::Call;
-use tupled_model::error::Code;
+use tupled_model::error::Exceeded;
 use tupled_model::json::Json;
 use tupled_model::parameter::Param;
 
@@ -71,7 +71,7 @@ impl Pager {
         loop {
             match link.ask(call.clone().with(Param::Limit, self.page.min(self.left).to_string())).await {
                 // This server allows less in one reply.
-                Err(error) if error.code == Code::Limit && self.page > 1 => self.page /= 10,
+                Err(error) if error.exceeded == Some(Exceeded::Size) && self.page > 1 => self.page /= 10,
                 reply => return Ok(reply?),
             }
         }

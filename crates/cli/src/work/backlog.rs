@@ -9,7 +9,7 @@ use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
 use super::relay::log;
-use super::server::Server;
+use crate::connection::Link;
 use crate::failure::{Failure, Outcome};
 use crate::output;
 use crate::values::{elements, field, plain, quoted};
@@ -18,15 +18,15 @@ use crate::values::{elements, field, plain, quoted};
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 
 pub struct Backlog<'a> {
-    server: &'a Server,
+    link: &'a Link,
     claim: &'a Call<'static>,
     dead_at_start: Option<u64>,
 }
 
 impl<'a> Backlog<'a> {
     /// The entries that the claim matches.
-    pub async fn of(server: &'a Server, claim: &'a Call<'static>) -> Outcome<Backlog<'a>> {
-        let backlog = Backlog { server, claim, dead_at_start: None };
+    pub async fn of(link: &'a Link, claim: &'a Call<'static>) -> Outcome<Backlog<'a>> {
+        let backlog = Backlog { link, claim, dead_at_start: None };
         Ok(Backlog { dead_at_start: backlog.dead().await?, ..backlog })
     }
 
@@ -37,11 +37,13 @@ impl<'a> Backlog<'a> {
         let steps = format!(r#"[{{"op":"absent","type":{types},"pattern":{pattern}}}]"#);
         let (mut was_empty, mut missed) = (false, String::new());
         loop {
-            self.server.wait_for(Call::new(Op::Atomic, "").with(Param::Steps, steps.clone())).await?;
+            self.link
+                .ask(Call::new(Op::Atomic, "").with(Param::Steps, steps.clone()).with(Param::Wait, "forever"))
+                .await?;
             if given(Param::Scope) != "all" {
                 return Ok(());
             }
-            let reply = self.server.insist(self.count().with(Param::By, "state")).await?.unwrap_or_default();
+            let reply = self.link.request(self.count().with(Param::By, "state")).await?.unwrap_or_default();
             let reply = Json::new(&reply);
             let unreachable = Vec::from_iter(elements(reply, "unreachable").into_iter().map(plain)).join(", ");
             if !unreachable.is_empty() && unreachable != missed {
@@ -76,7 +78,7 @@ impl<'a> Backlog<'a> {
 
     /// `None` if the token may not count.
     async fn dead(&self) -> Outcome<Option<u64>> {
-        match self.server.insist(self.count().with(Param::State, "dead")).await {
+        match self.link.request(self.count().with(Param::State, "dead")).await {
             Err(error) if error.code == Code::NoPerm => Ok(None),
             reply => Ok(reply?.and_then(|reply| Json::new(&reply).field("count")?.integer())),
         }

@@ -18,7 +18,7 @@ use tupled_model::time::Span;
 use super::process::{Ended, LONGEST_OUTPUT, Launcher, OUTPUT_GRACE, Printed};
 use super::program;
 use super::relay::log;
-use super::server::Server;
+use crate::connection::Link;
 use crate::failure::Outcome;
 use crate::values::{self, field, quoted};
 
@@ -30,7 +30,7 @@ const SHORTAGE_PAUSE: Duration = Duration::from_secs(1);
 
 /// What every job shares.
 pub struct Shared<'a> {
-    pub server: &'a Server,
+    pub link: &'a Link,
     pub launcher: Launcher<'a>,
     pub lease: Span,
     pub result_type: Option<&'a str>,
@@ -77,7 +77,8 @@ impl Job<'_> {
             Err(error) => return self.not_started(error).await,
         };
         let rdf = self.entry.field("rdf").and_then(Json::string);
-        let mut lost = std::pin::pin!(self.keep_renewed());
+        let mut lost =
+            std::pin::pin!(self.worker.link.keep_renewed(self.claim.clone(), self.worker.lease, LONGEST_RENEWAL_GAP));
         let printed = tokio::select! {
             biased;
             printed = process.converse(rdf.as_deref().map_or(self.data, str::trim_end)) => Ok(printed),
@@ -125,21 +126,9 @@ impl Job<'_> {
         let _ = self.worker.abandon.subscribe().wait_for(|abandon| *abandon).await;
     }
 
-    /// Ends only when the claim can no longer be counted on.
-    async fn keep_renewed(&self) -> Error {
-        let lease = self.worker.lease.to_duration().unwrap_or(Duration::MAX);
-        loop {
-            tokio::time::sleep((lease / 3).min(LONGEST_RENEWAL_GAP)).await;
-            match self.worker.server.insist(self.call(Op::Renew)).await {
-                Err(error) if error.code != Code::Limit => return error,
-                _ => {}
-            }
-        }
-    }
-
     async fn release(&self) -> Outcome {
         // If the server does not hear of it, the lease runs out instead.
-        let _ = tokio::time::timeout(RELEASE_LIMIT, self.worker.server.insist(self.call(Op::Release))).await;
+        let _ = tokio::time::timeout(RELEASE_LIMIT, self.worker.link.request(self.call(Op::Release))).await;
         Ok(())
     }
 
@@ -164,7 +153,7 @@ impl Job<'_> {
             log(format!("{}: stopped what its command left running", self.id)).await;
         }
         let acked = match (self.worker.result_type, output_text(output.as_deref())) {
-            (None, _) => self.worker.server.insist(self.call(Op::Ack)).await,
+            (None, _) => self.worker.link.request(self.call(Op::Ack)).await,
             (Some(result_type), Ok(output)) => self.ack_with_result(result_type, output).await,
             (Some(_), Err(reason)) => return self.fail(format!("the result cannot be stored: {reason}"), false).await,
         };
@@ -186,11 +175,11 @@ impl Job<'_> {
         let (input, output) = (self.storable(self.data).await, self.storable(output).await);
         let job = quoted(&self.id);
         let whole = values::members([("job", &job), ("input", &input), ("output", &output)]);
-        match self.worker.server.insist(self.ack_and_write(result_type, whole, "result")).await {
+        match self.worker.link.request(self.ack_and_write(result_type, whole, "result")).await {
             // The input is only an echo, and must not cost the job its result.
             Err(error) if error.code == Code::Limit => {
                 let short = values::members([("job", &job), ("output", &output)]);
-                let acked = self.worker.server.insist(self.ack_and_write(result_type, short, "short-result")).await?;
+                let acked = self.worker.link.request(self.ack_and_write(result_type, short, "short-result")).await?;
                 log(format!("{}: its result leaves out the input, which does not fit", self.id)).await;
                 Ok(acked)
             }
@@ -200,7 +189,7 @@ impl Job<'_> {
 
     /// As JSON if it parses and otherwise as text, without the worker's token.
     async fn storable(&self, text: &str) -> String {
-        let text = self.worker.server.link.token.hide_in(text);
+        let text = self.worker.link.token.hide_in(text);
         if let Cow::Owned(_) = text {
             log(format!("{}: the worker's token is redacted from its result", self.id)).await;
         }
@@ -217,12 +206,12 @@ impl Job<'_> {
 
     async fn fail(&self, reason: String, retry: bool) -> Outcome {
         let call = self.call(Op::Fail).with(Param::Error, reason.clone()).with(Param::Retry, retry.to_string());
-        match self.worker.server.insist(call).await {
+        match self.worker.link.request(call).await {
             Ok(reply) => {
                 let state = field(Json::new(&reply.unwrap_or_default()), "state");
                 self.worker.tally.failed.update(|failed| failed + 1);
                 self.worker.tally.died.update(|died| died + u64::from(state == "dead"));
-                let reason = self.worker.server.link.token.hide_in(&reason);
+                let reason = self.worker.link.token.hide_in(&reason);
                 let attempt = field(self.entry, "attempts");
                 log(format!("{} failed on attempt {attempt} and is {state}: {reason}", self.id)).await;
                 Ok(())

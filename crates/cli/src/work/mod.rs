@@ -21,14 +21,14 @@ use tupled_model::call::Call;
 use tupled_model::operation::Op;
 use tupled_model::parameter::{Kind, Param};
 use tupled_model::time::Span;
-use tupled_model::type_name::{TypeSet, check_type_name};
+use tupled_model::type_name::check_type_name;
+use tupled_model::type_set::TypeSet;
 
 use self::backlog::Backlog;
 use self::descriptors::Descriptors;
 use self::guard::Guard;
 use self::job::{Shared, Tally};
 use self::process::Launcher;
-use self::server::Server;
 use crate::connection::Connection;
 use crate::failure::{Failure, Outcome};
 use crate::signals::Signals;
@@ -95,11 +95,11 @@ impl Work {
         let pattern = values::pattern("pattern", &self.pattern)?;
         self.check(&pattern)?;
         let (claim, environment) = (self.claim(pattern), self.connection.environment()?);
-        let server = Server::connect(&self.connection).await?;
-        if let Some(doubt) = slips::check(&server.link, &claim, OPTIONS.into_iter(), slips::as_flag).await? {
+        let link = server::connect(&self.connection).await?;
+        if let Some(doubt) = slips::check(&link, &claim, OPTIONS.into_iter(), slips::as_flag).await? {
             output::note(&doubt);
         }
-        let backlog = if self.until_empty { Some(Backlog::of(&server, &claim).await?) } else { None };
+        let backlog = if self.until_empty { Some(Backlog::of(&link, &claim).await?) } else { None };
         let Descriptors { room, first_limit: file_limit } = Descriptors::fit(self.concurrency.get());
         if room < self.concurrency.get() {
             output::note(&format!(
@@ -108,7 +108,7 @@ impl Work {
         }
         let (captures, is_alone, guard) = (self.result.is_some(), room == 1, Guard::start()?);
         let worker = Shared {
-            server: &server,
+            link: &link,
             launcher: Launcher { words: &self.command, environment, captures, is_alone, file_limit, guard },
             lease: self.lease,
             result_type: self.result.as_deref(),
@@ -118,7 +118,7 @@ impl Work {
         };
         output::hint(&format!("working on {}; Ctrl-C to stop", self.types));
         let outcome = serve(&worker, &claim, room, backlog.as_ref()).await;
-        server.link.close().await;
+        link.close().await;
         output::hint(&format!("{} done, {} failed", worker.tally.done.get(), worker.tally.failed.get()));
         outcome
     }
@@ -173,7 +173,7 @@ async fn serve(
             // Dropping a claim that is under way cancels it.
             claiming.set(Fuse::terminated());
         } else if claiming.is_terminated() && jobs.len() < concurrency {
-            claiming.set(worker.server.wait_for(claim.clone()).fuse());
+            claiming.set(worker.link.ask(claim.clone().with(Param::Wait, "forever")).fuse());
         }
         if let Some(outcome) = ending.take_if(|_| jobs.is_empty()) {
             break outcome;
@@ -181,7 +181,7 @@ async fn serve(
         tokio::select! {
             claimed = &mut claiming => match claimed {
                 Ok(entry) => jobs.push(job::run(worker, entry)),
-                Err(failure) => ending = Some(Err(failure)),
+                Err(error) => ending = Some(Err(error.into())),
             },
             Some(ended) = jobs.next() => if ended.is_err() && !matches!(ending, Some(Err(_))) {
                 ending = Some(ended);

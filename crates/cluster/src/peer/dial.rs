@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::time::timeout;
-use tupled::{Address, Code, Stream};
+use tupled::{Address, Stream};
+use tupled_model::error::Code;
 
 use super::handshake::{Addressee, Secret, refusal};
 use super::{Answer, Connection, Question, Standing};
@@ -61,9 +62,9 @@ impl Dialer {
 
     /// A stream on which nothing has been said.
     pub async fn open(&self, address: &str) -> io::Result<Stream> {
-        timeout(self.silence, self.transport.open(address)).await?.map_err(|error| match error.code() {
-            Code::TryAgain => io::Error::other(error.message().to_owned()),
-            _ => refusal(error.message()),
+        timeout(self.silence, self.transport.open(address)).await?.map_err(|error| match error.code {
+            Code::TryAgain => io::Error::other(error.message),
+            _ => refusal(error.message),
         })
     }
 

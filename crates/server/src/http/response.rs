@@ -62,7 +62,7 @@ pub(super) fn blame_token(response: &mut Response) {
     response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
 }
 
-/// `{"error":{"code","message"}}`, with the code's status.
+/// `{"error":{"code","exceeded","message"}}`, with the code's status.
 pub fn error_response(error: Error) -> Response {
     Refusal::from(error).into_response()
 }
@@ -82,7 +82,12 @@ pub(super) fn json(text: impl Into<Body>) -> Response {
 
 pub(super) fn error_json(error: &Error) -> Vec<u8> {
     let mut out = Vec::new();
-    Object::new(&mut out).object("error").string("code", error.code.name()).string("message", &error.message);
+    let (code, exceeded) = (error.code.name(), error.exceeded.map(Exceeded::name));
+    Object::new(&mut out)
+        .object("error")
+        .string("code", code)
+        .optional("exceeded", exceeded)
+        .string("message", &error.message);
     out
 }
 

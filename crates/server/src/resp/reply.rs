@@ -113,7 +113,10 @@ impl Replies {
 
     pub fn refuse(&mut self, error: &Error, metrics: &Metrics) {
         metrics.count_error(error.code);
-        self.error(error.code.name(), &error.message);
+        match error.exceeded {
+            Some(exceeded) => self.error(&format!("{} [{}]", error.code, exceeded.name()), &error.message),
+            None => self.error(error.code.name(), &error.message),
+        };
     }
 
     /// A message may quote a user, whose line break would end the reply early and forge the next.

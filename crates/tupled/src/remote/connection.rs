@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
+use tupled_net::Stream;
 
 use super::resp::{self, Reply};
-use crate::address::Stream;
 
 const READ_SIZE: usize = 16 << 10;
 /// A buffer that one large message grew past this is given back.

@@ -15,6 +15,7 @@ use serde::de::IgnoredAny;
 use tupled_model::call::Call;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
+use tupled_net::Address;
 
 use self::connection::Connection;
 use self::pool::Pool;
@@ -22,7 +23,6 @@ use self::resp::Reply;
 use self::retry::{RESEND_WINDOW, Retry};
 use self::wait::Wait;
 use self::waiting::Waiting;
-use crate::address::Address;
 use crate::call_state::{CallState, RequestId, Resend};
 use crate::error::{Code, Result};
 
@@ -109,18 +109,18 @@ impl Remote {
         let waits = !matches!(wait, Wait::No);
         let is_slow = is_slow(call);
         let alone = waits || is_slow || call.values().any(|(_, value)| value.len() > LARGEST_SHARED);
-        let is_once = state.resend != Resend::Always && (call.op.changes() || call.get(Param::Reader).is_some());
+        let is_once = call.op.changes() || call.get(Param::Reader).is_some();
         let patience = match (is_slow, waits) {
             (true, _) => SLOW_PATIENCE + self.heartbeat * 2,
             (false, true) => self.heartbeat * 2,
             (false, false) => self.heartbeat,
         };
-        let timeout = match state.resend {
-            Resend::Usual => self.timeout,
-            Resend::WithinWindow => RESEND_WINDOW,
-            Resend::Always => Duration::MAX,
+        let hosts = self.pool.host_count();
+        let mut retry = match state.resend {
+            Resend::Usual => Retry::new(self.timeout, hosts),
+            Resend::WithinWindow => Retry::new(RESEND_WINDOW, hosts),
+            Resend::Always(report) => Retry::new(self.timeout, hosts).endless(report),
         };
-        let mut retry = Retry::new(timeout, self.pool.host_count());
         loop {
             let connection = self.connection(alone, &mut retry).await?;
             retry.check_window("the server was away for too long")?;
@@ -146,7 +146,16 @@ impl Remote {
                     if alone {
                         self.pool.put_back(connection);
                     }
-                    return reply;
+                    retry.answered();
+                    match reply {
+                        Err(error) if error.is_shortage() && state.resend.is_endless() => {
+                            // A slot remembers its refusal.
+                            state.next_leg();
+                            Box::pin(retry.pause(error)).await?;
+                            continue;
+                        }
+                        reply => return reply,
+                    }
                 }
             };
             if may_be_applied && is_once {

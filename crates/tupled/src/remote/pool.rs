@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tupled_net::Address;
 
 use super::connection::{Connection, Ending};
-use crate::address::Address;
 use crate::error::{Code, Error, Result};
 
 const DIAL_LIMIT: Duration = Duration::from_secs(5);

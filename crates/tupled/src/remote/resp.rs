@@ -1,6 +1,6 @@
 //! The little of RESP that a client needs: commands out, and flat replies in.
 
-use tupled_model::error::{Code as ServerCode, Error as Refusal};
+use tupled_model::error::{Code as ServerCode, Error as Refusal, Exceeded};
 
 use crate::error::{Code, Error, Result};
 
@@ -54,6 +54,11 @@ pub(super) fn read_reply(input: &[u8]) -> Result<Option<(Reply, usize)>, Garbled
 fn refusal(line: &str) -> Error {
     let (name, message) = line.split_once(' ').unwrap_or((line, ""));
     match ServerCode::from_name(name) {
+        Some(ServerCode::Limit)
+            if let Some((sort, message)) = message.strip_prefix('[').and_then(|rest| rest.split_once("] ")) =>
+        {
+            Refusal { code: ServerCode::Limit, exceeded: Exceeded::from_name(sort), message: message.into() }.into()
+        }
         Some(code) => Refusal::new(code, message).into(),
         None if name == "WRONGPASS" => Error::new(Code::NoAuth, message),
         None => Error::new(Code::Other, format!("the server says: {line}")),
@@ -70,6 +75,7 @@ mod tests {
             ("$4\r\n{\r\n}\r\n", Ok(Some("{\r\n}".to_owned()))),
             ("$-1\r\n", Ok(None)),
             ("-LOST it lapsed\r\n", Err(Error::new(Code::Lost, "it lapsed"))),
+            ("-LIMIT [count] [a] b\r\n", Err(Refusal::limit(Exceeded::Count, "[a] b").into())),
             ("-NEWER so\r\n", Err(Error::new(Code::Other, "the server says: NEWER so"))),
         ] {
             (0..bytes.len()).for_each(|end| assert_eq!(read_reply(&bytes.as_bytes()[..end]), Ok(None)));

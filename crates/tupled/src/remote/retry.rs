@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::wait::Wait;
+use crate::call_state::Report;
 use crate::error::{Code, Error, Result};
 
 /// Safely inside the 2 minutes for which a server remembers a result.
@@ -22,16 +23,44 @@ pub(super) struct Retry {
     failing_since: Option<Instant>,
     /// The first send of a change whose fate is unknown.
     in_doubt_since: Option<Instant>,
+    /// Told in place of giving up.
+    report: Option<Report>,
+    /// The code of the trouble that it was last told of.
+    reported: Option<Code>,
 }
 
 impl Retry {
     pub fn new(timeout: Duration, hosts: usize) -> Retry {
-        Retry { timeout, hosts, begun: Wait::No, failures: 0, failing_since: None, in_doubt_since: None }
+        let (report, reported) = (None, None);
+        Retry {
+            timeout,
+            hosts,
+            begun: Wait::No,
+            failures: 0,
+            failing_since: None,
+            in_doubt_since: None,
+            report,
+            reported,
+        }
+    }
+
+    /// Never gives up.
+    pub fn endless(self, report: Report) -> Retry {
+        Retry { report: Some(report), ..self }
+    }
+
+    /// Reports the end of an outage that was reported.
+    pub fn answered(&mut self) {
+        if let (Some(report), Some(_)) = (self.report, self.reported.take_if(|code| *code == Code::TryAgain)) {
+            report(None);
+        }
     }
 
     /// The server has shown that nothing sent so far was applied, and that it is serving.
     pub fn reset(&mut self) {
-        *self = Retry { begun: self.begun, ..Retry::new(self.timeout, self.hosts) };
+        self.answered();
+        self.served();
+        self.in_doubt_since = None;
     }
 
     /// From now on an outage ends the call only if the wait has run out too, or the window has.
@@ -55,7 +84,7 @@ impl Retry {
     /// Refuses a resend that the server might take for a new request.
     pub fn check_window(&self, cause: &str) -> Result<()> {
         match self.in_doubt_since {
-            Some(sent) if sent.elapsed() >= RESEND_WINDOW => Err(Error::new(
+            Some(sent) if self.report.is_none() && sent.elapsed() >= RESEND_WINDOW => Err(Error::new(
                 Code::InDoubt,
                 format!("{cause}; the request may have been applied, so look before you repeat it"),
             )),
@@ -68,9 +97,15 @@ impl Retry {
         self.failures += 1;
         let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
         let persists = self.is_in_doubt() || (!self.begun.left().is_zero() && failing_for < RESEND_WINDOW);
-        if !persists && self.failures >= self.hosts && failing_for >= self.timeout {
-            let code = if cause.is_passing() { Code::TryAgain } else { cause.code() };
-            return Err(Error::new(code, cause.message()));
+        let is_overdue = self.failures >= self.hosts && failing_for >= self.timeout;
+        let cause = if cause.is_passing() { Error::new(Code::TryAgain, cause.message()) } else { cause };
+        match self.report {
+            None if is_overdue && !persists => return Err(cause),
+            Some(report) if (is_overdue || cause.is_shortage()) && self.reported != Some(cause.code()) => {
+                self.reported = Some(cause.code());
+                report(Some(&cause));
+            }
+            _ => {}
         }
         let pause = (FIRST_PAUSE * (1 << self.failures.min(10))).min(LONGEST_PAUSE);
         tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;

@@ -1,7 +1,7 @@
 //! Schemas of what comes back.
 
 use serde_json::{Value, json};
-use tupled_model::error::Code;
+use tupled_model::error::{Code, Exceeded};
 use tupled_model::operation::Op;
 
 use super::shapes::{count, json_content, list, named, object, text, time};
@@ -69,7 +69,10 @@ pub(super) fn schemas() -> Value {
     let flag = json!({"type": "boolean"});
     let counts = json!({"type": "object", "additionalProperties": count()});
     json!({
-        "Error": object(json!({"error": object(json!({"code": {"enum": Code::ALL.map(Code::name)}, "message": text()}))})),
+        "Error": object(json!({"error": object(json!({
+            "code": {"enum": Code::ALL.map(Code::name)}, "exceeded?": {"enum": Exceeded::ALL.map(Exceeded::name)},
+            "message": text(),
+        }))})),
         "Ok": object(json!({"ok": {"const": true}, "again?": flag})),
         "State": {"type": "string", "enum": STATES},
         "Identity": object(json!({

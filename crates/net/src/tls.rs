@@ -12,15 +12,14 @@ use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{
     self, CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
 };
-
-use crate::error::{Error, Result};
+use tupled_model::error::{Code, Error, invalid};
 
 pub(crate) fn ca_file_from_environment() -> Option<PathBuf> {
     std::env::var_os("TUPLED_CA").filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// Trusts the certificates in the file, or else the system's.
-pub(crate) fn connector(ca_file: Option<&Path>) -> Result<TlsConnector> {
+pub(crate) fn connector(ca_file: Option<&Path>) -> Result<TlsConnector, Error> {
     let mut roots = RootCertStore::empty();
     let named = ca_file.map(read_certificates).transpose()?.unwrap_or_default();
     match ca_file {
@@ -31,24 +30,29 @@ pub(crate) fn connector(ca_file: Option<&Path>) -> Result<TlsConnector> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let usual =
         WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build().map_err(|_| {
-            Error::invalid(match ca_file {
-                Some(path) => format!("{} holds no PEM certificate", path.display()),
-                None => "this system trusts no certificate; name a PEM file of those to trust in TUPLED_CA".to_owned(),
-            })
+            Error::new(
+                Code::Invalid,
+                match ca_file {
+                    Some(path) => format!("{} holds no PEM certificate", path.display()),
+                    None => {
+                        "this system trusts no certificate; name a PEM file of those to trust in TUPLED_CA".to_owned()
+                    }
+                },
+            )
         })?;
     let config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
-        .map_err(|cause| Error::invalid(format!("cannot set up TLS: {cause}")))?
+        .map_err(|cause| invalid!("cannot set up TLS: {cause}"))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(Verifier { usual, named }))
         .with_no_client_auth();
     Ok(Arc::new(config).into())
 }
 
-fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
     CertificateDer::pem_file_iter(path)
         .and_then(Iterator::collect)
-        .map_err(|cause| Error::invalid(format!("cannot read certificates from {}: {cause}", path.display())))
+        .map_err(|cause| invalid!("cannot read certificates from {}: {cause}", path.display()))
 }
 
 /// Says why the certificate of `host` is refused, and what would mend it.
@@ -64,7 +68,7 @@ pub(crate) fn refusal(host: &str, name: &ServerName<'_>, why: &CertificateError)
             name.to_str()
         )
     };
-    Error::invalid(format!("the certificate of {host} is refused ({why}); {mend}"))
+    invalid!("the certificate of {host} is refused ({why}); {mend}")
 }
 
 fn is_an_authority(why: &CertificateError) -> bool {

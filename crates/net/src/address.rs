@@ -12,17 +12,16 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tupled_model::call::{DEFAULT_SPACE, check_space_name};
-use tupled_model::error::clip;
+use tupled_model::error::{Code, Error, clip, invalid};
 
-use crate::error::{Code, Error, Result};
 use crate::tls;
 
 const DEFAULT_PORT: u16 = 8875;
 
 /// What a [`Stream`] can do.
-pub trait Transport: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Transport for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 /// A plain or TLS connection. Flush it after writing.
 pub type Stream = Box<dyn Transport>;
@@ -30,10 +29,11 @@ pub type Stream = Box<dyn Transport>;
 /// A parsed URL: `tupled://host:port,host:port/space`, or `tupleds://…` for TLS.
 ///
 /// ```
-/// let address: tupled::Address = "tupleds://one,two:9000/jobs".parse()?;
+/// # use tupled_net::Address;
+/// let address: Address = "tupleds://one,two:9000/jobs".parse()?;
 /// assert_eq!(address.hosts(), ["one:8875", "two:9000"]);
 /// assert_eq!(address.space(), "jobs");
-/// # Ok::<(), tupled::Error>(())
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 pub struct Address {
@@ -76,9 +76,9 @@ impl Address {
 
     /// Connects to `host:port`, with no time limit and no login.
     ///
-    /// A host that cannot be reached gives [`Code::TryAgain`], and one that cannot be trusted [`Code::Invalid`].
+    /// A host that cannot be reached gives `TRYAGAIN`, and one that cannot be trusted `INVALID`.
     #[doc(hidden)]
-    pub async fn open(&self, host: &str) -> Result<Stream> {
+    pub async fn open(&self, host: &str) -> Result<Stream, Error> {
         self.check_ca_file()?;
         let unreachable = |cause| Error::new(Code::TryAgain, format!("cannot reach {host}: {cause}"));
         let connector = self.tls.then(|| self.connector()).transpose()?;
@@ -91,13 +91,13 @@ impl Address {
         let Some(connector) = connector else { return Ok(Box::new(socket)) };
         let name = host.rsplit_once(':').map_or(host, |(name, _)| name).trim_matches(['[', ']']);
         let name = ServerName::try_from(name.to_owned())
-            .map_err(|_| Error::invalid(format!("{name} is not a name that a certificate can have")))?;
+            .map_err(|_| invalid!("{name} is not a name that a certificate can have"))?;
         match connector.connect(name.clone(), socket).await {
             Ok(stream) => Ok(Box::new(stream)),
             Err(cause) => Err(match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
                 Some(rustls::Error::InvalidCertificate(why)) => tls::refusal(host, &name, why),
                 Some(why) => {
-                    Error::invalid(format!("TLS with {host} failed ({why}); if the server has no TLS, use tupled://"))
+                    invalid!("TLS with {host} failed ({why}); if the server has no TLS, use tupled://")
                 }
                 None => unreachable(cause),
             }),
@@ -105,12 +105,13 @@ impl Address {
     }
 
     /// Refuses a CA file beside a plain URL: whoever gave it believes that the connection is encrypted.
-    pub(crate) fn check_ca_file(&self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check_ca_file(&self) -> Result<(), Error> {
         match &self.ca_file {
-            Some(path) if !self.tls => Err(Error::invalid(format!(
+            Some(path) if !self.tls => Err(invalid!(
                 "the CA file {} is given, but tupled:// has no TLS; start the URL with tupleds://, or leave the file out",
                 path.display()
-            ))),
+            )),
             _ => Ok(()),
         }
     }
@@ -119,19 +120,19 @@ impl Address {
     ///
     /// It is refused if it would go in clear although `TUPLED_CA` is set.
     #[doc(hidden)]
-    pub fn token(&self, given: Option<String>) -> Result<Option<String>> {
+    pub fn token(&self, given: Option<String>) -> Result<Option<String>, Error> {
         self.check_ca_file()?;
         let token = given.or_else(|| std::env::var("TUPLED_TOKEN").ok()).unwrap_or_default();
         match token.trim() {
             "" => Ok(None),
-            _ if !self.tls && tls::ca_file_from_environment().is_some() => Err(Error::invalid(
-                "TUPLED_CA is set, but tupled:// would send the token in clear; start the URL with tupleds://, or unset TUPLED_CA",
+            _ if !self.tls && tls::ca_file_from_environment().is_some() => Err(invalid!(
+                "TUPLED_CA is set, but tupled:// would send the token in clear; start the URL with tupleds://, or unset TUPLED_CA"
             )),
             token => Ok(Some(token.to_owned())),
         }
     }
 
-    fn connector(&self) -> Result<&TlsConnector> {
+    fn connector(&self) -> Result<&TlsConnector, Error> {
         if let Some(connector) = self.connector.get() {
             return Ok(connector);
         }
@@ -143,14 +144,13 @@ impl Address {
 impl FromStr for Address {
     type Err = Error;
 
-    fn from_str(url: &str) -> Result<Address> {
+    fn from_str(url: &str) -> Result<Address, Error> {
         if url.contains(['@', '?']) {
             // It may hold a secret, so it is not quoted.
-            return Err(Error::invalid("a URL takes no user, password or query; give a token in TUPLED_TOKEN"));
+            return Err(invalid!("a URL takes no user, password or query; give a token in TUPLED_TOKEN"));
         }
-        let malformed = |fault: &str| {
-            Error::invalid(format!("the URL {:?} {fault}; write one like tupled://127.0.0.1:8875/main", clip(url)))
-        };
+        let malformed =
+            |fault: &str| invalid!("the URL {:?} {fault}; write one like tupled://127.0.0.1:8875/main", clip(url));
         let (tls, rest) = match url.split_once("://") {
             Some(("tupled", rest)) => (false, rest),
             Some(("tupleds", rest)) => (true, rest),
@@ -210,8 +210,8 @@ mod tests {
     fn a_malformed_url_is_refused_without_showing_a_password() {
         for rest in ["", "a,", "a:", "a:0", "a:65536", "::1", "[x]", "a b", "a/b/c", "me:secret@a", "a?token=secret"] {
             let error = format!("tupled://{rest}").parse::<Address>().unwrap_err();
-            assert_eq!(error.code(), Code::Invalid, "{rest}");
-            assert!(!error.message().contains("secret"));
+            assert_eq!(error.code, Code::Invalid, "{rest}");
+            assert!(!error.message.contains("secret"));
         }
         assert!("redis://a".parse::<Address>().is_err());
     }
