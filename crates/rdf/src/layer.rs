@@ -17,7 +17,7 @@ impl Graphs {
         if let Action::Query(text) = &request.action {
             return self.query(text.clone(), request, &viewer).await;
         }
-        self.prepare(&mut request.action, &viewer).await?;
+        self.prepare(&mut request, &viewer).await?;
         let renderings = Renderings::of(&request);
         let mut reply = match request.condition.take() {
             Some(condition) => self.matching(request, condition, &viewer).await?,
@@ -30,17 +30,23 @@ impl Graphs {
     }
 }
 
+#[inline]
+fn involves_rdf(request: &Request) -> bool {
+    request.rdf_feature().is_some()
+        || request.action.steps().iter().any(|step| mapping_query(step, request.op).is_some())
+}
+
+fn shows_entries(action: &Action) -> bool {
+    match action {
+        Action::Show(_) | Action::Follow(_) => true,
+        Action::Scan(scan) => matches!(scan.task, Task::List { .. }),
+        _ => action.steps().iter().any(|step| matches!(step, Step::Fetch(_))),
+    }
+}
+
 impl Layer for Graphs {
     fn wants(&self, space: &str, request: &Request) -> bool {
-        let steps = request.action.steps();
-        let shows_entries = || match &request.action {
-            Action::Show(_) | Action::Follow(_) => true,
-            Action::Scan(scan) => matches!(scan.task, Task::List { .. }),
-            _ => steps.iter().any(|step| matches!(step, Step::Fetch(_))),
-        };
-        request.rdf_feature().is_some()
-            || steps.iter().any(|step| mapping_query(step).is_some())
-            || (self.changes.is_mediated(space) && shows_entries())
+        involves_rdf(request) || (self.changes.is_mediated(space) && shows_entries(&request.action))
     }
 
     fn serve(self: Arc<Self>, request: Request, next: Next) -> Replying {
@@ -51,5 +57,32 @@ impl Layer for Graphs {
 
     fn changed(&self, space: &Space) {
         self.changes.notice(space);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tupled_model::access::Access;
+    use tupled_model::call::Call;
+    use tupled_model::operation::Op;
+    use tupled_model::parameter::Param;
+    use tupled_model::parse::Parser;
+
+    fn is_routed(step: &str) -> bool {
+        let call = Call::new(Op::Atomic, "main").with(Param::Steps, format!("[{step}]"));
+        let access = Arc::new(Access::clone(Access::full()));
+        super::involves_rdf(&Parser::new(Default::default()).parse(&call, &access).unwrap())
+    }
+
+    #[test]
+    fn an_atomic_is_routed_by_its_options_and_not_by_words_in_its_data() {
+        assert!(!is_routed(r#"{"op":"write","type":"job","data":{"format":"pdf","mediation":"sys.mapping"}}"#));
+        assert!(!is_routed(r#"{"op":"take","type":"format","pattern":{"format":"turtle"}}"#));
+        assert!(is_routed(r#"{"op":"write","type":"job","data":"<a:a> <a:b> 1 .","format":"turtle"}"#));
+        assert!(is_routed(r#"{"op":"take","type":"job","FORMAT":"turtle"}"#));
+        assert!(is_routed(r#"{"op":"read","type":"job","mediation":true}"#));
+        assert!(is_routed(r#"{"op":"write","type":"sys.mapping","key":"k","data":{"construct":"junk"}}"#));
     }
 }

@@ -7,7 +7,8 @@ use tupled_model::access::Access;
 use tupled_model::entry::{Entry, Graph};
 use tupled_model::error::Error;
 use tupled_model::json::Json;
-use tupled_model::request::{Action, Step, Write};
+use tupled_model::operation::Op;
+use tupled_model::request::{Request, Step, Write};
 use tupled_model::type_name::is_system;
 
 use crate::graphs::Graphs;
@@ -19,10 +20,10 @@ use crate::viewer::Viewer;
 
 /// The query that a step gives to a mapping, if its entry is one. Data with none is left for the engine to refuse.
 #[inline]
-pub fn mapping_query(step: &Step) -> Option<Cow<'_, str>> {
+pub fn mapping_query(step: &Step, op: Op) -> Option<Cow<'_, str>> {
     let data = match step {
         Step::Write(write) if write.entry.type_name() == "sys.mapping" => write.entry.data(),
-        Step::Update(update) => &update.patch,
+        Step::Update(update) if op == Op::Update => &update.patch,
         _ => return None,
     };
     Json::new(data).field("construct")?.string()
@@ -30,14 +31,18 @@ pub fn mapping_query(step: &Step) -> Option<Cow<'_, str>> {
 
 impl Graphs {
     /// Turns every document into its entry's graph, and checks every mapping.
-    pub async fn prepare(&self, action: &mut Action, viewer: &Viewer) -> Result<(), Error> {
-        let (is_atomic, mut bytes) = (matches!(action, Action::Atomic(_)), 0);
+    pub async fn prepare(&self, Request { op, action, .. }: &mut Request, viewer: &Viewer) -> Result<(), Error> {
+        let (is_atomic, mut bytes) = (*op == Op::Atomic, 0);
         for (position, step) in (1..).zip(action.steps_mut()) {
             let located = |error: Error| if is_atomic { error.within(format_args!("step {position}")) } else { error };
-            self.check_mapping(step, viewer).await.map_err(located)?;
+            self.check_mapping(step, *op, viewer).await.map_err(located)?;
             if let Step::Write(write) = step {
                 bytes += self.attach_graph(write, &viewer.access).await.map_err(located)?;
-                require_size("the size of the graphs, as N-Triples,", bytes, viewer.hub.limits().request)?;
+                require_size(
+                    "the size of the steps, with their graphs as N-Triples,",
+                    bytes,
+                    viewer.hub.limits().request,
+                )?;
             }
         }
         if action.steps().iter().any(|step| matches!(step, Step::Write(write) if write.entry.iri().is_some())) {
@@ -75,8 +80,8 @@ impl Graphs {
         Ok(done.texts.pop().unwrap_or_default())
     }
 
-    async fn check_mapping(&self, step: &Step, viewer: &Viewer) -> Result<(), Error> {
-        let Some(construct) = mapping_query(step) else { return Ok(()) };
+    async fn check_mapping(&self, step: &Step, op: Op, viewer: &Viewer) -> Result<(), Error> {
+        let Some(construct) = mapping_query(step, op) else { return Ok(()) };
         let is_mapping = |entry: &Entry| entry.type_name() == "sys.mapping" && entry.is_open_to(&viewer.access);
         if let Some(id) = step.named_entry()
             && !viewer.hub.with_space(&viewer.space, |space, _| space.get(id).is_some_and(is_mapping))?.0

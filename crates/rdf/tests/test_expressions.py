@@ -94,6 +94,39 @@ def test_stored_numbers_of_any_size_agree_with_exact_fractions(space: tupled.Spa
         assert abs(quotient - x / y) < Fraction(1, 10**18)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"VALUES ?v {{ {BIG}0 {2 * BIG} 3 }}",
+        "VALUES ?n { 10 2 0 } BIND(IF(?n = 0, 3, ?n * 4294967296 * 4294967296) AS ?v)",
+        f"VALUES ?text {{ '{BIG}0' '{2 * BIG}' '3' }} BIND(STRDT(?text, xsd:integer) AS ?v)",
+        f"{{ {BIG}0 :p* ?v }} UNION {{ {2 * BIG} :p* ?v }} UNION {{ 3 :p* ?v }}",
+        "SELECT (SUM(?n) AS ?v) { { VALUES (?group ?times) { (1 40) (2 8) } ?s :step ?step FILTER(?step <= ?times)"
+        " ?s :n ?n } UNION { VALUES (?group ?n) { (3 3) } } } GROUP BY ?group",
+    ],
+)
+def test_a_query_can_make_large_numbers_in_a_space_that_has_none(space: tupled.Space, source: str) -> None:
+    write(space, "".join(f":s{step} :step {step} ; :n {2**62} . " for step in range(1, 41)))
+    rows = space.query(f"{PREFIXES} SELECT ?v {{ {{ {source} }} FILTER(?v > 2) }} ORDER BY ?v")["results"]["bindings"]
+    assert [int(row["v"]["value"]) for row in rows] == [3, 2 * BIG, 10 * BIG]
+
+
+def test_a_sum_that_overflows_is_exact_even_where_only_having_sees_it(space: tupled.Space) -> None:
+    write(space, f":a :n {2**63 - 1}, {2**63 - 2} . :b :n 1, 2 . :c :n 1, 'text' .")
+    assert select(space, "SELECT ?s { ?s :n ?n } GROUP BY ?s HAVING (SUM(?n) > 5)") == ["a"]
+    assert select(space, "SELECT (AVG(?n) AS ?v) { :a :n ?n }") == [f"{2**63 - 2}.5"]
+    assert select(space, "SELECT (AVG(?n) AS ?v) { :b :n ?n }") == ["1.5"]
+
+
+def test_min_and_max_go_by_value_and_keep_the_spelling(space: tupled.Space) -> None:
+    write(space, f":a :n 9.50, 010, 2e0, 1.000000000000000002, 1.000000000000000001 ; :big {2**53}, {2**53 + 1} .")
+    write(space, ':a :at "2020-01-01T01:00:00+05:00"^^xsd:dateTime, "2019-12-31T23:00:00.0Z"^^xsd:dateTime .')
+    assert select(space, "SELECT (MAX(?n) AS ?v) { :a :n ?n }") == ["010"]
+    assert select(space, "SELECT (MIN(?n) AS ?v) { :a :n ?n }") == ["1.000000000000000001"]
+    assert select(space, "SELECT (MAX(?n) AS ?v) { :a :big ?n }") == [str(2**53 + 1)]
+    assert select(space, "SELECT (MAX(?n) AS ?v) { :a :at ?n }") == ["2019-12-31T23:00:00.0Z"]
+
+
 def test_where_finds_a_number_past_64_bits(space: tupled.Space) -> None:
     write(space, ":a :serial 5 .")
     wanted = write(space, f":b :serial {BIG} .")

@@ -112,6 +112,10 @@ impl<'a> Dataset<'a> {
         });
     }
 
+    pub fn has_outsized_numbers(&self) -> bool {
+        self.index.terms.outsized > 0
+    }
+
     pub fn note_searches(&self) {
         self.asked_for.replace(Some(HashSet::default()));
     }
@@ -221,19 +225,30 @@ impl<'a> QueryableDataset<'a> for &'a Dataset<'a> {
         Ok(self.index.terms.find(&term).map_or_else(|| Node::Other(Rc::new(term)), Node::Stored))
     }
 
-    /// Spares integers, which filters and sums meet most, a copy of their text and datatype.
+    /// Spares numbers, which filters, sorts and sums meet most, a copy of their text and datatype.
     fn externalize_expression_term(&self, node: Node) -> Result<ExpressionTerm, Infallible> {
+        let term = match &node {
+            Node::Stored(id) => self.index.terms.get(*id),
+            Node::Other(term) => term,
+        };
         if spelling::is_wanted() {
-            return self.externalize_term(node).map(|term| spelling::seal(term).into());
+            return Ok(spelling::sealed_copy(term).unwrap_or_else(|| term.clone().into()));
         }
-        if let Node::Stored(id) = node
-            && let Term::Literal(literal) = self.index.terms.get(id)
-            && literal.datatype() == xsd::INTEGER
-            && let Ok(number) = literal.value().parse::<i64>()
-        {
-            return Ok(ExpressionTerm::IntegerLiteral(number.into()));
+        if let Term::Literal(literal) = term {
+            match literal.datatype() {
+                xsd::INTEGER if let Ok(number) = literal.value().parse::<i64>() => {
+                    return Ok(ExpressionTerm::IntegerLiteral(number.into()));
+                }
+                xsd::DECIMAL if let Ok(number) = literal.value().parse() => {
+                    return Ok(ExpressionTerm::DecimalLiteral(number));
+                }
+                xsd::DOUBLE if let Ok(number) = literal.value().parse() => {
+                    return Ok(ExpressionTerm::DoubleLiteral(number));
+                }
+                _ => {}
+            }
         }
-        self.externalize_term(node).map(Into::into)
+        Ok(term.clone().into())
     }
 
     fn externalize_term(&self, node: Node) -> Result<Term, Infallible> {

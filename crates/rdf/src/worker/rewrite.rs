@@ -5,14 +5,16 @@ use spargebra::algebra::{AggregateExpression, Expression, GraphPattern, OrderExp
 use spargebra::term::{GroundTerm, NamedNodePattern, TermPattern};
 
 use super::dataset::Dataset;
-use super::expressions;
+use super::expressions::{self, Expressions, Sums};
 
-pub fn conform(pattern: &mut GraphPattern, dataset: &Dataset<'_>) {
-    Rewriter { dataset, variables: 0 }.rewrite(pattern, false);
+pub fn conform(pattern: &mut GraphPattern, dataset: &Dataset<'_>, sums: Sums) {
+    let expressions = Expressions::new(dataset.has_outsized_numbers(), sums);
+    Rewriter { dataset, expressions, variables: 0 }.rewrite(pattern, false);
 }
 
 struct Rewriter<'a> {
     dataset: &'a Dataset<'a>,
+    expressions: Expressions,
     variables: usize,
 }
 
@@ -33,13 +35,41 @@ impl Rewriter<'_> {
         let in_graph = in_graph || matches!(pattern, GraphPattern::Graph { .. });
         parts(pattern).into_iter().for_each(|part| self.rewrite(part, in_graph));
         match pattern {
-            GraphPattern::Path { .. } if !in_graph => reach_own_end(pattern),
-            GraphPattern::Filter { expr, .. } | GraphPattern::LeftJoin { expression: Some(expr), .. } => {
-                expressions::condition(expr);
+            GraphPattern::Values { bindings, .. } => {
+                for term in bindings.iter().flatten() {
+                    if let Some(GroundTerm::Literal(literal)) = term {
+                        self.expressions.constant(literal);
+                    }
+                }
             }
-            GraphPattern::Extend { expression, .. } => expressions::binding(expression),
+            GraphPattern::Path { subject, object, .. } => {
+                for end in [subject, object] {
+                    if let TermPattern::Literal(literal) = end {
+                        self.expressions.constant(literal);
+                    }
+                }
+                if !in_graph {
+                    reach_own_end(pattern);
+                }
+            }
+            GraphPattern::Filter { expr, .. } | GraphPattern::LeftJoin { expression: Some(expr), .. } => {
+                self.expressions.condition(expr);
+            }
+            GraphPattern::Extend { expression, .. } => self.expressions.binding(expression),
             GraphPattern::Group { aggregates, .. } => {
-                aggregates.iter_mut().for_each(|(_, aggregate)| expressions::aggregate(aggregate));
+                let mut checks = Vec::new();
+                for (variable, aggregate) in aggregates {
+                    if self.expressions.aggregate(aggregate) {
+                        let unchecked = self.new_variable();
+                        checks.push((
+                            std::mem::replace(variable, unchecked.clone()),
+                            expressions::checked_sum(unchecked),
+                        ));
+                    }
+                }
+                for (variable, expression) in checks {
+                    *pattern = GraphPattern::Extend { inner: Box::new(std::mem::take(pattern)), variable, expression };
+                }
             }
             GraphPattern::OrderBy { inner, expression } => {
                 *expression = expression.drain(..).flat_map(|key| self.sort_by(key, inner)).collect();
@@ -71,7 +101,7 @@ impl Rewriter<'_> {
         let direction =
             if matches!(key, OrderExpression::Asc(_)) { OrderExpression::Asc } else { OrderExpression::Desc };
         let (OrderExpression::Asc(by) | OrderExpression::Desc(by)) = &mut key;
-        let Some(keys) = expressions::sort_keys(by) else { return vec![key] };
+        let Some(keys) = self.expressions.sort_keys(by) else { return vec![key] };
         let bind = |expression| {
             let variable = self.new_variable();
             **inner = GraphPattern::Extend { inner: std::mem::take(inner), variable: variable.clone(), expression };

@@ -11,7 +11,7 @@ use spargebra::algebra::QueryDataset;
 use tupled_model::error::{Error, clip};
 
 use super::dataset::Dataset;
-use super::expressions::EVALUATOR;
+use super::expressions::{EVALUATOR, Sums, take_failed_sum};
 use super::guard::carry_on;
 use super::index::Index;
 use super::rewrite::conform;
@@ -36,14 +36,18 @@ pub fn evaluation_error(fault: QueryEvaluationError) -> Error {
     }
 }
 
-/// The dataset alone decides what `FROM` means, because it also knows what the caller may see.
 pub fn evaluate<'a>(query: &Query, dataset: &'a Dataset<'a>) -> Result<QueryResults<'a>, Error> {
+    evaluate_with(query, dataset, Sums::Exact)
+}
+
+/// The dataset alone decides what `FROM` means, because it also knows what the caller may see.
+fn evaluate_with<'a>(query: &Query, dataset: &'a Dataset<'a>, sums: Sums) -> Result<QueryResults<'a>, Error> {
     let mut query = query.clone();
     let (Query::Select { pattern, .. }
     | Query::Construct { pattern, .. }
     | Query::Describe { pattern, .. }
     | Query::Ask { pattern, .. }) = &mut query;
-    conform(pattern, dataset);
+    conform(pattern, dataset, sums);
     let mut prepared = EVALUATOR.prepare(&query);
     *prepared.dataset_mut() = Default::default();
     prepared.execute(dataset).map_err(evaluation_error)
@@ -62,6 +66,12 @@ impl Protocol {
 
 pub fn answer(index: &Index, scope: &Scope, query: &Query, request: &Protocol, output: Output) -> Outcome {
     let dataset = Dataset::new(index, scope, request.dataset()?.as_ref().or(query.dataset()));
+    // Few sums overflow, and the evaluator's own are much quicker.
+    let quick = write_results(query, &dataset, Sums::Quick, output);
+    if take_failed_sum() { write_results(query, &dataset, Sums::Exact, output) } else { quick }
+}
+
+fn write_results<'a>(query: &Query, dataset: &'a Dataset<'a>, sums: Sums, output: Output) -> Outcome {
     let serializer = QueryResultsSerializer::from_format(match output.results {
         ResultSyntax::Json => QueryResultsFormat::Json,
         ResultSyntax::Xml => QueryResultsFormat::Xml,
@@ -71,7 +81,7 @@ pub fn answer(index: &Index, scope: &Scope, query: &Query, request: &Protocol, o
     let (mut bytes, length) = (Vec::new(), Cell::new(0));
     let sink = Measured { bytes: &mut bytes, length: &length };
     let check = || carry_on().and_then(|()| require_size("the result", length.get(), output.most));
-    let (is_rdf, solved) = match evaluate(query, &dataset)? {
+    let (is_rdf, solved) = match evaluate_with(query, dataset, sums)? {
         QueryResults::Boolean(truth) => {
             serializer.serialize_boolean_to_writer(sink, truth).map_err(unwritable)?;
             (false, truth)

@@ -6,6 +6,8 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use oxrdf::Term;
 
+use super::expressions::is_outsized;
+
 pub type TermId = u32;
 
 #[derive(Default)]
@@ -15,6 +17,8 @@ pub struct Terms {
     free: Vec<TermId>,
     ids: HashTable<TermId>,
     hasher: RandomState,
+    /// How many are numbers that the evaluator cannot hold.
+    pub outsized: usize,
 }
 
 fn term_at(slots: &[Option<(Term, u32)>], id: TermId) -> &Term {
@@ -42,6 +46,7 @@ impl Terms {
             self.slots.push(None);
             TermId::try_from(self.slots.len() - 1).expect("memory ends before the numbers do")
         });
+        self.outsized += usize::from(matches!(&term, Term::Literal(literal) if is_outsized(literal)));
         self.slots[id as usize] = Some((term, 1));
         self.ids.insert_unique(hash, id, |id| self.hasher.hash_one(term_at(&self.slots, *id)));
         id
@@ -55,6 +60,7 @@ impl Terms {
         if let Some((term, _)) = unused {
             _ = self.ids.find_entry(self.hasher.hash_one(&term), |known| *known == id).map(|entry| entry.remove());
             self.free.push(id);
+            self.outsized -= usize::from(matches!(&term, Term::Literal(literal) if is_outsized(literal)));
         }
     }
 }

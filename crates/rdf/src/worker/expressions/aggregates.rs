@@ -1,5 +1,7 @@
 //! `SUM`, `AVG`, `MIN` and `MAX`, for numbers of any size.
 
+use std::cmp::Ordering;
+
 use bigdecimal::BigDecimal;
 use oxrdf::vocab::xsd;
 use oxrdf::{Literal, Term};
@@ -7,7 +9,7 @@ use spareval::{AggregateFunctionAccumulator, ExpressionTerm};
 
 use super::exact::Exact;
 use super::operators::Operator;
-use super::spelling::{seal, unseal};
+use super::spelling::{self, seal, unseal};
 
 /// In the order in which a sum is promoted.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,29 +85,46 @@ impl AggregateFunctionAccumulator for Total {
 pub struct Extreme {
     is_greatest: bool,
     best: Option<Term>,
+    /// Of the best.
+    nearest: Option<f64>,
 }
 
 impl Extreme {
     pub fn new(is_greatest: bool) -> Extreme {
-        Extreme { is_greatest, best: None }
+        Extreme { is_greatest, best: None, nearest: None }
     }
 }
 
 impl AggregateFunctionAccumulator for Extreme {
     fn accumulate(&mut self, term: Term) {
+        let nearest = nearest(&term);
+        // Rounding keeps the order of numbers, so only ties need more.
+        let is_greater = nearest.zip(self.nearest).filter(|(new, best)| new != best).map(|(new, best)| new > best);
+        if is_greater == Some(!self.is_greatest) {
+            return;
+        }
         let term = unseal(term);
-        if self
-            .best
-            .as_ref()
-            .is_none_or(|best| if self.is_greatest { precedes(best, &term) } else { precedes(&term, best) })
-        {
-            self.best = Some(term);
+        let beats =
+            |best: &Term| *best != term && if self.is_greatest { precedes(best, &term) } else { precedes(&term, best) };
+        if is_greater.is_some() || self.best.as_ref().is_none_or(beats) {
+            (self.best, self.nearest) = (Some(term), nearest);
         }
     }
 
     fn finish(&mut self) -> Option<Term> {
         self.best.take().map(seal)
     }
+}
+
+/// The nearest double to a number of the commonest types, sealed or not.
+fn nearest(term: &Term) -> Option<f64> {
+    let Term::Literal(literal) = term else { return None };
+    let (text, datatype) = (literal.value(), spelling::datatype(literal));
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
+    let is_valid = (datatype == xsd::DECIMAL.as_str() && !text.contains('e') && !text.contains('E'))
+        || (datatype == xsd::INTEGER.as_str() && text.parse::<i64>().is_ok())
+        || datatype == xsd::DOUBLE.as_str();
+    is_valid.then_some(number)
 }
 
 /// The order of `ORDER BY`.
@@ -117,8 +136,15 @@ fn precedes(first: &Term, second: &Term) -> bool {
             Term::Literal(literal) => (2, literal.value(), literal.datatype().as_str(), literal.language()),
         }
     }
-    let has_value = |term: &Term| matches!(term, Term::Literal(literal) if literal.datatype() != xsd::STRING);
-    let by_value =
-        (has_value(first) && has_value(second)).then(|| Operator::Less.apply(&[first.clone(), second.clone()]));
-    by_value.flatten().map_or_else(|| by_text(first) < by_text(second), |less| less == Literal::from(true).into())
+    let has_value = |term: &Term| matches!(term, Term::Literal(literal) if literal.datatype() != xsd::STRING && literal.language().is_none());
+    let by_value = || match (first.clone().into(), second.clone().into()) {
+        (ExpressionTerm::DateTimeLiteral(first), ExpressionTerm::DateTimeLiteral(second)) => {
+            first.partial_cmp(&second).map(Ordering::is_lt)
+        }
+        (ExpressionTerm::DateLiteral(first), ExpressionTerm::DateLiteral(second)) => {
+            first.partial_cmp(&second).map(Ordering::is_lt)
+        }
+        _ => Operator::Less.apply(&[first.clone(), second.clone()]).map(|less| less == Literal::from(true).into()),
+    };
+    (has_value(first) && has_value(second)).then(by_value).flatten().unwrap_or_else(|| by_text(first) < by_text(second))
 }

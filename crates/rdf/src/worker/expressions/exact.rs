@@ -38,11 +38,8 @@ impl Exact {
         (is_integer || literal.datatype() == xsd::DECIMAL).then(|| Exact::parse(literal.value(), is_integer))?
     }
 
-    /// `Some` for a number that the evaluator cannot hold, and so takes for a literal of an unknown type.
     pub fn outsized(term: &Term) -> Option<Exact> {
-        let is_long = matches!(term, Term::Literal(literal) if literal.value().len() > PLACES as usize);
-        let number = is_long.then(|| Exact::of(term))??;
-        matches!(term.clone().into(), ExpressionTerm::OtherTypedLiteral { .. }).then_some(number)
+        matches!(term, Term::Literal(literal) if is_outsized(literal)).then(|| Exact::of(term))?
     }
 
     pub fn parse(text: &str, is_integer: bool) -> Option<Exact> {
@@ -112,6 +109,13 @@ impl From<Exact> for Term {
         let datatype = if is_integer { xsd::INTEGER } else { xsd::DECIMAL };
         Literal::new_typed_literal(value.normalized().to_plain_string(), datatype).into()
     }
+}
+
+/// Whether it is a number that the evaluator cannot hold, and so takes for a literal of an unknown type.
+pub fn is_outsized(literal: &Literal) -> bool {
+    literal.value().len() > PLACES as usize
+        && (literal.datatype() == xsd::DECIMAL || INTEGERS.contains(&literal.datatype()))
+        && matches!(Term::from(literal.clone()).into(), ExpressionTerm::OtherTypedLiteral { .. })
 }
 
 /// An outsized number as a double, and any other term as it is.

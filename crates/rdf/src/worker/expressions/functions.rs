@@ -1,5 +1,6 @@
 //! The functions that rewritten expressions call. Their names are not IRIs, so a query cannot call them itself.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 
 use oxrdf::{Literal, NamedNode, Term};
@@ -15,14 +16,26 @@ pub const APPROXIMATE: &str = "approximate";
 pub const COARSE: &str = "coarse";
 /// The key that settles ties in the first. Only outsized numbers have one.
 pub const FINE: &str = "fine";
-/// True, and has the next variable come sealed. With no argument it fails.
+/// True, and has the next variable come sealed.
 pub const WANT_SEALED: &str = "want sealed";
+pub const FAIL: &str = "fail";
 pub const SEALED_STRDT: &str = "sealed strdt";
 pub const DATATYPE: &str = "datatype";
+/// Fails, and has [`take_failed_sum`] say so.
+pub const FAILED_SUM: &str = "failed sum";
 pub const SUM: &str = "sum";
 pub const AVG: &str = "avg";
 pub const MIN: &str = "min";
 pub const MAX: &str = "max";
+
+thread_local! {
+    static HAS_FAILED_SUM: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether a quick sum has failed since the last call.
+pub fn take_failed_sum() -> bool {
+    HAS_FAILED_SUM.take()
+}
 
 pub fn name_of(operator: Operator) -> String {
     format!("{operator:?}")
@@ -41,11 +54,16 @@ pub static EVALUATOR: LazyLock<QueryEvaluator> = LazyLock::new(|| {
         .with_custom_function(name(FINE), |terms| {
             Some(Literal::from(Exact::outsized(terms.first()?)?.sort_text()).into())
         })
-        .with_custom_function(name(WANT_SEALED), |terms| {
-            terms.first()?;
+        .with_custom_function(name(WANT_SEALED), |_| {
             want_next();
-            Some(Literal::from(true).into())
+            // Any text is true, and needs no parsing.
+            Some(Literal::new_simple_literal("y").into())
         })
+        .with_custom_function(name(FAILED_SUM), |_| {
+            HAS_FAILED_SUM.set(true);
+            None
+        })
+        .with_custom_function(name(FAIL), |_| None)
         .with_custom_function(name(SEALED_STRDT), sealed_strdt)
         .with_custom_function(name(DATATYPE), |terms| match unseal(terms.first()?.clone()) {
             Term::Literal(literal) => Some(literal.datatype().into_owned().into()),

@@ -1,7 +1,7 @@
 //! SPARQL's operators on numbers, for operands and results of any size.
 
 use bigdecimal::{BigDecimal, RoundingMode};
-use oxrdf::vocab::xsd;
+use oxrdf::vocab::{rdf, xsd};
 use oxrdf::{Literal, NamedNodeRef, Term, Variable};
 use spareval::{ExpressionTerm, QueryEvaluator};
 use spargebra::algebra::{Expression, Function};
@@ -106,6 +106,13 @@ impl Operator {
 
     /// Leaves doubles, dates and the rest to the evaluator.
     fn delegate(self, first: &Term, last: &Term) -> Option<Term> {
+        // Setting it up costs far more than these failures, which a filter over mixed terms meets in most rows.
+        let is_text = |term: &Term| !matches!(term, Term::Literal(literal) if ![xsd::STRING, rdf::LANG_STRING].contains(&literal.datatype()));
+        match (self, is_text(first), is_text(last)) {
+            (Equal | Cast(_), ..) | (_, false, false) => {}
+            (_, true, true) if self.compares() => {}
+            _ => return None,
+        }
         let names = ["left", "right"].map(Variable::new_unchecked);
         let [left, right] = names.clone().map(|name| Box::new(Planned::Variable(name)));
         let expression = match self {

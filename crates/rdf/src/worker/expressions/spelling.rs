@@ -7,6 +7,7 @@ use std::cell::Cell;
 
 use oxrdf::vocab::{rdf, xsd};
 use oxrdf::{Literal, NamedNode, Term};
+use spareval::ExpressionTerm;
 
 /// No IRI has a space, so neither data nor a query can hold such a datatype.
 const SEAL: &str = "sealed ";
@@ -26,13 +27,23 @@ pub fn is_wanted() -> bool {
 }
 
 pub fn seal(term: Term) -> Term {
-    match term {
-        Term::Literal(literal) if ![xsd::STRING, rdf::LANG_STRING].contains(&literal.datatype()) => {
-            let datatype = NamedNode::new_unchecked([SEAL, literal.datatype().as_str()].concat());
-            Literal::new_typed_literal(literal.destruct().0, datatype).into()
-        }
-        term => term,
-    }
+    sealed_copy(&term).map_or(term, Term::from)
+}
+
+/// `None` if it has no spelling to lose.
+pub fn sealed_copy(term: &Term) -> Option<ExpressionTerm> {
+    let Term::Literal(literal) = term else { return None };
+    let datatype = literal.datatype();
+    (datatype != xsd::STRING && datatype != rdf::LANG_STRING).then(|| ExpressionTerm::OtherTypedLiteral {
+        value: literal.value().to_owned(),
+        datatype: NamedNode::new_unchecked(SEAL.to_owned() + datatype.as_str()),
+    })
+}
+
+/// The datatype of a literal, sealed or not.
+pub fn datatype(literal: &Literal) -> &str {
+    let datatype = literal.datatype().as_str();
+    datatype.strip_prefix(SEAL).unwrap_or(datatype)
 }
 
 #[inline]

@@ -13,7 +13,7 @@ use tupled_model::error::{Code, Error, clip};
 
 use self::drafts::{Drafts, Triples};
 use super::dataset::Dataset;
-use super::expressions::EVALUATOR;
+use super::expressions::{EVALUATOR, Sums};
 use super::guard::carry_on;
 use super::index::Index;
 use super::parsing;
@@ -87,7 +87,7 @@ impl Plan<'_> {
                 dataset.note_searches();
                 let base = update.base_iri.clone();
                 let mut pattern = pattern.clone();
-                conform(&mut pattern, &dataset);
+                conform(&mut pattern, &dataset, Sums::Exact);
                 let prepared = EVALUATOR.prepare_delete_insert(delete.clone(), insert.clone(), base, None, &pattern);
                 let (mut deleted, mut inserted) = (Vec::new(), Vec::new());
                 for change in prepared.execute(&dataset).map_err(evaluation_error)? {
