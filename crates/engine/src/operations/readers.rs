@@ -63,7 +63,10 @@ pub(crate) fn read(
         };
         line.extend(entry.filter(is_due).map(|entry| (owed, entry.id)));
     }
-    line.extend(next_in_line(draft, hints, name, position, fetch, access)?);
+    line.extend(match &fetch.template.narrowing.among {
+        Some(among) => next_among(draft, among, position, fetch, access)?,
+        None => next_in_line(draft, hints, name, position, fetch, access)?,
+    });
     if line.len() < fetch.min {
         return Err(Halt::NO_MATCH);
     }
@@ -105,6 +108,31 @@ fn enrol(draft: &mut Draft, name: &str, template: &Template, access: &Access) ->
     save(draft, name, &reader);
     draft.keep();
     Ok(reader)
+}
+
+/// A layer's candidates differ from one try to the next, so no hint holds for them.
+fn next_among(
+    draft: &mut Draft,
+    among: &[(Id, u64)],
+    position: u64,
+    fetch: &Fetch,
+    access: &Access,
+) -> Attempt<Vec<(u64, Id)>> {
+    let mut found = Vec::new();
+    for (id, _) in among {
+        let Some(entry) = draft.get(*id).cloned() else { continue };
+        if let Some(at) = entry.reader_position().filter(|at| *at > position)
+            && fetch.template.types.matches(entry.type_name())
+            && entry.is_open_to(access)
+            && entry.reaches(fetch.caller.as_ref())
+            && draft.budget.matches(&fetch.template, &entry)?
+        {
+            found.push((at, *id));
+        }
+    }
+    found.sort_unstable();
+    found.truncate(fetch.limit.unwrap_or(1));
+    Ok(found)
 }
 
 fn next_in_line(
