@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
 use crate::metadata::SiteId;
 use crate::permit::Permit;
 use crate::wire::Frame;
+
+const MOST_NEWS_BYTES: usize = 256 << 10;
 
 /// Totals for one neighbour since the server started. Heartbeats are left out.
 #[derive(Default)]
@@ -37,6 +40,8 @@ pub struct Connection {
     pub largest: usize,
     /// An empty frame ends the connection.
     queue: mpsc::UnboundedSender<Vec<u8>>,
+    /// Encoded updates to the map that have yet to be sent.
+    news: Mutex<Vec<u8>>,
     closing: AtomicBool,
     pub closed: Notify,
     opened: Instant,
@@ -68,6 +73,7 @@ impl Connection {
             queued: AtomicUsize::new(0),
             largest,
             queue: sender,
+            news: Mutex::default(),
             closing: AtomicBool::new(false),
             closed: Notify::new(),
             opened: Instant::now(),
@@ -79,6 +85,26 @@ impl Connection {
         self.traffic.messages_out.fetch_add(1, Relaxed);
         self.traffic.bytes_out.fetch_add(frame.len() as u64, Relaxed);
         self.enqueue(frame);
+    }
+
+    pub fn add_news(&self, update: &[u8]) {
+        let mut news = self.news.lock();
+        news.extend_from_slice(update);
+        if news.len() > MOST_NEWS_BYTES {
+            drop(news);
+            self.send_news();
+        }
+    }
+
+    /// Says whether there was any.
+    pub fn send_news(&self) -> bool {
+        // Held until the frame is queued, so that the next cannot overtake it.
+        let mut news = self.news.lock();
+        let any = !news.is_empty();
+        if any {
+            self.send(Frame::News(std::mem::take(&mut *news)).encode());
+        }
+        any
     }
 
     pub fn enqueue(&self, frame: Vec<u8>) {

@@ -1,5 +1,6 @@
 //! How a connection begins: one side dials and says hello, the other welcomes it, and the first is ready.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use tupled_model::error::{Code, Error, refuse};
 use tupled_net::Stream;
 use tupled_net::frames::Frames;
 
+use crate::advert::{Advert, Update};
 use crate::connection::Terms;
 use crate::error::Result;
 use crate::greeting::{Greeted, LONGEST_NAME, write};
@@ -16,6 +18,7 @@ use crate::metadata::{self, Metadata};
 use crate::permit::Permit;
 use crate::settings::Settings;
 use crate::site::{PAUSED, Site};
+use crate::state::State;
 use crate::wire::{Frame, SILENCE, malformed};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -68,12 +71,8 @@ impl Site {
                 (peer.name, peer.link, peer.keeps_data) = (card.name, Some(name.into()), card.keeps_data)
             });
             let open = self.register(&mut state, terms);
-            let ours = if open.connection.permit.transit { state.map.all_adverts() } else { Vec::new() };
-            open.connection.send(Frame::Ready(ours).encode());
-            if open.connection.permit.transit {
-                let news = adverts.into_iter().filter_map(|advert| state.map.learn(advert)).collect();
-                state.flood(news, None);
-            }
+            open.connection.send(Frame::Ready(whole_map(&state, &open.connection.permit)).encode());
+            self.learn(&mut state, adverts, &open.connection);
             self.advertise(&mut state);
             Ok(open)
         });
@@ -97,7 +96,6 @@ impl Site {
             return Err(malformed());
         }
         let permit = Permit::of(&access, share, allow_memory);
-        let adverts = |transit| if transit { self.state.lock().map.all_adverts() } else { Vec::new() };
         let refusal = self.durably(|_| {
             let state = self.state.lock();
             let guests = state.peers.values().filter(|peer| peer.guest.is_some()).count();
@@ -108,9 +106,9 @@ impl Site {
         if let Some(reason) = refusal.await? {
             return write(&mut frames, &Frame::Unwelcome(reason)).await;
         }
-        let welcome =
-            Frame::Welcome { card: self.card.clone(), permit: permit.clone(), adverts: adverts(permit.transit) };
-        write(&mut frames, &welcome).await?;
+        let adverts = whole_map(&self.state.lock(), &permit);
+        let told: BTreeMap<_, _> = adverts.iter().map(|advert| (advert.site, advert.version)).collect();
+        write(&mut frames, &Frame::Welcome { card: self.card.clone(), permit: permit.clone(), adverts }).await?;
         let Frame::Ready(theirs) = Frame::read(&mut frames.reader).await?.0 else {
             return Err(malformed());
         };
@@ -141,13 +139,16 @@ impl Site {
                 (peer.name, peer.guest, peer.keeps_data) = (card.name, Some(link), card.keeps_data)
             });
             let open = self.register(&mut state, terms);
+            // Whatever was learnt since the welcome has not been passed on to this neighbour.
+            self.tell(&state, &open.connection, |advert| told.get(&advert.site) != Some(&advert.version));
+            self.learn(&mut state, theirs, &open.connection);
             self.advertise(&mut state);
             Ok(open)
         })?;
-        let open = open?;
-        // Whatever was learnt since the welcome has not been passed on to this neighbour.
-        open.connection.send(Frame::Adverts(adverts(permit.transit)).encode());
-        self.learn(theirs, &open.connection);
-        Err(open.run(frames).await)
+        Err(open?.run(frames).await)
     }
+}
+
+fn whole_map(state: &State, permit: &Permit) -> Vec<Update> {
+    state.map.adverts().filter(|_| permit.transit).map(Advert::whole).collect()
 }

@@ -6,10 +6,10 @@ use tupled_model::time::{Now, Time};
 use tupled_model::token::Id;
 use tupled_net::frames::Frames;
 
+use crate::advert::{Edge, Update};
 use crate::clocks::Reading;
 use crate::handoff::parcel::{Offer, Parcel, Purpose, Verdict};
 use crate::layer::Links;
-use crate::map::{Advert, Edge};
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Permit};
 use crate::wire::{Answer, Card, Envelope, Frame, Message, Query, Question, SILENCE, Wish};
@@ -69,12 +69,19 @@ pub fn samples() -> Vec<Vec<u8>> {
     };
     let parcels =
         vec![parcel(1, Purpose::Forward { replace: true }), parcel(2, Purpose::Search(1)), parcel(3, Purpose::Leave)];
-    let edge = Edge { session: 2, peer: SiteId(8), permit: Permit::of(Access::full(), None, false) };
-    let advert =
-        Advert { site: NEIGHBOUR, version: 1, name: "n".into(), edges: vec![edge], missing: vec![(None, "m".into())] };
+    let edge = Edge { peer: SiteId(8), permit: Permit::of(Access::full(), None, false) };
+    let whole = Update { site: NEIGHBOUR, version: 1, name: "n".into(), up: vec![(2, edge)], ..Update::default() };
+    let lost = vec![(None, "m".into())];
+    let change = Update { site: NEIGHBOUR, base: Some(1), version: 2, down: vec![2], lost, ..Update::default() };
     let wish = Wish { site: SiteId(8), url: "tupled://a/b".into(), name: "w".into(), share: None, inherit: true };
     let conversations = [
-        vec![Frame::Ping(1), Frame::Pong(1), Frame::Adverts(vec![advert]), Frame::Bye],
+        vec![
+            Frame::Ping(1),
+            Frame::Pong(1),
+            Frame::News([whole.encode(), change.encode()].concat()),
+            Frame::Gaps([SiteId(8)].into()),
+            Frame::Bye,
+        ],
         vec![
             routed(Message::Offer(Offer { floor: 1, sent_at: Reading(5), parcels })),
             ask(Question::Run(query("list main job {} limit 2"))),

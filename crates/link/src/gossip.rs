@@ -1,46 +1,91 @@
 //! Tells the neighbours which links are up, and passes on what they tell.
+//!
+//! Each neighbour hears every update in order, so it has the version that the next one builds on. Updates wait to go
+//! together, but no other message overtakes them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tupled_engine::Space;
 
+use crate::advert::{Advert, Edge, Update};
 use crate::connection::Connection;
-use crate::map::{Advert, Edge};
+use crate::map::Learnt;
 use crate::metadata::SiteId;
 use crate::site::Site;
 use crate::state::State;
 use crate::wire::Frame;
 
+/// With more neighbours than this, a site pauses between rounds of news, so that their cost does not grow with its links.
+const FEW: usize = 8;
+const PAUSE_FOR_EACH: Duration = Duration::from_millis(1);
+
 impl Site {
+    pub async fn spread_news(self: Arc<Self>) {
+        loop {
+            self.news.notified().await;
+            let told = self.state.lock().connections.values().filter(|open| open.send_news()).count();
+            if told > FEW {
+                tokio::time::sleep(PAUSE_FOR_EACH * (told - FEW) as u32).await;
+            }
+        }
+    }
+
     /// Brings this site's own advert up to date, and tells everyone who cares.
     pub fn advertise(&self, state: &mut State) {
-        let edge =
-            |open: &Arc<Connection>| Edge { session: open.session, peer: open.peer, permit: open.permit.clone() };
-        let edges: Vec<Edge> = state.connections.values().map(edge).collect();
-        let dialled =
-            state.links.iter().filter(|(_, link)| !link.needless).map(|(name, link)| (link.private.peer, name));
-        let guests =
-            state.peers.iter().filter(|(_, peer)| peer.guest.is_some()).map(|(id, peer)| (Some(*id), &peer.name));
-        let missing = dialled.chain(guests).filter(|(site, _)| !edges.iter().any(|edge| Some(edge.peer) == *site));
-        let missing: Vec<_> = missing.map(|(site, name)| (site, name.clone())).collect();
-        let own = &mut state.map.own;
-        if (&own.edges, &own.missing) != (&edges, &missing) {
-            (own.edges, own.missing, own.version) = (edges, missing, own.version.saturating_add(1));
-            state.flood(vec![state.map.public_advert()], None);
+        let State { connections, links, peers, map, .. } = &mut *state;
+        let connected: BTreeSet<SiteId> = connections.values().map(|open| open.peer).collect();
+        let dialled = links.iter().filter(|(_, link)| !link.needless).map(|(name, link)| (link.private.peer, name));
+        let guests = peers.iter().filter(|(_, peer)| peer.guest.is_some()).map(|(id, peer)| (Some(*id), &peer.name));
+        let missing = dialled.chain(guests).filter(|(site, _)| site.is_none_or(|site| !connected.contains(&site)));
+        let missing = missing.map(|(site, name)| (site, name.clone())).collect();
+        if !map.own.edges.keys().eq(connections.keys()) || map.own.missing != missing {
+            let edge = |open: &Arc<Connection>| (open.session, Edge { peer: open.peer, permit: open.permit.clone() });
+            let (edges, version) = (connections.values().map(edge).collect(), map.own.version.saturating_add(1));
+            let new = Advert { site: self.id(), version, name: self.card.name.clone(), edges, missing };
+            let update = new.since(&map.own);
+            map.own = new;
+            self.flood(state, update, None);
         }
         self.map_changed(state);
     }
 
-    pub fn learn(&self, adverts: Vec<Advert>, from: &Connection) {
-        if !from.permit.transit {
-            return;
+    pub fn learn(&self, state: &mut State, updates: Vec<Update>, from: &Connection) {
+        let (mut changed, mut gaps) = (false, BTreeSet::new());
+        for update in updates.into_iter().filter(|_| from.permit.transit) {
+            let learnt = state.map.learn(&update);
+            changed |= matches!(learnt, Learnt::News | Learnt::Outbid);
+            match learnt {
+                Learnt::Nothing => {}
+                Learnt::News => self.flood(state, update, Some(from.session)),
+                Learnt::Outbid => self.flood(state, state.map.own.whole(), None),
+                Learnt::Gap => _ = gaps.insert(update.site),
+            }
         }
-        let mut state = self.state.lock();
-        let news: Vec<Advert> = adverts.into_iter().filter_map(|advert| state.map.learn(advert)).collect();
-        if !news.is_empty() {
-            let outbid = news.iter().any(|advert| advert.site == self.id());
-            state.flood(news, (!outbid).then_some(from.session));
-            self.map_changed(&mut state);
+        if !gaps.is_empty() {
+            from.send(Frame::Gaps(gaps).encode());
+        }
+        if changed {
+            self.map_changed(state);
+        }
+    }
+
+    /// Has a neighbour hear the whole of each advert that is `wanted`.
+    pub fn tell(&self, state: &State, to: &Connection, wanted: impl Fn(&Advert) -> bool) {
+        for update in state.map.adverts().filter(|advert| to.permit.transit && wanted(advert)).map(Advert::whole) {
+            to.add_news(&update.encode());
+        }
+        to.send_news();
+    }
+
+    fn flood(&self, state: &State, update: Update, except: Option<u64>) {
+        let mut hearers =
+            state.connections.values().filter(|open| open.permit.transit && Some(open.session) != except).peekable();
+        if hearers.peek().is_some() {
+            let update = update.encode();
+            hearers.for_each(|open| open.add_news(&update));
+            self.news.notify_one();
         }
     }
 
@@ -56,13 +101,5 @@ impl Site {
         serving.retain(|_, serving| state.connections.contains_key(&serving.session));
         self.topology.send_replace(());
         self.courier.notify_one();
-    }
-}
-
-impl State {
-    pub fn flood(&self, adverts: Vec<Advert>, except: Option<u64>) {
-        let frame = Frame::Adverts(adverts).encode();
-        let hearers = self.connections.values().filter(|open| open.permit.transit && Some(open.session) != except);
-        hearers.for_each(|open| open.send(frame.clone()));
     }
 }

@@ -6,8 +6,8 @@ use tupled_net::frames::Frames;
 use tupled_net::http::{self, Fault};
 use tupled_net::{Address, Stream};
 
+use crate::advert::Update;
 use crate::error::Result;
-use crate::map::Advert;
 use crate::metadata;
 use crate::permit::{Bounds, Permit};
 use crate::settings::Settings;
@@ -22,7 +22,7 @@ pub struct Greeted {
     pub session: u64,
     pub card: Card,
     pub permit: Permit,
-    pub adverts: Vec<Advert>,
+    pub adverts: Vec<Update>,
 }
 
 impl Site {

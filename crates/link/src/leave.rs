@@ -168,7 +168,7 @@ impl Site {
             let own = &state.map.own;
             let away = own.missing.iter().filter(|(site, _)| *site != Some(heir));
             stranded.extend(away.map(|(site, name)| site.map_or(name.clone(), |site| state.name_of(site))));
-            own.edges.iter().map(|edge| edge.peer).filter(|peer| *peer != heir).collect()
+            own.edges.values().map(|edge| edge.peer).filter(|peer| *peer != heir).collect()
         };
         for neighbour in neighbours {
             let name = self.state.lock().name_of(neighbour);

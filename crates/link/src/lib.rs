@@ -4,6 +4,7 @@
 //! whole, and sends its questions and hand-offs along a route of its own choosing. The sites on the
 //! way store nothing: they pass a message on, within what each link permits.
 
+mod advert;
 mod amend;
 mod answer;
 mod clocks;

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use serde::{Deserialize, Serialize};
-
+use crate::advert::{Advert, Edge, Update, encoded_len};
 use crate::metadata::SiteId;
 use crate::permit::{Need, Permit};
 use crate::settings::roots;
@@ -13,25 +12,6 @@ const LARGEST_ADVERT: usize = 256 << 10;
 /// Two running copies of one space would otherwise outbid each other for ever.
 const MOST_OUTBIDS: u32 = 16;
 
-/// What a site says of itself, which every other passes on.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Advert {
-    pub site: SiteId,
-    pub version: u64,
-    pub name: String,
-    pub edges: Vec<Edge>,
-    /// Neighbours that it should have and does not. One that it has never met has only a name.
-    pub missing: Vec<(Option<SiteId>, String)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Edge {
-    /// Names one connection, so that a route does not outlive a break in which messages were lost.
-    pub session: u64,
-    pub peer: SiteId,
-    pub permit: Permit,
-}
-
 /// The sessions to cross, in order. It never visits a site twice.
 pub type Route = Vec<u64>;
 
@@ -39,73 +19,94 @@ pub type Route = Vec<u64>;
 pub struct Map {
     pub own: Advert,
     pub others: BTreeMap<SiteId, Advert>,
-    pub outbids: u32,
+    /// For each of the others, no less than its size.
+    sizes: BTreeMap<SiteId, usize>,
+    outbids: u32,
+}
+
+/// What came of an update.
+#[derive(Debug, PartialEq)]
+pub enum Learnt {
+    Nothing,
+    /// The other neighbours should hear it.
+    News,
+    /// It was about this site, whose own advert has a higher version now. Every neighbour should hear that.
+    Outbid,
+    /// It builds on a version that this site lacks, having had no room for it.
+    Gap,
 }
 
 impl Map {
-    /// A link whose token lacks `remote` is known only to its two ends.
-    pub fn public_advert(&self) -> Advert {
-        let edges = self.own.edges.iter().filter(|edge| edge.permit.transit).cloned().collect();
-        Advert { edges, ..self.own.clone() }
+    pub fn new(own: Advert) -> Map {
+        Map { own, ..Map::default() }
     }
 
-    pub fn all_adverts(&self) -> Vec<Advert> {
-        self.others.values().cloned().chain([self.public_advert()]).collect()
+    pub fn adverts(&self) -> impl Iterator<Item = &Advert> {
+        self.others.values().chain([&self.own])
     }
 
-    /// Gives the advert that the neighbours should now hear, if this one was news.
-    pub fn learn(&mut self, advert: Advert) -> Option<Advert> {
-        if advert.site == self.own.site {
-            // It is from an earlier run whose clock was ahead, and must be outbid.
-            if advert.version <= self.own.version || self.outbids == MOST_OUTBIDS {
-                return None;
-            }
-            (self.own.version, self.outbids) = (advert.version.saturating_add(1), self.outbids + 1);
-            return Some(self.public_advert());
+    pub fn learn(&mut self, update: &Update) -> Learnt {
+        let held = self.advert(update.site).map(|advert| advert.version);
+        if held >= Some(update.version) || (update.site == self.own.site && self.outbids == MOST_OUTBIDS) {
+            return Learnt::Nothing;
+        } else if update.site == self.own.site {
+            // It is from an earlier run whose clock was ahead.
+            (self.own.version, self.outbids) = (update.version.saturating_add(1), self.outbids + 1);
+            return Learnt::Outbid;
+        } else if update.base.is_some() && update.base != held {
+            return Learnt::Gap;
         }
-        if !postcard::to_allocvec(&advert).is_ok_and(|bytes| bytes.len() <= LARGEST_ADVERT) {
-            return None;
-        }
-        if self.others.len() >= MOST_SITES {
+        if held.is_none() && self.others.len() >= MOST_SITES {
             let known = self.known();
             self.others.retain(|site, _| known.contains(site));
+            self.sizes.retain(|site, _| known.contains(site));
         }
-        let is_news = match self.others.get(&advert.site) {
-            Some(known) => advert.version > known.version,
-            None => self.others.len() < MOST_SITES,
-        };
-        is_news.then(|| {
-            self.others.entry(advert.site).and_modify(|known| *known = advert.clone()).or_insert(advert).clone()
-        })
+        let mut size = encoded_len(update).saturating_add(update.base.map_or(0, |_| self.sizes[&update.site]));
+        if size > LARGEST_ADVERT && update.base.is_some() {
+            // The sum counts what has been removed too.
+            let mut advert = self.others[&update.site].clone();
+            advert.apply(update);
+            size = encoded_len(&advert);
+        }
+        if size > LARGEST_ADVERT || (held.is_none() && self.others.len() >= MOST_SITES) {
+            return Learnt::Nothing;
+        }
+        self.sizes.insert(update.site, size);
+        self.others.entry(update.site).or_default().apply(update);
+        Learnt::News
     }
 
     pub fn advert(&self, site: SiteId) -> Option<&Advert> {
         if site == self.own.site { Some(&self.own) } else { self.others.get(&site) }
     }
 
-    /// A site's links that both ends say are up.
-    pub fn live_edges(&self, site: SiteId) -> impl Iterator<Item = &Edge> {
-        let confirmed = move |edge: &&Edge| {
-            site == self.own.site
-                || self.advert(edge.peer).is_some_and(|far| far.edges.iter().any(|back| back.session == edge.session))
-        };
-        self.advert(site).into_iter().flat_map(|advert| &advert.edges).filter(confirmed)
+    fn is_live(&self, site: SiteId, session: u64, edge: &Edge) -> bool {
+        site == self.own.site || self.advert(edge.peer).is_some_and(|far| far.edges.contains_key(&session))
+    }
+
+    /// A site's links that both ends say are up, with their sessions.
+    pub fn live_edges(&self, site: SiteId) -> impl Iterator<Item = (u64, &Edge)> {
+        let edges = self.advert(site).into_iter().flat_map(|advert| &advert.edges);
+        edges.map(|(session, edge)| (*session, edge)).filter(move |(session, edge)| self.is_live(site, *session, edge))
     }
 
     /// The shortest route to each site over links that are `usable`.
     fn spread(&self, usable: impl Fn(&Permit) -> bool) -> BTreeMap<SiteId, Route> {
         let (mut routes, mut frontier) = (BTreeMap::new(), VecDeque::from([(self.own.site, Route::new())]));
         while let Some((site, route)) = frontier.pop_front() {
-            for edge in self.live_edges(site).filter(|edge| edge.permit.transit && usable(&edge.permit)) {
+            for (session, edge) in self.live_edges(site).filter(|(_, edge)| edge.permit.transit && usable(&edge.permit))
+            {
                 if edge.peer != self.own.site && !routes.contains_key(&edge.peer) {
-                    let longer = [&route[..], &[edge.session]].concat();
+                    let longer = [&route[..], &[session]].concat();
                     routes.insert(edge.peer, longer.clone());
                     frontier.push_back((edge.peer, longer));
                 }
             }
         }
-        for edge in self.own.edges.iter().filter(|edge| !edge.permit.transit && usable(&edge.permit)) {
-            routes.insert(edge.peer, vec![edge.session]);
+        for (session, edge) in
+            self.live_edges(self.own.site).filter(|(_, edge)| !edge.permit.transit && usable(&edge.permit))
+        {
+            routes.insert(edge.peer, vec![session]);
         }
         routes
     }
@@ -128,8 +129,10 @@ impl Map {
     }
 
     pub fn is_intact(&self, route: &[u64]) -> bool {
-        let step =
-            |site, session: &u64| self.live_edges(site).find(|edge| edge.session == *session).map(|edge| edge.peer);
+        let step = |site, session: &u64| {
+            let edge = self.advert(site)?.edges.get(session)?;
+            self.is_live(site, *session, edge).then_some(edge.peer)
+        };
         route.iter().try_fold(self.own.site, step).is_some()
     }
 
@@ -140,7 +143,7 @@ impl Map {
             let Some(advert) = self.advert(site) else { continue };
             let missing = advert.missing.iter().filter_map(|(site, _)| *site);
             frontier
-                .extend(advert.edges.iter().map(|edge| edge.peer).chain(missing).filter(|site| known.insert(*site)));
+                .extend(advert.edges.values().map(|edge| edge.peer).chain(missing).filter(|site| known.insert(*site)));
         }
         known.remove(&self.own.site);
         known
@@ -157,5 +160,48 @@ impl Map {
         let mut missing = self.others.values().flat_map(|advert| &advert.missing);
         let own_word = self.advert(site).map(|advert| &advert.name);
         own_word.or_else(|| missing.find(|(id, _)| *id == Some(site)).map(|(_, name)| name)).map(String::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tupled_model::access::Access;
+
+    use super::*;
+
+    const HUB: SiteId = SiteId(1);
+
+    /// The hub's advert, with a link for each of these sessions.
+    fn hub(version: u64, sessions: std::ops::Range<u64>) -> Advert {
+        let edge = |session| (session, Edge { peer: SiteId(session), permit: Permit::of(Access::full(), None, false) });
+        let missing = BTreeSet::from([(None, format!("link {version}"))]);
+        Advert { site: HUB, version, name: "hub".into(), edges: sessions.map(edge).collect(), missing }
+    }
+
+    #[test]
+    fn differences_stay_small_and_keep_a_map_exact_however_many_there_are() {
+        let (mut map, mut old) = (Map::default(), hub(1, 1..101));
+        assert_eq!(map.learn(&old.whole()), Learnt::News);
+        for version in 2..100 {
+            let mut new = hub(version, version..version + 100);
+            new.missing.insert((None, version.to_string().repeat(4000)));
+            let update = new.since(&old);
+            assert_eq!((update.up.len(), update.down.len()), (1, 1));
+            assert_eq!([map.learn(&update), map.learn(&update)], [Learnt::News, Learnt::Nothing]);
+            assert_eq!(map.advert(HUB), Some(&new));
+            old = new;
+        }
+    }
+
+    #[test]
+    fn a_difference_from_a_version_that_was_too_large_is_a_gap_which_the_whole_advert_fills() {
+        let (mut map, first, mut huge, last) = (Map::default(), hub(1, 1..3), hub(2, 1..4), hub(3, 2..5));
+        huge.missing.insert((None, "x".repeat(LARGEST_ADVERT)));
+        let updates = [first.whole(), huge.since(&first), last.since(&huge), last.whole()];
+        assert_eq!(
+            updates.map(|update| map.learn(&update)),
+            [Learnt::News, Learnt::Nothing, Learnt::Gap, Learnt::News]
+        );
+        assert_eq!(map.advert(HUB), Some(&last));
     }
 }

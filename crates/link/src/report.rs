@@ -40,9 +40,10 @@ impl Site {
             let (here, route) = (site == self.id(), reachable.get(&site));
             let advert = state.map.advert(site);
             let heard = advert.iter().flat_map(|advert| {
-                advert.edges.iter().map(|edge| edge.peer).chain(advert.missing.iter().filter_map(|(site, _)| *site))
+                advert.edges.values().map(|edge| edge.peer).chain(advert.missing.iter().filter_map(|(site, _)| *site))
             });
-            let is_up = |peer| (here || route.is_some()) && state.map.live_edges(site).any(|edge| edge.peer == peer);
+            let is_up =
+                |peer| (here || route.is_some()) && state.map.live_edges(site).any(|(_, edge)| edge.peer == peer);
             let neighbours = heard.collect::<BTreeSet<_>>().into_iter();
             without_nulls(json!({
                 "id": site.to_string(),

@@ -19,6 +19,7 @@ impl Site {
         let site = Site::new(hub, options, space);
         site.read_links(space);
         site.spawn(site.clone().run_courier());
+        site.spawn(site.clone().spread_news());
         site.spawn(site.clone().follow_links());
         site
     }

@@ -64,6 +64,7 @@ impl Site {
         let Some(next) = next else { return };
         if next.permit.allows(envelope.message.need()) && (next.permit.transit || envelope.route.len() == 1) {
             envelope.message.confine(&next.permit);
+            next.send_news();
             next.send(Frame::Routed(envelope).encode());
         }
     }

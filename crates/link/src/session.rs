@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use tupled_model::error::{Error, refuse};
 use tupled_net::frames::{Frames, Reader, Writer};
 
+use crate::advert::Update;
 use crate::connection::{Connection, Terms};
 use crate::error::Result;
 use crate::site::Site;
@@ -75,7 +76,11 @@ async fn read(site: &Arc<Site>, connection: &Arc<Connection>, mut from: Reader) 
         match frame {
             Frame::Ping(sent) => connection.enqueue(Frame::Pong(sent).encode()),
             Frame::Pong(sent) => connection.round_trip.store(connection.clock().saturating_sub(sent).max(1), Relaxed),
-            Frame::Adverts(adverts) | Frame::Ready(adverts) => site.learn(adverts, connection),
+            Frame::News(news) => {
+                let updates = Update::decode_all(&news).ok_or_else(malformed)?;
+                site.learn(&mut site.state.lock(), updates, connection);
+            }
+            Frame::Gaps(sites) => site.tell(&site.state.lock(), connection, |advert| sites.contains(&advert.site)),
             Frame::Routed(envelope) => site.receive(connection, envelope)?,
             Frame::Bye => {
                 if !connection.dialled {
@@ -83,7 +88,9 @@ async fn read(site: &Arc<Site>, connection: &Arc<Connection>, mut from: Reader) 
                 }
                 return Err(refuse!(TryAgain, "the other side has removed the link"));
             }
-            Frame::Hello { .. } | Frame::Welcome { .. } | Frame::Unwelcome(_) => return Err(malformed()),
+            Frame::Hello { .. } | Frame::Welcome { .. } | Frame::Unwelcome(_) | Frame::Ready(_) => {
+                return Err(malformed());
+            }
         }
         // Many frames can come from one read, and a flood of them must not keep the thread.
         tokio::task::coop::consume_budget().await;

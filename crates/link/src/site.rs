@@ -11,10 +11,11 @@ use tupled_hub::Hub;
 use tupled_journal::LogPosition;
 use tupled_model::error::refuse;
 
+use crate::advert::Advert;
 use crate::connection::Connection;
 use crate::error::Result;
 use crate::handoff::outbox::Outbox;
-use crate::map::{Advert, Map};
+use crate::map::Map;
 use crate::metadata::{self, Identity, Metadata, Peer, SiteId};
 use crate::options::Options;
 use crate::settings::LINK;
@@ -36,6 +37,8 @@ pub struct Site {
     /// Rung when hand-offs are settled.
     pub settled: watch::Sender<()>,
     pub courier: Notify,
+    /// Rung when some connection has news to send.
+    pub news: Notify,
     pub paused: AtomicBool,
     pub leaving: AtomicBool,
     pub reloading: tokio::sync::Mutex<()>,
@@ -66,7 +69,7 @@ impl Site {
             outbox: Mutex::new(Outbox::recover(identity.id, space)),
             state: Mutex::new(State {
                 peers: Peer::load_all(space).into_iter().map(|(id, peer)| (SiteId(id), peer)).collect(),
-                map: Map { own, ..Map::default() },
+                map: Map::new(own),
                 last_question: metadata::random() >> 1,
                 ..State::default()
             }),
@@ -74,6 +77,7 @@ impl Site {
             history: watch::Sender::new(()),
             settled: watch::Sender::new(()),
             courier: Notify::new(),
+            news: Notify::new(),
             paused: AtomicBool::new(identity.history != history_id),
             leaving: AtomicBool::new(false),
             reloading: tokio::sync::Mutex::new(()),

@@ -1,5 +1,6 @@
 //! The messages between sites. Each is one frame, in postcard.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::time::Duration;
 
@@ -9,11 +10,12 @@ use tupled_model::error::{Code, Error, Exceeded, refuse};
 use tupled_model::operation::Op;
 use tupled_net::frames::Reader;
 
+use crate::advert::Update;
 use crate::clocks::Reading;
 use crate::error::Result;
 use crate::handoff::parcel::{Offer, Verdicts};
 use crate::load::Load;
-use crate::map::{Advert, Route};
+use crate::map::Route;
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Need, Permit};
 
@@ -37,14 +39,17 @@ pub enum Frame {
     Welcome {
         card: Card,
         permit: Permit,
-        adverts: Vec<Advert>,
+        adverts: Vec<Update>,
     },
     Unwelcome(String),
     /// The dialler has no objection either, and these are its adverts.
-    Ready(Vec<Advert>),
+    Ready(Vec<Update>),
     Ping(u64),
     Pong(u64),
-    Adverts(Vec<Advert>),
+    /// Updates, one after another. Each is encoded once for all who hear it.
+    News(Vec<u8>),
+    /// Asks for the whole adverts of these sites.
+    Gaps(BTreeSet<SiteId>),
     /// The link has been removed.
     Bye,
     Routed(Envelope),
