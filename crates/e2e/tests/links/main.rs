@@ -2,6 +2,7 @@
 
 mod boundary;
 mod clustered;
+mod crowd;
 mod discovery;
 mod durability;
 mod health;

@@ -233,3 +233,29 @@ async fn an_embedded_space_is_out_of_reach_of_where() {
     let counted = run(&office, "count order {} scope all where {?s?p?o}").await;
     assert_eq!(counted["unreachable"].as_array().unwrap().len(), 1);
 }
+
+#[tokio::test]
+async fn a_list_shows_another_spaces_entries_just_as_that_space_does() {
+    let (_server, [a, b]) = line().await;
+    run(&b, r#"write job {"n":1} lane l ttl 1h as {"app":"x"}"#).await;
+    run(&b, r#"write job {"n":2} key k delay 1h priority -3 to {"app":"y"}"#).await;
+    run(&b, "write job [3]").await;
+    run(&b, r#"claim job {} as {"app":"y"}"#).await;
+    assert_eq!(entries(&a, "job {} scope all").await, entries(&b, "job {}").await);
+}
+
+#[tokio::test]
+async fn a_purge_that_is_repeated_after_a_restart_gives_its_first_count() {
+    let mut server = Server::durable().await;
+    let (here, url) = (server.connect().await, url_of(&server, "main"));
+    let there = here.with_name("there").unwrap();
+    link(&here, "there", &url_of(&server, "there"), json!({})).await;
+    for space in [&here, &there, &there] {
+        run(space, "write job {}").await;
+    }
+    let purge = "purge job {} scope all request_id once";
+    assert_eq!(run(&here, purge).await, json!({"count": 3, "unreachable": []}));
+    server.restart().await;
+    until_reaching(&url, 1).await;
+    assert_eq!(run(&server.connect().await, purge).await, json!({"count": 3, "unreachable": []}));
+}
