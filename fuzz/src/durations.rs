@@ -19,5 +19,12 @@ pub fn run(input: &[u8]) {
 }
 
 pub fn samples() -> Vec<Vec<u8>> {
-    crate::bytes(["0", "forever", "7d1h30m1.5s250ms", "2026-01-05T10:00:00.000Z", "9999-12-30T10:00:00+01:00", "e42"])
+    crate::text::bytes([
+        "0",
+        "forever",
+        "7d1h30m1.5s250ms",
+        "2026-01-05T10:00:00.000Z",
+        "9999-12-30T10:00:00+01:00",
+        "e42",
+    ])
 }

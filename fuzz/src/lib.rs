@@ -8,6 +8,7 @@ pub mod link;
 pub mod patterns;
 pub mod resp;
 mod stage;
+mod text;
 
 pub struct Target {
     pub name: &'static str,
@@ -28,16 +29,5 @@ pub fn seed_corpus(name: &str) {
     std::fs::create_dir_all(&folder).expect("the corpus can be written");
     for (number, sample) in (target.samples)().iter().enumerate() {
         std::fs::write(format!("{folder}/sample-{number}"), sample).expect("the corpus can be written");
-    }
-}
-
-fn bytes<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Vec<u8>> {
-    texts.into_iter().map(Into::into).collect()
-}
-
-fn assert_json(reply: &[u8]) {
-    let text = str::from_utf8(reply).expect("a reply is UTF-8");
-    if let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(text) {
-        panic!("{text} is not JSON: {error}");
     }
 }

@@ -16,7 +16,9 @@ pub fn run(input: &[u8]) {
     hub.attach(vec![links.clone() as Arc<_>]);
     let call = async |op, words: &[&str]| {
         let call = Call::from_words(op, ["main"].iter().chain(words).map(|word| word.as_bytes())).unwrap();
-        hub.call_for_text(call, Access::full()).await.unwrap().iter().for_each(|reply| crate::assert_json(reply));
+        if let Some(reply) = hub.call_for_text(call, Access::full()).await.unwrap() {
+            crate::text::assert_json(&reply);
+        }
     };
     runtime.block_on(async {
         call(Op::Write, &["job", r#"{"n":1}"#, "key", "k"]).await;
@@ -24,7 +26,7 @@ pub fn run(input: &[u8]) {
         call(Op::Follow, &["*", "{}", "after", "start"]).await;
         call(Op::Claim, &["*", r#"{"n":1}"#]).await;
         call(Op::List, &["*", "{}"]).await;
-        crate::assert_json(links.reports()[0].1.to_string().as_bytes());
+        crate::text::assert_json(links.reports()[0].1.to_string().as_bytes());
         hub.stop();
         tokio::task::yield_now().await;
     });

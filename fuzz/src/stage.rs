@@ -14,7 +14,7 @@ use tupled_model::parse::Parser;
 use tupled_model::response::Response;
 use tupled_model::time::{Now, Span, Time};
 
-use crate::assert_json;
+use crate::text::assert_json;
 
 const START: u64 = 1_767_607_200_000;
 /// A fuzzer cannot guess these, so `@id` and the like stand for the last one seen.
@@ -78,7 +78,9 @@ impl Stage {
             let first = words.next().unwrap_or_default();
             if let Some(op) = Op::from_name(first.as_bytes()).filter(|op| *op != Op::Spaces) {
                 let call = Call::from_words(op, ["main"].into_iter().chain(words).map(str::as_bytes));
-                call.iter().for_each(|call| self.run(call));
+                if let Ok(call) = call {
+                    self.run(&call);
+                }
             } else if let Ok(span) = first.parse::<Span>() {
                 self.now.time = self.now.time.after(span.min(Span::seconds(86_400)));
             }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tupled::Space;
 
+use crate::load::{DATA, Load};
 use crate::tally::Tally;
-use crate::{DATA, Load};
 
 pub async fn run(load: Load) -> Result<Value> {
     let space = Space::connect(&format!("tupled://127.0.0.1:{}/main", load.port)).await?;

@@ -6,9 +6,9 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::load::{DATA, Load, Peer};
 use crate::tally::Tally;
 use crate::wire::{Wire, between};
-use crate::{DATA, Load, Peer};
 
 pub async fn run(load: Load, peer: Peer) -> Result<Value> {
     let wires = Wire::open_many(load.port, load.connections).await?;

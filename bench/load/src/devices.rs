@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use crate::Load;
+use crate::load::Load;
 use crate::tally::Tally;
 use crate::wire::{Wire, between};
 

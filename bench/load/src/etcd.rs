@@ -8,8 +8,8 @@ use h2::client::SendRequest;
 use serde_json::Value;
 use tokio::net::TcpStream;
 
+use crate::load::{DATA, Load};
 use crate::tally::Tally;
-use crate::{DATA, Load};
 
 /// Puts a new key each time, with one call in flight on each connection.
 pub async fn run(load: Load) -> Result<Value> {

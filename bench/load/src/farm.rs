@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::Load;
+use crate::load::Load;
 use crate::tally::Tally;
 use crate::wire::{Wire, between};
 

@@ -5,12 +5,15 @@ mod cycle;
 mod devices;
 mod etcd;
 mod farm;
+mod load;
 mod pipeline;
 mod tally;
 mod wake;
 mod wire;
 
 use clap::Parser;
+
+use crate::load::{Load, Peer};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -21,26 +24,6 @@ struct Arguments {
     load: Load,
     #[command(subcommand)]
     work: Work,
-}
-
-#[derive(Clone, Copy, clap::Args)]
-struct Load {
-    #[arg(long)]
-    port: u16,
-    #[arg(long, default_value_t = 1)]
-    connections: u64,
-    /// Commands in flight on each connection
-    #[arg(long, default_value_t = 1)]
-    pipeline: u64,
-    #[arg(long)]
-    count: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Peer {
-    Tupled,
-    Redis,
-    Beanstalkd,
 }
 
 #[derive(clap::Subcommand)]
@@ -87,7 +70,3 @@ async fn main() -> anyhow::Result<()> {
     println!("{figures}");
     Ok(())
 }
-
-/// Five fields in about 100 bytes.
-const DATA: &str =
-    r#"{"n":1234567,"kind":"resize","owner":"team-images","path":"/photos/2026/cat-0001.png","width":640}"#;

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::Load;
+use crate::load::Load;
 use crate::tally::Tally;
 use crate::wire::Wire;
 

@@ -5,9 +5,9 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::load::{DATA, Load, Peer};
 use crate::tally::Tally;
 use crate::wire::Wire;
-use crate::{DATA, Load, Peer};
 
 pub async fn run(load: Load, peer: Peer) -> Result<Value> {
     let (take, write): (&[&str], &[&str]) = match peer {

@@ -1,12 +1,9 @@
-//! The ways that a command can end early, and the exit status of each.
+//! The ways that a command can end early.
 
 use std::fmt::Display;
 use std::io;
-use std::process::ExitCode;
 
 use tupled_model::error::{Code, Error};
-
-use crate::output;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -44,34 +41,5 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         Failure::Refused(error)
-    }
-}
-
-/// Reports how a command ended.
-pub fn conclude(outcome: Outcome) -> ExitCode {
-    ExitCode::from(match outcome {
-        Ok(()) | Err(Failure::OutputClosed) => 0,
-        Err(Failure::NoMatch) => {
-            output::hint("no match");
-            1
-        }
-        Err(Failure::Refused(error)) => {
-            output::error(&error.to_string());
-            exit_status(error.code)
-        }
-        Err(Failure::Local(message)) => {
-            output::error(&message);
-            3
-        }
-        Err(Failure::Interrupted(signal)) => 128 + signal,
-    })
-}
-
-fn exit_status(code: Code) -> u8 {
-    match code {
-        Code::Invalid => 2,
-        Code::TryAgain | Code::InDoubt => 4,
-        Code::NoAuth | Code::NoPerm => 5,
-        _ => 3,
     }
 }

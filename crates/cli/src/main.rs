@@ -8,11 +8,13 @@ mod configure;
 mod connection;
 mod discover;
 mod endpoint;
+mod exit;
 mod export;
 mod failure;
 mod formulas;
 mod http;
 mod import;
+mod json_text;
 mod links;
 mod mcp;
 mod operations;
@@ -29,6 +31,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::exit::{block_on, conclude};
 use crate::failure::Outcome;
 
 #[global_allocator]
@@ -90,22 +93,11 @@ fn main() -> ExitCode {
         Command::Work(work) => block_on(work.run()),
         Command::Configure(command) => block_on(command.run()),
         Command::Link(links) => block_on(links.run()),
-        Command::Discover(discover) => failure::conclude(discover.run()),
+        Command::Discover(discover) => conclude(discover.run()),
         Command::Bench(bench) => block_on(bench.run()),
         Command::Mcp(mcp) => block_on(mcp.run()),
-        Command::Completions { shell } => failure::conclude(completions(shell)),
+        Command::Completions { shell } => conclude(completions(shell)),
     }
-}
-
-/// Runs a client command on this thread, which starts faster than a pool and is all that one needs.
-fn block_on(command: impl Future<Output = Outcome>) -> ExitCode {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    failure::conclude(runtime.map_err(|error| failure::Failure::local("cannot start", &error)).and_then(|runtime| {
-        let outcome = runtime.block_on(command);
-        // A thread may be stuck on a pipe that nobody serves.
-        runtime.shutdown_background();
-        outcome
-    }))
 }
 
 fn completions(shell: clap_complete::Shell) -> Outcome {

@@ -59,7 +59,7 @@ async fn try_transfer(space: &Space, mode: Mode, receipt: Receipt) -> Result<boo
 pub async fn audit(space: &Space) -> BTreeSet<u64> {
     // This also waits for the transactions of dead clients to lapse.
     let whole = space.read::<Account>("account").limit(2 * ACCOUNTS as u32).min(ACCOUNTS as u32);
-    crate::soon("every account to be ready", whole).await.unwrap();
+    crate::patience::soon("every account to be ready", whole).await.unwrap();
     let accounts = space.list("account").all().await.unwrap();
     check(&accounts, &space.list("receipt").limit(1000).all().await.unwrap())
 }

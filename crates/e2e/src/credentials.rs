@@ -3,7 +3,8 @@
 use tempfile::TempDir;
 use tupled::Space;
 
-use crate::{PATIENCE, soon, tupled};
+use crate::patience::{PATIENCE, soon};
+use crate::server::tupled;
 
 /// The files are called `cert`, `key`, `tokens` and `secret`, and each token is in a file of its name.
 pub struct Credentials(TempDir);

@@ -108,7 +108,7 @@ pub fn is_linearizable(history: &[Record]) -> bool {
         let call = Operation { client_id: None, call_time: called, return_time: returned, op: action, metadata: None };
         queues.entry(queue).or_default().push(call);
     }
-    queues.values().all(|calls| match porcupine_rs::check_operations_timeout(calls, crate::PATIENCE) {
+    queues.values().all(|calls| match porcupine_rs::check_operations_timeout(calls, crate::patience::PATIENCE) {
         CheckResult::Ok => true,
         CheckResult::Illegal => false,
         CheckResult::Unknown => panic!("the checker ran out of time on {} calls", calls.len()),

@@ -11,7 +11,7 @@ use tokio::net::TcpSocket;
 use tokio::process::{Child, Command};
 use tupled::Space;
 
-use crate::{PATIENCE, soon};
+use crate::patience::{PATIENCE, soon};
 
 /// A command that runs the binary, untouched by this environment's `TUPLED_` variables.
 pub fn tupled() -> Command {

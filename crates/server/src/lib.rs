@@ -25,9 +25,11 @@ mod public_url;
 mod resp;
 mod shared;
 mod sniff;
+mod status;
 mod storage;
 mod stream;
 mod tls;
+mod token_reload;
 pub mod tokens;
 
 pub use config::{Config, DEFAULT_LISTEN, StartError, TlsFiles};

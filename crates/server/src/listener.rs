@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
@@ -19,12 +20,16 @@ use crate::config::{Config, StartError};
 use crate::extension::Extension;
 use crate::hang_ups::HangUps;
 use crate::metrics::Metrics;
+use crate::metrics::Protocol;
 use crate::permit::ConnectionPermit;
-use crate::shared::{Shared, Status};
-use crate::sniff::{self, Opening, Protocol};
+use crate::shared::Shared;
+use crate::sniff::{self, Opening};
+use crate::status::Status;
 use crate::stream::Stream;
+use crate::stream::linger;
 use crate::tls::Tls;
-use crate::tokens::{self, Keyring};
+use crate::token_reload;
+use crate::tokens::Keyring;
 use crate::{http, resp};
 
 const BACKLOG: i32 = 8192;
@@ -69,7 +74,7 @@ impl Server {
             return Err(StartError::AnyOrigin);
         }
         let tls = config.tls.clone().map(Tls::load).transpose()?.map(Arc::new);
-        let keyring = config.auth.as_deref().map(tokens::load).transpose()?;
+        let keyring = config.auth.as_deref().map(token_reload::load).transpose()?;
         let (socket, address) = listen_on(wanted).map_err(|fault| StartError::Bind { listen, fault })?;
         let (reloader, reloads) = watch::channel(());
         Ok(Server { config, socket, address, tls, keyring, reloader: Reloader(reloader), reloads })
@@ -116,14 +121,14 @@ impl Server {
         let status = watch::Sender::new(Status { keyring, stopping: false });
         let (hang_ups, metrics, started) = (HangUps::new()?, Metrics::new(), Instant::now());
         let shared = Arc::new(Shared { config, address, service, extensions, hang_ups, metrics, status, started });
-        let door = Arc::new(Door { router: http::router(&shared), shared: shared.clone(), tls });
+        let acceptor = Arc::new(Acceptor { router: http::router(&shared), shared: shared.clone(), tls });
 
         let mut followers = JoinSet::new();
-        if let Some(tls) = door.tls.clone() {
+        if let Some(tls) = acceptor.tls.clone() {
             followers.spawn(tls.follow(reloads.clone()));
         }
         if let Some(path) = shared.config.auth.clone() {
-            followers.spawn(tokens::follow(path, shared.clone(), reloads));
+            followers.spawn(token_reload::follow(path, shared.clone(), reloads));
         }
         let mut connections = JoinSet::new();
         let mut stop = pin!(stop);
@@ -136,12 +141,12 @@ impl Server {
             match accepted {
                 Ok((socket, peer)) => {
                     if let Ok(permit) = permits.clone().try_acquire_owned() {
-                        connections.spawn(door.clone().admit(socket, peer, ConnectionPermit::new(permit, &shared)));
+                        connections.spawn(acceptor.clone().admit(socket, peer, ConnectionPermit::new(permit, &shared)));
                         continue;
                     }
                     shared.metrics.refused_connections.inc();
                     if let Ok(permit) = refusals.clone().try_acquire_owned() {
-                        connections.spawn(door.clone().turn_away(socket, permit));
+                        connections.spawn(acceptor.clone().turn_away(socket, permit));
                     }
                 }
                 Err(fault) if fault.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -177,14 +182,14 @@ fn listen_on(address: SocketAddr) -> io::Result<(std::net::TcpListener, SocketAd
     Ok((socket, address))
 }
 
-struct Door {
+struct Acceptor {
     shared: Arc<Shared>,
     router: Router,
     tls: Option<Arc<Tls>>,
 }
 
-impl Door {
-    async fn admit(self: Arc<Door>, socket: TcpStream, peer: SocketAddr, permit: ConnectionPermit) {
+impl Acceptor {
+    async fn admit(self: Arc<Acceptor>, socket: TcpStream, peer: SocketAddr, permit: ConnectionPermit) {
         let id = self.shared.metrics.accepted_connections.inc() + 1;
         if let Err(fault) = self.serve(socket, peer, id, permit).await {
             tracing::debug!(%peer, %fault, "a connection broke");
@@ -202,7 +207,7 @@ impl Door {
         };
         if self.tls.is_some() && matches!(opening.stream, Stream::Plain(_)) {
             let error = Error::new(Code::Invalid, "this server uses TLS; connect with tupleds:// or https://");
-            return Box::pin(opening.refuse(&error)).await;
+            return Box::pin(refuse(opening, &error)).await;
         }
         match opening.protocol {
             Protocol::Resp => Box::pin(resp::serve(opening, &self.shared, peer, id)).await,
@@ -218,12 +223,23 @@ impl Door {
         timeout(self.shared.config.request_timeout, sniff::open(socket, self.tls.as_deref())).await?
     }
 
-    async fn turn_away(self: Arc<Door>, socket: TcpStream, _permit: OwnedSemaphorePermit) {
+    async fn turn_away(self: Arc<Acceptor>, socket: TcpStream, _permit: OwnedSemaphorePermit) {
         let limit = self.shared.config.max_connections;
         let message =
             format!("the server has its limit of {limit} connections; close some, or raise --max-connections");
         let error = Error::limit(Exceeded::Count, message);
-        let refuse = async { sniff::open(socket, self.tls.as_deref()).await?.refuse(&error).await };
-        let _ = timeout(REFUSAL_TIME, refuse).await;
+        let refusing = async { refuse(sniff::open(socket, self.tls.as_deref()).await?, &error).await };
+        let _ = timeout(REFUSAL_TIME, refusing).await;
     }
+}
+
+/// Says why a connection will not be served, in its own protocol, and closes it.
+async fn refuse(mut opening: Opening, error: &Error) -> io::Result<()> {
+    let reply = match opening.protocol {
+        Protocol::Resp => resp::refusal(error),
+        Protocol::Http => http::raw_refusal(error),
+    };
+    opening.stream.write_all(&reply).await?;
+    linger(&mut opening.stream).await;
+    Ok(())
 }

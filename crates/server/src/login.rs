@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use tupled_model::access::Access;
 use tupled_model::error::{Code, Error};
 
-use crate::shared::Status;
+use crate::status::Status;
 use crate::tokens::Digest;
 
 /// A connection's or request's token. Work that lasts should race [`Login::revoked`].

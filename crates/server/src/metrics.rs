@@ -12,8 +12,6 @@ use prometheus_client::registry::Registry;
 use tupled_model::error::Code;
 use tupled_model::operation::{OPERATIONS, Op};
 
-use crate::sniff::Protocol;
-
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 pub(crate) struct Metrics {
@@ -79,4 +77,10 @@ impl Metrics {
 
 pub(crate) fn append(registry: &Registry, out: &mut String) {
     encode_registry(out, registry).expect("a string takes any text");
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    Resp,
+    Http,
 }

@@ -12,7 +12,7 @@ use crate::extension::Extension;
 use crate::hang_ups::HangUps;
 use crate::login::Login;
 use crate::metrics::Metrics;
-use crate::tokens::Keyring;
+use crate::status::Status;
 
 pub(crate) struct Shared {
     pub config: Config,
@@ -23,13 +23,6 @@ pub(crate) struct Shared {
     pub metrics: Metrics,
     pub status: watch::Sender<Status>,
     pub started: Instant,
-}
-
-/// All that can change under an open connection, in one channel so that a connection has one thing to watch.
-pub(crate) struct Status {
-    /// `None` on a server without tokens.
-    pub keyring: Option<Keyring>,
-    pub stopping: bool,
 }
 
 impl Shared {

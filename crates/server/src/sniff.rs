@@ -4,21 +4,14 @@ use std::io;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tupled_model::error::Error;
 
+use crate::metrics::Protocol;
 use crate::stream::{Stream, linger};
 use crate::tls::Tls;
-use crate::{http, resp};
 
 const TLS_HANDSHAKE: u8 = 0x16;
 const TLS_HANDSHAKE_FAILURE: [u8; 7] = [0x15, 3, 3, 0, 2, 2, 40];
 const LONGEST_FIRST_LINE: usize = 16 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Protocol {
-    Resp,
-    Http,
-}
 
 pub(crate) struct Opening {
     pub stream: Stream,
@@ -64,17 +57,4 @@ fn recognise(received: &[u8], searched: usize) -> Option<Protocol> {
         None => received.split(|&byte| byte == b' ').nth(1).is_some_and(|target| target.starts_with(b"/")),
     };
     Some(if is_http { Protocol::Http } else { Protocol::Resp })
-}
-
-impl Opening {
-    /// Says why the connection will not be served, in its own protocol, and closes it.
-    pub async fn refuse(mut self, error: &Error) -> io::Result<()> {
-        let reply = match self.protocol {
-            Protocol::Resp => resp::refusal(error),
-            Protocol::Http => http::raw_refusal(error),
-        };
-        self.stream.write_all(&reply).await?;
-        linger(&mut self.stream).await;
-        Ok(())
-    }
 }

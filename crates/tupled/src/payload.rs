@@ -103,3 +103,51 @@ impl serde::Serialize for RawJson {
 pub(crate) fn named<T: DeserializeOwned>(name: &str) -> Option<T> {
     T::deserialize(IntoDeserializer::<serde::de::value::Error>::into_deserializer(name)).ok()
 }
+
+#[cfg(all(test, feature = "embedded"))]
+mod tests {
+    use serde_json::json;
+    use tupled_model::call::Call;
+    use tupled_model::operation::Op;
+
+    use super::*;
+    use crate::call_state::Resend;
+    use crate::entry::RawEntry;
+    use crate::outcome::{Acked, Count, Page, Written};
+    use crate::space::Space;
+
+    /// A result made from the response itself, and the same read from its JSON, under a clock that has been set.
+    async fn both<T: FromResponse>(space: &Space, op: Op, arguments: Value) -> [T; 2] {
+        let call = Call::from_json(op, "", arguments.to_string().as_bytes()).unwrap();
+        let reply = space.exchange(Box::new(call), Resend::Usual, Ok).await.unwrap();
+        let Some(Payload::Typed(response, now)) = reply else { panic!("{op:?} gave {reply:?}") };
+        let now = Now { skew: -5000, ..now };
+        [T::from_response(&response, now).expect("it needs no JSON"), Payload::Typed(response, now).parse().unwrap()]
+    }
+
+    #[track_caller]
+    fn same<T: PartialEq + std::fmt::Debug>([made, read]: [T; 2]) -> T {
+        assert_eq!(made, read);
+        made
+    }
+
+    #[tokio::test]
+    async fn an_embedded_result_is_what_its_json_would_give() {
+        let space = &Space::in_memory().with_identity(json!({"app": "a"})).unwrap();
+        let typed = |entry: RawEntry| entry.typed::<Value>().unwrap();
+        let full = json!({
+            "type": "job", "data": {"n": null}, "key": "k", "lane": "l", "priority": -2, "ttl": "1h", "max_attempts": 3,
+            "to": {"app": "a"}, "on_conflict": "keep",
+        });
+        for write in [&full, &full, &json!({"type": "job", "data": [1], "delay": "1h"})] {
+            same::<Written>(both(space, Op::Write, write.clone()).await);
+        }
+        let claim = async |lease| same(both(space, Op::Claim, json!({"type": "job", "lease": lease})).await.map(typed));
+        space.fail(claim("1m").await.claim.unwrap()).error("why").delay("0").await.unwrap();
+        let token = claim("forever").await.claim;
+        same::<Count>(both(space, Op::Count, json!({"type": "job", "by": "data.n"})).await);
+        let pages = both::<Page<RawJson>>(space, Op::List, json!({"type": "job"})).await;
+        assert_eq!(same(pages.map(|page| Vec::from_iter(page.entries.into_iter().map(typed)))).len(), 2);
+        same::<Acked>(both(space, Op::Ack, json!({"claim": token})).await);
+    }
+}

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 
-use crate::failure;
+use crate::exit::{block_on, conclude};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -31,11 +31,11 @@ pub enum Command {
 
 pub fn run(command: Command) -> ExitCode {
     match command {
-        Command::Serve(settings) => failure::conclude(serve::run(&settings)),
-        Command::Token(command) => failure::conclude(command.run()),
-        Command::Cluster(cluster) => crate::block_on(cluster.run()),
-        Command::Backup(backup) => crate::block_on(backup.run()),
-        Command::Restore(restore) => failure::conclude(restore.run()),
-        Command::Check(check) => failure::conclude(check.run()),
+        Command::Serve(settings) => conclude(serve::run(&settings)),
+        Command::Token(command) => conclude(command.run()),
+        Command::Cluster(cluster) => block_on(cluster.run()),
+        Command::Backup(backup) => block_on(backup.run()),
+        Command::Restore(restore) => conclude(restore.run()),
+        Command::Check(check) => conclude(check.run()),
     }
 }

@@ -113,7 +113,7 @@ impl Import {
             }
             None if !has_type => refuse("a table holds only data; give the type of its entries with --type"),
             None => {
-                let table = Table::survey(source, (format == Format::Tsv).then_some(b'\t'), &self.table)?;
+                let table = Table::scan(source, (format == Format::Tsv).then_some(b'\t'), &self.table)?;
                 Ok(table.map_or(Content::Nothing, |table| Content::Table(Arc::new(table))))
             }
         }

@@ -44,7 +44,7 @@ pub async fn pages(
         each(&entries)?;
         if unreachable != values::field(reply, "unreachable") {
             unreachable = values::field(reply, "unreachable");
-            super::warn_of_unreachable(reply);
+            warn_of_unreachable(reply);
         }
         match reply.field("next").and_then(Json::string) {
             Some(next) if pager.wants_more_after(entries.len()) => call.set(Param::After, next.into_owned()),
@@ -80,5 +80,12 @@ impl Pager {
     pub fn wants_more_after(&mut self, received: usize) -> bool {
         self.left = self.left.saturating_sub(received as u64);
         self.left > 0
+    }
+}
+
+pub(super) fn warn_of_unreachable(reply: Json<'_>) {
+    let spaces: Vec<_> = values::elements(reply, "unreachable").into_iter().map(values::plain).collect();
+    if !spaces.is_empty() {
+        output::note(&format!("this leaves out the spaces that could not be reached: {}", spaces.join(", ")));
     }
 }

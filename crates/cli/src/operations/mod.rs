@@ -15,7 +15,7 @@ use tupled_model::operation::{OPERATIONS, Op, Operation};
 use crate::connection::{Connection, Link};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output, views};
-use crate::{slips, values};
+use crate::slips;
 
 pub struct Invocation {
     op: Op,
@@ -58,15 +58,8 @@ impl Invocation {
 async fn once(link: &Link, call: Call<'static>, output: Output) -> Outcome {
     let op = call.op;
     let reply = output::progress::noting("waiting for the server", link.ask(call)).await?;
-    warn_of_unreachable(Json::new(&reply));
+    list::warn_of_unreachable(Json::new(&reply));
     output::print(&output.render(Json::new(&reply), |reply| views::result(op, reply)))
-}
-
-fn warn_of_unreachable(reply: Json<'_>) {
-    let spaces: Vec<_> = values::elements(reply, "unreachable").into_iter().map(values::plain).collect();
-    if !spaces.is_empty() {
-        output::note(&format!("this leaves out the spaces that could not be reached: {}", spaces.join(", ")));
-    }
 }
 
 fn subcommand(operation: &Operation) -> Command {

@@ -3,11 +3,11 @@
 use console::style;
 use tupled_model::json::Json;
 
-use super::visible;
+use super::terminal::visible;
 
 pub fn pretty(value: Json<'_>) -> String {
     let mut out = String::new();
-    write(value, 0, 0, super::width(), &mut out);
+    write(value, 0, 0, super::terminal::width(), &mut out);
     out + "\n"
 }
 
@@ -41,4 +41,8 @@ fn write(value: Json<'_>, indent: usize, used: usize, width: usize, out: &mut St
         out.push_str(&new_line(indent));
     }
     out.push(brackets[1]);
+}
+
+pub fn or_else(table: String, nothing: &str) -> String {
+    if table.is_empty() { format!("{}\n", style(nothing).dim()) } else { table }
 }

@@ -26,7 +26,7 @@ pub async fn noting<T>(note: &str, work: impl Future<Output = T>) -> T {
     let spin = async {
         tokio::time::sleep(Duration::from_millis(500)).await;
         let spinner = styled(ProgressBar::new_spinner(), "{spinner:.cyan} {elapsed:.dim} {wide_msg:.dim}");
-        spinner.set_message(super::visible(note).into_owned());
+        spinner.set_message(super::terminal::visible(note).into_owned());
         while !spinner.is_hidden() {
             spinner.tick();
             tokio::time::sleep(Duration::from_millis(120)).await;

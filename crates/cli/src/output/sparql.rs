@@ -2,10 +2,10 @@
 
 use tupled_model::json::Json;
 
+use super::pretty::or_else;
 use super::table::Table;
-use super::views::or_else;
-use super::{visible, visible_lines};
-use crate::values::{elements, field, plain};
+use super::terminal::{visible, visible_lines};
+use crate::json_text::{elements, field, plain};
 
 pub fn result(reply: Json<'_>) -> String {
     let Some((head, results)) = reply.field("head").zip(reply.field("results")) else {

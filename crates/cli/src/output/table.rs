@@ -2,7 +2,7 @@
 
 use console::{Alignment, Style, measure_text_width, pad_str, style, truncate_str};
 
-use super::visible;
+use super::terminal::visible;
 
 const GAP: &str = "  ";
 const WIDEST_INNER_COLUMN: usize = 40;
@@ -31,7 +31,7 @@ impl Table {
         let shown = |cell: String| visible(&cell[..cell.floor_char_boundary(2000)]).into_owned();
         let rows: Vec<Vec<_>> = rows.into_iter().map(|row| row.into_iter().map(shown).collect()).collect();
         let (widest, terminal) =
-            if self.cuts { (WIDEST_INNER_COLUMN, super::width()) } else { (usize::MAX, usize::MAX) };
+            if self.cuts { (WIDEST_INNER_COLUMN, super::terminal::width()) } else { (usize::MAX, usize::MAX) };
         let before = self.widths.clone();
         for row in &rows {
             for ((width, heading), cell) in self.widths.iter_mut().zip(&self.headings).zip(row) {

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use tupled_model::json::Json;
 use tupled_model::operation::Op;
 
-pub use super::pretty::pretty;
+pub use super::pretty::{or_else, pretty};
 use super::table::{Table, colour_of};
-use super::visible;
-use crate::values::{elements, field, plain};
+use super::terminal::visible;
+use crate::json_text::{elements, field, plain};
 
 const STATES: [&str; 5] = ["ready", "delayed", "claimed", "dead", "moving"];
 
@@ -133,10 +133,6 @@ fn explanation(reply: Json<'_>) -> String {
         out += &line(&cells(near, &["id", "type"]).join(" "), &reasons.join("; "));
     }
     out
-}
-
-pub fn or_else(table: String, nothing: &str) -> String {
-    if table.is_empty() { format!("{}\n", style(nothing).dim()) } else { table }
 }
 
 fn size(object: Json<'_>, name: &str) -> String {

@@ -119,7 +119,9 @@ impl Process<'_> {
                     relay.pass(chunk).await?;
                 } else if output.take_if(|output| output.len() + chunk.len() > LONGEST_OUTPUT).is_none() {
                     // It reads on past the limit, so that the command is not held up.
-                    output.iter_mut().for_each(|output| output.extend_from_slice(chunk));
+                    if let Some(output) = &mut output {
+                        output.extend_from_slice(chunk);
+                    }
                 }
             }
             is_cut_off.set(pipe.is_overdue);

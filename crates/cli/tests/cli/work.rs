@@ -99,6 +99,18 @@ fn a_result_that_has_no_room_waits_for_some_under_a_renewed_claim() {
 }
 
 #[test]
+fn a_result_that_is_too_large_is_not_waited_for_whatever_the_refusal_names() {
+    let server = Server::in_memory();
+    let doubled = r#"{"type":"audit","data":{"a":"$.output","b":"$.output"}}"#;
+    server.json(&["rule", "add", "max_entries", "done", "--write", doubled]);
+    server.fill("job", 1);
+    let script = "head -c 600000 /dev/zero | tr '\\0' x";
+    server.run(&["work", "job", "--result", "done", "--until-empty", "--", "sh", "-c", script]).refused(3, "died");
+    let reason = server.text_of(&["list"], "error");
+    assert!(reason.contains("max_entries") && reason.contains("--max-entry"), "{reason}");
+}
+
+#[test]
 fn a_failed_attempt_is_tried_again() {
     let server = Server::in_memory();
     server.save("big.json", json!({"unread": "x".repeat(500_000)}).to_string());

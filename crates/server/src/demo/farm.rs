@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tupled_model::error::Error;
 use tupled_model::operation::Op;
 
-use super::{Actor, one_of, pause};
+use super::actor::{Actor, one_of, pause};
 
 /// Producers hold off at this many ready jobs, so that the demo can be left running.
 const BACKLOG: u64 = 120;

@@ -1,72 +1,19 @@
 //! Simulated clients, so that a new server has something to look at.
 
+mod actor;
 mod farm;
 mod room;
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tupled_hub::Service;
-use tupled_model::access::Access;
-use tupled_model::call::Call;
 use tupled_model::error::Error;
-use tupled_model::operation::Op;
+
+use self::actor::Actor;
 
 /// Sets up a job farm in the space `main` and a room of devices in `room`, which run until the runtime ends.
 pub async fn start(service: Arc<dyn Service>) -> Result<(), Error> {
     farm::start(Actor { service: service.clone(), space: "main", identity: json!({"app": "setup"}) }).await?;
     room::start(Actor { service, space: "room", identity: json!({"app": "setup"}) }).await
-}
-
-#[derive(Clone)]
-struct Actor {
-    service: Arc<dyn Service>,
-    space: &'static str,
-    identity: Value,
-}
-
-impl Actor {
-    fn named(&self, identity: Value) -> Actor {
-        Actor { identity, ..self.clone() }
-    }
-
-    /// No match is `null`.
-    async fn call(&self, op: Op, mut options: Value) -> Result<Value, Error> {
-        options["as"] = self.identity.clone();
-        let call = Call::from_json(op, self.space, options.to_string().as_bytes())?;
-        let reply = self.service.call(call, Access::full().clone()).await?;
-        Ok(reply.and_then(|result| serde_json::from_slice(&result).ok()).unwrap_or_default())
-    }
-
-    async fn write(&self, options: Value) -> Result<(), Error> {
-        self.call(Op::Write, options).await.map(drop)
-    }
-
-    /// Does a thing for ever, with a pause in milliseconds after each time.
-    fn repeat<F>(self, pause_between: Range<u64>, act: impl Fn(Actor) -> F + Send + 'static)
-    where
-        F: Future<Output = Result<(), Error>> + Send,
-    {
-        tokio::spawn(async move {
-            loop {
-                // Whoever is looking may cancel a job or drop the space, and the show goes on.
-                let acted = act(self.clone());
-                if let Err(error) = acted.await {
-                    tracing::debug!(error = ?error.to_string(), "a demo client was refused");
-                    pause(1000..2000).await;
-                }
-                pause(pause_between.clone()).await;
-            }
-        });
-    }
-}
-
-async fn pause(milliseconds: Range<u64>) {
-    tokio::time::sleep(Duration::from_millis(fastrand::u64(milliseconds))).await;
-}
-
-fn one_of<T: Copy>(choices: &[T]) -> T {
-    choices[fastrand::usize(..choices.len())]
 }

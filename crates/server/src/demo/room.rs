@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tupled_model::error::Error;
 use tupled_model::operation::Op;
 
-use super::{Actor, one_of};
+use super::actor::{Actor, one_of};
 
 const LAMPS: [&str; 2] = ["lamp-desk", "lamp-ceiling"];
 const SCREENS: [&str; 2] = ["screen-front", "screen-side"];

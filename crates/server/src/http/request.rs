@@ -17,8 +17,8 @@ use super::form::form_pairs;
 use super::response::Refusal;
 use crate::calls::{closed_too_soon, consumes, is_in_vain, waits};
 use crate::login::Login;
+use crate::metrics::Protocol;
 use crate::shared::Shared;
-use crate::sniff::Protocol;
 
 /// An admitted request, but for its path and body.
 pub(super) struct Caller {

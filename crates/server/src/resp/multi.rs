@@ -12,8 +12,8 @@ use super::reply::{Answer, Replies};
 use super::stock::{self, Client};
 use crate::calls::{closed_too_soon, hands_out, waits};
 use crate::config::Config;
+use crate::metrics::Protocol;
 use crate::shared::Shared;
-use crate::sniff::Protocol;
 
 #[derive(Default)]
 pub(super) struct Multi {

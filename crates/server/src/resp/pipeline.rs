@@ -18,8 +18,8 @@ use super::reply::{Answer, Replies};
 use super::stock::{self, Client};
 use super::wire::{Queue, Wire};
 use crate::calls::{closed_too_soon, is_in_vain, waits};
+use crate::metrics::Protocol;
 use crate::shared::Shared;
-use crate::sniff::Protocol;
 
 /// Bounds on one hold of a space's lock: the commands, and the microseconds of searching.
 const HOLD_COMMANDS: usize = 128;

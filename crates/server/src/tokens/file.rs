@@ -59,7 +59,7 @@ pub fn list(path: &Path) -> Result<Vec<Access>, TokenFileError> {
 }
 
 /// Refuses a file with any fault.
-pub(super) fn read(path: &Path) -> Result<Contents, TokenFileError> {
+pub(crate) fn read(path: &Path) -> Result<Contents, TokenFileError> {
     let mut contents = match fs::read(path) {
         Ok(bytes) => Contents::parse(&bytes),
         Err(fault) if fault.kind() == io::ErrorKind::NotFound => return Err(TokenFileError::Missing(path.into())),

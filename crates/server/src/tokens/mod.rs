@@ -1,10 +1,10 @@
-//! Tokens: the file of their hashes, and how a running server follows it.
+//! Tokens: the file of their hashes.
 
 mod digest;
 mod file;
-mod reload;
 mod text;
 
 pub(crate) use digest::{Digest, Keyring};
+pub(crate) use file::read;
 pub use file::{TokenFileError, add, list, remove};
-pub(crate) use reload::{follow, load};
+pub(crate) use text::{Contents, Token};

@@ -24,14 +24,14 @@ struct Line {
     graphs: Vec<String>,
 }
 
-pub(super) struct Token {
+pub(crate) struct Token {
     pub digest: Digest,
     pub access: Access,
     /// Where it is in the text.
     pub place: Range<usize>,
 }
 
-pub(super) struct Contents {
+pub(crate) struct Contents {
     pub text: String,
     /// Only those that are beyond doubt.
     pub tokens: Vec<Token>,

@@ -86,3 +86,19 @@ fn a_client_that_stops_reading_is_put_off_and_then_catches_up() {
         assert!(server.count("mark") < read + 100);
     }
 }
+
+#[test]
+fn a_limit_says_which_sort_it_is_on_both_protocols() {
+    let server = start();
+    let mut client = server.connect();
+    client.json(r#"WRITE main sys.space {"max_entries":1} key settings"#);
+    client.json("WRITE main a {}");
+    for (sort, command, route, body) in [
+        ("storage", "WRITE main a {}", "POST /v1/spaces/main/write", r#"{"type":"a","data":{}}"#),
+        ("size", "TAKE main a {} limit 10001", "POST /v1/spaces/main/take", r#"{"type":"a","limit":10001}"#),
+    ] {
+        let error = &server.http(route, &[], body).json()["error"];
+        assert_eq!(error["exceeded"], sort);
+        assert_eq!(client.ask(command), format!("-LIMIT [{sort}] {}", error["message"].as_str().unwrap()));
+    }
+}

@@ -21,7 +21,7 @@ struct Example(u64, String);
 
 /// What has been seen of one column.
 #[derive(Default)]
-pub struct Survey {
+pub struct ColumnScan {
     filled: u64,
     booleans: u64,
     /// Cells that are a number with one mark or the other, or would be without their unit.
@@ -44,14 +44,14 @@ pub struct Custom {
 }
 
 impl Custom {
-    pub fn of<'a>(surveys: impl Iterator<Item = &'a Survey>, separator: u8, told: Option<Mark>) -> Custom {
-        let marks: Vec<Mark> = surveys.filter_map(Survey::only_mark).collect();
+    pub fn of<'a>(scans: impl Iterator<Item = &'a ColumnScan>, separator: u8, told: Option<Mark>) -> Custom {
+        let marks: Vec<Mark> = scans.filter_map(ColumnScan::only_mark).collect();
         let usual = marks.first().copied().filter(|first| marks.iter().all(|mark| mark == first));
         Custom { told, has_semicolons: separator == b';', usual }
     }
 }
 
-impl Survey {
+impl ColumnScan {
     /// For a cell that is not empty.
     pub fn see(&mut self, cell: &str, line: u64) {
         let note = |example: &mut Option<Example>| _ = example.get_or_insert_with(|| Example(line, clip(cell).into()));
@@ -117,7 +117,9 @@ impl Survey {
         custom.usual.filter(|usual| custom.has_semicolons || *usual == Mark::Point).ok_or_else(|| {
             let [point, comma] = Mark::BOTH.map(|mark| {
                 let mut json = String::new();
-                Number::read(cell, mark).into_iter().for_each(|number| number.push_json(&mut json));
+                if let Some(number) = Number::read(cell, mark) {
+                    number.push_json(&mut json);
+                }
                 json
             });
             Failure::invalid(format!(

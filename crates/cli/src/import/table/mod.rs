@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use tupled_model::error::clip;
 
-use self::columns::{Custom, Kind, Survey};
+use self::columns::{ColumnScan, Custom, Kind};
 use self::layout::Layout;
 use self::numbers::{Mark, Number};
 pub use self::rows::MOST_COLUMNS;
@@ -70,16 +70,16 @@ pub struct Table {
 
 impl Table {
     /// `None` if the file is empty.
-    pub fn survey(source: &Source, separator: Option<u8>, options: &TableOptions) -> Outcome<Option<Table>> {
+    pub fn scan(source: &Source, separator: Option<u8>, options: &TableOptions) -> Outcome<Option<Table>> {
         let Some(layout) = Layout::find(source, separator, options.header_line)? else { return Ok(None) };
         let names = names(&layout.header)?;
         let forced = options.forced(&names)?;
-        let mut surveys: Vec<_> = names.iter().map(|_| Survey::default()).collect();
+        let mut scans: Vec<_> = names.iter().map(|_| ColumnScan::default()).collect();
         let (mut body, mut totals) = (Body::new(source, &layout), None);
         let (bar, progress) = (progress::bytes("reading", source.size), source.progress());
         while let Some(row) = body.next()? {
-            let cells = surveys.iter_mut().zip(row.cells()).filter(|(_, cell)| !cell.is_empty());
-            cells.for_each(|(survey, cell)| survey.see(cell, row.line));
+            let cells = scans.iter_mut().zip(row.cells()).filter(|(_, cell)| !cell.is_empty());
+            cells.for_each(|(scan, cell)| scan.see(cell, row.line));
             let label = row.filled().next().unwrap_or_default().trim_end_matches(':');
             totals = TOTALS.iter().any(|word| label.eq_ignore_ascii_case(word)).then_some(row.line);
             if row.line.is_multiple_of(1024) {
@@ -89,13 +89,13 @@ impl Table {
 
         let mut notes = Vec::from_iter(header_note(&layout, options));
         notes.extend(totals.map(|line| format!("line {line} looks like a row of totals, but becomes an entry too")));
-        let judged = surveys.iter().zip(&forced).filter(|(_, forced)| !**forced).map(|(survey, _)| survey);
+        let judged = scans.iter().zip(&forced).filter(|(_, forced)| !**forced).map(|(scan, _)| scan);
         let custom = Custom::of(judged, layout.separator, options.decimal);
         let mut fields = Vec::new();
-        for (((name, survey), forced), heading) in names.iter().zip(&surveys).zip(forced).zip(layout.header.cells()) {
-            let (kind, note) = if forced { (Kind::Text, None) } else { survey.judge(name, &custom)? };
+        for (((name, scan), forced), heading) in names.iter().zip(&scans).zip(forced).zip(layout.header.cells()) {
+            let (kind, note) = if forced { (Kind::Text, None) } else { scan.judge(name, &custom)? };
             notes.extend(note);
-            fields.push((!heading.is_empty() || !survey.is_empty()).then(|| (quoted(name), kind)));
+            fields.push((!heading.is_empty() || !scan.is_empty()).then(|| (quoted(name), kind)));
         }
         Ok(Some(Table { layout, fields, notes }))
     }

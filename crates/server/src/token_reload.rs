@@ -7,15 +7,13 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::digest::Keyring;
-use super::file::{self, TokenFileError};
-use super::text::{Contents, Token};
 use crate::shared::Shared;
+use crate::tokens::{self, Contents, Keyring, Token, TokenFileError};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) fn load(path: &Path) -> Result<Keyring, TokenFileError> {
-    file::read(path).map(|contents| keyring(contents.tokens))
+    tokens::read(path).map(|contents| keyring(contents.tokens))
 }
 
 fn keyring(tokens: Vec<Token>) -> Keyring {
