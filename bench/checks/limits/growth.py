@@ -259,6 +259,6 @@ def jobs() -> list[Job]:
         Job("entries that expire", 20_000, expiry),
         Job("entries backed up, on disk", 20_000, backups, durable=True),
         Job("entries forwarded and mirrored", 10_000, forwarding),
-        Job("linked spaces", 20, linked_spaces, quadratic=True),
+        Job("linked spaces", 20, linked_spaces),
         Job("graphs taken by `where`", 500, graphs),
     ]

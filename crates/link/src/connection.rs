@@ -102,7 +102,7 @@ impl Connection {
         let mut news = self.news.lock();
         let any = !news.is_empty();
         if any {
-            self.send(Frame::News(std::mem::take(&mut *news)).encode());
+            self.send(Frame::News(std::mem::take(&mut *news).into()).encode());
         }
         any
     }

@@ -9,7 +9,6 @@ use tupled_model::error::{Code, Error, refuse};
 use tupled_net::Stream;
 use tupled_net::frames::Frames;
 
-use crate::advert::{Advert, Update};
 use crate::connection::Terms;
 use crate::error::Result;
 use crate::greeting::{Greeted, LONGEST_NAME, write};
@@ -19,7 +18,7 @@ use crate::permit::Permit;
 use crate::settings::Settings;
 use crate::site::{PAUSED, Site};
 use crate::state::State;
-use crate::wire::{Frame, SILENCE, malformed};
+use crate::wire::{Frame, News, SILENCE, malformed};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -71,9 +70,9 @@ impl Site {
                 (peer.name, peer.link, peer.keeps_data) = (card.name, Some(name.into()), card.keeps_data)
             });
             let open = self.register(&mut state, terms);
-            open.connection.send(Frame::Ready(whole_map(&state, &open.connection.permit)).encode());
-            self.learn(&mut state, adverts, &open.connection);
             self.advertise(&mut state);
+            open.connection.send(Frame::Ready(whole_map(&state, &open.connection.permit)).encode());
+            self.learn(&mut state, &adverts, &open.connection);
             Ok(open)
         });
         let open = open?.0?;
@@ -106,8 +105,11 @@ impl Site {
         if let Some(reason) = refusal.await? {
             return write(&mut frames, &Frame::Unwelcome(reason)).await;
         }
-        let adverts = whole_map(&self.state.lock(), &permit);
-        let told: BTreeMap<_, _> = adverts.iter().map(|advert| (advert.site, advert.version)).collect();
+        let (adverts, told) = {
+            let state = self.state.lock();
+            let versions = state.map.adverts().map(|advert| (advert.site, advert.version));
+            (whole_map(&state, &permit), BTreeMap::from_iter(versions))
+        };
         write(&mut frames, &Frame::Welcome { card: self.card.clone(), permit: permit.clone(), adverts }).await?;
         let Frame::Ready(theirs) = Frame::read(&mut frames.reader).await?.0 else {
             return Err(malformed());
@@ -141,7 +143,7 @@ impl Site {
             let open = self.register(&mut state, terms);
             // Whatever was learnt since the welcome has not been passed on to this neighbour.
             self.tell(&state, &open.connection, |advert| told.get(&advert.site) != Some(&advert.version));
-            self.learn(&mut state, theirs, &open.connection);
+            self.learn(&mut state, &theirs, &open.connection);
             self.advertise(&mut state);
             Ok(open)
         })?;
@@ -149,6 +151,7 @@ impl Site {
     }
 }
 
-fn whole_map(state: &State, permit: &Permit) -> Vec<Update> {
-    state.map.adverts().filter(|_| permit.transit).map(Advert::whole).collect()
+fn whole_map(state: &State, permit: &Permit) -> News {
+    let adverts = state.map.adverts().filter(|_| permit.transit);
+    Vec::from_iter(adverts.map(|advert| advert.whole().encode())).concat().into()
 }

@@ -28,7 +28,7 @@ pub async fn hear(links: &Links, space: &str, mut input: &[u8]) {
     );
     let card = Card { id: NEIGHBOUR, name: "neighbour".into(), keeps_data: true };
     let hello = Frame::Hello { card, link: "l".into(), session: SESSION, share: None, allow_memory: false };
-    let greeting = [hello, Frame::Ready(Vec::new())];
+    let greeting = [hello, Frame::Ready(Default::default())];
     let rest = std::iter::from_fn(|| {
         let (mut frame, rest) = postcard::take_from_bytes(input).ok()?;
         input = rest;
@@ -70,7 +70,8 @@ pub fn samples() -> Vec<Vec<u8>> {
     let parcels =
         vec![parcel(1, Purpose::Forward { replace: true }), parcel(2, Purpose::Search(1)), parcel(3, Purpose::Leave)];
     let edge = Edge { peer: SiteId(8), permit: Permit::of(Access::full(), None, false) };
-    let whole = Update { site: NEIGHBOUR, version: 1, name: "n".into(), up: vec![(2, edge)], ..Update::default() };
+    let whole =
+        Update { site: NEIGHBOUR, version: 1, name: "n".into(), up: vec![(2, edge.into())], ..Update::default() };
     let lost = vec![(None, "m".into())];
     let change = Update { site: NEIGHBOUR, base: Some(1), version: 2, down: vec![2], lost, ..Update::default() };
     let wish = Wish { site: SiteId(8), url: "tupled://a/b".into(), name: "w".into(), share: None, inherit: true };
@@ -78,7 +79,7 @@ pub fn samples() -> Vec<Vec<u8>> {
         vec![
             Frame::Ping(1),
             Frame::Pong(1),
-            Frame::News([whole.encode(), change.encode()].concat()),
+            Frame::News([whole.encode(), change.encode()].concat().into()),
             Frame::Gaps([SiteId(8)].into()),
             Frame::Bye,
         ],

@@ -41,27 +41,35 @@ impl Site {
         let missing = dialled.chain(guests).filter(|(site, _)| site.is_none_or(|site| !connected.contains(&site)));
         let missing = missing.map(|(site, name)| (site, name.clone())).collect();
         if !map.own.edges.keys().eq(connections.keys()) || map.own.missing != missing {
-            let edge = |open: &Arc<Connection>| (open.session, Edge { peer: open.peer, permit: open.permit.clone() });
+            let edge = |open: &Arc<Connection>| {
+                (open.session, Box::new(Edge { peer: open.peer, permit: open.permit.clone() }))
+            };
             let (edges, version) = (connections.values().map(edge).collect(), map.own.version.saturating_add(1));
             let new = Advert { site: self.id(), version, name: self.card.name.clone(), edges, missing };
             let update = new.since(&map.own);
             map.own = new;
-            self.flood(state, update, None);
+            self.flood(state, &update.encode(), None);
         }
         self.map_changed(state);
     }
 
-    pub fn learn(&self, state: &mut State, updates: Vec<Update>, from: &Connection) {
+    pub fn learn(&self, state: &mut State, mut news: &[u8], from: &Connection) {
         let (mut changed, mut gaps) = (false, BTreeSet::new());
-        for update in updates.into_iter().filter(|_| from.permit.transit) {
-            let learnt = state.map.learn(&update);
+        while from.permit.transit && !news.is_empty() {
+            let Ok((update, rest)) = postcard::take_from_bytes::<Update>(news) else {
+                from.close(false);
+                break;
+            };
+            let (site, encoded) = (update.site, &news[..news.len() - rest.len()]);
+            let learnt = state.map.learn(update, encoded.len());
             changed |= matches!(learnt, Learnt::News | Learnt::Outbid);
             match learnt {
                 Learnt::Nothing => {}
-                Learnt::News => self.flood(state, update, Some(from.session)),
-                Learnt::Outbid => self.flood(state, state.map.own.whole(), None),
-                Learnt::Gap => _ = gaps.insert(update.site),
+                Learnt::News => self.flood(state, encoded, Some(from.session)),
+                Learnt::Outbid => self.flood(state, &state.map.own.whole().encode(), None),
+                Learnt::Gap => _ = gaps.insert(site),
             }
+            news = rest;
         }
         if !gaps.is_empty() {
             from.send(Frame::Gaps(gaps).encode());
@@ -79,12 +87,9 @@ impl Site {
         to.send_news();
     }
 
-    fn flood(&self, state: &State, update: Update, except: Option<u64>) {
-        let mut hearers =
-            state.connections.values().filter(|open| open.permit.transit && Some(open.session) != except).peekable();
-        if hearers.peek().is_some() {
-            let update = update.encode();
-            hearers.for_each(|open| open.add_news(&update));
+    fn flood(&self, state: &State, update: &[u8], except: Option<u64>) {
+        for open in state.connections.values().filter(|open| open.permit.transit && Some(open.session) != except) {
+            open.add_news(update);
             self.news.notify_one();
         }
     }

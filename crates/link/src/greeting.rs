@@ -6,13 +6,12 @@ use tupled_net::frames::Frames;
 use tupled_net::http::{self, Fault};
 use tupled_net::{Address, Stream};
 
-use crate::advert::Update;
 use crate::error::Result;
 use crate::metadata;
 use crate::permit::{Bounds, Permit};
 use crate::settings::Settings;
 use crate::site::Site;
-use crate::wire::{Card, Frame, PROTOCOL, SILENCE, malformed};
+use crate::wire::{Card, Frame, News, PROTOCOL, SILENCE, malformed};
 
 pub const LONGEST_NAME: usize = 1024;
 
@@ -22,7 +21,7 @@ pub struct Greeted {
     pub session: u64,
     pub card: Card,
     pub permit: Permit,
-    pub adverts: Vec<Update>,
+    pub adverts: News,
 }
 
 impl Site {

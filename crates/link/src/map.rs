@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use crate::advert::{Advert, Edge, Update, encoded_len};
+use crate::advert::{Advert, Edge, Update};
 use crate::metadata::SiteId;
 use crate::permit::{Need, Permit};
 use crate::settings::roots;
@@ -45,7 +45,8 @@ impl Map {
         self.others.values().chain([&self.own])
     }
 
-    pub fn learn(&mut self, update: &Update) -> Learnt {
+    /// `bytes` is the update's size as it came.
+    pub fn learn(&mut self, update: Update, bytes: usize) -> Learnt {
         let held = self.advert(update.site).map(|advert| advert.version);
         if held >= Some(update.version) || (update.site == self.own.site && self.outbids == MOST_OUTBIDS) {
             return Learnt::Nothing;
@@ -61,12 +62,12 @@ impl Map {
             self.others.retain(|site, _| known.contains(site));
             self.sizes.retain(|site, _| known.contains(site));
         }
-        let mut size = encoded_len(update).saturating_add(update.base.map_or(0, |_| self.sizes[&update.site]));
+        let mut size = bytes.saturating_add(update.base.map_or(0, |_| self.sizes[&update.site]));
         if size > LARGEST_ADVERT && update.base.is_some() {
             // The sum counts what has been removed too.
             let mut advert = self.others[&update.site].clone();
-            advert.apply(update);
-            size = encoded_len(&advert);
+            advert.apply(update.clone());
+            size = advert.whole().encode().len();
         }
         if size > LARGEST_ADVERT || (held.is_none() && self.others.len() >= MOST_SITES) {
             return Learnt::Nothing;
@@ -87,7 +88,9 @@ impl Map {
     /// A site's links that both ends say are up, with their sessions.
     pub fn live_edges(&self, site: SiteId) -> impl Iterator<Item = (u64, &Edge)> {
         let edges = self.advert(site).into_iter().flat_map(|advert| &advert.edges);
-        edges.map(|(session, edge)| (*session, edge)).filter(move |(session, edge)| self.is_live(site, *session, edge))
+        edges
+            .map(|(session, edge)| (*session, &**edge))
+            .filter(move |(session, edge)| self.is_live(site, *session, edge))
     }
 
     /// The shortest route to each site over links that are `usable`.
@@ -171,9 +174,14 @@ mod tests {
 
     const HUB: SiteId = SiteId(1);
 
+    fn learn(map: &mut Map, update: &Update) -> Learnt {
+        map.learn(update.clone(), update.encode().len())
+    }
+
     /// The hub's advert, with a link for each of these sessions.
     fn hub(version: u64, sessions: std::ops::Range<u64>) -> Advert {
-        let edge = |session| (session, Edge { peer: SiteId(session), permit: Permit::of(Access::full(), None, false) });
+        let edge =
+            |session| (session, Edge { peer: SiteId(session), permit: Permit::of(Access::full(), None, false) }.into());
         let missing = BTreeSet::from([(None, format!("link {version}"))]);
         Advert { site: HUB, version, name: "hub".into(), edges: sessions.map(edge).collect(), missing }
     }
@@ -181,13 +189,13 @@ mod tests {
     #[test]
     fn differences_stay_small_and_keep_a_map_exact_however_many_there_are() {
         let (mut map, mut old) = (Map::default(), hub(1, 1..101));
-        assert_eq!(map.learn(&old.whole()), Learnt::News);
+        assert_eq!(learn(&mut map, &old.whole()), Learnt::News);
         for version in 2..100 {
             let mut new = hub(version, version..version + 100);
             new.missing.insert((None, version.to_string().repeat(4000)));
             let update = new.since(&old);
             assert_eq!((update.up.len(), update.down.len()), (1, 1));
-            assert_eq!([map.learn(&update), map.learn(&update)], [Learnt::News, Learnt::Nothing]);
+            assert_eq!([learn(&mut map, &update), learn(&mut map, &update)], [Learnt::News, Learnt::Nothing]);
             assert_eq!(map.advert(HUB), Some(&new));
             old = new;
         }
@@ -199,7 +207,7 @@ mod tests {
         huge.missing.insert((None, "x".repeat(LARGEST_ADVERT)));
         let updates = [first.whole(), huge.since(&first), last.since(&huge), last.whole()];
         assert_eq!(
-            updates.map(|update| map.learn(&update)),
+            updates.map(|update| learn(&mut map, &update)),
             [Learnt::News, Learnt::Nothing, Learnt::Gap, Learnt::News]
         );
         assert_eq!(map.advert(HUB), Some(&last));

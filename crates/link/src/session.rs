@@ -8,7 +8,6 @@ use tokio::sync::mpsc;
 use tupled_model::error::{Error, refuse};
 use tupled_net::frames::{Frames, Reader, Writer};
 
-use crate::advert::Update;
 use crate::connection::{Connection, Terms};
 use crate::error::Result;
 use crate::site::Site;
@@ -76,10 +75,7 @@ async fn read(site: &Arc<Site>, connection: &Arc<Connection>, mut from: Reader) 
         match frame {
             Frame::Ping(sent) => connection.enqueue(Frame::Pong(sent).encode()),
             Frame::Pong(sent) => connection.round_trip.store(connection.clock().saturating_sub(sent).max(1), Relaxed),
-            Frame::News(news) => {
-                let updates = Update::decode_all(&news).ok_or_else(malformed)?;
-                site.learn(&mut site.state.lock(), updates, connection);
-            }
+            Frame::News(news) => site.learn(&mut site.state.lock(), &news, connection),
             Frame::Gaps(sites) => site.tell(&site.state.lock(), connection, |advert| sites.contains(&advert.site)),
             Frame::Routed(envelope) => site.receive(connection, envelope)?,
             Frame::Bye => {

@@ -10,7 +10,6 @@ use tupled_model::error::{Code, Error, Exceeded, refuse};
 use tupled_model::operation::Op;
 use tupled_net::frames::Reader;
 
-use crate::advert::Update;
 use crate::clocks::Reading;
 use crate::error::Result;
 use crate::handoff::parcel::{Offer, Verdicts};
@@ -27,6 +26,9 @@ const LARGEST_QUESTION: usize = 1 << 20;
 /// How long a neighbour may send nothing before its link counts as down.
 pub const SILENCE: Duration = Duration::from_secs(5);
 
+/// Updates to the map, one after another. Each is encoded once for all who hear it.
+pub type News = serde_bytes::ByteBuf;
+
 #[derive(Serialize, Deserialize)]
 pub enum Frame {
     Hello {
@@ -39,15 +41,14 @@ pub enum Frame {
     Welcome {
         card: Card,
         permit: Permit,
-        adverts: Vec<Update>,
+        adverts: News,
     },
     Unwelcome(String),
     /// The dialler has no objection either, and these are its adverts.
-    Ready(Vec<Update>),
+    Ready(News),
     Ping(u64),
     Pong(u64),
-    /// Updates, one after another. Each is encoded once for all who hear it.
-    News(Vec<u8>),
+    News(News),
     /// Asks for the whole adverts of these sites.
     Gaps(BTreeSet<SiteId>),
     /// The link has been removed.
