@@ -98,11 +98,12 @@ impl Log {
         });
     }
 
-    /// Sees that the journal keeps this entry's text until it is released. `stored` is the entry as it is now.
-    pub fn retain(&mut self, entry: &Entry, stored: Option<&Entry>, is_taken: bool, serial: &mut u64) {
+    /// Sees that the journal keeps this entry's text until it is released. `stored` is the entry as it is now, and
+    /// `taken` as the same request took it.
+    pub fn retain(&mut self, entry: &Entry, stored: Option<&Entry>, taken: Option<&Entry>, serial: &mut u64) {
         let (id, version) = (entry.id, entry.status().version);
-        let is_under_own_key =
-            stored.map_or(is_taken && self.retained.is_gone(id), |stored| stored.differs_only_in_status(entry));
+        let under_own_key = stored.or(taken.filter(|_| self.retained.is_gone(id)));
+        let is_under_own_key = under_own_key.is_some_and(|stored| stored.differs_only_in_status(entry));
         if !is_under_own_key && self.retained.copy_of(id, version).is_none() {
             self.copy(entry, serial);
         }

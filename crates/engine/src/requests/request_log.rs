@@ -242,10 +242,14 @@ impl RememberedRequest {
             self.key = REQUESTS | draft.next_serial();
         }
         if let RequestState::Done(response, _) = &self.state {
-            let mut serial = draft.counters.serial;
+            let (mut serial, mut taken) = (draft.counters.serial, SmallVec::<[&Entry; 1]>::new());
+            response
+                .for_each(&mut |part| taken.extend(if let Response::Taken(entry) = part { Some(entry) } else { None }));
+            taken.sort_unstable_by_key(|entry| entry.id);
             response.for_each(&mut |part| {
                 if let Some(entry) = part.entry() {
-                    log.retain(entry, draft.store().get(entry.id), matches!(part, Response::Taken(_)), &mut serial);
+                    let taken = taken.binary_search_by_key(&entry.id, |taken| taken.id).ok().map(|at| taken[at]);
+                    log.retain(entry, draft.store().get(entry.id), taken, &mut serial);
                     self.references.push((entry.id, entry.status().version));
                 }
             });

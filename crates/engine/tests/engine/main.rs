@@ -1,8 +1,10 @@
 //! The engine under a virtual clock.
 
 mod agreement;
+mod budget;
 mod model;
 mod patterns;
+mod remembering;
 mod rig;
 mod scale;
 mod script;

@@ -2,6 +2,7 @@
 
 use tupled_model::limits::Limits;
 use tupled_model::pattern::Pattern;
+use tupled_model::pattern::expression::Compiling;
 
 use crate::rig::Rig;
 
@@ -44,7 +45,7 @@ fn wrapped(value: &str) -> String {
 #[test]
 fn each_pattern_matches_what_it_should_and_nothing_else() {
     for (text, matching, others) in CASES {
-        let pattern = Pattern::parse(&format!(r#"{{"f":{text}}}"#), &Limits::default()).unwrap();
+        let pattern = Pattern::parse(&format!(r#"{{"f":{text}}}"#), &Limits::default(), Compiling::Allowed).unwrap();
         for value in matching.iter().chain(*others) {
             assert_eq!(pattern.matches(&wrapped(value)), matching.contains(value), "{text} against {value}");
         }
@@ -72,7 +73,8 @@ fn an_index_finds_what_a_scan_finds_and_data_comes_back_as_written() {
 fn a_pattern_with_many_fields_matches_as_one_with_few_does() {
     let padding: String = (0..40).map(|n| format!(r#""p{n}":{n},"#)).collect();
     for (text, matching, others) in CASES {
-        let pattern = Pattern::parse(&format!(r#"{{{padding}"f":{text}}}"#), &Limits::default()).unwrap();
+        let pattern =
+            Pattern::parse(&format!(r#"{{{padding}"f":{text}}}"#), &Limits::default(), Compiling::Allowed).unwrap();
         for value in matching.iter().chain(*others) {
             let data = wrapped(value).replacen('{', &format!("{{{}", padding.replace('p', "\\u0070")), 1);
             assert_eq!(pattern.matches(&data), matching.contains(value), "{text} against {value}");

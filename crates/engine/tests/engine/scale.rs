@@ -151,7 +151,12 @@ fn two_callers_of_one_reader_both_finish_a_long_search() {
     let callers = [r#"{"instance":"a"}"#, r#"{"instance":"b"}"#]
         .map(|identity| rig.start(&call_of(&["read", "job", r#"{"n":-1}"#, "reader", "r", "as", identity]).unwrap()).0);
     (0..MANY / 10).for_each(|_| rig.space.tick(rig.now));
-    assert!(rig.space.replies().eq(callers.map(|caller| (caller, Ok(None)))));
+    assert!(
+        rig.space
+            .replies()
+            .map(|(caller, reply)| (caller, reply.unwrap().is_none()))
+            .eq(callers.map(|caller| (caller, true)))
+    );
 }
 
 #[test]

@@ -44,7 +44,9 @@ impl Scenario {
             ("restore", _) => self.rig.restore(),
             ("hangup", name) => self.rig.space.hang_up(self.waiting[name]),
             ("token", access) => self.rig.access = Arc::new(token(access)),
-            ("short", on) => self.rig.space.shortage = (on == "on").then(|| Error::limit(Exceeded::Storage, "short")),
+            ("short", on) => {
+                self.rig.space.set_shortage((on == "on").then(|| Error::limit(Exceeded::Storage, "short")), false)
+            }
             ("end", _) => {}
             (name, rest) => {
                 let name = name.strip_suffix(':').ok_or("unknown line")?;

@@ -14,7 +14,7 @@ use crate::rig::Rig;
 
 fn reading(name: &str, shares: &Shares) -> Rig {
     let mut rig = Rig::new(Limits::default());
-    rig.space = Space::new("main", Limits::default(), rig.now, 1, true).sharing(shares.clone());
+    rig.space = Space::new("main", Limits::default(), rig.now, 1, true, shares.clone());
     rig.access = Arc::new(Access { name: name.into(), rights: vec![Right::Read], ..Access::default() });
     rig
 }
