@@ -52,6 +52,10 @@ impl Budget {
         Budget { seed, ..Budget::default() }
     }
 
+    pub fn unlimited() -> Budget {
+        Budget { left: Budget::UNLIMITED, ..Budget::default() }
+    }
+
     #[inline]
     pub fn start(&mut self, units: usize) {
         (self.left, self.slow) = (units, None);

@@ -9,7 +9,19 @@ pub(crate) struct Change {
     pub id: Id,
     pub kind: Kind,
     pub before: Option<Entry>,
+    /// Either may be a record.
     pub after: Option<Entry>,
+    /// The rules with `on` have seen it, or are not to.
+    pub is_heard: bool,
+    /// It is allowed however full the space is.
+    pub is_exempt: bool,
+}
+
+impl Change {
+    #[inline]
+    pub fn new(id: Id, kind: Kind, before: Option<Entry>, after: Option<Entry>) -> Change {
+        Change { id, kind, before, after, is_heard: false, is_exempt: false }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,16 +13,22 @@ mod requests;
 mod draft;
 mod log;
 
+mod timings;
+
 mod change;
 mod config;
+mod contents;
 mod history;
 mod search;
+
+mod store;
+
+mod gates;
+mod template_index;
 
 mod budget;
 mod halt;
 mod shares;
-mod store;
-mod template_index;
 
 mod intervals;
 mod ranks;

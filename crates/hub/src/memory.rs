@@ -5,7 +5,7 @@
 
 use std::fs::read_to_string;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use tupled_model::error::{Error, Exceeded};
 use tupled_model::pattern::expression;
@@ -13,12 +13,18 @@ use tupled_model::pattern::expression;
 pub(crate) struct Memory {
     limit: usize,
     used: AtomicUsize,
+    /// Some space may have records that can go early.
+    pub has_records: AtomicBool,
 }
 
 impl Memory {
     pub fn new(limit: Option<u64>) -> Memory {
         let limit = limit.or_else(|| Some(available()? / 4 * 3)).unwrap_or(u64::MAX);
-        Memory { limit: usize::try_from(limit).unwrap_or(usize::MAX), used: AtomicUsize::new(0) }
+        Memory {
+            limit: usize::try_from(limit).unwrap_or(usize::MAX),
+            used: AtomicUsize::new(0),
+            has_records: AtomicBool::new(false),
+        }
     }
 
     pub fn limit(&self) -> usize {
@@ -57,6 +63,11 @@ impl Memory {
     #[inline]
     pub fn is_short(&self) -> bool {
         self.used() > self.limit / 5 * 4
+    }
+
+    /// What must go for it not to be short, and a little more, so that the next write finds room too.
+    pub fn excess(&self) -> usize {
+        self.used().saturating_sub(self.limit / 5 * 4 - (self.limit / 100).min(1 << 20))
     }
 
     pub fn refusal(&self) -> Error {

@@ -88,6 +88,12 @@ impl Site {
         if let Some(wait) = call.get(Param::Wait).map(str::parse::<Span>).transpose()? {
             call.set(Param::Wait, wait.min(LONGEST_WAIT).to_string());
         }
+        // Records never cross a link, so `all` is the live entries here, and a record's state matches nothing.
+        match call.get(Param::State).map(|name| State::from_name(&name.to_ascii_lowercase())) {
+            Some(None) => _ = call.remove(Param::State),
+            Some(Some(state)) if state.is_record() => call.set(Param::Id, Id(0).to_string()),
+            _ => {}
+        }
         call.space = self.space.clone().into();
         // No token's name has a control character, so these request ids stay apart from local ones.
         let name = format!("\x02{from}\x02{:.256}", query.caller);
@@ -162,6 +168,7 @@ impl Site {
                 for (id, version) in found.into_iter().filter(|_| !state.is_departing(to)) {
                     let entry =
                         space.get(id).filter(|new| new.state() == State::Ready && new.status().version == version);
+                    let entry = entry.filter(|entry| !space.is_held_back(entry));
                     let Some(weight) = entry.map(|entry| entry.weight()).filter(|_| bytes < OFFER_BYTES) else {
                         continue;
                     };

@@ -52,6 +52,9 @@ pub fn shift_times(entry: &mut Entry, by: i64) {
     if !entry.is_plain() {
         entry.expire_at(expires_at);
         let status = entry.status_mut();
+        if status.run.is_some() {
+            status.run_mut().started_at = shifted(status.run().started_at);
+        }
         let lease = status.claim.as_mut().map(|claim| &mut claim.until);
         for time in [&mut status.ready_at, &mut status.ready_since].into_iter().chain(lease) {
             *time = shifted(*time);

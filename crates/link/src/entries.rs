@@ -11,7 +11,7 @@ use tupled_model::time::Time;
 use tupled_model::token::Id;
 use tupled_model::type_name::is_within;
 
-const LARGEST_DETAILS: usize = 256 << 10;
+const LARGEST_DETAILS: usize = 1 << 20;
 
 fn change(space: &mut Space, change: impl FnOnce(&mut Draft)) {
     _ = space.edit(|draft| {
@@ -28,6 +28,10 @@ pub fn start_move(space: &mut Space, mut entry: Entry, attachment: ArcStr) {
 
 pub fn remove(space: &mut Space, id: Id, event: EventKind) {
     change(space, |draft| draft.unset(event, id));
+}
+
+pub fn finish_move(space: &mut Space, id: Id, to: &str) {
+    change(space, |draft| draft.unset_moved(id, to));
 }
 
 /// With `death`, the entry is dead, and a new reason replaces its error.
@@ -56,6 +60,9 @@ fn localise(draft: &mut Draft, mut entry: Entry) -> Entry {
     (status.version, status.locked) = (status.version.clamp(1, 1 << 62), false);
     if status.claim.take().is_some() {
         status.holder = None;
+    }
+    if status.run().gates.is_some() {
+        status.run_mut().gates = None;
     }
     let ready_at = std::mem::take(&mut status.ready_at);
     if matches!(status.state, State::Ready | State::Delayed | State::Claimed | State::Moving) {
@@ -103,8 +110,12 @@ fn require_allowed(draft: &mut Draft, entry: &Entry) -> Result<(), Error> {
     if !entry.labels().lane_types.as_ref().is_none_or(is_covered) {
         return Err(invalid!("the entry is of a type that its writer could not use"));
     }
-    let limits = draft.limits();
-    at_most("the entry's size in bytes", entry.data().len(), limits.entry, "--max-entry")?;
+    let (limits, job) = (draft.limits(), entry.job());
+    if entry.state() == State::Blocked || job.needs_here().next().is_some() {
+        return Err(invalid!("the entry needs others, which have not come with it"));
+    }
+    let size = entry.data().len() + job.body.as_ref().map_or(0, |body| body.len());
+    at_most("the entry's size in bytes", size, limits.entry, "--max-entry")?;
     at_most("the graph's size in bytes", entry.content_len(), limits.request, "--max-request")?;
     if entry.weight() - entry.content_len() > LARGEST_DETAILS {
         return Err(invalid!("the entry's error or its record of travel is too long"));
@@ -119,6 +130,11 @@ pub fn put_copy(space: &mut Space, old: Option<Id>, original: Entry) -> Result<I
     space.edit(|draft| {
         let (mut entry, mut event) = (localise(draft, original), EventKind::Written);
         entry.status_mut().attachment = Some(attachment);
+        if entry.labels().job.is_some() {
+            // Its needs are the original's to wait for, and a record never crosses a link.
+            let job = entry.job_mut();
+            (job.needs, job.carried, job.record_ttl) = (None, None, None);
+        }
         match old.map(|id| (id, draft.get(id).cloned())) {
             Some((_, Some(old))) if old.type_name() == entry.type_name() => {
                 take_place_of(&old, &mut entry);

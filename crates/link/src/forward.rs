@@ -29,7 +29,7 @@ pub struct Walk {
     after: Id,
     /// The next event to look at.
     event: u64,
-    /// The first entry that had to be passed over because it was in someone's hands.
+    /// The first entry that had to be passed over because it was in someone's hands, or in a flow.
     held: Option<Id>,
     /// Lanes that must wait for such an entry.
     stuck: HashMap<ArcStr, Id>,
@@ -57,25 +57,32 @@ impl Walk {
             self.return_to(id);
         }
         self.event = space.history().kept().end;
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let (mut batch, mut bytes, mut is_cut_short) = (Vec::<Entry>::new(), 0, false);
         let done = space.walk_slice(types, None, &mut self.after, |entry| {
-            if batch.len() == BATCH || bytes >= OFFER_BYTES {
+            is_cut_short = batch.len() == BATCH || bytes >= OFFER_BYTES;
+            if is_cut_short {
                 return ControlFlow::Break(());
             }
-            let lane = entry.lane();
-            if !wanted(entry) || lane.is_some_and(|lane| self.stuck.contains_key(lane)) {
-                return ControlFlow::Continue(());
-            } else if !entry.is_held() {
-                batch.push(entry.id);
-                bytes += entry.weight();
-            } else {
-                self.held = Some(self.held.map_or(entry.id, |first| first.min(entry.id)));
-                self.stuck.extend(lane.map(|lane| (lane.into(), entry.id)));
+            if wanted(entry) {
+                batch.push(entry.clone());
+                bytes += if entry.is_held() { 0 } else { entry.weight() };
             }
             ControlFlow::Continue(())
         });
-        let caught_up = done && batch.is_empty();
-        (batch, caught_up)
+        batch.retain(|entry| {
+            let lane = entry.lane();
+            if lane.is_some_and(|lane| self.stuck.contains_key(lane)) {
+                return false;
+            }
+            let must_stay = entry.is_held() || space.is_in_flow(entry);
+            if must_stay {
+                self.held = Some(self.held.map_or(entry.id, |first| first.min(entry.id)));
+                self.stuck.extend(lane.map(|lane| (lane.into(), entry.id)));
+            }
+            !must_stay
+        });
+        let caught_up = done && batch.is_empty() && !is_cut_short;
+        (batch.iter().map(|entry| entry.id).collect(), caught_up)
     }
 }
 

@@ -77,6 +77,10 @@ impl Site {
         let (all, mut moved, mut progress) = (metadata::template("*"), 0, Instant::now());
         self.state.lock().post.returns.remove(&heir);
         loop {
+            if let (Some(id), _) = self.with_space(|space| space.needed_entry())? {
+                let mend = "let the flow finish or delete it, and leave again";
+                return Err(refuse!(Conflict, "other entries here need entry {id}, so it cannot move; {mend}"));
+            }
             let bounds = {
                 let state = self.state.lock();
                 let open = state.connections.values().find(|open| open.peer == heir && open.permit.give);

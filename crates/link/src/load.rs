@@ -1,10 +1,11 @@
 //! An entry as it crosses a link.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use tupled_model::codec::{Decoder, put_entry, put_number};
+use tupled_model::codec::{Decoder, put_entry_with_notes, put_number};
 use tupled_model::entry::Entry;
 use tupled_model::error::{Error, invalid, refuse};
 use tupled_model::identity::Identity;
+use tupled_model::job::check_content_type;
 use tupled_model::json;
 use tupled_model::limits::check_name;
 use tupled_model::time::Now;
@@ -35,6 +36,9 @@ impl Load {
         if entry.labels().lane_types.is_some() {
             entry.labels_mut().lane_types = None;
         }
+        if entry.job().carried.is_some() {
+            entry.job_mut().carried = None;
+        }
         Load::pack(entry, now)
     }
 
@@ -56,6 +60,17 @@ impl Load {
                 return Err(invalid!("an identity must be compact JSON, and not empty"));
             }
         }
+        if entry.state().is_record() {
+            return Err(invalid!("a record never crosses a link"));
+        }
+        let (job, run) = (entry.job(), entry.run());
+        job.content_type.as_deref().map_or(Ok(()), check_content_type)?;
+        let texts = [&job.backoff, &job.meta, &job.carried, &run.result, &run.progress, &run.errors, &run.inputs];
+        for text in texts.into_iter().flatten() {
+            if json::check(text, json::DEEPEST)? != text.as_str() {
+                return Err(invalid!("a job's members must be compact JSON"));
+            }
+        }
         shift_times(&mut entry, now.skew.saturating_neg());
         Ok(entry)
     }
@@ -65,7 +80,7 @@ impl Serialize for Load {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut bytes = Vec::new();
         put_number(&mut bytes, self.0.id.0);
-        put_entry(&mut bytes, &self.0);
+        put_entry_with_notes(&mut bytes, &self.0);
         to.serialize_bytes(&bytes)
     }
 }

@@ -43,7 +43,7 @@ pub async fn scan(site: Option<&Site>, mut request: Request, next: Next) -> Repl
         id.fingerprint = call.fingerprint();
     }
     let Action::Scan(own) = &request.action else { return next.run(request).await };
-    let limit = if let Task::List { limit } = own.task { limit } else { 0 };
+    let limit = if let Task::List { limit, .. } = own.task { limit } else { 0 };
     let resume = call.remove(Param::After).filter(|page| page.starts_with('s')).map(|page| {
         let parsed = page.split_once('-').and_then(|(site, after)| Some((SiteId::parse(site)?, after.to_owned())));
         parsed.ok_or_else(|| {
@@ -62,7 +62,7 @@ pub async fn scan(site: Option<&Site>, mut request: Request, next: Next) -> Repl
         }
         Some(Response::Page(page)) => {
             if resume.is_some() {
-                **page = Page::default();
+                **page = Page { bodies: page.bodies, ..Page::default() };
             }
             if let Some(scan) = &mut scan {
                 scan.fill_page(page, limit, resume).await;

@@ -106,7 +106,10 @@ impl<'a> Search<'a> {
             }
         }
         Search {
-            hints: [subject(&read.words().collect::<String>()), subject(call.get(Param::Type).unwrap_or_default())],
+            hints: [
+                subject(&read.words().map(String::from_utf8_lossy).collect::<String>()),
+                subject(call.get(Param::Type).unwrap_or_default()),
+            ],
             site,
             read,
             access,

@@ -170,7 +170,7 @@ impl From<Failure> for Error {
 
 impl Query {
     pub fn new(call: &Call<'_>, caller: &str, bounds: Bounds) -> Query {
-        let words = call.words().map(Into::into).collect();
+        let words = call.words().map(|word| String::from_utf8_lossy(word).into()).collect();
         Query { words, caller: caller.into(), bounds, except: Vec::new(), perishable: false }
     }
 

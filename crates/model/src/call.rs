@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -18,11 +20,13 @@ pub struct Call<'a> {
     /// Empty for `spaces`.
     pub space: Cow<'a, str>,
     values: SmallVec<[(Param, Cow<'a, str>); 4]>,
+    /// The one value that is not text.
+    body: Option<Cow<'a, [u8]>>,
 }
 
 impl<'a> Call<'a> {
     pub fn new(op: Op, space: impl Into<Cow<'a, str>>) -> Call<'a> {
-        Call { op, space: space.into(), values: SmallVec::new() }
+        Call { op, space: space.into(), values: SmallVec::new(), body: None }
     }
 
     /// Reads the words that follow the operation's name in a RESP command.
@@ -40,6 +44,10 @@ impl<'a> Call<'a> {
         while let Some(name) = words.next() {
             let param = find_param(op, op.describe().options(), name)?;
             let value = match words.next() {
+                Some(word) if param == Param::Body => {
+                    call.add_body(word.into())?;
+                    continue;
+                }
                 // It may be a program's raw output, and reporting a failure must always work.
                 Some(word) if param == Param::Error => String::from_utf8_lossy(word),
                 word => text(param.name(), word)?.into(),
@@ -73,7 +81,12 @@ impl<'a> Call<'a> {
                 _ if value.is_null() && (param == Param::Pattern || (param.selects() && op.removes_or_hands_out())) => {
                     return Err(invalid!("{} is null; give it a value, or leave it out to mean any", param.name()));
                 }
-                _ if value.is_null() => continue,
+                _ if value.is_null() && !matches!(param, Param::Result | Param::Progress) => continue,
+                (Kind::Bytes, text) => {
+                    let bytes = text.and_then(|text| BASE64_STANDARD.decode(&*text).ok());
+                    call.add_body(bytes.ok_or_else(|| invalid!("in JSON, body must be a string of base64"))?.into())?;
+                    continue;
+                }
                 (Kind::Json, _) | (Kind::Integer | Kind::Boolean, None) => value.text().into(),
                 (Kind::Duration, None) if value.is_number() => value.text().into(),
                 (Kind::Integer | Kind::Boolean, Some(_)) => {
@@ -98,6 +111,19 @@ impl<'a> Call<'a> {
         }
         self.values.push((param, value));
         Ok(())
+    }
+
+    fn add_body(&mut self, body: Cow<'a, [u8]>) -> Result<(), Error> {
+        self.body.replace(body).map_or(Ok(()), |_| Err(invalid!("body is given twice")))
+    }
+
+    #[inline]
+    pub fn body(&self) -> Option<&[u8]> {
+        self.body.as_deref()
+    }
+
+    pub fn set_body(&mut self, body: impl Into<Cow<'a, [u8]>>) {
+        self.body = Some(body.into());
     }
 
     #[inline]
@@ -132,7 +158,7 @@ impl<'a> Call<'a> {
     }
 
     /// The whole RESP command, starting with the operation's name.
-    pub fn words(&self) -> impl Iterator<Item = &str> + Clone {
+    pub fn words(&self) -> impl Iterator<Item = &[u8]> + Clone {
         let arguments = self.op.describe().arguments;
         let argument = |&param| self.get(param).unwrap_or(if param == Param::Pattern { "{}" } else { "" });
         let options = self.values.iter().filter(|(param, _)| !arguments.contains(param));
@@ -140,11 +166,14 @@ impl<'a> Call<'a> {
             .chain(self.op.has_space().then_some(&*self.space))
             .chain(arguments.iter().map(argument))
             .chain(options.flat_map(|(param, value)| [param.name(), &**value]))
+            .map(str::as_bytes)
+            .chain(self.body().into_iter().flat_map(|body| [Param::Body.name().as_bytes(), body]))
     }
 
     pub fn into_owned(self) -> Call<'static> {
         let values = self.values.into_iter().map(|(param, value)| (param, Cow::Owned(value.into_owned())));
-        Call { op: self.op, space: Cow::Owned(self.space.into_owned()), values: values.collect() }
+        let body = self.body.map(|body| Cow::Owned(body.into_owned()));
+        Call { op: self.op, space: Cow::Owned(self.space.into_owned()), values: values.collect(), body }
     }
 
     /// Tells a repeat from another request under the same id. It is stored, so it must never change.
@@ -153,7 +182,8 @@ impl<'a> Call<'a> {
         let counts = |(param, value): &(Param, &str)| {
             !matches!((param, *value), (Param::Wait | Param::RequestId, _) | (Param::Pattern, "{}"))
         };
-        self.values().filter(counts).fold(seed(self.op.name()), |sum, (param, value)| {
+        let start = seed(self.op.name()) ^ self.body().map_or(0, |body| xxh3_64_with_seed(body, seed("body")));
+        self.values().filter(counts).fold(start, |sum, (param, value)| {
             // HTTP drops the white space in JSON and RESP does not, and a repeat may come by either.
             let spaced = param.kind() == Kind::Json && value.bytes().fold(u8::MAX, u8::min) <= b' ';
             let compact = spaced.then(|| json::compact(value.as_bytes(), json::DEEPEST).ok()).flatten();

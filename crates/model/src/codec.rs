@@ -7,6 +7,7 @@ use arcstr::ArcStr;
 
 use crate::entry::{Claim, Entry, Graph, Labels, Serial, State, Status, Text};
 use crate::identity::Identity;
+use crate::job::{Job, Need, Run};
 use crate::limits::check_name;
 use crate::log_record::Damaged;
 use crate::time::{Span, Time};
@@ -31,6 +32,11 @@ pub fn put_bytes(out: &mut Vec<u8>, bytes: impl AsRef<[u8]>) {
 enum Member<'a> {
     Number(u64),
     Text(&'a str),
+    Bytes(&'a [u8]),
+    Numbers(&'a [u64]),
+    Job(&'a Job),
+    /// With whether its notes are stored too.
+    Run(&'a Run, bool),
 }
 
 fn put_members<const N: usize>(out: &mut Vec<u8>, members: [Option<Member<'_>>; N]) {
@@ -39,6 +45,13 @@ fn put_members<const N: usize>(out: &mut Vec<u8>, members: [Option<Member<'_>>; 
         match member {
             Member::Number(number) => put_number(out, number),
             Member::Text(text) => put_bytes(out, text),
+            Member::Bytes(bytes) => put_bytes(out, bytes),
+            Member::Numbers(numbers) => {
+                put_number(out, numbers.len() as u64);
+                numbers.iter().for_each(|number| put_number(out, *number));
+            }
+            Member::Job(job) => put_job(out, job),
+            Member::Run(run, with_notes) => put_run(out, run, with_notes),
         }
     }
 }
@@ -55,7 +68,46 @@ fn identity(identity: Option<&Identity>) -> Option<Member<'_>> {
     text(identity.map(|identity| &identity.0))
 }
 
-pub fn put_status(out: &mut Vec<u8>, entry: &Entry) {
+fn span(span: Option<Span>) -> Option<Member<'static>> {
+    span.map(|span| Member::Number(span.0))
+}
+
+fn put_job(out: &mut Vec<u8>, job: &Job) {
+    let needs: Vec<u64> = job.needs().iter().map(|need| need.0).collect();
+    let members = [
+        span(job.record_ttl),
+        span(job.time_limit),
+        text(job.backoff.as_ref()),
+        text(job.meta.as_ref()),
+        number(u64::from(job.once) | u64::from(job.runs_on_failure) << 1, 0),
+        job.needs.as_ref().map(|_| Member::Numbers(&needs)),
+        text(job.carried.as_ref()),
+        job.body.as_deref().map(Member::Bytes),
+        text(job.content_type.as_ref()),
+    ];
+    put_members(out, members);
+}
+
+fn put_run(out: &mut Vec<u8>, run: &Run, with_notes: bool) {
+    let members = [
+        number(run.started_at.0, 0),
+        number(run.finished_at.0, 0),
+        number(run.kept_until.0, 0),
+        text(run.result.as_ref()),
+        text(run.moved_to.as_ref()),
+        run.failed_need.map(|id| Member::Number(id.0)),
+        number(run.held_delay.0, 0),
+        span(run.held_ttl),
+        run.gates.as_ref().map(|gates| Member::Numbers(gates.as_flattened())),
+        text(run.inputs.as_ref()),
+        text(run.progress.as_ref().filter(|_| with_notes)),
+        text(run.errors.as_ref().filter(|_| with_notes)),
+    ];
+    put_members(out, members);
+}
+
+/// The notes, `progress` and `errors`, usually have records of their own, so that a renewal does not store them again.
+pub fn put_status(out: &mut Vec<u8>, entry: &Entry, with_notes: bool) {
     let status = entry.status();
     let claim = status.claim.as_ref();
     let members = [
@@ -77,12 +129,23 @@ pub fn put_status(out: &mut Vec<u8>, entry: &Entry) {
         number(status.ready_since.0, 0),
         number(claim.map_or(0, |claim| u64::from(claim.again) | u64::from(!claim.counted) << 1), 0),
         text(claim.and_then(|claim| claim.former_lane.as_ref())),
+        claim.and_then(|claim| number(claim.since.0, claim.until.0.saturating_sub(claim.lease.0))),
+        status.run.as_deref().map(|run| Member::Run(run, with_notes)),
     ];
     put_members(out, members);
 }
 
-/// Everything but the id, which is the record's key.
+/// Everything but its notes and its id, which is the record's key.
+#[inline]
 pub fn put_entry(out: &mut Vec<u8>, entry: &Entry) {
+    put_parts(out, entry, false);
+}
+
+pub fn put_entry_with_notes(out: &mut Vec<u8>, entry: &Entry) {
+    put_parts(out, entry, true);
+}
+
+fn put_parts(out: &mut Vec<u8>, entry: &Entry, with_notes: bool) {
     put_bytes(out, entry.type_name());
     put_number(out, entry.written_at.0);
     put_bytes(out, entry.data());
@@ -100,9 +163,10 @@ pub fn put_entry(out: &mut Vec<u8>, entry: &Entry) {
         text(entry.iri()),
         text(labels.graph.as_ref().map(|graph| &graph.rdf)),
         text(labels.lane_types.as_ref()),
+        labels.job.as_deref().map(Member::Job),
     ];
     put_members(out, members);
-    put_status(out, entry);
+    put_status(out, entry, with_notes);
 }
 
 /// The bytes that are still to be read.
@@ -137,6 +201,49 @@ impl<'a> Decoder<'a> {
         Ok(Members { present: self.number()?, decoder: self })
     }
 
+    fn numbers(&mut self) -> Result<Vec<u64>, Damaged> {
+        (0..self.number()?).map(|_| self.number()).collect()
+    }
+
+    fn job(&mut self) -> Result<Job, Damaged> {
+        let mut members = self.members()?;
+        let (record_ttl, time_limit) = (members.number()?.map(Span), members.number()?.map(Span));
+        let (backoff, meta, flags) = (members.text()?, members.text()?, members.number()?.unwrap_or(0));
+        let job = Job {
+            record_ttl,
+            time_limit,
+            backoff,
+            meta,
+            once: flags & 1 != 0,
+            runs_on_failure: flags & 2 != 0,
+            needs: members.next(Decoder::numbers)?.map(|needs| needs.into_iter().map(Need).collect()),
+            carried: members.text()?,
+            body: members.next(Decoder::bytes)?.map(Into::into),
+            content_type: members.text()?,
+        };
+        members.finish(job)
+    }
+
+    fn run(&mut self) -> Result<Run, Damaged> {
+        let mut members = self.members()?;
+        let run = Run {
+            started_at: Time(members.number()?.unwrap_or(0)),
+            finished_at: Time(members.number()?.unwrap_or(0)),
+            kept_until: Time(members.number()?.unwrap_or(0)),
+            result: members.text()?,
+            moved_to: members.text()?,
+            failed_need: members.number()?.map(Id),
+            held_delay: Span(members.number()?.unwrap_or(0)),
+            held_ttl: members.number()?.map(Span),
+            gates: members.next(Decoder::numbers)?.map(|numbers| numbers.as_chunks().0.to_vec()),
+            inputs: members.text()?,
+            progress: members.text()?,
+            errors: members.text()?,
+            outstanding: None,
+        };
+        members.finish(run)
+    }
+
     /// A stored status gives the time of expiry, and one in memory the time since the write.
     pub fn status(&mut self, written_at: Time) -> Result<Status, Damaged> {
         let mut members = self.members()?;
@@ -160,11 +267,16 @@ impl<'a> Decoder<'a> {
             attachment: members.text()?,
             ready_since: Time(members.number()?.unwrap_or(0)),
             locked: false,
+            run: None,
         };
         let (flags, former_lane) = (members.number()?.unwrap_or(0), members.text()?);
+        let since = members.number()?;
+        status.run = members.next(Decoder::run)?.map(Into::into);
         if let (Some(fence), Some(until), Some(lease)) = claim {
+            let since = Time(since.unwrap_or(until.saturating_sub(lease)));
             let (again, counted) = (flags & 1 != 0, flags & 2 == 0);
-            status.claim = Some(Claim { fence, until: Time(until), lease: Span(lease), counted, again, former_lane });
+            status.claim =
+                Some(Claim { fence, since, until: Time(until), lease: Span(lease), counted, again, former_lane });
         }
         if status.claim.is_some() != (state == State::Claimed) {
             return Err(Damaged("an entry's claim and state disagree"));
@@ -188,6 +300,7 @@ impl<'a> Decoder<'a> {
             origin: members.text()?,
             graph: members.text()?.zip(members.text()?).map(|(iri, rdf)| Graph { iri, rdf }),
             lane_types: members.text()?,
+            job: members.next(Decoder::job)?.map(Into::into),
         };
         members.finish(())?;
         Ok(Entry::new(id, written_at, text, &labels, self.status(written_at)?))
@@ -201,22 +314,22 @@ struct Members<'a, 'd> {
 
 impl<'a> Members<'a, '_> {
     fn name(&mut self) -> Result<Option<&'a str>, Damaged> {
-        let name = self.next_is_present().then(|| self.decoder.text()).transpose()?;
+        let name = self.next(Decoder::text)?;
         name.map(check_name).transpose().map_err(|_| Damaged("a key or a lane has an impossible length"))
     }
 
-    fn next_is_present(&mut self) -> bool {
-        let present = self.present & 1 == 1;
+    fn next<T>(&mut self, read: impl FnOnce(&mut Decoder<'a>) -> Result<T, Damaged>) -> Result<Option<T>, Damaged> {
+        let is_present = self.present & 1 == 1;
         self.present >>= 1;
-        present
+        is_present.then(|| read(self.decoder)).transpose()
     }
 
     fn number(&mut self) -> Result<Option<u64>, Damaged> {
-        self.next_is_present().then(|| self.decoder.number()).transpose()
+        self.next(Decoder::number)
     }
 
     fn text(&mut self) -> Result<Option<ArcStr>, Damaged> {
-        self.next_is_present().then(|| self.decoder.text().map(ArcStr::from)).transpose()
+        Ok(self.next(Decoder::text)?.map(ArcStr::from))
     }
 
     fn finish<T>(self, value: T) -> Result<T, Damaged> {

@@ -8,31 +8,10 @@ use triomphe::Arc;
 
 use crate::access::Access;
 use crate::identity::Identity;
+use crate::job::{Job, NO_JOB, NO_RUN, Run};
+pub use crate::state::State;
 use crate::time::{Span, Time};
 use crate::token::Id;
-
-/// The numbers are stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum State {
-    #[default]
-    Ready = 0,
-    Delayed = 1,
-    Claimed = 2,
-    Dead = 3,
-    Moving = 4,
-}
-
-impl State {
-    pub const ALL: [State; 5] = [State::Ready, State::Delayed, State::Claimed, State::Dead, State::Moving];
-
-    pub fn name(self) -> &'static str {
-        ["ready", "delayed", "claimed", "dead", "moving"][self as usize]
-    }
-
-    pub fn from_name(name: &str) -> Option<State> {
-        State::ALL.into_iter().find(|state| state.name() == name)
-    }
-}
 
 /// Cheap to clone: the history and replies share an entry's text with the space.
 #[derive(Clone, Debug)]
@@ -76,6 +55,7 @@ pub struct Labels {
     pub to: Option<Identity>,
     pub origin: Option<ArcStr>,
     pub graph: Option<Graph>,
+    pub job: Option<Arc<Job>>,
 }
 
 /// What changes as an entry is handled. The journal can store it without the data.
@@ -104,11 +84,13 @@ pub struct Status {
     pub attachment: Option<ArcStr>,
     /// Taken by an open locking transaction. Never stored, because a restart ends those.
     pub locked: bool,
+    pub run: Option<Arc<Run>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Claim {
     pub fence: u64,
+    pub since: Time,
     pub until: Time,
     /// What a `renew` with no lease of its own grants.
     pub lease: Span,
@@ -160,11 +142,21 @@ impl Default for Status {
             error: None,
             attachment: None,
             locked: false,
+            run: None,
         }
     }
 }
 
 impl Status {
+    #[inline]
+    pub fn run(&self) -> &Run {
+        self.run.as_deref().unwrap_or(&NO_RUN)
+    }
+
+    pub fn run_mut(&mut self) -> &mut Run {
+        Arc::make_mut(self.run.get_or_insert_default())
+    }
+
     /// Keeps an entry that has never been ready out of every line until `time`.
     pub fn delay_until(&mut self, time: Time) {
         (self.state, self.ready_at) = (State::Delayed, time);
@@ -175,6 +167,11 @@ impl Status {
 impl Labels {
     pub fn of_type(type_name: impl Into<ArcStr>) -> Labels {
         Labels { type_name: type_name.into(), ..Labels::default() }
+    }
+
+    #[must_use]
+    pub fn with_job(self, job: Job) -> Labels {
+        Labels { job: (job != NO_JOB).then(|| Arc::new(job)), ..self }
     }
 }
 
@@ -197,7 +194,8 @@ impl Details {
             Arc::new(Details { labels, status, lengths, is_plain, shares_status: is_shared, shares_labels: is_shared })
         };
         let is_unique = labels.graph.is_some() || labels.origin.is_some() || status.error.is_some();
-        if is_unique || status.attachment.is_some() {
+        let is_unique_job = status.run.is_some() || labels.job.as_ref().is_some_and(|job| job.is_one_off());
+        if is_unique || is_unique_job || status.attachment.is_some() {
             return make(status, false);
         }
         let hash = foldhash::fast::FixedState::default().hash_one((labels, status.priority, status.ttl, lengths));
@@ -234,12 +232,12 @@ impl Details {
         let mut weight = 0;
         if !self.shares_status {
             let own = [status.error.as_ref(), status.attachment.as_ref(), identity(&status.holder)];
-            weight += OVERHEAD + size_of::<Details>() + texts(&own);
+            weight += OVERHEAD + size_of::<Details>() + texts(&own) + status.run.as_deref().map_or(0, Run::weight);
         }
         if !self.shares_labels {
             let (iri, rdf) = labels.graph.as_ref().map(|graph| (&graph.iri, &graph.rdf)).unzip();
             let own = [labels.origin.as_ref(), identity(&labels.from), identity(&labels.to), iri, rdf];
-            weight += OVERHEAD + size_of::<Labels>() + texts(&own);
+            weight += OVERHEAD + size_of::<Labels>() + texts(&own) + labels.job.as_deref().map_or(0, Job::weight);
         }
         weight
     }
@@ -332,6 +330,24 @@ impl Entry {
         Arc::make_mut(&mut details.labels)
     }
 
+    #[inline]
+    pub fn job(&self) -> &Job {
+        self.labels().job.as_deref().unwrap_or(&NO_JOB)
+    }
+
+    pub fn job_mut(&mut self) -> &mut Job {
+        Arc::make_mut(self.labels_mut().job.get_or_insert_default())
+    }
+
+    #[inline]
+    pub fn run(&self) -> &Run {
+        self.status().run()
+    }
+
+    pub fn run_mut(&mut self) -> &mut Run {
+        self.status_mut().run_mut()
+    }
+
     fn details_mut(&mut self) -> &mut Details {
         let details = Arc::make_mut(&mut self.details);
         (details.is_plain, details.shares_status) = (false, false);
@@ -411,10 +427,28 @@ impl Entry {
         matches!(self.state(), State::Claimed | State::Moving) || self.status().locked
     }
 
+    /// Whether a limit counts it as running.
+    #[inline]
+    pub fn fills_slot(&self) -> bool {
+        self.state() == State::Claimed || self.status().locked
+    }
+
+    /// When it is due to be removed.
+    #[inline]
+    pub fn ends_at(&self) -> Time {
+        if self.state().is_record() { self.run().kept_until } else { self.expires_at() }
+    }
+
+    /// A record that callers can find. Others are kept only as the inputs of entries that needed them.
+    #[inline]
+    pub fn is_shown_record(&self) -> bool {
+        self.state().is_record() && self.run().kept_until != Time(0)
+    }
+
     /// Expiry is done in slices, so an entry can be past its time and not yet removed.
     #[inline]
     pub fn is_expired(&self, now: Time) -> bool {
-        self.expires_at() <= now && !self.is_held()
+        self.ends_at() <= now && !self.is_held()
     }
 
     pub fn reader_position(&self) -> Option<u64> {
@@ -422,9 +456,13 @@ impl Entry {
         (position != Serial::PENDING).then(|| position.issued().unwrap_or(self.id.0))
     }
 
-    /// The bytes of its data and triples.
+    /// The bytes of its data, its triples and what its job holds.
+    #[inline]
     pub fn content_len(&self) -> usize {
-        self.data().len() + self.labels().graph.as_ref().map_or(0, |graph| graph.rdf.len())
+        let Labels { graph, job, .. } = self.labels();
+        self.data().len()
+            + graph.as_ref().map_or(0, |graph| graph.rdf.len())
+            + job.as_deref().map_or(0, Job::content_len)
     }
 
     /// Roughly the bytes of its JSON.

@@ -24,6 +24,7 @@ impl Operation {
 
 const NARROW: &[Param] = &[Id, Key, From, Graph];
 const RDF: &[Param] = &[Where, Mediation];
+const JOB: &[Param] = &[ReadyAt, ExpiresAt, RecordTtl, TimeLimit, Backoff, Meta, Needs, OnFailure, Body, ContentType];
 const FETCH: &[Param] = &[Wait, Limit, Min, Order, Scope, Format];
 
 macro_rules! operations {
@@ -45,7 +46,7 @@ macro_rules! operations {
 }
 
 operations! {
-    Write "write" [Type, Data] [&[Ttl, Delay, Priority, Key, OnConflict, Lane, MaxAttempts, To, Txn, Format, Graph, Imported]]
+    Write "write" [Type, Data] [&[Ttl, Delay, Priority, Key, OnConflict, Lane, MaxAttempts, To], JOB, &[Txn, Format, Graph, Imported]]
         "Put an entry into the space"
         r#"{"id","version"}, with "kept", "state" or "consumed" where they apply"#
         ["job.resize", r#"{"w":640}"#, "priority", "5"]
@@ -61,15 +62,15 @@ operations! {
         "Hide a matching entry for a lease, and return it with a claim"
         r#"an entry with "claim" and "fence", or an array of them with `limit`"#
         ["job", "{}", "lease", "1m"]
-    Ack "ack" [Claim] [&[Txn]]
+    Ack "ack" [Claim] [&[Result, Txn]]
         "Finish a claim and remove its entry"
         r#"{"ok":true}, with "again" if the entry was replaced during the claim and so stays"#
         ["CLAIM"]
-    Renew "renew" [Claim] [&[Lease, Txn]]
+    Renew "renew" [Claim] [&[Lease, Progress, Txn]]
         "Extend the lease of a claim or a transaction"
         r#"{"lease_until"}"#
         ["CLAIM", "lease", "1m"]
-    Release "release" [Claim] [&[Delay]]
+    Release "release" [Claim] [&[Delay, Needs]]
         "Give a claimed entry back without counting the attempt"
         r#"{"ok":true}"#
         ["CLAIM"]
@@ -78,10 +79,14 @@ operations! {
         r#"{"state"}"#
         ["CLAIM", "error", "no such image"]
     Show "show" [Id] [&[Format, Mediation]]
-        "Get an entry by its id, in any state"
+        "Get an entry by its id, in any state, or its record"
         "the entry"
         ["ID"]
-    Update "update" [Id, Patch] [&[IfVersion, Claim, Ttl, Delay, Priority, Txn]]
+    Outcome "outcome" [Id] [&[Wait, Format, Mediation]]
+        "Wait until an entry that has a record_ttl has gone or is dead"
+        "its record, or the dead entry"
+        ["ID", "wait", "1s"]
+    Update "update" [Id, Patch] [&[IfVersion, Claim, Ttl, Delay, Priority, ReadyAt, ExpiresAt, RecordTtl, Needs, Txn]]
         "Change an entry with a JSON Merge Patch"
         "the entry"
         ["ID", r#"{"w":800}"#, "if_version", "1"]
@@ -89,7 +94,7 @@ operations! {
         "Remove an entry by its id, even while it is claimed"
         r#"{"ok":true}"#
         ["ID"]
-    List "list" [Type, Pattern] [&[State, Limit, After, Scope, Format], NARROW, RDF]
+    List "list" [Type, Pattern] [&[State, Limit, After, Bodies, Scope, Format], NARROW, RDF]
         "Page through matching entries, oldest first"
         r#"{"entries","next"}"#
         ["job", "{}", "state", "ready"]
@@ -105,7 +110,7 @@ operations! {
         "Make matching dead entries ready again"
         r#"{"count"}"#
         ["job", "{}"]
-    Follow "follow" [Type, Pattern] [&[After, Current, Wait, Limit, Cursors, Format], NARROW, RDF]
+    Follow "follow" [Type, Pattern] [&[After, Current, Wait, Limit, Cursors, Bodies, Format], NARROW, RDF]
         "Get the changes after a cursor"
         r#"{"events","cursor"}"#
         ["job", "{}", "after", "start"]
@@ -131,7 +136,7 @@ operations! {
         ["pick-7"]
     Explain "explain" [Type, Pattern] [NARROW]
         "Say how many entries match, and why the nearest ones do not"
-        r#"{"matches","available","blocked","nearest","examined","search"}"#
+        r#"{"matches","available","blocked","in_the_way","nearest","examined","search"}"#
         ["job", r#"{"w":{"$lt":100}}"#]
     Query "query" [Sparql] [&[Wait, Mediation, Format]]
         "Run a SPARQL query over the space's graphs"
@@ -179,13 +184,16 @@ impl Op {
 
     /// Whether it can give *no match*.
     pub fn may_not_match(self) -> bool {
-        matches!(self, Op::Read | Op::Take | Op::Claim | Op::Atomic | Op::Query)
+        matches!(self, Op::Read | Op::Take | Op::Claim | Op::Atomic | Op::Outcome | Op::Query)
     }
 
     /// Whether it may change the space. A `read` does so only with a `reader`.
     pub fn changes(self) -> bool {
         use Op::*;
-        !matches!(self, Read | Show | List | Count | Follow | Explain | Query | Waiters | Transactions | Stats | Spaces)
+        !matches!(
+            self,
+            Read | Show | Outcome | List | Count | Follow | Explain | Query | Waiters | Transactions | Stats | Spaces
+        )
     }
 
     /// Whether it acts on the entries that a template selects, or hands one of them to its caller.

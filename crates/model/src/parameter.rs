@@ -8,6 +8,8 @@ pub enum Kind {
     Duration,
     Integer,
     Boolean,
+    /// Raw in RESP, and base64 in JSON.
+    Bytes,
     Choice(&'static [&'static str]),
 }
 
@@ -48,10 +50,23 @@ parameters! {
     Delay "delay" Duration, "How long until the entry is ready"
     Priority "priority" Integer, "Higher goes first; 0 unless given"
     Key "key" Text, "A name that is unique among entries of one exact type"
-    OnConflict "on_conflict" Choice(&["replace", "keep", "error"]), "What to do if the key is in use; `replace` unless given"
+    OnConflict "on_conflict" Choice(&["replace", "keep", "once", "error"]), "What to do if the key is in use; `replace` unless given. `once` is `keep`, and also keeps a `done` record"
     Lane "lane" Text, "Entries in one lane go one at a time, in the order written"
     MaxAttempts "max_attempts" Integer, "Claims allowed before the entry is dead; 20 unless given, and 0 for no limit"
     To "to" Json, "Only callers whose `as` has these values get the entry"
+    ReadyAt "ready_at" Text, "When the entry is ready, as an RFC 3339 time with its offset, in place of `delay`"
+    ExpiresAt "expires_at" Text, "When the entry expires, as an RFC 3339 time with its offset, in place of `ttl`"
+    RecordTtl "record_ttl" Duration, "How long a record of the entry stays after it has gone"
+    TimeLimit "time_limit" Duration, "How long one claim may last, however it is renewed"
+    Backoff "backoff" Json, "The pauses between attempts: any of `first` (1s), `factor` (2), `max` (5m) and `jitter` (0)"
+    Meta "meta" Json, "A small object that patterns do not see"
+    Needs "needs" Json, "A list of the ids of entries that must be done first; in `atomic`, also `{\"step\":NAME}`"
+    OnFailure "on_failure" Choice(&["die", "run"]), "`run` makes the entry ready however its needs end; `die` unless given"
+    Body "body" Bytes, "Bytes to store beside the data"
+    ContentType "content_type" Text, "The body's media type"
+    Bodies "bodies" Boolean, "Give each entry's `body` in place of `body_size`, and the `inputs` of its finished needs in a list"
+    Result "result" Json, "Any JSON value, for the entry's record and for the entries that need it"
+    Progress "progress" Json, "Any small JSON value, which stays on the entry for watchers and later attempts"
     Imported "imported" Json, "The members of an exported entry other than its type and data, to restore them; fires no rules, and needs `admin`"
     Wait "wait" Duration, "How long to wait for a match"
     Limit "limit" Integer, "The most results to return"
@@ -63,7 +78,7 @@ parameters! {
     Error "error" Text, "What went wrong"
     Retry "retry" Boolean, "`false` makes the entry dead at once"
     IfVersion "if_version" Integer, "Refuse unless the entry has this version"
-    State "state" Choice(&["ready", "delayed", "claimed", "dead", "moving"]), "Only entries in this state"
+    State "state" Choice(&crate::state::STATE_NAMES), "Only entries or records in this state; `all` covers both"
     After "after" Text, "The cursor from the last reply; for `follow`, `start` is the oldest change kept"
     By "by" Text, "Group by `type`, `state` or `data.FIELD`"
     DryRun "dry_run" Boolean, "Count what would go, and remove nothing"

@@ -1,9 +1,14 @@
 //! Responses as JSON, the same on every interface. `now` is needed only for its skew.
 
+use std::io::Write;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use crate::entry::Entry;
-use crate::json::{Object, write_array, write_string};
+use crate::json::{Object, write_array, write_string, write_word};
 use crate::response::{Count, Effect, Events, Followed, Page, Response, Written};
-use crate::time::{Now, Time};
+use crate::time::{Now, Span, Time};
 
 impl Response {
     #[inline]
@@ -48,6 +53,7 @@ impl Written {
             Effect::Consumed => object.raw("consumed", "true"),
             Effect::Kept => object.raw("kept", "true"),
             Effect::KeptDead => object.raw("kept", "true").word("state", "dead"),
+            Effect::KeptDone => object.raw("kept", "true").word("state", "done"),
         };
     }
 }
@@ -55,7 +61,10 @@ impl Written {
 impl Page {
     fn render(&self, now: Now, out: &mut Vec<u8>) {
         let mut object = Object::new(out);
-        object.array("entries", &self.entries, |entry, out| entry.render(now, out));
+        object.array("entries", &self.entries, |listed, out| match listed.entry() {
+            Some(entry) => entry.render_listed(now, self.bodies, &mut Object::new(out)),
+            None => listed.render(now, out),
+        });
         match &self.next {
             Some(next) => object.string("next", next),
             None => object.raw("next", "null"),
@@ -94,16 +103,18 @@ fn render_unreachable(names: &Option<Vec<String>>, object: &mut Object<'_>) {
 impl Events {
     fn render(&self, now: Now, out: &mut Vec<u8>) {
         let mut object = Object::new(out);
-        object.array("events", &self.events, |event, out| event.render(now, out)).word("cursor", self.cursor.spelled());
+        object
+            .array("events", &self.events, |event, out| event.render(now, self.bodies, out))
+            .word("cursor", self.cursor.spelled());
     }
 }
 
 impl Followed {
-    fn render(&self, now: Now, out: &mut Vec<u8>) {
+    fn render(&self, now: Now, bodies: bool, out: &mut Vec<u8>) {
         let mut object = Object::new(out);
         object.word("event", self.name()).time("at", now, self.at);
         if let Some(entry) = &self.entry {
-            entry.render_members(now, &mut object.object("entry"));
+            entry.render_listed(now, bodies, &mut object.object("entry"));
         }
         object.optional_raw("matches", (!self.matches).then_some("false"));
         if let Some(cursor) = self.cursor {
@@ -113,7 +124,13 @@ impl Followed {
 }
 
 impl Entry {
+    #[inline]
     pub fn render_members(&self, now: Now, object: &mut Object<'_>) {
+        self.render_listed(now, true, object);
+    }
+
+    /// Without `with_body`, it gives only the body's size.
+    pub fn render_listed(&self, now: Now, with_body: bool, object: &mut Object<'_>) {
         let (status, labels) = (self.status(), self.labels());
         object.word("id", self.id.spelled()).word("type", &labels.type_name).raw("data", self.data());
         if self.is_plain() {
@@ -150,5 +167,47 @@ impl Entry {
         if let Some(graph) = &labels.graph {
             object.string("graph", &graph.iri).string("rdf", &graph.rdf);
         }
+        if status.run.is_some() {
+            self.render_run(now, object);
+        }
+        if labels.job.is_some() {
+            self.render_job(with_body, object);
+        }
+    }
+
+    fn render_job(&self, with_body: bool, object: &mut Object<'_>) {
+        let job = self.job();
+        for (name, span) in [("record_ttl", job.record_ttl), ("time_limit", job.time_limit)] {
+            if let Some(span) = span.filter(|span| *span != Span::ZERO) {
+                write!(object.member(name), "\"{span}\"").expect("a vector takes any bytes");
+            }
+        }
+        object.optional_raw("backoff", job.backoff.as_deref()).optional_raw("meta", job.meta.as_deref());
+        object.optional("on_conflict", job.once.then_some("once"));
+        if let Some(needs) = &job.needs {
+            object.array("needs", needs.iter(), |need, out| write_word(need.id().spelled(), out));
+        }
+        object.optional("on_failure", job.runs_on_failure.then_some("run"));
+        object.optional("content_type", job.content_type.as_deref());
+        match &job.body {
+            Some(body) if with_body => object.word("body", BASE64_STANDARD.encode(body)),
+            Some(body) => object.integer("body_size", body.len()),
+            None => object,
+        };
+    }
+
+    fn render_run(&self, now: Now, object: &mut Object<'_>) {
+        let run = self.run();
+        for (name, time) in [("started_at", run.started_at), ("finished_at", run.finished_at)] {
+            if time != Time(0) {
+                object.time(name, now, time);
+            }
+        }
+        if run.held_delay != Span::ZERO {
+            object.word("delay", run.held_delay.to_string());
+        }
+        object.optional_raw("progress", run.progress.as_deref()).optional_raw("errors", run.errors.as_deref());
+        object.optional_raw("result", run.result.as_deref()).optional("moved_to", run.moved_to.as_deref());
+        object.optional_raw("inputs", run.inputs.as_deref()).optional_raw("outstanding", run.outstanding.as_deref());
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 
 use crate::access::Access;
-use crate::entry::{Entry, State};
+use crate::entry::Entry;
 use crate::identity::Identity;
 use crate::operation::Op;
 use crate::path::Path;
+use crate::state::States;
 use crate::template::{Narrowing, Template};
-use crate::time::Span;
+use crate::time::{Moment, Span};
 use crate::token::{ClaimToken, Cursor, Id, TxnToken};
 
 pub const DEFAULT_LEASE: Span = Span::seconds(30);
@@ -61,11 +62,10 @@ pub enum Format {
 pub enum Action {
     Step(Step),
     Atomic(Vec<Step>),
-    RenewClaim(ClaimToken, Option<Span>),
+    RenewClaim { claim: ClaimToken, lease: Option<Span>, progress: Option<ArcStr> },
     RenewTxn(TxnToken, Option<Span>),
-    Release { claim: ClaimToken, delay: Span },
-    Fail(Box<Fail>),
     Show(Id),
+    Outcome(Id),
     Scan(Box<Scan>),
     Follow(Box<Follow>),
     Begin { lease: Span, locking: bool },
@@ -85,7 +85,9 @@ pub enum Action {
 pub enum Step {
     Write(Write),
     Fetch(Fetch),
-    Ack(ClaimToken),
+    Ack { claim: ClaimToken, result: Option<ArcStr> },
+    Release(Box<Release>),
+    Fail(Box<Fail>),
     Update(Box<Update>),
     Delete { id: Id, if_version: Option<u64> },
     Absent(Arc<Template>),
@@ -96,12 +98,29 @@ pub struct Write {
     /// It has yet to be given an id and a time.
     pub entry: Entry,
     pub on_conflict: OnConflict,
+    /// Whether these were given, and so win over the defaults.
     pub has_ttl: bool,
-    pub delay: Span,
+    pub has_priority: bool,
+    pub timing: Option<Box<Timing>>,
     /// A compact JSON object. Its timestamps can only be read against the space's clock.
     pub imported: Option<ArcStr>,
     /// The RDF layer takes this, and gives the entry its graph.
     pub document: Option<Box<Document>>,
+}
+
+/// What decides when an entry is ready and when it ends, as far as only the space can work it out.
+#[derive(Clone, Debug)]
+pub struct Timing {
+    pub delay: Option<Moment>,
+    pub ttl: Option<Moment>,
+    pub needs: Vec<Needed>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Needed {
+    Entry(Id),
+    /// What the step at this position stored or kept.
+    Step(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -116,6 +135,7 @@ pub enum OnConflict {
     #[default]
     Replace,
     Keep,
+    Once,
     Error,
 }
 
@@ -153,6 +173,13 @@ pub enum Order {
 }
 
 #[derive(Clone, Debug)]
+pub struct Release {
+    pub claim: ClaimToken,
+    pub delay: Span,
+    pub needs: Option<Vec<Needed>>,
+}
+
+#[derive(Clone, Debug)]
 pub struct Fail {
     pub claim: ClaimToken,
     pub error: Option<ArcStr>,
@@ -166,9 +193,11 @@ pub struct Update {
     pub patch: String,
     pub if_version: Option<u64>,
     pub claim: Option<ClaimToken>,
-    pub ttl: Option<Span>,
-    pub delay: Option<Span>,
+    pub ttl: Option<Moment>,
+    pub delay: Option<Moment>,
     pub priority: Option<i64>,
+    pub record_ttl: Option<Span>,
+    pub needs: Option<Vec<Needed>>,
 }
 
 /// An operation on every match.
@@ -176,13 +205,13 @@ pub struct Update {
 pub struct Scan {
     pub task: Task,
     pub template: Arc<Template>,
-    pub state: Option<State>,
+    pub states: States,
     pub after: Id,
 }
 
 #[derive(Clone, Debug)]
 pub enum Task {
-    List { limit: usize },
+    List { limit: usize, bodies: bool },
     Count(Option<Grouping>),
     Purge,
     Retry,
@@ -202,6 +231,7 @@ pub struct Follow {
     pub from: Origin,
     pub current: bool,
     pub cursors: bool,
+    pub bodies: bool,
     pub limit: usize,
 }
 
@@ -216,7 +246,7 @@ impl Write {
     #[inline]
     pub fn of(entry: Entry) -> Write {
         let on_conflict = OnConflict::Replace;
-        Write { entry, on_conflict, has_ttl: false, delay: Span::ZERO, imported: None, document: None }
+        Write { entry, on_conflict, has_ttl: false, has_priority: false, timing: None, imported: None, document: None }
     }
 }
 
@@ -230,9 +260,20 @@ impl Step {
 
     pub fn named_entry(&self) -> Option<Id> {
         match self {
-            Step::Ack(ClaimToken { id, .. }) | Step::Delete { id, .. } => Some(*id),
+            Step::Ack { claim: ClaimToken { id, .. }, .. } | Step::Delete { id, .. } => Some(*id),
+            Step::Release(release) => Some(release.claim.id),
+            Step::Fail(fail) => Some(fail.claim.id),
             Step::Update(update) => Some(update.id),
             _ => None,
+        }
+    }
+
+    pub fn needs(&self) -> &[Needed] {
+        match self {
+            Step::Write(write) => write.timing.as_ref().map_or(&[], |timing| &timing.needs),
+            Step::Release(release) => release.needs.as_deref().unwrap_or_default(),
+            Step::Update(update) => update.needs.as_deref().unwrap_or_default(),
+            _ => &[],
         }
     }
 
@@ -242,7 +283,9 @@ impl Step {
             Step::Fetch(Fetch { verb: Verb::Read, .. }) => "read",
             Step::Fetch(Fetch { verb: Verb::Take, .. }) => "take",
             Step::Fetch(Fetch { verb: Verb::Claim { .. }, .. }) => "claim",
-            Step::Ack(_) => "ack",
+            Step::Ack { .. } => "ack",
+            Step::Release(_) => "release",
+            Step::Fail(_) => "fail",
             Step::Update(_) => "update",
             Step::Delete { .. } => "delete",
             Step::Absent(_) => "absent",

@@ -50,12 +50,14 @@ pub enum Effect {
     /// The entry that had the key was left as it was.
     Kept = 2,
     KeptDead = 3,
+    KeptDone = 4,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Page {
     pub entries: Vec<Response>,
     pub next: Option<String>,
+    pub bodies: bool,
     /// The linked spaces that did not answer, if any were asked.
     pub unreachable: Option<Vec<String>>,
 }
@@ -71,6 +73,7 @@ pub struct Count {
 #[derive(Clone, Debug)]
 pub struct Events {
     pub events: Vec<Followed>,
+    pub bodies: bool,
     pub cursor: Cursor,
 }
 
@@ -93,9 +96,7 @@ impl Followed {
 impl Response {
     /// JSON that `write` makes.
     pub fn json(write: impl FnOnce(&mut Vec<u8>)) -> Response {
-        let mut out = Vec::new();
-        write(&mut out);
-        Response::Json(String::from_utf8(out).expect("JSON is UTF-8"))
+        Response::Json(crate::json::written(write))
     }
 
     pub fn count(count: usize) -> Response {

@@ -39,6 +39,17 @@ impl Now {
         Now { time: Time(milliseconds), skew: 0 }
     }
 
+    /// What the wall clock shows, in milliseconds since 1970.
+    pub fn wall(self) -> u64 {
+        self.time.0.saturating_add_signed(self.skew)
+    }
+
+    pub fn timestamp(self, time: Time) -> String {
+        let mut text = Vec::new();
+        self.write_timestamp(time, &mut text);
+        String::from_utf8_lossy(&text[1..text.len() - 1]).into()
+    }
+
     /// Appends an instant as a JSON string in RFC 3339 form. [`Time::NEVER`] is the end of year 9999.
     pub fn write_timestamp(self, time: Time, out: &mut Vec<u8>) {
         const LAST: u64 = 253_402_300_799_999;
@@ -69,7 +80,7 @@ impl Now {
         }
         let stamp: jiff::Timestamp = text
             .parse()
-            .map_err(|_| invalid!("{text:.64} is not a timestamp; write one like 2026-01-05T10:00:00.000Z"))?;
+            .map_err(|_| invalid!("{text:.64} is not a timestamp with an offset; write one like 2026-01-05T10:00:00Z or 2026-01-05T11:00:00+01:00"))?;
         Ok(Time(u64::try_from(stamp.as_millisecond()).unwrap_or(0).saturating_sub_signed(self.skew)))
     }
 }
@@ -83,6 +94,23 @@ fn civil_date(days: u32) -> (u32, u32, u32) {
     let from_march = (5 * in_year + 2) / 153;
     let month = (from_march + 2) % 12 + 1;
     (days / 146_097 * 400 + year + u32::from(month <= 2), month, in_year - (153 * from_march + 2) / 5 + 1)
+}
+
+/// A time that a caller names, by a duration or by the wall clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    After(Span),
+    Wall(Time),
+}
+
+impl Moment {
+    #[inline]
+    pub fn from(self, now: Now) -> Span {
+        match self {
+            Moment::After(span) => span,
+            Moment::Wall(time) => Time(now.wall()).until(time),
+        }
+    }
 }
 
 /// A duration in milliseconds, or forever.

@@ -106,8 +106,8 @@ impl CallState {
     }
 
     /// The command to send, with this call's slot id.
-    pub fn words<'a>(&'a self, call: &'a Call<'_>) -> impl Iterator<Item = &'a str> + Clone {
-        call.words().chain(self.slot_id().into_iter().flat_map(|id| [Param::RequestId.name(), id]))
+    pub fn words<'a>(&'a self, call: &'a Call<'_>) -> impl Iterator<Item = &'a [u8]> + Clone {
+        call.words().chain(self.slot_id().into_iter().flat_map(|id| [Param::RequestId.name(), id]).map(str::as_bytes))
     }
 
     /// Moves on from a request that was answered to the next leg of the same wait.

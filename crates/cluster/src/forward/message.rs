@@ -9,6 +9,7 @@ use tupled_model::codec::{Decoder, put_bytes};
 use tupled_model::error::{Code, Error, Exceeded};
 use tupled_model::log_record::Damaged;
 use tupled_model::operation::Op;
+use tupled_model::parameter::Param;
 
 use super::Attempt;
 use crate::wire::{UNKNOWN, Wire, wire_enum};
@@ -44,6 +45,10 @@ pub(crate) fn encode_call(call: &Call<'_>) -> Vec<u8> {
     let mut out = Vec::with_capacity(128);
     let values = call.values().flat_map(|(param, value)| [param.name(), value]);
     [call.op.name(), &call.space].into_iter().chain(values).for_each(|text| put_bytes(&mut out, text));
+    call.body()
+        .into_iter()
+        .flat_map(|body| [Param::Body.name().as_bytes(), body])
+        .for_each(|it| put_bytes(&mut out, it));
     out
 }
 
@@ -53,7 +58,10 @@ pub(crate) fn decode_call(bytes: &[u8]) -> Result<Call<'_>, Damaged> {
     let mut call = Call::new(op, from.text()?);
     while !from.0.is_empty() {
         let (name, mut known) = (from.text()?, op.describe().arguments.iter().copied().chain(op.describe().options()));
-        call.set(known.find(|param| param.name() == name).ok_or(UNKNOWN)?, from.text()?);
+        match known.find(|param| param.name() == name).ok_or(UNKNOWN)? {
+            Param::Body => call.set_body(from.bytes()?),
+            param => call.set(param, from.text()?),
+        }
     }
     Ok(call)
 }

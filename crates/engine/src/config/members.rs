@@ -3,7 +3,43 @@
 use serde::Deserialize;
 use tupled_model::error::{Error, clip, invalid};
 use tupled_model::json::Json;
+use tupled_model::limits::Limits;
+use tupled_model::template::Template;
 use tupled_model::time::Span;
+use tupled_model::type_name::is_system;
+
+/// `null` is the same as leaving it out.
+pub(super) fn member<'a, T>(
+    data: Json<'a>,
+    name: &str,
+    parse: impl FnOnce(Json<'a>) -> Result<T, Error>,
+) -> Result<Option<T>, Error> {
+    data.field(name).filter(|value| !value.is_null()).map(parse).transpose().map_err(|error| error.within(name))
+}
+
+pub(super) fn flag(data: Json<'_>, name: &str) -> Result<Option<bool>, Error> {
+    member(data, name, |value| value.boolean().ok_or_else(|| invalid!("it must be true or false")))
+}
+
+/// The position of the choice that was made, or 0.
+pub(super) fn choice(data: Json<'_>, name: &str, choices: &[&str]) -> Result<usize, Error> {
+    let position = member(data, name, |value| {
+        let position = choices.iter().position(|choice| value.string().is_some_and(|text| text == *choice));
+        position.ok_or_else(|| invalid!("{} is not one of {}", clip(value.text()), choices.join(", ")))
+    });
+    Ok(position?.unwrap_or(0))
+}
+
+/// `type` and `pattern`, which may not name configuration.
+pub(super) fn ordinary_template(data: Json<'_>, limits: &Limits) -> Result<Template, Error> {
+    let types = data.field("type").and_then(Json::string);
+    let types = types.ok_or_else(|| invalid!("it needs \"type\", the type that it applies to"))?;
+    let template = Template::parse(&types, data.field("pattern").map_or("{}", Json::text), limits)?;
+    if template.types.0.iter().any(|choice| is_system(choice.root())) {
+        return Err(invalid!("it cannot apply to types under sys"));
+    }
+    Ok(template)
+}
 
 pub(super) fn span<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Span>, D::Error> {
     let text = Option::<String>::deserialize(from)?;

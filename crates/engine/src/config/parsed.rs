@@ -11,17 +11,24 @@ use tupled_model::template::Template;
 use tupled_model::time::Span;
 use tupled_model::type_name::{check_type_name, is_system};
 
-use super::members::{only_members, parse_members};
+use super::defaults::Defaults;
+use super::limit::parse_limit;
+use super::members::{member, only_members, parse_members};
 use super::rule::Rule;
+use super::schedule::{SCHEDULE, Schedule};
 use super::settings::{Reader, Settings};
+use crate::gates::Limit;
 
 pub(crate) const READER: &str = "sys.reader";
-const TYPES: [&str; 6] = ["sys.space", "sys.type", "sys.rule", "sys.link", "sys.mapping", READER];
+pub(super) const LIMIT: &str = "sys.limit";
+const TYPES: [&str; 8] = ["sys.space", "sys.type", "sys.rule", LIMIT, SCHEDULE, "sys.link", "sys.mapping", READER];
 
 pub(super) enum Parsed {
-    Settings(Settings),
-    Type(Template),
+    Settings(Settings, Option<Defaults>),
+    Type(Box<Template>, Option<Defaults>),
     Rule(Arc<Rule>),
+    Limit(Box<Limit>),
+    Schedule(Arc<Schedule>),
     /// It is read where it is used.
     Other,
 }
@@ -40,16 +47,22 @@ impl Parsed {
             let text = data.field(name).filter(|text| text.is_string());
             text.map(|_| Parsed::Other).ok_or_else(|| invalid!("it needs {name:?}, a string"))
         };
+        let defaults = || member(data, "defaults", Defaults::parse);
         match entry.type_name().as_str() {
             "sys.space" if key != "settings" => Err(invalid!("its key must be settings, not {:?}", clip(key))),
-            "sys.space" => parse_members(data).map(Parsed::Settings),
+            "sys.space" => Ok(Parsed::Settings(parse_members(data)?, defaults()?)),
             "sys.type" if is_system(key) => Err(invalid!("types under sys cannot be declared")),
             "sys.type" => {
                 check_type_name(key).map_err(|error| error.within("key"))?;
-                only_members(data, &["pattern"])?;
-                let needed = || invalid!("it needs \"pattern\", which entries of the type must match");
-                Template::parse(key, data.field("pattern").ok_or_else(needed)?.text(), limits).map(Parsed::Type)
+                only_members(data, &["pattern", "defaults"])?;
+                if data.text() == "{}" {
+                    return Err(invalid!(r#"it needs "pattern", which entries of the type must match, or "defaults""#));
+                }
+                let template = Template::parse(key, data.field("pattern").map_or("{}", Json::text), limits)?;
+                Ok(Parsed::Type(Box::new(template), defaults()?))
             }
+            LIMIT => parse_limit(key, data, limits).map(Box::new).map(Parsed::Limit),
+            SCHEDULE => Schedule::parse(data).map(Arc::new).map(Parsed::Schedule),
             "sys.rule" => Rule::parse(key, data, limits).map(Arc::new).map(Parsed::Rule),
             "sys.link" if data.field("token").is_some() => {
                 Err(invalid!("a token is kept apart from the entry, so give it in a write of its own"))
@@ -65,10 +78,11 @@ impl Parsed {
     /// For what is being written. What is already stored is kept, whatever this would say of it.
     pub fn require_usable(&self, limits: &Limits) -> Result<(), Error> {
         match self {
-            Parsed::Settings(Settings { default_ttl: Some(Span::ZERO), .. }) => {
+            Parsed::Settings(Settings { default_ttl: Some(Span::ZERO), .. }, _) => {
                 Err(invalid!("default_ttl: 0 would remove each entry as it is written; for no default, use forever"))
             }
             Parsed::Rule(rule) => rule.rehearse(limits),
+            Parsed::Schedule(schedule) => schedule.rehearse(limits),
             _ => Ok(()),
         }
     }

@@ -16,6 +16,8 @@ pub struct Settings {
     pub max_entries: Option<usize>,
     pub default_graph: DefaultGraph,
     pub mediation: bool,
+    /// It is parsed apart, as that of `sys.type` is.
+    defaults: serde::de::IgnoredAny,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -8,11 +8,13 @@
 //! | [`REQUESTS`] and a serial | a remembered request; its name in a `Delete` |
 //! | [`COMMITS`] | only ever a `Delete`, which names a transaction that committed |
 //! | [`METADATA`] and a number | what a layer keeps beside the entries |
+//! | one of [`NOTES`] and an entry's id | its `progress`, or its `errors` |
 
 pub(crate) const SUBJECT: u64 = 0xF << 60;
 pub(crate) const REQUESTS: u64 = 1 << 60;
 pub(crate) const COMMITS: u64 = 2 << 60;
 pub(crate) const METADATA: u64 = 3 << 60;
+pub(crate) const NOTES: [u64; 2] = [4 << 60, 5 << 60];
 
 /// Added to the kind of change in a `Patch` with no status: the entry has gone, but a remembered request refers to its text.
 pub(crate) const GONE: u8 = 0x80;

@@ -7,6 +7,7 @@ use tupled_model::log_record::{Action, Damaged, LogRecords, write_record};
 use tupled_model::token::Id;
 
 use super::keys::GONE;
+use super::notes::{Notes, notes_of};
 use super::retained::Retained;
 use crate::change::Change;
 
@@ -27,6 +28,8 @@ pub(crate) struct Log {
     /// A cursor has been issued, so the history's id must be kept even while the space is empty.
     pub followed: bool,
     retained: Retained,
+    /// During replay, notes that have come before their entries.
+    pub early_notes: foldhash::HashMap<Id, Notes>,
 }
 
 impl Log {
@@ -60,6 +63,10 @@ impl Log {
     #[inline]
     pub fn change(&mut self, change: &Change, keeps_taken: bool, serial: &mut u64) {
         let (Some(code), id) = (change.kind.code().filter(|_| self.enabled), change.id) else { return };
+        // Replay shows notes in an entry's event only if they are stored before it, and are removed after it.
+        if change.after.is_some() {
+            self.notes(change);
+        }
         match (&change.before, &change.after) {
             (_, None)
                 if self.retained.is_referred_to(id) || (keeps_taken && change.kind == EventKind::Taken.into()) =>
@@ -71,7 +78,7 @@ impl Log {
             (Some(before), Some(after)) if before.differs_only_in_status(after) => {
                 self.record(Action::Patch, id.0, |out| {
                     out.push(code);
-                    put_status(out, after);
+                    put_status(out, after, false);
                 })
             }
             (before, Some(after)) => {
@@ -84,6 +91,18 @@ impl Log {
                     put_entry(out, after);
                 });
             }
+        }
+        if change.after.is_none() {
+            self.notes(change);
+        }
+    }
+
+    #[inline]
+    fn notes(&mut self, change: &Change) {
+        let (before, after) = (notes_of(change.before.as_ref()), notes_of(change.after.as_ref()));
+        for (_, (subject, note)) in before.into_iter().zip(after).filter(|(before, after)| before != after) {
+            let (action, bytes) = note.map_or((Action::Delete, &[][..]), |note| (Action::Put, note.as_bytes()));
+            self.record(action, subject | change.id.0, |out| out.extend_from_slice(bytes));
         }
     }
 
@@ -187,6 +206,6 @@ impl Log {
     }
 
     pub fn end_replay(&mut self) {
-        self.retained.replayed = Default::default();
+        (self.retained.replayed, self.early_notes) = Default::default();
     }
 }

@@ -2,20 +2,25 @@
 
 use arcstr::ArcStr;
 use tupled_model::access::Access;
-use tupled_model::entry::{Claim, Entry, Serial, State, Status};
+use tupled_model::entry::{Claim, Entry, Serial, State};
 use tupled_model::error::{Error, refuse};
 use tupled_model::event::EventKind;
 use tupled_model::identity::Identity;
-use tupled_model::request::Fail;
+use tupled_model::job::Backoff;
+use tupled_model::json::{Json, Object, written};
+use tupled_model::request::{Fail, Release};
 use tupled_model::response::Response;
 use tupled_model::time::{Span, Time};
 use tupled_model::token::ClaimToken;
 
+use super::needs::{conform, fate_of, require_no_cycle, set_needs};
+use super::readiness::make_ready;
 use crate::change::Kind;
 use crate::draft::Draft;
+use crate::store::Fate;
 
 const DEFAULT_MAX_ATTEMPTS: u32 = 20;
-const LONGEST_BACKOFF: Span = Span::seconds(300);
+const MOST_ERRORS: usize = 5;
 
 #[inline]
 pub(super) fn claim(
@@ -24,15 +29,26 @@ pub(super) fn claim(
     lease: Span,
     counted: bool,
     holder: Option<&Identity>,
-) -> Response {
+) -> Entry {
     draft.counters.fence += 1;
-    let (fence, until) = (draft.counters.fence, draft.now().time.after(lease));
+    let (fence, since, job) = (draft.counters.fence, draft.now().time, entry.job());
+    let (until, is_recorded) = (since.after(job.time_limit.map_or(lease, |most| most.min(lease))), job.leaves_record());
     let status = entry.status_mut();
     (status.state, status.holder) = (State::Claimed, holder.cloned());
     status.attempts = status.attempts.saturating_add(counted.into());
-    status.claim = Some(Claim { fence, until, lease, counted, again: false, former_lane: None });
+    status.claim = Some(Claim { fence, since, until, lease, counted, again: false, former_lane: None });
+    if is_recorded || status.run.is_some() {
+        let run = status.run_mut();
+        (run.started_at, run.gates) = (if is_recorded { since } else { Time(0) }, None);
+    }
     draft.put(EventKind::Claimed, entry.clone());
-    Response::Claimed(entry, draft.counters.history)
+    entry
+}
+
+/// When the time limit ends the entry's claim.
+fn deadline(entry: &Entry) -> Time {
+    let limited = entry.status().claim.as_ref().zip(entry.job().time_limit);
+    limited.map_or(Time::NEVER, |(claim, most)| claim.since.after(most))
 }
 
 /// The entry on which this claim is still in force.
@@ -59,13 +75,18 @@ pub(super) fn claimed<'a>(draft: &'a Draft, token: ClaimToken, access: &Access) 
 }
 
 #[inline]
-pub(super) fn ack(draft: &mut Draft, token: ClaimToken, access: &Access) -> Result<Response, Error> {
+pub(super) fn ack(
+    draft: &mut Draft,
+    token: ClaimToken,
+    result: Option<&ArcStr>,
+    access: &Access,
+) -> Result<Response, Error> {
     let entry = claimed(draft, token, access)?;
     if entry.runs_again() {
         run_again(draft, Kind::AckedAgain, entry.clone());
         return Ok(Response::Again);
     }
-    draft.remove(EventKind::Acked, token.id);
+    draft.remove_noting(EventKind::Acked, token.id, result);
     Ok(Response::Ok)
 }
 
@@ -73,25 +94,43 @@ pub(crate) fn renew(
     draft: &mut Draft,
     token: ClaimToken,
     lease: Option<Span>,
+    progress: Option<&ArcStr>,
     access: &Access,
 ) -> Result<Response, Error> {
     let mut entry = claimed(draft, token, access)?.clone();
+    let latest = deadline(&entry).max(draft.grace_until);
     let claim = entry.status_mut().claim.as_mut().expect("it is claimed");
     claim.lease = lease.unwrap_or(claim.lease);
-    claim.until = draft.now().time.after(claim.lease);
+    claim.until = draft.now().time.after(claim.lease).min(latest);
     let response = Response::LeaseUntil(claim.until);
-    draft.put(Kind::Quiet, entry);
+    if progress.is_some() {
+        entry.run_mut().progress = progress.cloned();
+    }
+    draft.put(progress.map(|_| EventKind::Progress), entry);
     Ok(response)
 }
 
-pub(crate) fn release(draft: &mut Draft, token: ClaimToken, delay: Span, access: &Access) -> Result<Response, Error> {
-    let entry = claimed(draft, token, access)?.clone();
-    give_back(draft, entry, delay);
+pub(super) fn release(
+    draft: &mut Draft,
+    release: &Release,
+    earlier: &[Response],
+    access: &Access,
+) -> Result<Response, Error> {
+    let mut entry = claimed(draft, release.claim, access)?.clone();
+    // A replacement runs afresh, so what its old data fanned out to is no concern of it.
+    let needs = release.needs.as_ref().filter(|_| !entry.runs_again());
+    if let Some(needs) = needs {
+        set_needs(draft, &mut entry, needs, earlier, access)?;
+        require_no_cycle(draft, &entry)?;
+        entry.status_mut().version += 1;
+    }
+    let blocks = needs.is_some() && fate_of(draft, &entry) != Fate::Run;
+    give_back(draft, entry, release.delay, if blocks { EventKind::Updated } else { EventKind::Released });
     Ok(Response::Ok)
 }
 
 /// Ends a claim without counting its attempt.
-pub(crate) fn give_back(draft: &mut Draft, mut entry: Entry, delay: Span) {
+pub(crate) fn give_back(draft: &mut Draft, mut entry: Entry, delay: Span, event: EventKind) {
     if entry.runs_again() {
         run_again(draft, EventKind::Released.into(), entry);
         return;
@@ -99,19 +138,29 @@ pub(crate) fn give_back(draft: &mut Draft, mut entry: Entry, delay: Span) {
     let status = entry.status_mut();
     let counted = status.claim.as_ref().is_some_and(|claim| claim.counted);
     (status.attempts, status.holder) = (status.attempts.saturating_sub(counted.into()), None);
-    unclaim(draft, status, delay);
-    draft.put(EventKind::Released, entry);
+    unclaim(draft, &mut entry, delay);
+    draft.put(event, entry);
 }
 
-pub(crate) fn fail(draft: &mut Draft, fail: &Fail, access: &Access) -> Result<Response, Error> {
+pub(super) fn fail(draft: &mut Draft, fail: &Fail, access: &Access) -> Result<Response, Error> {
     let entry = claimed(draft, fail.claim, access)?.clone();
-    let doublings = entry.status().attempts.saturating_sub(1).min(16);
-    let delay = fail.delay.unwrap_or(Span::seconds(1 << doublings).min(LONGEST_BACKOFF));
+    let delay = fail.delay.unwrap_or_else(|| pause(draft, &entry));
     let error = fail.error.clone().unwrap_or(arcstr::literal!("the holder reported a failure"));
     Ok(Response::State(end_attempt(draft, entry, error, fail.retry.then_some(delay))))
 }
 
+fn pause(draft: &mut Draft, entry: &Entry) -> Span {
+    let backoff = entry.job().backoff.as_ref().and_then(|json| Backoff::parse(Json::new(json)).ok());
+    backoff.unwrap_or_default().pause(entry.status().attempts, draft.random.f64())
+}
+
 pub(crate) fn lapse(draft: &mut Draft, entry: Entry) {
+    let is_overtime = entry.status().claim.as_ref().is_some_and(|claim| claim.until >= deadline(&entry));
+    if let Some(most) = entry.job().time_limit.filter(|_| is_overtime) {
+        let delay = pause(draft, &entry);
+        end_attempt(draft, entry, format!("the attempt ran over its time_limit of {most}").into(), Some(delay));
+        return;
+    }
     let error = arcstr::literal!("the lease lapsed: its holder stopped, or did not renew in time");
     end_attempt(draft, entry, error, Some(Span::ZERO));
 }
@@ -122,54 +171,76 @@ fn end_attempt(draft: &mut Draft, mut entry: Entry, error: ArcStr, delay: Option
         return run_again(draft, EventKind::Released.into(), entry);
     }
     let most = entry.labels().max_attempts.or(draft.config().settings.max_attempts).unwrap_or(DEFAULT_MAX_ATTEMPTS);
+    if entry.job().leaves_record() {
+        note_error(draft, &mut entry, &error);
+    }
     let status = entry.status_mut();
     status.error = Some(error);
     let counted = status.claim.as_ref().is_some_and(|claim| claim.counted);
     match delay.filter(|_| most == 0 || status.attempts < most || !counted) {
-        Some(delay) => unclaim(draft, status, delay),
+        Some(delay) => unclaim(draft, &mut entry, delay),
         None => (status.state, status.claim, status.ready_at) = (State::Dead, None, Time(0)),
     }
-    let state = status.state;
+    let state = entry.state();
     draft.put(if state == State::Dead { EventKind::Dead } else { EventKind::Released }, entry);
     state
+}
+
+fn note_error(draft: &Draft, entry: &mut Entry, error: &str) {
+    let now = draft.now();
+    let newest = written(|out| _ = Object::new(out).time("at", now, now.time).string("error", error));
+    let earlier = Json::new(entry.run().errors.as_deref().unwrap_or("[]")).elements().map(Json::text);
+    let all: Vec<&str> = earlier.chain([newest.as_str()]).collect();
+    entry.run_mut().errors = Some(format!("[{}]", all[all.len().saturating_sub(MOST_ERRORS)..].join(",")).into());
 }
 
 /// Ends a claim whose entry was replaced. What became of the old data has no bearing on the new.
 fn run_again(draft: &mut Draft, kind: Kind, mut entry: Entry) -> State {
     let status = entry.status_mut();
     (status.attempts, status.error, status.holder) = (0, None, None);
-    unclaim(draft, status, Span::ZERO);
-    let state = status.state;
+    if status.run.is_some() {
+        let run = status.run_mut();
+        (run.started_at, run.progress, run.errors) = (Time(0), None, None);
+    }
+    unclaim(draft, &mut entry, Span::ZERO);
+    let state = entry.state();
     draft.put(kind, entry);
     state
 }
 
-fn unclaim(draft: &mut Draft, status: &mut Status, delay: Span) {
-    let now = draft.now().time;
-    (status.claim, status.ready_at) = (None, status.ready_at.max(now.after(delay)));
-    if status.ready_at > now { status.state = State::Delayed } else { make_ready(draft, status) }
-}
-
-/// An entry gets its place when it first becomes ready, and keeps it from then on.
-pub(crate) fn make_ready(draft: &mut Draft, status: &mut Status) {
-    if !matches!(status.state, State::Ready | State::Claimed) || status.reader_position == Serial::PENDING {
-        status.ready_since = draft.now().time;
-    }
-    (status.state, status.claim, status.ready_at) = (State::Ready, None, Time(0));
-    for serial in
-        [&mut status.place, &mut status.reader_position].into_iter().filter(|serial| **serial == Serial::PENDING)
-    {
-        *serial = Serial(draft.next_serial());
-    }
-}
-
-/// What `retry` does to one entry.
-pub(super) fn revive(draft: &mut Draft, mut entry: Entry) {
+fn unclaim(draft: &mut Draft, entry: &mut Entry, delay: Span) {
+    let (now, fate) = (draft.now().time, entry.job().needs.is_some().then(|| fate_of(draft, entry)));
     let status = entry.status_mut();
-    if status.state == State::Dead {
+    (status.claim, status.ready_at) = (None, status.ready_at.max(now.after(delay)));
+    if status.run().gates.is_some() {
+        status.run_mut().gates = None;
+    }
+    if let Some(fate) = fate {
+        let delay = status.run().held_delay.max(now.until(status.ready_at));
+        (status.state, status.ready_at, status.run_mut().held_delay) = (State::Blocked, Time(0), delay);
+        // A death is a step of its own, with its own event.
+        conform(draft, entry, if fate == Fate::Die { Fate::Wait } else { fate });
+    } else if status.ready_at > now {
+        status.state = State::Delayed;
+    } else {
+        make_ready(draft, status);
+    }
+}
+
+/// What `retry` does to one entry. It does nothing while a need has failed, and says whether it did.
+pub(super) fn revive(draft: &mut Draft, mut entry: Entry) -> bool {
+    let fate = draft.store().flows().and_then(|flows| flows.fate(entry.id));
+    let (was_dead, status) = (entry.state() == State::Dead, entry.status_mut());
+    if was_dead && fate == Some(Fate::Die) {
+        return false;
+    } else if was_dead {
         (status.place, status.lane_place) = (Serial::PENDING, Serial(draft.next_serial()));
     }
     (status.attempts, status.error, status.holder) = (0, None, None);
-    make_ready(draft, status);
-    draft.put(EventKind::Ready, entry);
+    match fate.filter(|_| was_dead) {
+        Some(fate) => conform(draft, &mut entry, fate),
+        None => make_ready(draft, status),
+    }
+    draft.put(if entry.state() == State::Ready { EventKind::Ready } else { EventKind::Updated }, entry);
+    true
 }

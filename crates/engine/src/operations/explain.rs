@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use tupled_model::entry::{Entry, State};
+use tupled_model::entry::Entry;
 use tupled_model::error::{clip, closest};
 use tupled_model::identity::Identity;
 use tupled_model::json::{Object, write_string};
@@ -10,6 +10,7 @@ use tupled_model::response::Response;
 use tupled_model::template::{Template, writer};
 use tupled_model::token::Id;
 
+use super::obstacles::{OBSTACLES, describe, obstacle};
 use crate::draft::Draft;
 use crate::halt::Attempt;
 use crate::search::Sweep;
@@ -19,13 +20,13 @@ const NEAREST: usize = 5;
 /// Putting misses into words is slow, so only this many are candidates for the nearest.
 const WORDED: usize = 2000;
 
-const OBSTACLES: [&str; 6] = ["delayed", "claimed", "dead", "moving", "lane", "routed"];
-
 #[derive(Debug, Default)]
 pub(super) struct Findings {
     examined: usize,
     matches: usize,
     blocked: [usize; OBSTACLES.len()],
+    /// The first few matches that a need, a lane or a limit holds back.
+    held_back: Vec<(Entry, &'static str)>,
     nearest: Vec<(Entry, Vec<String>)>,
 }
 
@@ -53,8 +54,12 @@ pub(super) fn explain(
         Ok(ControlFlow::Continue(()))
     });
     findings.matches += matches.len();
-    for obstacle in matches.iter().filter_map(|entry| obstacle(draft, entry, caller)) {
-        findings.blocked[OBSTACLES.iter().position(|name| *name == obstacle).expect("it is listed")] += 1;
+    for (obstacle, entry) in matches.into_iter().filter_map(|entry| Some((obstacle(draft, &entry, caller)?, entry))) {
+        let count = &mut findings.blocked[OBSTACLES.iter().position(|name| *name == obstacle).expect("it is listed")];
+        *count += 1;
+        if *count <= NEAREST && matches!(obstacle, "needs" | "lane" | "limit") {
+            findings.held_back.push((entry, obstacle));
+        }
     }
     outcome?;
 
@@ -66,6 +71,7 @@ pub(super) fn explain(
         let mut blocked = result.object("blocked");
         OBSTACLES.into_iter().zip(findings.blocked).for_each(|(name, count)| _ = blocked.integer(name, count));
         drop(blocked);
+        result.array("in_the_way", &findings.held_back, |(entry, why), out| describe(draft, entry, why, access, out));
         result.integer("examined", findings.examined).array("nearest", &findings.nearest, |(entry, reasons), out| {
             let mut near = Object::new(out);
             near.word("id", entry.id.spelled()).word("type", entry.type_name());
@@ -82,16 +88,6 @@ pub(super) fn explain(
             result.array("similar_types", similar, write_string);
         }
     }))
-}
-
-/// What keeps a match from being handed out.
-fn obstacle(draft: &Draft, entry: &Entry, caller: Option<&Identity>) -> Option<&'static str> {
-    match entry.state() {
-        State::Ready if entry.status().locked => Some("claimed"),
-        State::Ready if !draft.store().lane_lets_through(entry) => Some("lane"),
-        State::Ready => (!entry.reaches(caller)).then_some("routed"),
-        state => Some(state.name()),
-    }
 }
 
 fn reasons(entry: &Entry, template: &Template) -> Vec<String> {

@@ -8,6 +8,7 @@ use tupled_model::error::{Error, refuse};
 use tupled_model::event::EventKind;
 use tupled_model::request::{Follow, Origin};
 use tupled_model::response::{Events, Followed, Response};
+use tupled_model::state::States;
 use tupled_model::time::Time;
 use tupled_model::token::{Cursor, Id};
 
@@ -38,13 +39,13 @@ pub(crate) fn follow(draft: &mut Draft, history: &History, follow: &mut Follow, 
     if events.is_empty() {
         return outcome.and(Err(Halt::NO_MATCH));
     }
-    Ok(Response::Events(Box::new(Events { events, cursor })))
+    Ok(Response::Events(Box::new(Events { events, bodies: follow.bodies, cursor })))
 }
 
 /// The reply of a follower that has seen every event so far, and found none to its liking.
 pub(crate) fn nothing_new(history: &History) -> Response {
     let cursor = Cursor { history: history.id(), event: history.kept().end, listing: None };
-    Response::Events(Box::new(Events { events: Vec::new(), cursor }))
+    Response::Events(Box::new(Events { events: Vec::new(), bodies: false, cursor }))
 }
 
 fn starting_cursor(draft: &Draft, history: &History, follow: &Follow) -> Result<Cursor, Error> {
@@ -108,8 +109,10 @@ impl Page<'_> {
 
     fn add_current(&mut self, draft: &mut Draft) -> Attempt {
         let Some((mut after, last)) = self.cursor.listing else { return Ok(()) };
-        let (now, sweep) =
-            (draft.now().time, Sweep { template: &self.follow.template, access: self.access, state: None, last });
+        let (now, sweep) = (
+            draft.now().time,
+            Sweep { template: &self.follow.template, access: self.access, states: States::Live, last },
+        );
         let outcome = draft.sweep(&sweep, &mut after, |entry, _| {
             if self.is_full() {
                 return Ok(ControlFlow::Break(()));

@@ -71,7 +71,7 @@ pub(crate) fn read(
         return Err(Halt::NO_MATCH);
     }
     let ids: Vec<Id> = line.iter().take(fetch.limit.unwrap_or(1)).map(|(_, id)| *id).collect();
-    let response = hand_out(draft, fetch, &ids, &mut Allowance::new(&draft.limits))?;
+    let response = hand_out(draft, fetch, &ids, access, &mut Allowance::new(&draft.limits))?;
     let (given, rest) = line.split_at(if let Response::Many(given) = &response { given.len() } else { 1 });
     reader.position = given.iter().map(|(given, _)| *given).chain([position]).max().map(spell_position);
     reader.owed = rest.iter().filter(|(owed, _)| *owed <= position).map(|(owed, _)| spell_position(*owed)).collect();

@@ -10,11 +10,13 @@ use tupled_model::identity::Identity;
 use tupled_model::json::{Json, text_digest};
 use tupled_model::request::{Grouping, Scan, Task};
 use tupled_model::response::{Count, Page, Response};
+use tupled_model::state::States;
 use tupled_model::token::Id;
 
 use super::allowance::PAGE_BYTES;
 use super::claims::revive;
 use super::explain::{Findings, explain};
+use super::inputs::{Audience, add_inputs};
 use crate::draft::Draft;
 use crate::halt::Attempt;
 use crate::search::Sweep;
@@ -39,12 +41,12 @@ pub(crate) fn scan(
     access: &Access,
     caller: Option<&Identity>,
 ) -> Attempt<Response> {
-    let Scan { task, template, state, after } = scan;
+    let Scan { task, template, states, after } = scan;
     let is_first_slice = progress.last.is_none();
     let sweep =
-        Sweep { template, access, state: *state, last: *progress.last.get_or_insert(Id(draft.counters.serial)) };
+        Sweep { template, access, states: *states, last: *progress.last.get_or_insert(Id(draft.counters.serial)) };
     match task {
-        Task::List { limit } => list(draft, &sweep, after, *limit, progress),
+        Task::List { limit, bodies } => list(draft, &sweep, after, *limit, *bodies, progress),
         Task::Count(by) => {
             if !(is_first_slice && count_from_totals(draft, &sweep, by.as_ref(), progress)) {
                 count_one_by_one(draft, &sweep, after, by.as_ref(), progress)?;
@@ -52,9 +54,13 @@ pub(crate) fn scan(
             let groups = by.as_ref().map(|_| std::mem::take(&mut progress.groups).into_values().collect());
             Ok(Response::Count(Box::new(Count { count: progress.count, groups, unreachable: None })))
         }
-        Task::Purge => {
-            change_each(draft, &sweep, after, progress, |draft, entry| _ = draft.remove(EventKind::Deleted, entry.id))
-        }
+        Task::Purge => change_each(draft, &sweep, after, progress, |draft, entry| {
+            let was_live = draft.remove(EventKind::Deleted, entry.id).is_some();
+            if !was_live || sweep.states == States::All {
+                draft.remove_record(entry.id);
+            }
+            true
+        }),
         Task::Retry => change_each(draft, &sweep, after, progress, revive),
         Task::Explain => explain(draft, &sweep, after, &mut progress.findings, caller),
     }
@@ -65,6 +71,7 @@ fn list(
     sweep: &Sweep<'_>,
     after: &mut Id,
     limit: usize,
+    bodies: bool,
     progress: &mut Progress,
 ) -> Attempt<Response> {
     let mut has_more = false;
@@ -77,21 +84,33 @@ fn list(
         progress.listed.push(Response::Entry(entry.clone()));
         Ok(Continue(()))
     })?;
-    let entries = std::mem::take(&mut progress.listed);
+    let (mut entries, mut bytes) = (std::mem::take(&mut progress.listed), 0);
+    let fitting = entries.iter_mut().take_while(|_| bodies).position(|listed| {
+        if let Response::Entry(entry) = listed {
+            add_inputs(draft, entry, sweep.access, Audience::Export);
+        }
+        bytes += listed.shown_len();
+        bytes > 2 * PAGE_BYTES
+    });
+    if let Some(last) = fitting.filter(|last| last + 1 < entries.len()) {
+        entries.truncate(last + 1);
+        has_more = true;
+    }
     let next = entries.last().and_then(Response::entry).filter(|_| has_more).map(|last| last.id.to_string());
-    Ok(Response::Page(Box::new(Page { entries, next, unreachable: None })))
+    Ok(Response::Page(Box::new(Page { entries, next, bodies, unreachable: None })))
 }
 
 /// Says whether the running totals could answer.
 fn count_from_totals(draft: &Draft, sweep: &Sweep<'_>, by: Option<&Grouping>, progress: &mut Progress) -> bool {
     let Sweep { template, access, .. } = sweep;
     let whole_types = template.pattern.is_wildcard() && template.narrowing.is_empty() && access.graphs.is_empty();
-    let expiring = draft.store().next_expiry().is_some_and(|(time, _)| time <= draft.now().time);
+    let stores = || [Some(draft.store()), draft.contents().records()].into_iter().flatten();
+    let expiring = stores().any(|store| store.next_expiry().is_some_and(|(time, _)| time <= draft.now().time));
     if !whole_types || expiring || matches!(by, Some(Grouping::Field(_))) {
         return false;
     }
-    for own in draft.store().types_within(&template.types, access) {
-        for state in State::ALL.into_iter().filter(|state| sweep.state.is_none_or(|only| only == *state)) {
+    for own in stores().flat_map(|store| store.types_within(&template.types, access)) {
+        for state in State::ALL.into_iter().filter(|state| sweep.states.has(*state)) {
             progress.add(by, &own.name, state, own.entries.by_state[state as usize]);
         }
     }
@@ -134,15 +153,14 @@ fn change_each(
     sweep: &Sweep<'_>,
     after: &mut Id,
     progress: &mut Progress,
-    change: impl Fn(&mut Draft, Entry),
+    change: impl Fn(&mut Draft, Entry) -> bool,
 ) -> Attempt<Response> {
     let mut entries = Vec::new();
     let outcome = draft.sweep(sweep, after, |entry, _| {
         entries.extend((entry.state() != State::Moving).then(|| entry.clone()));
         Ok(Continue(()))
     });
-    progress.count += entries.len();
-    entries.into_iter().for_each(|entry| change(draft, entry));
+    progress.count += entries.into_iter().map(|entry| usize::from(change(draft, entry))).sum::<usize>();
     draft.keep();
     outcome?;
     Ok(Response::count(progress.count))

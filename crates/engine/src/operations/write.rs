@@ -5,18 +5,22 @@ use tupled_model::access::{Access, Right};
 use tupled_model::entry::{Claim, Entry, Serial, State};
 use tupled_model::error::{Error, clip, invalid, refuse};
 use tupled_model::event::EventKind;
+use tupled_model::form::Cause;
 use tupled_model::json::Json;
 use tupled_model::request::{OnConflict, Write};
 use tupled_model::response::{Effect, Response, Written};
-use tupled_model::time::{Span, Time};
+use tupled_model::time::Time;
 use tupled_model::token::Id;
-use tupled_model::type_name::is_system;
 
 use super::allowance::Allowance;
-use super::import::restore_members;
+use super::compose::{compose, import};
+use super::needs::require_no_cycle;
 use crate::config::{Rule, require_authority};
 use crate::draft::Draft;
 use crate::halt::Attempt;
+
+/// The rules that have led to a write.
+pub(super) type Chain = Vec<ArcStr>;
 
 const DEEPEST_CHAIN: usize = 8;
 
@@ -28,44 +32,35 @@ enum Prepared {
 }
 
 #[inline]
-pub(crate) fn write(draft: &mut Draft, write: &Write, access: &Access, allowance: &mut Allowance) -> Attempt<Response> {
-    let mut entry = compose(draft, write);
+pub(crate) fn write(
+    draft: &mut Draft,
+    write: &Write,
+    access: &Access,
+    earlier: &[Response],
+    allowance: &mut Allowance,
+) -> Attempt<Response> {
+    let mut entry = compose(draft, write, access, earlier)?;
     if let Some(imported) = &write.imported {
-        entry = restore_members(&entry, imported, draft.now()).map_err(|error| error.within("imported"))?;
+        entry = import(draft, &entry, imported).map_err(|error| error.within("imported"))?;
         if entry.is_expired(draft.now().time) {
             return Ok(Response::Expired);
         }
     }
     let prepared = prepare(draft, entry, write, access, allowance)?;
-    let mut written = if write.imported.is_some() || !draft.config().has_rules() {
-        store(draft, prepared)
+    let mut written = if write.imported.is_some() {
+        let (start, written) = (draft.changes().len(), store(draft, prepared));
+        draft.take_unheard(start);
+        written
+    } else if draft.config().has_rules() {
+        fire(draft, prepared, allowance, &mut Chain::new())?
     } else {
-        fire(draft, prepared, allowance, &mut Vec::new())?
+        store(draft, prepared)
     };
     if let Some(iri) = write.entry.iri() {
         // A graph that was kept for its key may have another IRI.
         written.graph = Some(draft.get(written.id).and_then(Entry::iri).unwrap_or(iri).clone());
     }
     Ok(Response::Written(written))
-}
-
-/// Gives the entry its id, its times and the space's defaults.
-#[inline]
-fn compose(draft: &mut Draft, write: &Write) -> Entry {
-    let mut entry = write.entry.clone();
-    (entry.id, entry.written_at) = (Id(draft.next_serial()), draft.now().time);
-    if write.delay != Span::ZERO {
-        let ready_at = entry.written_at.after(write.delay);
-        entry.status_mut().delay_until(ready_at);
-    }
-    // An imported entry that has no expiry is to have none.
-    let takes_default =
-        |ttl: &Span| *ttl != Span::ZERO && !write.has_ttl && write.imported.is_none() && !is_system(entry.type_name());
-    if let Some(ttl) = draft.config().settings.default_ttl.filter(takes_default) {
-        entry.expire_at(entry.written_at.after(write.delay).after(ttl));
-        entry.share();
-    }
-    entry
 }
 
 /// Checks a new entry, and settles what becomes of one that already has its key or IRI.
@@ -80,9 +75,12 @@ fn prepare(
     draft.check(&entry)?;
     require_authority(&entry, access)?;
     allowance.count_written(entry.content_len())?;
-    let Some(old) = rival(draft, &entry, access)? else { return Ok(Prepared::New(entry)) };
+    let Some(old) = rival(draft, &entry, access)? else {
+        let done = (write.on_conflict == OnConflict::Once).then(|| draft.contents().done_with_key_of(&entry)).flatten();
+        return Ok(done.map_or(Prepared::New(entry), |record| Prepared::Kept(record.clone())));
+    };
     match write.on_conflict {
-        OnConflict::Keep => {
+        OnConflict::Keep | OnConflict::Once => {
             draft.observe_read(old.id);
             Ok(Prepared::Kept(old))
         }
@@ -96,7 +94,9 @@ fn prepare(
             if write.has_ttl {
                 require_may_expire(&old, entry.expires_at(), access)?;
             }
-            Ok(Prepared::Replacement(replacement(&old, entry)))
+            let entry = replacement(&old, entry);
+            require_no_cycle(draft, &entry)?;
+            Ok(Prepared::Replacement(entry))
         }
     }
 }
@@ -104,7 +104,7 @@ fn prepare(
 /// The entry that has this one's key or IRI.
 #[inline]
 pub(crate) fn rival(draft: &mut Draft, entry: &Entry, access: &Access) -> Result<Option<Entry>, Error> {
-    if entry.key().is_none() && entry.iri().is_none() {
+    if (entry.key().is_none() && entry.iri().is_none()) || entry.state().is_record() {
         return Ok(None);
     }
     let mut found: Option<Entry> = None;
@@ -132,7 +132,8 @@ pub(crate) fn replacement(old: &Entry, mut new: Entry) -> Entry {
     let serial = Serial(std::mem::replace(&mut new.id, old.id).0);
     let was = old.status();
     let alive = was.state != State::Dead;
-    let unchanged = alive && old.labels().graph == new.labels().graph && is_same(old.data(), new.data());
+    let has_same_parts = old.labels().graph == new.labels().graph && old.job().body == new.job().body;
+    let unchanged = alive && has_same_parts && is_same(old.data(), new.data());
     let same_lane = alive && old.lane() == new.lane();
     let claimed_in = was.claim.as_ref().and_then(|claim| claim.former_lane.as_deref().or(old.lane()));
     let former_lane = claimed_in.filter(|name| Some(*name) != new.lane()).map(ArcStr::from);
@@ -146,6 +147,11 @@ pub(crate) fn replacement(old: &Entry, mut new: Entry) -> Entry {
     }
     if (unchanged || was.claim.is_some()) && status.state != State::Dead {
         (status.attempts, status.error, status.holder) = (was.attempts, was.error.clone(), was.holder.clone());
+        if let Some(was) = &was.run {
+            let run = status.run_mut();
+            (run.progress, run.errors) = (was.progress.clone(), was.errors.clone());
+            (run.started_at, run.gates) = (was.started_at, was.gates.clone());
+        }
         if let Some(claim) = &was.claim {
             (status.state, status.claim) = (State::Claimed, Some(Claim { again: true, former_lane, ..*claim }));
         }
@@ -163,33 +169,39 @@ fn store(draft: &mut Draft, prepared: Prepared) -> Written {
     let (Prepared::New(entry) | Prepared::Replacement(entry) | Prepared::Kept(entry)) = &prepared;
     let mut written = Written { id: entry.id, version: entry.status().version, graph: None, effect: Effect::Stored };
     match prepared {
+        Prepared::New(record) if record.state().is_record() => draft.put(None, record),
         Prepared::New(entry) => draft.put(EventKind::Written, entry),
         Prepared::Replacement(entry) => draft.put(EventKind::Updated, entry),
         Prepared::Kept(old) => {
-            written.effect = if old.state() == State::Dead { Effect::KeptDead } else { Effect::Kept }
+            written.effect = match old.state() {
+                State::Dead => Effect::KeptDead,
+                State::Done => Effect::KeptDone,
+                _ => Effect::Kept,
+            }
         }
     }
     written
 }
 
-/// Stores an entry unless a rule consumes it, then all that its rules write. `chain` holds the rules that led here.
-fn fire(draft: &mut Draft, prepared: Prepared, allowance: &mut Allowance, chain: &mut Vec<ArcStr>) -> Attempt<Written> {
+/// Stores an entry unless a rule consumes it, then all that its rules write.
+fn fire(draft: &mut Draft, prepared: Prepared, allowance: &mut Allowance, chain: &mut Chain) -> Attempt<Written> {
     let (Prepared::New(entry) | Prepared::Replacement(entry)) = &prepared else { return Ok(store(draft, prepared)) };
-    let (rules, entry) = (draft.rules_for(entry)?, entry.clone());
+    let (rules, entry) = (draft.rules_for(entry, None)?, entry.clone());
     let written = match rules.iter().any(|rule| rule.consume) {
         true => Written { id: Id(draft.next_serial()), version: 1, graph: None, effect: Effect::Consumed },
         false => store(draft, prepared),
     };
-    rules.iter().try_for_each(|rule| fire_rule(draft, rule, &entry, allowance, chain))?;
+    let cause = Cause { data: Json::new(entry.data()), entry: None, writer: entry.labels().from.as_ref() };
+    rules.iter().try_for_each(|rule| write_outputs(draft, rule, cause, allowance, chain))?;
     Ok(written)
 }
 
-fn fire_rule(
+pub(super) fn write_outputs(
     draft: &mut Draft,
     rule: &Rule,
-    cause: &Entry,
+    cause: Cause<'_>,
     allowance: &mut Allowance,
-    chain: &mut Vec<ArcStr>,
+    chain: &mut Chain,
 ) -> Attempt {
     chain.push(rule.name.clone());
     if chain.len() > DEEPEST_CHAIN {
@@ -198,10 +210,10 @@ fn fire_rule(
             invalid!("rules loop, or chain over {DEEPEST_CHAIN} deep: {names}; narrow or remove one of them").into()
         );
     }
-    for output in rule.outputs(cause, draft.limits) {
-        let prepared = output.map_err(Into::into).and_then(|write| {
+    for form in &rule.forms {
+        let prepared = form.write(cause, &draft.limits).map_err(Into::into).and_then(|write| {
             allowance.count_step()?;
-            let entry = compose(draft, &write);
+            let entry = compose(draft, &write, Access::full(), &[])?;
             prepare(draft, entry, &write, Access::full(), allowance)
         });
         let prepared = prepared.map_err(|halt| halt.within(format_args!("rule {:?}", clip(&rule.name))))?;

@@ -214,7 +214,7 @@ impl RequestLog {
         let mut references = SmallVec::new();
         let state = stored::state(from, &mut |id, version| {
             references.push((id, version));
-            log.replay_reference(id, version, draft.store().get(id))
+            log.replay_reference(id, version, draft.contents().any(id))
         })?;
         let known = self.set(&id, state, draft.now().time);
         std::mem::replace(&mut known.references, references)
@@ -249,7 +249,7 @@ impl RememberedRequest {
             response.for_each(&mut |part| {
                 if let Some(entry) = part.entry() {
                     let taken = taken.binary_search_by_key(&entry.id, |taken| taken.id).ok().map(|at| taken[at]);
-                    log.retain(entry, draft.store().get(entry.id), taken, &mut serial);
+                    log.retain(entry, draft.contents().any(entry.id), taken, &mut serial);
                     self.references.push((entry.id, entry.status().version));
                 }
             });

@@ -82,7 +82,7 @@ fn put_response(out: &mut Vec<u8>, response: &Response, now: Now) {
         }
     }
     if let Some(entry) = response.entry() {
-        put_status(out, entry);
+        put_status(out, entry, true);
     }
 }
 
@@ -110,7 +110,7 @@ fn response(from: &mut Decoder<'_>, depth: usize, resolve: &mut Resolve<'_>) -> 
         }
         6 => {
             let (id, version, effect) = (Id(from.number()?), from.number()?, from.number()?);
-            let effect = [Effect::Stored, Effect::Consumed, Effect::Kept, Effect::KeptDead]
+            let effect = [Effect::Stored, Effect::Consumed, Effect::Kept, Effect::KeptDead, Effect::KeptDone]
                 .get(effect as usize)
                 .copied()
                 .ok_or(UNKNOWN)?;

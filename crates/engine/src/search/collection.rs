@@ -94,7 +94,7 @@ impl Collection {
                 self.reader_positions.remove(&position);
             }
             self.indexes.iter_mut().filter(|_| is_reindexed).for_each(|index| index.remove(old));
-            self.views.iter_mut().for_each(|view| view.withdraw(old));
+            self.views.iter_mut().for_each(|view| view.withdraw(old, entries));
         }
         if let Some(new) = new {
             self.by_state[new.state() as usize] += 1;
@@ -132,8 +132,7 @@ impl Collection {
         if (if live { &self.ids } else { &self.offered }).len() == 0 {
             return Ok(Hits::new());
         }
-        let is_plain_queue =
-            !live && self.indexes.is_empty() && self.views.is_empty() && matches!(search.order, Order::Oldest);
+        let is_plain_queue = !live && self.indexes.is_empty() && self.views.is_empty() && search.goes_by_rank();
         if is_plain_queue
             && let Some(hits) = first_matches(search, self.offered.walk(None), search.want, entries, budget)
         {
@@ -142,6 +141,7 @@ impl Collection {
         let routed = self.routed > 0 && !live;
         let lookups = Lookups::new(search.filter.template, routed.then_some(search.filter.caller));
         self.touch_indexes(&lookups, entries.now);
+        self.views.retain(|view| view.is_current(entries));
         let mut view = self.views.iter().position(|view| view.serves(search, routed));
         loop {
             let everything = Union::of(if live { &self.ids } else { &self.offered });
@@ -162,9 +162,22 @@ impl Collection {
             budget.start(budget.left.max(before / 2).max(1));
             drop(source);
             if !self.grow_index(&lookups, entries, budget)? {
-                view = Some(self.add_view(View::new(search, routed, entries.now)));
+                view = Some(self.add_view(View::new(search, routed, entries)));
             }
         }
+    }
+
+    /// How many of a search's matches are held back by limits, and the best of the others.
+    pub(super) fn survey(
+        &mut self,
+        search: &Search<'_>,
+        entries: &Entries,
+        budget: &mut Budget,
+    ) -> Result<(usize, Option<Id>), Stalled> {
+        self.views.retain(|view| view.is_current(entries));
+        let view = self.views.iter().position(|view| view.serves(search, false));
+        let view = view.unwrap_or_else(|| self.add_view(View::new(search, false, entries)));
+        self.views[view].survey(search, &Union::of(&self.offered), entries, budget)
     }
 
     /// The shortest list that an index has for these lookups, with the index's name.
@@ -205,7 +218,8 @@ impl Collection {
 
     /// Gives the new view's position.
     fn add_view(&mut self, view: View) -> usize {
-        let allowance = self.bytes.max(SMALLEST_VIEW_ALLOWANCE);
+        // Under limits a view often holds every entry, and workers and `stats` must not evict each other's.
+        let allowance = self.bytes.max(SMALLEST_VIEW_ALLOWANCE) * if view.has_classes() { 4 } else { 1 };
         while self.views.len() >= MOST_VIEWS || self.views.iter().map(View::weight).sum::<usize>() > allowance {
             let finished = self.views.iter().enumerate().filter(|(_, view)| !view.unfinished);
             let Some((idlest, _)) = finished.min_by_key(|(_, view)| view.used_at) else { break };
@@ -251,7 +265,7 @@ fn narrowest<'a>(indexes: &'a [Index], lookups: &Lookups<'_>) -> Option<(&'a Ind
 /// `None` if it would take too long.
 fn walk(search: &Search<'_>, source: &Union<'_>, entries: &Entries, budget: &mut Budget) -> Option<Hits> {
     match (search.order, &source.0[..]) {
-        (Order::Oldest, _) => first_matches(search, source.walk(None), search.want, entries, budget),
+        _ if search.goes_by_rank() => first_matches(search, source.walk(None), search.want, entries, budget),
         _ if source.len() <= PATIENCE => {
             let mut hits = first_matches(search, source.walk(None), usize::MAX, entries, budget)?;
             search.keep_best(&mut hits);
@@ -278,8 +292,8 @@ fn first_matches(
             return None;
         }
         budget.charge(search.bytes_to_sort(entry) / 1024);
-        if search.filter.admits(entry, entries, budget).ok()? {
-            hits.push(search.hit(entry));
+        if let Some(hit) = search.try_entry(entry, entries, budget).ok()? {
+            hits.push(hit);
             if hits.len() == want {
                 break;
             }

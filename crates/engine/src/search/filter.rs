@@ -14,6 +14,7 @@ use tupled_model::token::Id;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::budget::Budget;
+use crate::gates::Bearing;
 use crate::halt::Stalled;
 use crate::ranks::Rank;
 use crate::store::Entries;
@@ -23,6 +24,8 @@ pub(crate) enum Purpose {
     Read,
     /// As `Read`, but lanes hold entries back.
     Take,
+    /// Any ready entry, whoever it is for: what `stats` counts.
+    Survey,
     /// Anything but the dead, whoever it is for: what `absent` looks for.
     Live,
 }
@@ -65,7 +68,7 @@ impl Filter<'_> {
     #[inline]
     pub(super) fn admits(&self, entry: &Entry, entries: &Entries, budget: &mut Budget) -> Result<bool, Stalled> {
         Ok(self.is_available(entry, entries)
-            && (self.purpose == Purpose::Live || entry.reaches(self.caller))
+            && (matches!(self.purpose, Purpose::Live | Purpose::Survey) || entry.reaches(self.caller))
             && budget.matches(self.template, entry)?)
     }
 
@@ -73,14 +76,24 @@ impl Filter<'_> {
     #[inline]
     pub(super) fn is_available(&self, entry: &Entry, entries: &Entries) -> bool {
         let in_state = match self.purpose {
-            Purpose::Read => entry.is_offered(),
-            Purpose::Take => entry.is_offered() && entries.lane_lets_through(entry),
+            Purpose::Read | Purpose::Survey => entry.is_offered(),
+            Purpose::Take => {
+                entry.is_offered() && entries.lane_lets_through(entry) && self.flow_lets_through(entry, entries)
+            }
             Purpose::Live => entry.state() != State::Dead,
         };
         in_state
             && !entry.is_expired(entries.now)
             && entry.iri().is_none_or(|iri| self.access.covers_graph(iri))
             && self.hidden.is_none_or(|hidden| !hidden.hides(entry))
+    }
+
+    #[inline]
+    fn flow_lets_through(&self, entry: &Entry, entries: &Entries) -> bool {
+        let is_to_leave = self.template.narrowing.movable_except.is_some();
+        entries
+            .flows()
+            .is_none_or(|flows| !flows.is_unsettled(entry.id) && !(is_to_leave && entries.is_in_flow(entry.id)))
     }
 }
 
@@ -90,6 +103,8 @@ pub(crate) struct Search<'a> {
     pub want: usize,
     /// A fresh random number.
     pub shuffle: u64,
+    /// Unless it is `Free`, `want` must be 1.
+    pub bearing: Bearing,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,6 +117,40 @@ pub(crate) struct Hit {
 pub(crate) type Hits = SmallVec<[Hit; 1]>;
 
 impl Search<'_> {
+    #[inline]
+    pub(super) fn takes_turns(&self) -> bool {
+        self.bearing == Bearing::Fair && matches!(self.order, Order::Oldest)
+    }
+
+    /// Whether the first matches by rank are the best.
+    #[inline]
+    pub(super) fn goes_by_rank(&self) -> bool {
+        self.bearing != Bearing::Fair && matches!(self.order, Order::Oldest)
+    }
+
+    /// `None` if it does not match, or a gate holds it back.
+    #[inline]
+    pub(super) fn try_entry(
+        &self,
+        entry: &Entry,
+        entries: &Entries,
+        budget: &mut Budget,
+    ) -> Result<Option<Hit>, Stalled> {
+        if !self.filter.admits(entry, entries, budget)? {
+            return Ok(None);
+        }
+        let mut hit = self.hit(entry);
+        if let Some(gates) = entries.gates().filter(|_| self.bearing != Bearing::Free) {
+            let list = gates.limits.gates_of(entry);
+            if gates.turn_away(&list, self.filter.template, entries.now).is_some() {
+                return Ok(None);
+            } else if self.takes_turns() {
+                hit.key = turn_key(hit.rank, gates.turn_of(&list));
+            }
+        }
+        Ok(Some(hit))
+    }
+
     #[inline]
     pub(super) fn hit(&self, entry: &Entry) -> Hit {
         Hit { key: sort_key(self.order, entry, self.shuffle), rank: Rank::of(entry), id: entry.id }
@@ -135,6 +184,13 @@ pub(super) fn sort_key(order: &Order, entry: &Entry, shuffle: u64) -> SortKey {
         Order::Random => SortKey::from_slice(&xxh3_64_with_seed(&entry.id.0.to_le_bytes(), shuffle).to_be_bytes()),
         Order::Field { path, descending } => field_key(path.find(Json::new(entry.data())), *descending),
     }
+}
+
+/// Priority comes first, then turns.
+#[inline]
+pub(super) fn turn_key(rank: Rank, turn: u64) -> SortKey {
+    let priority = i64::MAX.wrapping_sub(rank.priority.0).cast_unsigned();
+    SortKey::from_buf((u128::from(priority) << 64 | u128::from(turn)).to_be_bytes())
 }
 
 /// Numbers, then strings, then booleans; entries with none of those come last in either direction.

@@ -1,10 +1,12 @@
 //! A space's entries together with all that searches them, kept in step at each change.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tupled_model::access::Access;
 use tupled_model::entry::Entry;
+use tupled_model::request::Order;
 use tupled_model::template::Template;
 use tupled_model::time::Time;
 use tupled_model::token::Id;
@@ -12,12 +14,16 @@ use tupled_model::type_name::is_system;
 use tupled_model::type_set::{Choice, TypeSet};
 
 use super::collection::Collection;
-use super::filter::{Filter, Hits, Search};
+use super::filter::{Filter, Hits, Purpose, Search};
 use super::types::{TypeStore, Types};
 use crate::budget::Budget;
+use crate::gates::{Bearing, Gates, Limit};
 use crate::halt::Stalled;
 use crate::ranks::{Posting, Union};
-use crate::store::Entries;
+use crate::store::{Entries, Flows};
+
+/// A template that names more entries than this outright is searched for as any other.
+const MOST_PINPOINTED: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(crate) struct Store {
@@ -26,6 +32,8 @@ pub(crate) struct Store {
     len: usize,
     system_len: usize,
     bytes: usize,
+    /// Records may share keys and IRIs.
+    holds_records: bool,
 }
 
 impl Deref for Store {
@@ -38,6 +46,49 @@ impl Deref for Store {
 }
 
 impl Store {
+    pub fn for_records(now: Time) -> Store {
+        let mut store = Store { holds_records: true, ..Store::default() };
+        store.set_time(now);
+        store
+    }
+
+    pub fn flows_mut(&mut self) -> &mut Option<Box<Flows>> {
+        &mut self.entries.flows
+    }
+
+    #[inline]
+    pub fn gates_mut(&mut self) -> Option<&mut Gates> {
+        self.entries.gates.as_deref_mut()
+    }
+
+    pub fn set_limit(&mut self, name: &str, limit: Option<Limit>) {
+        self.entries.set_limit(name, limit);
+    }
+
+    pub fn freeze_gates(&mut self, is_frozen: bool) {
+        self.entries.are_gates_frozen = is_frozen;
+    }
+
+    #[inline]
+    pub fn bearing_on(&self, types: &TypeSet) -> Bearing {
+        self.gates().map_or(Bearing::Free, |gates| gates.limits.bearing_on(types))
+    }
+
+    /// For an entry that may have come on offer without changing.
+    pub fn offer(&mut self, id: Id) {
+        if let Some(entry) = self.entries.get(id) {
+            self.types.for_each_holding(entry, |collection| collection.offer(entry, &self.entries));
+        }
+    }
+
+    /// How many ready entries of a template's one type the limits hold back, and the first of the others.
+    pub fn survey(&mut self, template: &Arc<Template>, budget: &mut Budget) -> Result<(usize, Option<Id>), Stalled> {
+        let filter = Filter { template, purpose: Purpose::Survey, caller: None, access: Access::full(), hidden: None };
+        let search = Search { filter, order: &Order::Oldest, want: 1, shuffle: 0, bearing: Bearing::Gated };
+        let selection = self.types.select(&template.types, filter.access, &self.entries, budget)?;
+        self.types.with_collection(&selection, 0, |own| own.survey(&search, &self.entries, budget))
+    }
+
     pub fn set_time(&mut self, now: Time) {
         self.entries.now = now;
     }
@@ -128,8 +179,9 @@ impl Store {
             Some(smallvec::smallvec![id])
         } else if let Some(key) = &narrowing.key {
             let only_type = if let [Choice::Exact(name)] = &template.types.0[..] { Some(name.as_str()) } else { None };
-            Some(self.with_key(key, only_type).map(|entry| entry.id).collect())
-        } else if let Some(iri) = &narrowing.graph {
+            let ids = self.with_key(key, only_type).map(|entry| entry.id).take(MOST_PINPOINTED + 1);
+            Some(ids.collect::<SmallVec<_>>()).filter(|ids| ids.len() <= MOST_PINPOINTED)
+        } else if let Some(iri) = narrowing.graph.as_ref().filter(|_| !self.holds_records) {
             Some(self.by_graph(iri).map(|entry| entry.id).into_iter().collect())
         } else {
             narrowing.among.as_ref().map(|among| among.iter().map(|(id, _)| *id).collect())
@@ -164,8 +216,8 @@ impl Store {
         let (Filter { template, access, .. }, mut hits) = (search.filter, Hits::new());
         for entry in ids.iter().filter_map(|id| self.get(*id)) {
             let is_of_type = template.types.matches(entry.type_name()) && access.covers_type(entry.type_name());
-            if is_of_type && search.filter.admits(entry, self, budget)? {
-                hits.push(search.hit(entry));
+            if is_of_type {
+                hits.extend(search.try_entry(entry, self, budget)?);
             }
         }
         search.keep_best(&mut hits);
@@ -184,13 +236,14 @@ impl Store {
     /// Drops what has gone unused. Says whether there may be more to drop later.
     pub fn tidy(&mut self) -> bool {
         let now = self.now;
-        self.thin(|collection| collection.drop_unused(now))
+        self.entries.gates.take_if(|gates| gates.limits.is_empty());
+        self.thin(|collection| collection.drop_unused(now)) | self.gates_mut().is_some_and(|gates| gates.tidy(now))
     }
 
     fn thin(&mut self, thin: impl FnMut(&mut Collection) -> bool) -> bool {
         let now = self.now;
         if self.len == 0 {
-            *self = Store::default();
+            *self = Store { holds_records: self.holds_records, ..Store::default() };
             self.set_time(now);
         }
         self.types.tidy(now, thin)

@@ -4,7 +4,9 @@ use std::ops::ControlFlow;
 
 use tupled_model::access::Access;
 use tupled_model::entry::{Entry, State};
+use tupled_model::state::States;
 use tupled_model::template::Template;
+use tupled_model::time::Time;
 use tupled_model::token::Id;
 
 use super::collection::Lookups;
@@ -21,22 +23,32 @@ const SORTABLE: usize = 4096;
 pub(crate) struct Sweep<'a> {
     pub template: &'a Template,
     pub access: &'a Access,
-    pub state: Option<State>,
+    pub states: States,
     /// Entries written later are left out, so that the sweep ends however fast they come.
     pub last: Id,
 }
 
+impl Sweep<'_> {
+    #[inline]
+    pub fn wants(&self, entry: &Entry, now: Time, budget: &mut Budget) -> Result<bool, Stalled> {
+        Ok(self.states.has(entry.state())
+            && !entry.is_expired(now)
+            && entry.is_open_to(self.access)
+            && self.template.types.matches(entry.type_name())
+            && budget.matches(self.template, entry)?)
+    }
+}
+
 impl Store {
-    /// Shows `visit` the matches beyond `after` in order of id, moving `after` along. `Ok` means
-    /// that they ran out or that `visit` had enough; the entry that it broke on is not passed.
-    pub fn sweep(
-        &mut self,
+    /// Every entry beyond `after` that the sweep might want, in order of id.
+    pub fn candidates<'a>(
+        &'a mut self,
         sweep: &Sweep<'_>,
-        after: &mut Id,
+        after: Id,
         budget: &mut Budget,
-        mut visit: impl FnMut(&Entry, &mut Budget) -> Result<ControlFlow<()>, Stalled>,
-    ) -> Result<(), Stalled> {
-        let Sweep { template, access, state, last } = *sweep;
+    ) -> Result<impl Iterator<Item = &'a Entry> + use<'a>, Stalled> {
+        let Sweep { template, access, states, last } = *sweep;
+        let state = if let States::Only(state) = states { Some(state) } else { None };
         let (lookups, pinpointed) = (Lookups::new(template, None), self.pinpoint(template));
         let mut listed: Vec<Id> = pinpointed.iter().flatten().copied().collect();
         let mut walked = Union::default();
@@ -46,7 +58,7 @@ impl Store {
                 self.types.with_collection(&selection, number, |own| {
                     own.touch_indexes(&lookups, self.entries.now);
                     // The first slice goes without a new index, since it is often the only one.
-                    let wants_index = *after != Id(0) && own.len() > SORTABLE && own.narrowest(&lookups).is_none();
+                    let wants_index = after != Id(0) && own.len() > SORTABLE && own.narrowest(&lookups).is_none();
                     if wants_index { own.grow_index(&lookups, &self.entries, budget) } else { Ok(false) }
                 })?;
             }
@@ -61,25 +73,14 @@ impl Store {
                 }
             }
         }
-        listed.retain(|id| id > after);
+        listed.retain(|id| *id > after);
         listed.sort_unstable();
-        let walked = walked.walk(Some((*after).into())).map(|rank| Id(rank.place));
-        for entry in merge(listed.into_iter(), walked).take_while(|id| *id <= last).filter_map(|id| self.get(id)) {
-            budget.spend(0)?;
-            let is_wanted = state.is_none_or(|state| state == entry.state())
-                && !entry.is_expired(self.now)
-                && entry.is_open_to(access)
-                && template.types.matches(entry.type_name())
-                && budget.matches(template, entry)?;
-            if is_wanted && visit(entry, budget)?.is_break() {
-                break;
-            }
-            *after = entry.id;
-        }
-        Ok(())
+        let (walked, entries) = (walked.walk(Some(after.into())).map(|rank| Id(rank.place)), &self.entries);
+        let ids = merge_by(listed.into_iter(), walked, |id| *id).take_while(move |id| *id <= last);
+        Ok(ids.filter_map(|id| entries.get(id)))
     }
 
-    /// As [`Store::sweep`], in the order in which entries joined the readers' line. `visit` breaks after its last entry.
+    /// Shows `visit` the matches beyond `after`, in the order in which entries joined the readers' line. `visit` breaks after its last entry.
     pub fn sweep_for_reader(
         &mut self,
         template: &Template,
@@ -96,11 +97,13 @@ impl Store {
             if !own.reader_positions.is_empty() {
                 let later =
                     own.reader_positions.range(after.saturating_add(1)..).map(|(position, id)| (*position, *id));
-                issued = Box::new(merge(issued, later));
+                issued = Box::new(merge_by(issued, later, |item| *item));
             }
         }
         let by_id = by_id.walk(Some(Rank::plain(*after))).map(|rank| (rank.place, Id(rank.place)));
-        for (position, entry) in merge(issued, by_id).filter_map(|(position, id)| Some((position, self.get(id)?))) {
+        for (position, entry) in
+            merge_by(issued, by_id, |item| *item).filter_map(|(position, id)| Some((position, self.get(id)?)))
+        {
             budget.spend(0)?;
             let is_wanted = entry.reader_position() == Some(position)
                 && !entry.is_expired(self.now)
@@ -134,9 +137,13 @@ impl Store {
     }
 }
 
-fn merge<T: Ord>(left: impl Iterator<Item = T>, right: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+pub(crate) fn merge_by<T, K: Ord>(
+    left: impl Iterator<Item = T>,
+    right: impl Iterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> impl Iterator<Item = T> {
     let (mut left, mut right) = (left.peekable(), right.peekable());
     std::iter::from_fn(move || {
-        left.next_if(|next| right.peek().is_none_or(|other| next < other)).or_else(|| right.next())
+        left.next_if(|next| right.peek().is_none_or(|other| key(next) < key(other))).or_else(|| right.next())
     })
 }

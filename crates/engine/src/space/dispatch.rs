@@ -75,7 +75,7 @@ impl Space {
             Action::Step(Step::Fetch(fetch)) if let Some(name) = &fetch.reader => {
                 readers::read(draft, &mut self.reader_hints, name, fetch, access)?
             }
-            Action::Step(Step::Ack(claim))
+            Action::Step(Step::Ack { claim, .. })
                 if claim.history == draft.counters.history
                     && let Some(first) = self.finished.ack(claim.fence) =>
             {
@@ -85,10 +85,11 @@ impl Space {
                 let response = steps::run(draft, action, access, among)?;
                 draft.admit(0).map(|()| response)?
             }
-            Action::RenewClaim(claim, lease) => claims::renew(draft, *claim, *lease, access)?,
-            Action::Release { claim, delay } => claims::release(draft, *claim, *delay, access)?,
-            Action::Fail(fail) => claims::fail(draft, fail, access)?,
-            Action::Show(id) => Response::Entry(update::find(draft, *id, access)?.clone()),
+            Action::RenewClaim { claim, lease, progress } => {
+                claims::renew(draft, *claim, *lease, progress.as_ref(), access)?
+            }
+            Action::Show(id) => update::show(draft, *id, access)?,
+            Action::Outcome(id) => update::outcome(draft, *id, access)?,
             Action::Scan(task) => scan::scan(draft, task, progress.get_or_insert_default(), access, identity.as_ref())?,
             Action::Follow(follow) => self.follow(follow, access)?,
             Action::Begin { lease, locking } => self.transactions.begin(draft, *lease, *locking, access)?,
@@ -98,7 +99,7 @@ impl Space {
             Action::Cancel(id) => self.cancel(id),
             Action::Transactions => self.transactions.report(now),
             Action::Waiters => self.report_waiters(access),
-            Action::Stats => self.report_stats(access),
+            Action::Stats => self.report_stats(access)?,
             Action::Drop => self.drop_everything(),
             Action::Query(_) | Action::Spaces => return Err(invalid!("{} is not available here", op.name()).into()),
         })

@@ -6,9 +6,11 @@ use tupled_model::access::Access;
 use tupled_model::entry::{Entry, State};
 use tupled_model::error::Error;
 use tupled_model::event::EventKind;
+use tupled_model::json::Json;
 use tupled_model::log_record::Action;
 use tupled_model::request::{Request, Write};
 use tupled_model::response::{Reply, Response};
+use tupled_model::state::States;
 use tupled_model::template::Template;
 use tupled_model::time::{Now, Time};
 use tupled_model::token::Id;
@@ -19,18 +21,24 @@ use crate::draft::{Draft, refusal};
 use crate::halt::CallerId;
 use crate::log::{METADATA, SUBJECT};
 use crate::operations::allowance::Allowance;
-use crate::operations::{import, write};
+use crate::operations::{import, inputs, obstacles, rules, write};
 use crate::search::Sweep;
 
 /// What [`Space::edit`] offers.
 impl Draft {
     /// Stores an entry as it is. Its key and IRI must be free, and with no event, followers are not told.
+    /// It fires no rules.
     pub fn set(&mut self, event: Option<EventKind>, entry: Entry) {
-        self.put(event, entry);
+        self.put_unheard(event, entry);
     }
 
     pub fn unset(&mut self, event: EventKind, id: Id) {
         self.remove(event, id);
+    }
+
+    /// Removes an entry that another space now has.
+    pub fn unset_moved(&mut self, id: Id, to: &str) {
+        self.remove_noting(EventKind::Moved, id, Some(&to.into()));
     }
 
     /// As the operation does, rules and all.
@@ -45,7 +53,9 @@ impl Draft {
         access: &Access,
         allowance: &mut Allowance,
     ) -> Result<Response, Error> {
-        write::write(self, write, access, allowance).map_err(refusal)
+        let start = self.changes().len();
+        let response = write::write(self, write, access, &[], allowance).map_err(refusal)?;
+        rules::react(self, start, allowance).map(|()| response).map_err(refusal)
     }
 
     /// Refuses data that breaks a declared type.
@@ -80,7 +90,7 @@ impl Draft {
 
     /// An entry with the members in this JSON object, as the option `imported` gives them.
     pub fn with_members(&self, entry: &Entry, members: &str) -> Result<Entry, Error> {
-        import::restore_members(entry, members, self.now())
+        import::restore_members(entry, members, self.now(), &self.limits)
     }
 }
 
@@ -116,6 +126,28 @@ impl Space {
     /// The entry that holds an IRI, in any state.
     pub fn graph(&self, iri: &str) -> Option<&Entry> {
         self.draft.graph(iri)
+    }
+
+    /// Whether it has outstanding needs or dependants, which keep it in this space.
+    pub fn is_in_flow(&self, entry: &Entry) -> bool {
+        entry.state() == State::Blocked || self.draft.store().is_in_flow(entry.id)
+    }
+
+    /// Some entry that others here need, if there is one.
+    pub fn needed_entry(&self) -> Option<Id> {
+        self.draft.store().flows()?.needs().find(|need| self.get(*need).is_some())
+    }
+
+    pub fn is_held_back(&self, entry: &Entry) -> bool {
+        obstacles::closed_gate(&self.draft, entry).is_some()
+    }
+
+    /// The entry with the inputs of its needs in it, so that it can do without them in another space.
+    pub fn carrying_inputs(&self, entry: &Entry) -> Entry {
+        let (mut entry, mut shown) = (entry.clone(), entry.clone());
+        inputs::add_inputs(&self.draft, &mut shown, Access::full(), inputs::Audience::Destination);
+        shown.run().inputs.iter().for_each(|all| inputs::carry(&mut entry, Json::new(all), |_| true));
+        entry
     }
 
     /// Whether it has an entry of exactly this type.
@@ -157,7 +189,8 @@ impl Space {
         mut visit: impl FnMut(&Entry) -> ControlFlow<()>,
     ) -> bool {
         self.draft.budget.start(4 * SLICE);
-        let sweep = Sweep { template, access: Access::full(), state, last: Id(self.draft.counters.serial) };
+        let states = state.map_or(States::Live, States::Only);
+        let sweep = Sweep { template, access: Access::full(), states, last: Id(self.draft.counters.serial) };
         let is_done = self.draft.sweep(&sweep, after, |entry, _| Ok(visit(entry))).is_ok();
         // A layer has no waiter to resume, and its templates are an admin's.
         if let Some(slow) = self.draft.budget.take_slow_match() {

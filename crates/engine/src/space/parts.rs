@@ -21,8 +21,10 @@ use crate::halt::CallerId;
 use crate::history::{Event, History};
 use crate::log::Log;
 use crate::operations::readers::Hints;
+use crate::operations::rules;
 use crate::requests::{Finished, RequestLog};
 use crate::shares::Shares;
+use crate::timings::Timings;
 use crate::transactions::Transactions;
 use crate::waiters::Waiters;
 
@@ -56,6 +58,9 @@ pub struct Space {
     pub(super) replies: Vec<(CallerId, Reply)>,
     pub(super) chores: Vec<Chore>,
     pub(super) tidy_at: Time,
+    pub(super) timings: Timings,
+    /// How many records have gone early for want of memory, since this process began.
+    pub(super) records_shed: u64,
     /// Even a request that adds no entry gets the shortage, if its result would have to be remembered under a new plain id.
     pub(super) is_exhausted: bool,
     /// Why callers may not change this space, if they may not.
@@ -80,6 +85,8 @@ impl Space {
             replies: Vec::new(),
             chores: Vec::new(),
             tidy_at: Time::NEVER,
+            timings: Timings::default(),
+            records_shed: 0,
             is_exhausted: false,
             read_only: None,
         };
@@ -115,11 +122,14 @@ impl Space {
     /// With `keeps_taken`, a stored result is about to refer to each entry that is taken.
     #[inline]
     pub(super) fn commit_keeping(&mut self, keeps_taken: bool) {
-        let (now, Space { draft, log, history, waiters, finished, .. }) = (self.now().time, self);
+        let (now, Space { draft, log, history, waiters, finished, timings, .. }) = (self.now().time, self);
+        rules::react_to_rest(draft);
+        draft.commit_gates(|gate, templates| waiters.groups.notice_opening(gate, templates));
         draft.budget.left = 64 * SLICE;
         draft.commit(|change, store, budget, counters| {
             log.change(&change, keeps_taken, &mut counters.serial);
             waiters.groups.notice(&change, store, budget);
+            timings.observe(&change, now);
             log.weight += chronicle(change, now, history, finished);
         });
     }
@@ -185,7 +195,7 @@ impl Space {
     #[inline]
     pub fn weight(&self) -> usize {
         let parts =
-            self.draft.store().weight() + self.history.bytes() + self.waiters.weight() + self.log.buffer_bytes();
+            self.draft.contents().weight() + self.history.bytes() + self.waiters.weight() + self.log.buffer_bytes();
         // Twice, for the first nodes of its maps and for what holds it.
         2 * size_of::<Space>() + 1024 + parts + self.requests.bytes() + self.transactions.bytes()
     }
@@ -201,7 +211,7 @@ impl Space {
 
     /// Whether nothing but old cursors could tell it from a new space.
     pub(super) fn is_emptied(&self) -> bool {
-        self.entry_count() == 0
+        self.draft.contents().is_empty()
             && self.metadata.is_empty()
             && self.requests.is_empty()
             && self.waiters.is_empty()
@@ -223,6 +233,7 @@ pub(super) fn chronicle(change: Change, at: Time, history: &mut History, finishe
     if let Some(claim) = before.as_ref().filter(|_| kind.is_ack()).and_then(|entry| entry.status().claim.as_ref()) {
         finished.add_ack(claim);
     }
+    let after = after.filter(|after| !after.state().is_record() || after.is_shown_record());
     let (kind, entry, before) = match (kind.event(), after, before) {
         (Some(kind), Some(after), before) => (kind, after, before.filter(|_| kind == EventKind::Updated).map(Box::new)),
         (Some(kind), None, Some(before)) => (kind, before, None),

@@ -3,6 +3,7 @@
 use tupled_model::codec::{Decoder, put_entry};
 use tupled_model::entry::Entry;
 use tupled_model::error::refuse;
+use tupled_model::event::EventKind;
 use tupled_model::log_record::{Action, Chunk, Damaged, LogRecord, LogRecords};
 use tupled_model::operation::Op;
 use tupled_model::response::Response;
@@ -13,8 +14,9 @@ use super::parts::{Chore, Space, chronicle, put_counters};
 use super::timers::TIDY_EVERY;
 use crate::change::{Change, Kind};
 use crate::draft::Counters;
-use crate::log::{COMMITS, GONE, METADATA, REQUESTS, SUBJECT};
+use crate::log::{COMMITS, GONE, METADATA, NOTES, REQUESTS, SUBJECT, notes_of, set_notes};
 use crate::operations::claims::give_back;
+use crate::operations::schedules;
 use crate::transactions::Transactions;
 
 /// What each holder gets after a restart to renew its claim.
@@ -38,6 +40,9 @@ impl Snapshot {
             value.push(0);
             put_entry(&mut value, entry);
             put(entry.id.0, &value)?;
+            for (subject, note) in notes_of(Some(entry)) {
+                note.map_or(Ok(()), |note| put(subject | entry.id.0, note.as_bytes()))?;
+            }
         }
         self.metadata.iter().try_for_each(|(number, value)| put(METADATA | number, value))
     }
@@ -55,7 +60,7 @@ impl Space {
         put_counters(&mut counters, self.draft.counters, self.history.kept().end, self.log.followed);
         Snapshot {
             counters,
-            entries: self.draft.store().all().cloned().collect(),
+            entries: self.draft.contents().all().cloned().collect(),
             metadata: self.metadata.clone().into_iter().collect(),
         }
     }
@@ -92,9 +97,24 @@ impl Space {
             }
             (Action::Put, METADATA) => _ = self.metadata.insert(key & !SUBJECT, value.into()),
             (Action::Delete, METADATA) => _ = self.metadata.remove(&(key & !SUBJECT)),
+            (Action::Put | Action::Delete, subject) if let Some(which) = NOTES.iter().position(|it| *it == subject) => {
+                let note = str::from_utf8(value).map_err(|_| Damaged("a note is not UTF-8"))?;
+                self.apply_note(Id(key & !SUBJECT), which, (action == Action::Put).then(|| note.into()));
+            }
             _ => return Err(Damaged("a record is of a kind that only a newer version knows")),
         }
         Ok(())
+    }
+
+    fn apply_note(&mut self, id: Id, which: usize, note: Option<arcstr::ArcStr>) {
+        if let Some(mut entry) = self.draft.contents().any(id).cloned() {
+            let mut notes = notes_of(Some(&entry)).map(|(_, note)| note.cloned());
+            notes[which] = note;
+            set_notes(&mut entry, notes);
+            self.draft.apply(id, Some(&entry));
+        } else if note.is_some() {
+            self.log.early_notes.entry(id).or_default()[which] = note;
+        }
     }
 
     fn apply_counters(&mut self, from: &mut Decoder<'_>) -> Result<(), Damaged> {
@@ -122,8 +142,8 @@ impl Space {
         let code = *from.0.split_off_first().ok_or(Damaged("a change is empty"))?;
         let kind = Kind::from_code(code & !GONE).ok_or(Damaged("a change is of an unknown kind"))?;
         let (is_gone, held_only_text) = (code & GONE != 0, action != Action::Patch && self.log.replay_overwrite(id.0));
-        let old = self.draft.store().get(id);
-        let after = match action {
+        let old = self.draft.contents().any(id);
+        let mut after = match action {
             Action::Put if is_gone => return self.log.replay_copy(id.0, from),
             Action::Put => Some(from.entry(id)?),
             Action::Patch if !is_gone => {
@@ -137,12 +157,21 @@ impl Space {
         if old.zip(after.as_ref()).is_some_and(|(old, new)| old.type_name() != new.type_name()) {
             return Err(Damaged("an entry changes its type"));
         }
+        if let Some(after) = &mut after {
+            let notes = self.log.early_notes.remove(&id);
+            set_notes(after, notes.unwrap_or_else(|| notes_of(old).map(|(_, note)| note.cloned())));
+        }
         let before = self.draft.apply(id, after.as_ref());
         if let Some(gone) = before.as_ref().filter(|_| is_gone) {
             self.log.replay_gone(gone.clone());
         }
         if with_events {
-            chronicle(Change { id, kind, before, after }, self.draft.now().time, &mut self.history, &mut self.finished);
+            chronicle(
+                Change::new(id, kind, before, after),
+                self.draft.now().time,
+                &mut self.history,
+                &mut self.finished,
+            );
         }
         Ok(())
     }
@@ -159,11 +188,15 @@ impl Space {
         self.history.totals = Default::default();
         self.tidy_at = now.after(TIDY_EVERY);
         let grace = now.after(GRACE);
+        draft.grace_until = grace;
+        if new_history {
+            schedules::start_from_now(draft);
+        }
         for mut entry in
             draft.store().claimed_until(if new_history { Time::NEVER } else { grace }).cloned().collect::<Vec<_>>()
         {
             if new_history {
-                give_back(draft, entry, Span::ZERO);
+                give_back(draft, entry, Span::ZERO, EventKind::Released);
             } else if let Some(claim) = &mut entry.status_mut().claim {
                 claim.until = grace;
                 draft.put(Kind::Transient, entry);

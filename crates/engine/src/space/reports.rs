@@ -13,6 +13,8 @@ use tupled_model::template::Template;
 use tupled_model::time::Time;
 
 use super::parts::Space;
+use crate::gates::Bearing;
+use crate::halt::Attempt;
 use crate::search::TypeStore;
 use crate::waiters::Waiter;
 
@@ -80,15 +82,34 @@ impl Space {
         (size.0 > 0 || (self.history.kept().end > 0 && access.types.is_empty())).then_some(size)
     }
 
-    pub(super) fn report_stats(&self, access: &Access) -> Response {
+    /// For each type that is shown: how many of its ready entries the limits hold back, and since when the oldest other has waited.
+    fn survey(&mut self, access: &Access) -> Attempt<Vec<(usize, Option<Time>)>> {
+        let (store, mut figures, mut gated) = (self.draft.store(), Vec::new(), Vec::new());
+        for own in self.types_open_to(access).take(MOST_TYPES) {
+            let template = store.gates().map(|_| Template::parse(&format!("={}", own.name), "{}", &self.draft.limits));
+            let template = template.transpose()?.filter(|template| store.bearing_on(&template.types) != Bearing::Free);
+            gated.extend(template.map(|template| (figures.len(), Arc::new(template))));
+            figures.push((0, store.oldest_ready(own).map(|oldest| oldest.ready_since())));
+        }
+        for (position, template) in gated {
+            let (held_back, first) = self.draft.survey(&template)?;
+            figures[position] = (held_back, first.and_then(|id| self.get(id)).map(|first| first.ready_since()));
+        }
+        Ok(figures)
+    }
+
+    pub(super) fn report_stats(&mut self, access: &Access) -> Attempt<Response> {
+        let figures = self.survey(access)?;
+        let is_open = |name: &str| access.graphs.is_empty() && access.covers_type(name);
+        let records = self.draft.contents().records().into_iter().flat_map(|records| records.types());
         let ((entries, bytes), now) = (self.size_for(access).unwrap_or_default(), self.now());
         let followers = self.waiters_open_to(access).filter(|waiter| waiter.job.request.op == Op::Follow).count();
         let of_whole_space = |figure: u64| if access.types.is_empty() && access.graphs.is_empty() { figure } else { 0 };
         let mut by_state = [0; State::ALL.len()];
-        for own in self.types_open_to(access) {
+        for own in self.types_open_to(access).chain(records.filter(|own| is_open(&own.name))) {
             by_state.iter_mut().zip(own.entries.by_state).for_each(|(total, count)| *total += count);
         }
-        Response::json(|out| {
+        Ok(Response::json(|out| {
             let mut stats = Object::new(out);
             stats
                 .word("space", self.name())
@@ -98,25 +119,38 @@ impl Space {
             stats.integer("waiters", self.waiters_open_to(access).count() - followers).integer("followers", followers);
             stats.integer("transactions", of_whole_space(self.transactions.len() as u64));
             stats.integer("history_bytes", of_whole_space(self.history.bytes() as u64));
-            show_states(&mut stats, by_state);
+            show_states(&mut stats, "states", by_state);
+            stats.integer("held_back", figures.iter().map(|(held_back, _)| held_back).sum::<usize>());
+            show_states(&mut stats, "records", by_state);
+            stats.integer("records_shed", of_whole_space(self.records_shed));
             let mut events = stats.object("events");
             for (kind, total) in EventKind::ALL.into_iter().zip(self.history.totals) {
                 events.integer(kind.name(), of_whole_space(total));
             }
             drop(events);
-            stats.array("types", self.types_open_to(access).take(MOST_TYPES), |own, out| {
+            stats.array("types", self.types_open_to(access).zip(figures), |(own, (held_back, oldest)), out| {
                 let mut shown = Object::new(out);
-                show_states(shown.word("type", &own.name).integer("entries", own.entries.len()), own.entries.by_state);
-                if let Some(oldest) = self.draft.store().oldest_ready(own) {
-                    shown.time("oldest_ready_at", now, oldest.ready_since());
+                show_states(
+                    shown.word("type", &own.name).integer("entries", own.entries.len()),
+                    "states",
+                    own.entries.by_state,
+                );
+                shown.integer("held_back", held_back);
+                if let Some(oldest) = oldest {
+                    shown.time("oldest_ready_at", now, oldest);
                 }
                 shown.array("indexes", own.entries.index_names(), |name, out| write_string(&name, out));
             });
-        })
+            stats.array("timings", self.timings.types.iter().filter(|own| is_open(&own.name)), |own, out| {
+                own.render(out)
+            });
+        }))
     }
 }
 
-fn show_states(within: &mut Object<'_>, counts: [usize; State::ALL.len()]) {
-    let mut states = within.object("states");
-    State::ALL.into_iter().zip(counts).for_each(|(state, count)| _ = states.integer(state.name(), count));
+/// `name` is `states` for those of live entries, or `records`.
+fn show_states(within: &mut Object<'_>, name: &'static str, counts: [usize; State::ALL.len()]) {
+    let mut states = within.object(name);
+    let shown = State::ALL.into_iter().zip(counts).filter(|(state, _)| state.is_record() == (name == "records"));
+    shown.for_each(|(state, count)| _ = states.integer(state.name(), count));
 }

@@ -7,7 +7,9 @@ use tupled_model::token::{Id, TxnToken};
 
 use super::parts::Space;
 use crate::halt::CallerId;
-use crate::operations::claims::{lapse, make_ready};
+use crate::operations::claims::lapse;
+use crate::operations::readiness::make_ready;
+use crate::operations::schedules;
 
 /// Timers that one tick runs before other callers get a turn.
 const TIMERS_A_SLICE: usize = 96;
@@ -17,8 +19,12 @@ pub(super) const TIDY_EVERY: Span = Span::seconds(120);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     Expiry(Id),
+    RecordEnd(Id),
     Alarm(Id),
     Transaction(TxnToken),
+    Tick(Id),
+    /// A rate lets entries through again.
+    Gate,
     Wait(CallerId),
 }
 
@@ -26,7 +32,7 @@ impl Space {
     /// When [`Space::tick`] next has work. It is the present while a long job is under way.
     #[inline]
     pub fn next_deadline(&self) -> Option<Time> {
-        if self.waiters.has_stalled() {
+        if self.waiters.has_stalled() || self.is_settling() {
             return Some(self.now().time);
         }
         let timer = self.next_timer(true).map_or(Time::NEVER, |(time, _)| time);
@@ -61,7 +67,20 @@ impl Space {
     #[inline]
     pub(super) fn is_behind(&self, time: Time) -> bool {
         let (alarm, transaction) = (self.draft.store().next_alarm(), self.transactions.next_deadline());
-        alarm.is_some_and(|(due, _)| due <= time) || transaction.is_some_and(|(due, _)| due <= time)
+        alarm.is_some_and(|(due, _)| due <= time)
+            || transaction.is_some_and(|(due, _)| due <= time)
+            || self.has_unsettled()
+    }
+
+    /// Whether some entries have yet to follow their needs, or some inputs to be let go.
+    #[inline]
+    pub(super) fn is_settling(&self) -> bool {
+        self.draft.contents().has_jobs && (self.has_unsettled() || self.draft.contents().has_spent_inputs())
+    }
+
+    #[inline]
+    fn has_unsettled(&self) -> bool {
+        self.draft.store().flows().is_some_and(|flows| flows.next_unsettled().is_some())
     }
 
     pub(super) fn set_time(&mut self, now: Now) {
@@ -77,7 +96,18 @@ impl Space {
             self.transactions.next_deadline().map(|(time, txn)| (time, Timer::Transaction(txn))),
             self.waiters.next_deadline().map(|(time, arrival)| (time, Timer::Wait(arrival))),
         ];
-        timers.into_iter().flatten().min()
+        let (first, records, tick) =
+            (timers.into_iter().flatten().min(), self.draft.contents().records(), self.draft.config().next_tick());
+        if store.gates.is_none() && records.is_none() && tick.is_none() {
+            return first;
+        }
+        let record = records.and_then(|records| records.next_expiry()).filter(|_| with_expiries);
+        let of_jobs = [
+            record.map(|(time, id)| (time, Timer::RecordEnd(id))),
+            tick.map(|(wall, id)| (Time(wall.saturating_sub_signed(self.now().skew)), Timer::Tick(id))),
+            store.gates.as_ref().and_then(|gates| gates.next_reopening()).map(|time| (time, Timer::Gate)),
+        ];
+        of_jobs.into_iter().flatten().chain(first).min()
     }
 
     fn run_timers(&mut self) {
@@ -111,6 +141,9 @@ impl Space {
                     draft.put(EventKind::Ready, entry);
                 }
             },
+            Timer::RecordEnd(id) => draft.remove_record(id),
+            Timer::Tick(id) => schedules::tick(draft, id),
+            Timer::Gate => draft.reopen_next_gate(),
             Timer::Transaction(txn) => self.transactions.end(txn, draft),
             Timer::Wait(arrival) => self.end_wait_of(arrival),
         }
@@ -132,6 +165,25 @@ impl Space {
     pub fn shed_views(&mut self) {
         self.draft.shed();
         self.log.shrink();
+    }
+
+    /// When the oldest record that may go early finished.
+    pub fn oldest_record(&self) -> Option<Time> {
+        self.draft.contents().oldest_evictable().map(|record| record.run().finished_at)
+    }
+
+    /// Removes one slice of the oldest records, or fewer if they weigh so many bytes. Gives what they weighed.
+    pub fn shed_records(&mut self, bytes: usize) -> usize {
+        let mut shed = 0;
+        for _ in 0..16 * crate::budget::SLICE {
+            let Some(record) = self.draft.contents().oldest_evictable().filter(|_| shed < bytes) else { break };
+            shed += record.weight();
+            self.draft.remove_record(record.id);
+            self.records_shed += 1;
+        }
+        self.commit();
+        self.wake();
+        shed
     }
 
     /// Makes a space that holds nothing blank, at the price of its old cursors.

@@ -11,9 +11,10 @@ use super::parts::{Answer, Chore, Space};
 use crate::budget::{SLICE, Verdict};
 use crate::halt::{CallerId, Halt};
 use crate::operations::follow::nothing_new;
+use crate::operations::needs::settle_next;
 use crate::requests::RequestState;
 use crate::transactions::lost;
-use crate::waiters::{Interest, Job, Waiter};
+use crate::waiters::{Job, Waiter};
 
 /// What serving waiters may cost before the rest are left for later slices. One that stalls loses its turn, so it is generous.
 const WAKING: usize = 64 * SLICE;
@@ -101,8 +102,12 @@ impl Space {
     /// Serves everyone that the committed changes can serve, and those that their changes serve in turn.
     #[inline]
     pub(super) fn wake(&mut self) {
-        let began = self.work_done();
+        let (began, mut settling) = (self.work_done(), SLICE);
         loop {
+            while settling > 0 && self.is_settling() && settle_next(&mut self.draft) {
+                settling -= 1;
+                self.commit();
+            }
             while let Some((arrival, is_open)) = self.transactions.concerned.pop() {
                 match self.waiters.take(arrival) {
                     Some(waiter) if is_open => self.waiters.stall(waiter),
@@ -118,7 +123,7 @@ impl Space {
     }
 
     pub(super) fn give_turn(&mut self, arrival: CallerId, wakeup: usize, has_time: bool) {
-        if !self.offers_remain(wakeup) {
+        if !self.waiters.groups.has_more_to_give(wakeup, self.draft.store()) {
             return self.waiters.groups.calm(wakeup);
         }
         let interest = self.waiters.groups.wakeups[wakeup].interest;
@@ -131,7 +136,8 @@ impl Space {
         if waiter.stalled || !has_time {
             return self.waiters.stall(waiter);
         }
-        if interest.needs_offer() && waiter.shortfall.entries > 1 {
+        let lives_on_offers = interest.needs_offer() && !self.waiters.groups.has_openings;
+        if lives_on_offers && waiter.shortfall.entries > 1 {
             // An offer may be counted twice or be of no use, which only brings the next search forward.
             let offered = self.waiters.offers_for(&waiter).map(<[Id]>::len).sum();
             waiter.shortfall.entries = waiter.shortfall.entries.saturating_sub(offered);
@@ -140,22 +146,11 @@ impl Space {
             }
         }
         // Nothing served it before these changes, so if one entry is enough, it is among their offers.
-        let is_simple = interest.needs_offer() && waiter.job.request.action.fetch().is_some_and(|fetch| fetch.min == 1);
+        let is_simple = lives_on_offers && waiter.job.request.action.fetch().is_some_and(|fetch| fetch.min == 1);
         let offers: Option<Vec<Id>> =
             is_simple.then(|| self.waiters.offers_for(&waiter).collect::<SmallVec<[_; 2]>>().concat());
         let steps = waiter.job.request.action.steps().len().max(1);
         self.retry_waiter(waiter, offers.as_deref(), (WAKING / steps).max(SLICE));
-    }
-
-    /// Spares the rest of a crowd from being tried once its first few have taken everything.
-    fn offers_remain(&mut self, wakeup: usize) -> bool {
-        let (wakeup, store) = (&mut self.waiters.groups.wakeups[wakeup], self.draft.store());
-        let is_taking = wakeup.interest == Interest::Take;
-        let is_gone = |id: &mut Id| {
-            store.get(*id).is_none_or(|entry| !entry.is_offered() || (is_taking && !store.lane_lets_through(entry)))
-        };
-        while wakeup.offers.pop_if(is_gone).is_some() {}
-        !wakeup.offers.is_empty() || !wakeup.interest.needs_offer()
     }
 
     /// Gives a stalled request its next slice.

@@ -9,8 +9,10 @@ use tupled_model::entry::{Entry, State};
 use tupled_model::time::Time;
 use tupled_model::token::Id;
 
+use super::flows::Flows;
 use super::lanes::Lanes;
 use super::table::Table;
+use crate::gates::{Gates, Limit};
 use crate::ranks::Rank;
 
 #[derive(Debug, Default)]
@@ -24,12 +26,46 @@ pub(crate) struct Entries {
     hasher: foldhash::fast::RandomState,
     graphs: HashMap<ArcStr, Id>,
     lanes: Lanes,
-    /// Ends of delays and leases. They have their own queue so that a mass expiry cannot hold them up.
-    alarms: BTreeSet<(Time, Id)>,
+    /// The ends of delays and leases have their own queues, so that a mass expiry cannot hold them up.
+    delays: BTreeSet<(Time, Id)>,
+    leases: BTreeSet<(Time, Id)>,
     expiries: BTreeSet<(Time, Id)>,
+    locked: BTreeSet<Id>,
+    pub flows: Option<Box<Flows>>,
+    /// It stays for a while after the last limit has gone.
+    pub gates: Option<Box<Gates>>,
+    /// Set while a transaction's changes are laid over the entries, since they free no slot before its commit.
+    pub are_gates_frozen: bool,
 }
 
 impl Entries {
+    #[inline]
+    pub fn flows(&self) -> Option<&Flows> {
+        self.flows.as_deref()
+    }
+
+    /// `None` unless there is a limit.
+    #[inline]
+    pub fn gates(&self) -> Option<&Gates> {
+        self.gates.as_deref().filter(|gates| !gates.limits.is_empty())
+    }
+
+    pub fn set_limit(&mut self, name: &str, limit: Option<Limit>) {
+        if !self.are_gates_frozen {
+            let held = self.leases.iter().map(|(_, id)| id).chain(&self.locked).filter_map(|id| self.table.get(*id));
+            self.gates.get_or_insert_default().set_limit(name, limit, held);
+        }
+    }
+
+    /// Whether it has outstanding needs or dependants, which keep it in this space.
+    pub fn is_in_flow(&self, id: Id) -> bool {
+        self.flows().is_some_and(|flows| flows.has_outstanding(id) || flows.dependants(id).next().is_some())
+    }
+
+    pub fn lane_heads(&self, lane: &str) -> impl Iterator<Item = &Entry> + use<'_> {
+        self.lanes.heads(lane).filter_map(|id| self.get(id))
+    }
+
     /// Also gives an entry that has expired but is not yet removed.
     #[inline]
     pub fn get(&self, id: Id) -> Option<&Entry> {
@@ -51,7 +87,7 @@ impl Entries {
     }
 
     /// Those with this key, of one type or of any.
-    pub fn with_key<'a>(&'a self, key: &str, type_name: Option<&str>) -> impl Iterator<Item = &'a Entry> {
+    pub fn with_key<'a>(&'a self, key: &str, type_name: Option<&str>) -> impl DoubleEndedIterator<Item = &'a Entry> {
         let (digest, of_type) = (self.digest(key), type_name.map(|name| self.digest(name)));
         let range = (digest, of_type.unwrap_or(0), Id(0))..=(digest, of_type.unwrap_or(u32::MAX), Id(u64::MAX));
         let found = self.keys.range(range).filter_map(|(_, _, id)| self.get(*id));
@@ -112,7 +148,8 @@ impl Entries {
             old.status().place.issued().map(|place| self.placed.remove(&place));
             old_key.map(|key| self.keys.remove(&key));
             old.iri().map(|iri| self.graphs.remove(iri));
-            alarm(old).map(|alarm| self.alarms.remove(&alarm));
+            self.alarms_of(old).map(|(alarms, time)| alarms.remove(&(time, old.id)));
+            old.status().locked.then(|| self.locked.remove(&old.id));
             expiry(old).map(|expiry| self.expiries.remove(&expiry));
         }
         if let Some(new) = new.filter(|new| !new.is_plain()) {
@@ -120,14 +157,28 @@ impl Entries {
             self.placed.extend(new.status().place.issued().map(|place| (place, new.id)));
             self.keys.extend(new_key);
             self.graphs.extend(new.iri().map(|iri| (iri.clone(), new.id)));
-            self.alarms.extend(alarm(new));
+            self.alarms_of(new).map(|(alarms, time)| alarms.insert((time, new.id)));
+            self.locked.extend(new.status().locked.then_some(new.id));
             self.expiries.extend(expiry(new));
+        }
+        if let Some(gates) = self.gates.as_mut().filter(|_| !self.are_gates_frozen) {
+            gates.follow(old, new);
+        }
+    }
+
+    fn alarms_of(&mut self, entry: &Entry) -> Option<(&mut BTreeSet<(Time, Id)>, Time)> {
+        match entry.status() {
+            status if status.state == State::Delayed => Some((&mut self.delays, status.ready_at)),
+            status => Some((&mut self.leases, status.claim.as_ref()?.until)),
         }
     }
 
     #[inline]
     pub fn next_alarm(&self) -> Option<(Time, Id)> {
-        self.alarms.first().copied()
+        match (self.delays.first(), self.leases.first()) {
+            (Some(delay), Some(lease)) => Some(*delay.min(lease)),
+            (delay, lease) => delay.or(lease).copied(),
+        }
     }
 
     #[inline]
@@ -137,24 +188,18 @@ impl Entries {
 
     /// The claimed entries whose leases end by `time`.
     pub fn claimed_until(&self, time: Time) -> impl Iterator<Item = &Entry> {
-        let due = self.alarms.range(..=(time, Id(u64::MAX))).filter_map(|(_, id)| self.get(*id));
-        due.filter(|entry| entry.state() == State::Claimed)
+        self.leases.range(..=(time, Id(u64::MAX))).filter_map(|(_, id)| self.get(*id))
     }
 
     /// Roughly the bytes of what finds entries here.
     pub fn weight(&self) -> usize {
-        let in_trees = self.keys.len() + self.alarms.len() + self.expiries.len();
-        32 * (in_trees + self.placed.len() + self.graphs.len()) + self.lanes.weight()
+        let in_trees = self.keys.len() + self.delays.len() + self.leases.len() + self.expiries.len();
+        let of_jobs = self.flows().map_or(0, Flows::weight) + self.gates.as_deref().map_or(0, Gates::weight);
+        32 * (in_trees + self.placed.len() + self.graphs.len()) + self.lanes.weight() + of_jobs
     }
 }
 
-fn alarm(entry: &Entry) -> Option<(Time, Id)> {
-    let status = entry.status();
-    let time = if status.state == State::Delayed { status.ready_at } else { status.claim.as_ref()?.until };
-    Some((time, entry.id))
-}
-
 fn expiry(entry: &Entry) -> Option<(Time, Id)> {
-    let time = entry.expires_at();
+    let time = entry.ends_at();
     (time != Time::NEVER && !entry.is_held()).then_some((time, entry.id))
 }

@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use tupled_model::entry::{Entry, State};
+use tupled_model::entry::Entry;
 use tupled_model::token::Id;
 use tupled_model::type_name::is_within;
 
@@ -52,7 +52,7 @@ impl Lanes {
 
     fn change(&mut self, entry: &Entry, change: impl Fn(&mut Queue, bool)) {
         let labels = entry.labels();
-        for name in entry.lanes().filter(|_| entry.state() != State::Dead) {
+        for name in entry.lanes().filter(|_| entry.state().is_pending()) {
             let queues = match self.0.get_mut(name) {
                 Some(queues) => queues,
                 None => self.0.entry(name.into()).or_default(),
@@ -72,6 +72,10 @@ impl Lanes {
     /// Most of it is a tree's first node.
     pub fn weight(&self) -> usize {
         self.0.len() * 320
+    }
+
+    pub fn heads(&self, name: &str) -> impl Iterator<Item = Id> + use<'_> {
+        self.0.get(name).into_iter().flatten().filter_map(|queue| queue.live.values().next().copied())
     }
 
     /// The only members that might go next.

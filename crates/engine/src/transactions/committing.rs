@@ -6,11 +6,16 @@ use tupled_model::access::Access;
 use tupled_model::entry::{Entry, Serial, State};
 use tupled_model::error::{Error, refuse};
 use tupled_model::event::EventKind;
+use tupled_model::time::Time;
 
-use super::transaction::{Transaction, follow_renewals};
+use super::transaction::{Staged, Transaction, follow_renewals};
 use crate::change::Kind;
 use crate::draft::Draft;
+use crate::gates::{Closure, Gate};
 use crate::halt::{Attempt, Halt};
+use crate::operations::allowance::Allowance;
+use crate::operations::needs::require_no_cycle;
+use crate::operations::rules;
 use crate::operations::steps::absent;
 use crate::operations::write::rival;
 
@@ -21,7 +26,7 @@ impl Transaction {
         for (step, template) in &self.absent {
             // An `absent` has already allowed for the transaction's changes up to its own step.
             while let Some(earlier) = staged.next_if(|staged| staged.step <= *step) {
-                draft.remove(Kind::Transient, earlier.id);
+                draft.discard(Kind::Transient, earlier.id);
             }
             absent(draft, template, access).map_err(|halt| match halt {
                 Halt::NoMatch(_) => {
@@ -31,12 +36,17 @@ impl Transaction {
             })?;
         }
         draft.roll_back();
+        let dependants =
+            || self.staged.iter().filter_map(|staged| staged.entry.as_ref()).filter(|it| it.job().needs.is_some());
+        let has_flows = dependants().next().is_some();
         for staged in self.staged.iter() {
             match staged.entry.clone() {
-                None => _ = draft.remove(staged.kind, staged.id),
+                None => finish(draft, staged, has_flows)?,
                 Some(entry) => publish(draft, entry, self.seen.get(&staged.id), staged.acked.is_some())?,
             }
         }
+        dependants().try_for_each(|entry| check_needs(draft, entry))?;
+        rules::react(draft, 0, &mut Allowance::new(&draft.limits))?;
         Ok(draft.admit(0)?)
     }
 
@@ -71,9 +81,47 @@ impl Transaction {
     }
 }
 
+/// Removes an entry or a record. With `has_flows`, an entry that has yet to be published may need it.
+fn finish(draft: &mut Draft, staged: &Staged, has_flows: bool) -> Result<(), Error> {
+    let (id, now, current) = (staged.id, draft.now().time, draft.store().get(staged.id));
+    let Some(mut record) = staged.record.clone().filter(|_| staged.kind.event().is_some()) else {
+        draft.remove(EventKind::Deleted, id);
+        draft.remove_record(id);
+        return Ok(());
+    };
+    let optimistic_take = current.filter(|entry| entry.is_offered() && record.state() == State::Taken);
+    if let Some((gates, entry)) = draft.store().gates().zip(optimistic_take) {
+        let is_closed = |gate: &Gate| matches!(gates.closure(*gate, now), Some(Closure::Paused | Closure::Running));
+        if gates.limits.gates_of(entry).iter().any(is_closed) {
+            return Err(refuse!(
+                Conflict,
+                "a limit now holds back entry {id}, which the transaction took; begin again"
+            ));
+        }
+    }
+    // An entry that was written and removed in the transaction is never seen.
+    let (kind, kept_until) = current.map_or((Kind::Quiet, Time(0)), |_| (staged.kind, record.job().record_end(now)));
+    let run = record.run_mut();
+    (run.finished_at, run.kept_until) = (now, kept_until);
+    if record.is_shown_record() || has_flows || draft.config().has_event_rules() || draft.contents().is_needed(id) {
+        draft.put(kind, record);
+    } else {
+        draft.discard(kind, id);
+    }
+    Ok(())
+}
+
+fn check_needs(draft: &mut Draft, entry: &Entry) -> Result<(), Error> {
+    if let Some(need) = entry.job().needs_here().find(|need| draft.contents().any(*need).is_none()) {
+        return Err(refuse!(Conflict, "entry {need}, which entry {} needs, has gone; begin again", entry.id));
+    }
+    require_no_cycle(draft, entry).map_err(|cycle| refuse!(Conflict, "{}", cycle.message))
+}
+
 /// Stores a staged entry. It becomes visible only now, so this is when it joins each line.
 fn publish(draft: &mut Draft, mut entry: Entry, seen: Option<&Entry>, is_acked: bool) -> Attempt {
-    if rival(draft, &entry, Access::full())?.is_some() {
+    let is_done_already = seen.is_none() && entry.job().once && draft.contents().done_with_key_of(&entry).is_some();
+    if rival(draft, &entry, Access::full())?.is_some() || is_done_already {
         let id = entry.id;
         return Err(refuse!(
             Conflict,

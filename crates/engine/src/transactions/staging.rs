@@ -8,15 +8,16 @@ use tupled_model::entry::{Entry, State};
 use tupled_model::error::Error;
 use tupled_model::event::EventKind;
 use tupled_model::limits::at_most;
-use tupled_model::request::{Action, Step};
+use tupled_model::request::{Action, Needed, Step};
 use tupled_model::response::Response;
 use tupled_model::token::Id;
 
 use super::transaction::{Staged, Transaction, follow_renewals, set_locked};
 use crate::change::{Change, Kind};
 use crate::draft::{Draft, Isolation};
+use crate::gates::Bearing;
 use crate::halt::{Attempt, Stalled};
-use crate::operations::claims::make_ready;
+use crate::operations::readiness::make_ready;
 use crate::operations::{fetch, steps};
 use crate::search::Search;
 
@@ -26,21 +27,27 @@ impl Transaction {
         let met = self.changes_met_by(draft, action, access)?;
         let mut hidden = std::mem::take(&mut self.staged.hidden);
         hidden.laid = met.iter().map(|number| self.staged.at(*number).id).collect();
+        draft.freeze_gates(true);
         met.into_iter().for_each(|number| lay_over(draft, self.staged.at(number)));
         let start = draft.changes().len();
-        draft.isolation = Some(Box::new(Isolation { hidden, ..Isolation::default() }));
+        draft.isolation = Some(Box::new(Isolation { hidden, is_locking: self.locking, ..Isolation::default() }));
         let outcome = steps::run(draft, action, access, None);
         let mut isolation = draft.isolation.take().unwrap_or_default();
         self.staged.hidden = std::mem::take(&mut isolation.hidden);
-        let response = outcome?;
         // Whether a transaction drains the space is known only at its commit, but one that has removed nothing does not.
-        if let Err(full) = draft.admit(start)
-            && self.staged.iter().all(|staged| staged.entry.is_some())
-        {
-            return Err(full.into());
+        let outcome = outcome.and_then(|response| match draft.admit(start) {
+            Err(full) if self.staged.iter().all(|staged| staged.entry.is_some()) => Err(full.into()),
+            _ => Ok(response),
+        });
+        let changes: Vec<_> =
+            draft.changes()[start..].iter().filter(|it| it.kind != Kind::Transient).cloned().collect();
+        if outcome.is_ok() {
+            draft.roll_back_but_for_rates()
+        } else {
+            draft.roll_back()
         }
-        let changes = draft.changes()[start..].to_vec();
-        draft.roll_back();
+        draft.freeze_gates(false);
+        let response = outcome?;
         let has_changed = !changes.is_empty();
         self.stage(draft, changes, *isolation)?;
         Ok((response, has_changed))
@@ -64,7 +71,13 @@ impl Transaction {
                     own.set_time(draft.now().time);
                     let left = draft.budget.left;
                     let hits = own.search(
-                        &Search { filter, order: &fetch.order, want, shuffle: draft.random.u64(..) },
+                        &Search {
+                            filter,
+                            order: &fetch.order,
+                            want,
+                            shuffle: draft.random.u64(..),
+                            bearing: Bearing::Free,
+                        },
                         &mut draft.budget,
                     )?;
                     draft.budget.left = left;
@@ -75,8 +88,10 @@ impl Transaction {
             Action::Step(step) if let Some(id) = step.named_entry() => vec![id],
             _ => return Ok(self.staged.numbers()),
         };
+        let needs = action.steps().iter().flat_map(Step::needs);
         Ok(ids
             .into_iter()
+            .chain(needs.filter_map(|need| if let Needed::Entry(id) = need { Some(*id) } else { None }))
             .filter_map(|id| self.staged.number_of(id))
             .chain(self.staged.always.iter().copied())
             .collect())
@@ -88,7 +103,11 @@ impl Transaction {
             changes.iter().map(|change| change.id).chain(relied_on.read.iter().copied()).filter(is_fresh).collect();
         let size = self.touched + touched.len() + relied_on.absent.len();
         at_most("the number of entries in the transaction", size, draft.limits.batch, "--max-batch")?;
-        let written = changes.iter().filter_map(|change| change.after.as_ref()).map(Entry::content_len);
+        let written =
+            changes.iter().filter_map(|change| change.after.as_ref()).map(|after| match after.state().is_record() {
+                true => after.run().result.as_ref().map_or(0, |result| result.len()),
+                false => after.content_len(),
+            });
         let bytes = self.bytes
             + written.chain(relied_on.absent.iter().map(|template| template.pattern.text().len())).sum::<usize>();
         at_most("the transaction's size in bytes", bytes, draft.limits.request, "--max-request")?;
@@ -97,14 +116,15 @@ impl Transaction {
         self.read.extend(relied_on.read);
         self.absent.extend(relied_on.absent.into_iter().map(|template| (self.steps, template)));
         self.seen.extend(touched.into_iter().filter_map(|id| Some((id, draft.store().get(id)?.clone()))));
-        for Change { id, kind, before, after: entry } in changes {
+        for Change { id, kind, before, after: mut entry, .. } in changes {
             if kind == EventKind::Expired.into() && self.staged.get(id).is_none() {
                 // It made way for a key. That is no change of this transaction's, and commit does it again if need be.
                 self.seen.remove(&id);
                 continue;
             }
             let acked = before.filter(|_| kind.is_ack()).and_then(|before| before.fence());
-            self.staged.set(Staged { id, step: self.steps, acked, kind, entry }, self.seen.get(&id), draft);
+            let record = entry.take_if(|entry| entry.state().is_record());
+            self.staged.set(Staged { id, step: self.steps, acked, kind, entry, record }, self.seen.get(&id), draft);
             if self.locking && kind == EventKind::Taken.into() && draft.store().get(id).is_some_and(Entry::is_offered) {
                 self.locked.insert(id);
                 set_locked(draft, id, true);
@@ -114,7 +134,10 @@ impl Transaction {
     }
 
     /// Takes back a cancelled take of an entry, which is as the transaction saw it.
-    pub fn untake(&mut self, draft: &mut Draft, entry: Entry) {
+    pub fn untake(&mut self, draft: &mut Draft, mut entry: Entry) {
+        if entry.run().inputs.is_some() {
+            entry.run_mut().inputs = None;
+        }
         let id = entry.id;
         if self.seen.get(&id).is_some_and(|seen| seen.status().version == entry.status().version) {
             if !self.read.contains(&id) {
@@ -123,7 +146,8 @@ impl Transaction {
             self.staged.remove(id, draft);
             self.staged.reveal(draft);
         } else if self.staged.get(id).is_some() {
-            let staged = Staged { id, step: 0, acked: None, kind: EventKind::Updated.into(), entry: Some(entry) };
+            let staged =
+                Staged { id, step: 0, acked: None, kind: EventKind::Updated.into(), entry: Some(entry), record: None };
             self.staged.set(staged, self.seen.get(&id), draft);
         }
         if self.locked.remove(&id) {
@@ -135,10 +159,13 @@ impl Transaction {
 /// Shows one entry in the store as the transaction has it.
 fn lay_over(draft: &mut Draft, staged: &Staged) {
     let Some(mut entry) = staged.entry.clone() else {
-        draft.remove(Kind::Transient, staged.id);
+        match staged.record.clone() {
+            Some(record) => draft.put(Kind::Transient, record),
+            None => _ = draft.discard(Kind::Transient, staged.id),
+        }
         return;
     };
-    draft.rivals(&entry).into_iter().for_each(|id| _ = draft.remove(Kind::Transient, id));
+    draft.rivals(&entry).into_iter().for_each(|id| _ = draft.discard(Kind::Transient, id));
     follow_renewals(draft, &mut entry);
     if entry.status().locked {
         entry.status_mut().locked = false;

@@ -49,6 +49,8 @@ pub(super) struct Staged {
     /// Its last change.
     pub kind: Kind,
     pub entry: Option<Entry>,
+    /// What an entry that it has removed would leave.
+    pub record: Option<Entry>,
 }
 
 /// A transaction's changes, indexed so that a step finds the few that it can meet.

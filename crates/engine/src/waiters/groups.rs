@@ -14,6 +14,7 @@ use tupled_model::token::Id;
 use super::interest::Interest;
 use crate::budget::Budget;
 use crate::change::Change;
+use crate::gates::{Gate, Templates};
 use crate::halt::CallerId;
 use crate::store::Entries;
 use crate::template_index::{Filing, TemplateIndex};
@@ -39,6 +40,8 @@ pub(crate) struct Wakeup {
     pub interest: Interest,
     /// The entries that came on offer.
     pub offers: Vec<Id>,
+    /// Gates that had turned the group away, and have made room.
+    gates: Vec<Gate>,
     /// The member whose turn is next.
     next: Option<CallerId>,
 }
@@ -53,6 +56,8 @@ pub(crate) struct Groups {
     wakeup_of: HashMap<(GroupId, u64), usize>,
     /// Lookers before consumers, and then the longest wait first.
     turns: BinaryHeap<Reverse<(bool, CallerId, usize)>>,
+    /// A gate has opened in this round, so an entry may be had that is nobody's offer.
+    pub has_openings: bool,
     /// No waiting follower wants any event before this one.
     pub events_offered: u64,
 }
@@ -113,9 +118,8 @@ impl Groups {
     }
 
     fn notice_entry(&mut self, entry: &Entry, offered: bool, budget: &mut Budget) {
-        let Groups { index, groups, wakeups, wakeup_of, turns, .. } = self;
-        for id in index.candidates(entry, budget) {
-            let Some(Group { template, interest, .. }) = groups.get(&id) else { continue };
+        for id in self.index.candidates(entry, budget) {
+            let Some(Group { template, interest, .. }) = self.groups.get(&id) else { continue };
             // Where it would take too long to tell, the waiter finds out in its own slices.
             let may_match = (offered || !interest.needs_offer())
                 && template.types.matches(entry.type_name())
@@ -123,19 +127,61 @@ impl Groups {
             if !may_match {
                 continue;
             }
-            let (group, interest) = (&groups[&id], *interest);
-            let route = if interest.needs_offer() { Identity::route(entry.labels().to.as_ref()) } else { EVERYONE };
-            let position = *wakeup_of.entry((id, route)).or_insert_with(|| {
-                wakeups.push(Wakeup { group: id, route, interest, offers: Vec::new(), next: None });
-                wakeups.len() - 1
-            });
-            let wakeup = &mut wakeups[position];
-            wakeup.offers.extend(interest.needs_offer().then_some(entry.id));
-            let first = group.member_after(route, CallerId(0));
-            if std::mem::replace(&mut wakeup.next, first) != first {
-                turns.extend(first.map(|first| Reverse((interest.consumes(), first, position))));
+            let needs_offer = interest.needs_offer();
+            let route = if needs_offer { Identity::route(entry.labels().to.as_ref()) } else { EVERYONE };
+            self.rouse(id, route).offers.extend(needs_offer.then_some(entry.id));
+        }
+    }
+
+    /// Marks those that a gate had turned away, now that it has made room.
+    pub fn notice_opening(&mut self, gate: Gate, templates: Templates) {
+        for key in templates
+            .into_iter()
+            .flat_map(|it| [Interest::Read, Interest::Take, Interest::Act].map(|interest| (it.clone(), interest)))
+        {
+            // Only a link's reads are turned away.
+            let is_gated = key.1 != Interest::Read || key.0.narrowing.movable_except.is_some();
+            if let Some(&id) = is_gated.then(|| self.group_ids.get(&key)).flatten() {
+                self.rouse(id, EVERYONE).gates.push(gate);
+                self.has_openings = true;
             }
         }
+    }
+
+    /// Gives the turn to the longest wait among a group's members on one route.
+    #[inline]
+    fn rouse(&mut self, id: GroupId, route: u64) -> &mut Wakeup {
+        let (group, wakeups) = (&self.groups[&id], &mut self.wakeups);
+        let position = *self.wakeup_of.entry((id, route)).or_insert_with(|| {
+            let (offers, gates) = (Vec::new(), Vec::new());
+            wakeups.push(Wakeup { group: id, route, interest: group.interest, offers, gates, next: None });
+            wakeups.len() - 1
+        });
+        let first = group.member_after(route, CallerId(0));
+        if std::mem::replace(&mut wakeups[position].next, first) != first {
+            self.turns.extend(first.map(|first| Reverse((group.interest.consumes(), first, position))));
+        }
+        &mut wakeups[position]
+    }
+
+    /// Spares the rest of a crowd from being tried once its first few have taken everything, or filled every slot.
+    pub fn has_more_to_give(&mut self, position: usize, store: &Entries) -> bool {
+        let wakeup = &mut self.wakeups[position];
+        let is_taking = wakeup.interest == Interest::Take;
+        let gates =
+            store.gates().filter(|_| is_taking).and_then(|it| Some((it, &self.groups.get(&wakeup.group)?.template)));
+        let is_closed =
+            |list: &[Gate]| gates.is_some_and(|(it, template)| it.turn_away(list, template, store.now).is_some());
+        let is_gone = |id: &mut Id| {
+            store.get(*id).is_none_or(|entry| {
+                !entry.is_offered()
+                    || (is_taking && !store.lane_lets_through(entry))
+                    || gates.is_some_and(|(gates, _)| is_closed(&gates.limits.gates_of(entry)))
+            })
+        };
+        while wakeup.offers.pop_if(is_gone).is_some() {}
+        while wakeup.gates.pop_if(|gate| is_closed(&[*gate])).is_some() {}
+        !wakeup.offers.is_empty() || !wakeup.gates.is_empty() || !wakeup.interest.needs_offer()
     }
 
     /// The next waiter to try, and the position of what woke it. `None` ends the round.
@@ -151,6 +197,7 @@ impl Groups {
             }
         }
         if !self.wakeups.is_empty() {
+            self.has_openings = false;
             self.wakeups.clear();
             self.wakeup_of.clear();
             self.wakeup_of.shrink_to(16);

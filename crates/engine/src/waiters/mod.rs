@@ -5,6 +5,5 @@ mod interest;
 mod line;
 mod waiter;
 
-pub(crate) use self::interest::Interest;
 pub(crate) use self::line::Waiters;
 pub(crate) use self::waiter::{Job, Waiter};

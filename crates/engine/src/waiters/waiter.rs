@@ -65,8 +65,8 @@ impl Waiter {
     pub(super) fn blocker(&self) -> Option<&Fetch> {
         let (earlier, rest) = self.job.request.action.steps().split_at_checked(self.shortfall.step)?;
         let settled = |step: &Step| match step {
-            Step::Write(write) => write.entry.is_plain() && write.imported.is_none(),
-            step => matches!(step, Step::Ack(_)),
+            Step::Write(write) => write.entry.is_plain() && write.imported.is_none() && write.timing.is_none(),
+            step => matches!(step, Step::Ack { .. }),
         };
         match rest.first()? {
             Step::Fetch(fetch) if self.job.request.action.fetch().is_some() => {
@@ -90,7 +90,12 @@ impl Waiter {
         let changes =
             self.templates().filter(move |_| blocker.is_none()).map(move |template| (template.clone(), interest));
         let named = self.job.request.action.steps().iter().filter_map(Step::named_entry);
-        offers.into_iter().chain(changes).chain(named.map(|id| (Arc::new(Template::of_entry(id)), Interest::Act)))
+        let awaited = if let Action::Outcome(id) = self.job.request.action { Some((id, Interest::Look)) } else { None };
+        let by_id = named.map(|id| (id, Interest::Act)).chain(awaited);
+        offers
+            .into_iter()
+            .chain(changes)
+            .chain(by_id.map(|(id, interest)| (Arc::new(Template::of_entry(id)), interest)))
     }
 
     pub(super) fn routes(&self, interest: Interest) -> Routes {

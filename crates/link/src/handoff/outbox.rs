@@ -77,7 +77,9 @@ impl Outbox {
     /// Step 1. Says whether the entry was free to go.
     pub fn depart(&mut self, space: &mut Space, id: Id, to: SiteId, purpose: Purpose) -> bool {
         let queue = self.queues.entry(to).or_default();
-        let Some(entry) = space.get(id).filter(|entry| !entry.is_held()).cloned() else { return false };
+        let Some(entry) = space.get(id).filter(|entry| !entry.is_held() && !space.is_in_flow(entry)).cloned() else {
+            return false;
+        };
         if queue.unsettled.len() >= MOST_UNSETTLED {
             return false;
         }
@@ -96,6 +98,7 @@ impl Outbox {
         let (mut parcels, mut bytes) = (Vec::new(), 0);
         for (&number, &id) in queue.unsettled.range(queue.offered + 1..) {
             let Some((entry, trip)) = moving(space, id) else { continue };
+            let entry = space.carrying_inputs(&entry);
             if bytes > 0 && bytes + entry.weight() > 2 * OFFER_BYTES {
                 break;
             }
@@ -127,7 +130,7 @@ impl Outbox {
             };
             let cause_of_death = match (&verdict, trip.purpose) {
                 (Verdict::Accepted, _) => {
-                    entries::remove(space, entry.id, EventKind::Moved);
+                    entries::finish_move(space, entry.id, name);
                     settled.delivered += 1;
                     continue;
                 }

@@ -12,4 +12,4 @@ pub use merge::merge_patch;
 pub use number::Decimal;
 pub use view::Json;
 pub use view::text_digest;
-pub use write::{Object, write_array, write_string};
+pub use write::{Object, write_array, write_string, write_word, written};

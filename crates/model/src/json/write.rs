@@ -6,6 +6,21 @@ pub fn write_string(text: &str, out: &mut Vec<u8>) {
     serde_json::to_writer(out, text).expect("a vector takes any bytes");
 }
 
+/// A string that is known to need no escapes.
+#[inline(always)]
+pub fn write_word(word: impl AsRef<[u8]>, out: &mut Vec<u8>) {
+    out.push(b'"');
+    out.extend_from_slice(word.as_ref());
+    out.push(b'"');
+}
+
+/// The JSON that `write` makes.
+pub fn written(write: impl FnOnce(&mut Vec<u8>)) -> String {
+    let mut out = Vec::new();
+    write(&mut out);
+    String::from_utf8(out).expect("JSON is UTF-8")
+}
+
 /// An object being written. It closes when dropped. Member names are never escaped.
 ///
 /// Its methods are always inlined, so that names are copied as constants.
@@ -57,10 +72,7 @@ impl<'a> Object<'a> {
     /// A string that is known to need no escapes.
     #[inline(always)]
     pub fn word(&mut self, name: &'static str, word: impl AsRef<[u8]>) -> &mut Self {
-        let out = self.member(name);
-        out.push(b'"');
-        out.extend_from_slice(word.as_ref());
-        out.push(b'"');
+        write_word(word, self.member(name));
         self
     }
 

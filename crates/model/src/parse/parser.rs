@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 
 use super::values::{Recent, Values};
-use super::{searches, steps, write};
+use super::{jobs, searches, steps, write};
 use crate::access::{Access, Right};
 use crate::call::Call;
 use crate::error::{Code, Error, invalid};
@@ -14,10 +14,9 @@ use crate::limits::Limits;
 use crate::operation::Op;
 use crate::parameter::Param;
 use crate::pattern::expression::Compiling;
-use crate::request::{Action, DEFAULT_LEASE, Fail, Request, RequestId, Write};
+use crate::request::{Action, DEFAULT_LEASE, Request, RequestId, Write};
 use crate::token::{ClaimToken, TxnToken};
 
-const LONGEST_ERROR: usize = 16 << 10;
 const LONGEST_REQUEST_ID: usize = 256;
 
 #[derive(Debug)]
@@ -48,16 +47,17 @@ impl Parser {
     pub fn configured_write(&mut self, call: &Call<'_>, writer: Option<&Identity>) -> Result<Write, Error> {
         let barred = [Param::Txn, Param::RequestId, Param::Imported, Param::Format, Param::Graph];
         if let Some(param) = barred.into_iter().find(|param| call.get(*param).is_some()) {
-            return Err(invalid!("{} is not allowed in a rule", param.name()));
+            return Err(invalid!("{} is not allowed in a rule or a schedule", param.name()));
         }
-        let values = Values { call, limits: &self.limits, access: Access::full(), compiling: Compiling::Allowed };
+        let values =
+            Values { call, limits: &self.limits, access: Access::full(), compiling: Compiling::Allowed, steps: None };
         let own = values.caller(&mut self.recent)?;
         write::write(values, &mut self.recent, own.as_ref().or(writer))
     }
 
     #[inline]
     fn request(&mut self, call: &Call<'_>, access: &Arc<Access>, compiling: Compiling) -> Result<Request, Error> {
-        let values = Values { call, limits: &self.limits, access, compiling };
+        let values = Values { call, limits: &self.limits, access, compiling, steps: None };
         let mut request = Request::new(call.op, Action::Stats, access.clone());
         if call.has_options() {
             request.everywhere = values.choice(Param::Scope)? == Some("all");
@@ -92,25 +92,25 @@ fn action(values: Values<'_, '_>, recent: &mut Recent, caller: Option<&Identity>
     let txn = || TxnToken::parse(values.required(Param::Txn)?);
     let reading = |action| access.require(Right::Read).map(|()| action);
     Ok(match values.call.op {
-        Op::Write | Op::Read | Op::Take | Op::Claim | Op::Ack | Op::Update | Op::Delete => {
+        Op::Write | Op::Read | Op::Take | Op::Claim | Op::Ack | Op::Release | Op::Fail | Op::Update | Op::Delete => {
             Action::Step(steps::step(values, recent, caller)?)
         }
         Op::Atomic => Action::Atomic(steps::steps(values, recent, caller)?),
         Op::Renew => match (values.get(Param::Claim).filter(|claim| !claim.is_empty()), values.get(Param::Txn)) {
             (Some(_), Some(_)) => return Err(invalid!("renew takes a claim or a txn, not both")),
-            (None, Some(token)) => Action::RenewTxn(TxnToken::parse(token)?, values.lease()?),
-            (Some(token), None) if token.starts_with('t') => Action::RenewTxn(TxnToken::parse(token)?, values.lease()?),
-            _ => Action::RenewClaim(claim()?, values.lease()?),
+            (None, Some(token)) | (Some(token), None) if token.starts_with('t') => match values.get(Param::Progress) {
+                Some(_) => return Err(invalid!("progress belongs to a claim, not to a transaction")),
+                None => Action::RenewTxn(TxnToken::parse(token)?, values.lease()?),
+            },
+            (None, Some(token)) => Action::RenewTxn(TxnToken::parse(token)?, None),
+            _ => Action::RenewClaim {
+                claim: claim()?,
+                lease: values.lease()?,
+                progress: jobs::note(values, Param::Progress)?,
+            },
         },
-        Op::Release => Action::Release { claim: claim()?, delay: values.span(Param::Delay)?.unwrap_or_default() },
-        Op::Fail => Action::Fail(Box::new(Fail {
-            claim: claim()?,
-            // Reporting a failure must always work, so a long message is cut, not refused.
-            error: values.get(Param::Error).map(|error| error[..error.floor_char_boundary(LONGEST_ERROR)].into()),
-            delay: values.span(Param::Delay)?,
-            retry: values.boolean(Param::Retry)?.unwrap_or(true),
-        })),
         Op::Show => reading(Action::Show(values.id()?))?,
+        Op::Outcome => reading(Action::Outcome(values.id()?))?,
         Op::List | Op::Count | Op::Purge | Op::Retry | Op::Explain => {
             Action::Scan(searches::scan(values, recent)?.into())
         }

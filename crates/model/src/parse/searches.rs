@@ -14,6 +14,7 @@ use crate::parameter::Param;
 use crate::path::Path;
 use crate::pattern::Pattern;
 use crate::request::{DEFAULT_LEASE, Fetch, Follow, Grouping, Order, Origin, Rendering, Scan, Task, Verb};
+use crate::state::States;
 use crate::template::{Narrowing, Template};
 use crate::token::{Cursor, Id};
 
@@ -75,16 +76,23 @@ pub(super) fn template(values: Values<'_, '_>, recent: &mut Recent) -> Result<Ar
 pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, Error> {
     let op = values.call.op;
     values.access.require(if op.changes() { Right::Take } else { Right::Read })?;
-    let mut state = values.state()?;
+    let mut states = values.states()?;
     let task = match op {
-        Op::List => Task::List { limit: values.amount(Param::Limit)?.unwrap_or(100) },
+        Op::List => Task::List {
+            limit: values.amount(Param::Limit)?.unwrap_or(100),
+            bodies: values.boolean(Param::Bodies)?.unwrap_or(false),
+        },
         Op::Count => Task::Count(values.parsed(Param::By, grouping)?),
         Op::Purge if values.boolean(Param::DryRun)? == Some(true) => Task::Count(None),
         Op::Purge => Task::Purge,
-        Op::Retry if matches!(state.get_or_insert(State::Dead), State::Ready | State::Moving) => {
-            return Err(invalid!("state: retry works on dead, claimed or delayed entries"));
+        Op::Retry => {
+            states = match states {
+                States::Live => States::Only(State::Dead),
+                States::Only(State::Dead | State::Claimed | State::Delayed) => states,
+                _ => return Err(invalid!("state: retry works on dead, claimed or delayed entries")),
+            };
+            Task::Retry
         }
-        Op::Retry => Task::Retry,
         _ => Task::Explain,
     };
     let after = values.parsed(Param::After, |text| match Id::parse(text) {
@@ -93,7 +101,7 @@ pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, 
         Id(0) => Err(invalid!("{:?} is not a page; pass the \"next\" of the last reply", clip(text))),
         id => Ok(id),
     })?;
-    Ok(Scan { task, template: template(values, recent)?, state, after: after.unwrap_or_default() })
+    Ok(Scan { task, template: template(values, recent)?, states, after: after.unwrap_or_default() })
 }
 
 pub(super) fn follow(values: Values<'_, '_>, recent: &mut Recent) -> Result<Follow, Error> {
@@ -106,13 +114,14 @@ pub(super) fn follow(values: Values<'_, '_>, recent: &mut Recent) -> Result<Foll
         from: from.unwrap_or(Origin::Now),
         current: values.boolean(Param::Current)?.unwrap_or(false),
         cursors: values.boolean(Param::Cursors)?.unwrap_or(false),
+        bodies: values.boolean(Param::Bodies)?.unwrap_or(false),
         limit: values.amount(Param::Limit)?.unwrap_or(1000.min(values.limits.batch)),
     })
 }
 
 fn narrowing(values: Values<'_, '_>) -> Result<Option<Narrowing>, Error> {
     let narrowing = Narrowing {
-        id: values.get(Param::Id).map(Id::parse),
+        id: values.name(Param::Id)?.map(Id::parse),
         key: values.name(Param::Key)?.map(ArcStr::from),
         from: values.parsed(Param::From, |from| Pattern::parse(from, values.limits, values.compiling))?,
         graph: values.get(Param::Graph).map(ArcStr::from),

@@ -14,8 +14,9 @@ use crate::limits::{Limits, at_most, check_name};
 use crate::parameter::{Kind, Param};
 use crate::pattern::expression::Compiling;
 use crate::request::{Format, Rendering};
+use crate::state::States;
 use crate::template::Template;
-use crate::time::Span;
+use crate::time::{Moment, Now, Span};
 use crate::token::Id;
 
 #[derive(Clone, Copy)]
@@ -24,6 +25,8 @@ pub(super) struct Values<'a, 'c> {
     pub limits: &'a Limits,
     pub access: &'a Access,
     pub compiling: Compiling,
+    /// In an `atomic`, the positions of the earlier steps that have names.
+    pub steps: Option<&'a foldhash::HashMap<String, usize>>,
 }
 
 /// Callers repeat their types, templates and identities, so a parser keeps the last of each.
@@ -54,6 +57,14 @@ impl<'a> Values<'a, '_> {
     #[inline]
     pub fn span(self, param: Param) -> Result<Option<Span>, Error> {
         self.parsed(param, str::parse)
+    }
+
+    /// `delay` or `ready_at`; `ttl` or `expires_at`.
+    pub fn moment(self, after: Param, at: Param) -> Result<Option<Moment>, Error> {
+        match (self.span(after)?, self.parsed(at, |text| Now::default().parse_timestamp(text))?) {
+            (Some(_), Some(_)) => Err(invalid!("give {} or {}, not both", after.name(), at.name())),
+            (span, time) => Ok(span.map(Moment::After).or(time.map(Moment::Wall))),
+        }
     }
 
     #[inline]
@@ -104,8 +115,10 @@ impl<'a> Values<'a, '_> {
         })
     }
 
-    pub fn state(self) -> Result<Option<State>, Error> {
-        Ok(self.choice(Param::State)?.and_then(State::from_name))
+    pub fn states(self) -> Result<States, Error> {
+        Ok(self
+            .choice(Param::State)?
+            .map_or(States::Live, |name| State::from_name(name).map_or(States::All, States::Only)))
     }
 
     #[inline]

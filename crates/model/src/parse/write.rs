@@ -2,6 +2,7 @@
 
 use arcstr::ArcStr;
 
+use super::jobs;
 use super::values::{Recent, Values};
 use crate::access::Right;
 use crate::entry::{Entry, Labels, Status, Text};
@@ -11,8 +12,8 @@ use crate::json::{self, Json};
 use crate::limits::at_most;
 use crate::parameter::Param;
 use crate::pattern::Pattern;
-use crate::request::{Document, OnConflict, Write};
-use crate::time::{Span, Time};
+use crate::request::{Document, OnConflict, Timing, Write};
+use crate::time::{Moment, Span, Time};
 use crate::token::Id;
 use crate::type_name::{check_type_name, is_system};
 
@@ -28,7 +29,7 @@ pub(super) fn write(values: Values<'_, '_>, recent: &mut Recent, writer: Option<
     };
     values.access.require_type(name)?;
     let describes_entry = |(param, _)| !matches!(param, Param::Type | Param::Data | Param::RequestId | Param::Txn);
-    if writer.is_none() && !values.call.values().any(describes_entry) {
+    if writer.is_none() && values.call.body().is_none() && !values.call.values().any(describes_entry) {
         plain.share();
         return Ok(Write::of(plain.with_data(&values.data(Param::Data)?)));
     }
@@ -39,22 +40,32 @@ fn with_options(values: Values<'_, '_>, type_name: &ArcStr, writer: Option<&Iden
     let document = document(values)?;
     let data = if document.is_some() { "{}".into() } else { values.data(Param::Data)? };
     let text = Text { data: &data, key: values.name(Param::Key)?, lane: values.name(Param::Lane)? };
-    let (ttl, delay) = (values.span(Param::Ttl)?, values.span(Param::Delay)?.unwrap_or_default());
-    if let Some(ttl) = ttl.filter(|ttl| delay != Span::ZERO && *ttl <= delay && *ttl != Span::FOREVER) {
-        return Err(invalid!(
-            "the ttl of {ttl} runs from the write, so it would end before the delay of {delay} does; give a longer ttl"
-        ));
+    let (ttl, delay) = (values.moment(Param::Ttl, Param::ExpiresAt)?, values.moment(Param::Delay, Param::ReadyAt)?);
+    let (needs, job) = (jobs::needs(values)?.unwrap_or_default(), jobs::job(values)?);
+    if !needs.is_empty() && text.lane.is_some() {
+        return Err(invalid!("needs and lane each decide when an entry may go; give only one of them"));
     }
+    if let Some(body) = &job.body {
+        at_most(
+            "the size in bytes of the data and the body",
+            data.len() + body.len(),
+            values.limits.entry,
+            "--max-entry",
+        )?;
+    }
+    let is_timed = delay.is_some() || matches!(ttl, Some(Moment::Wall(_))) || !needs.is_empty();
+    let timing = is_timed.then(|| Box::new(Timing { delay, ttl, needs }));
+    let priority = values.integer(Param::Priority, i64::MIN..=i64::MAX)?;
     let labels = Labels {
         lane_types: text.lane.and_then(|_| values.access.type_bounds()),
         max_attempts: values.integer(Param::MaxAttempts, 0..=u32::MAX)?,
         from: writer.cloned(),
         to: values.identity(Param::To)?,
-        ..Labels::of_type(type_name)
+        ..Labels::of_type(type_name).with_job(job)
     };
     let status = Status {
-        priority: values.integer(Param::Priority, i64::MIN..=i64::MAX)?.unwrap_or(0),
-        ttl: ttl.unwrap_or(Span::FOREVER),
+        priority: priority.unwrap_or(0),
+        ttl: if let Some(Moment::After(ttl)) = ttl { ttl } else { Span::FOREVER },
         ..Status::default()
     };
     let imported = values.parsed(Param::Imported, |rest| {
@@ -67,6 +78,7 @@ fn with_options(values: Values<'_, '_>, type_name: &ArcStr, writer: Option<&Iden
             return Err(invalid!("on_conflict is about an entry with the same key, and there is no key; give one"));
         }
         Some("keep") => OnConflict::Keep,
+        Some("once") => OnConflict::Once,
         Some("error") => OnConflict::Error,
         _ => OnConflict::Replace,
     };
@@ -79,7 +91,15 @@ fn with_options(values: Values<'_, '_>, type_name: &ArcStr, writer: Option<&Iden
         return Err(error);
     }
     let entry = Entry::new(Id(0), Time(0), text, &labels, status);
-    Ok(Write { entry, on_conflict, has_ttl: ttl.is_some(), delay, imported, document })
+    Ok(Write {
+        entry,
+        on_conflict,
+        has_ttl: ttl.is_some(),
+        has_priority: priority.is_some(),
+        timing,
+        imported,
+        document,
+    })
 }
 
 fn document(values: Values<'_, '_>) -> Result<Option<Box<Document>>, Error> {

@@ -51,6 +51,7 @@ fn option(param: Param, out: &mut Replies) {
     let value = match param.kind() {
         Kind::Text => "text".into(),
         Kind::Json => "json".into(),
+        Kind::Bytes => "bytes".into(),
         Kind::Duration => "duration".into(),
         Kind::Integer => "integer".into(),
         Kind::Boolean => "true|false".into(),

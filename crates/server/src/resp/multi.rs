@@ -60,7 +60,7 @@ impl Multi {
         if waits(&call) {
             call.remove(Param::Wait);
         }
-        self.add(call.words().map(str::len).sum(), None, config)?;
+        self.add(call.words().map(<[u8]>::len).sum(), None, config)?;
         if !self.is_aborted {
             self.calls.push(call.into_owned());
         }

@@ -65,7 +65,7 @@ impl Scene {
                 let mut client = self.server.connect();
                 token.map(|token| client.ask(&format!("AUTH {token}")));
                 let call = Call::from_json(op, space, options.to_string().as_bytes()).unwrap();
-                client.send_raw(encode(&call.words().collect::<Vec<_>>()));
+                client.send_raw(encode(&call.words().map(|word| str::from_utf8(word).unwrap()).collect::<Vec<_>>()));
                 let text = client.reply();
                 let code = text.strip_prefix('-').map(|error| json!(error.split(' ').next()));
                 (code.unwrap_or_else(|| parse(&text.replace("$-1", "null"))), text)

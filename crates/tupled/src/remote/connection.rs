@@ -80,7 +80,7 @@ impl Connection {
     /// The receiver gets an error if the connection ends first.
     pub fn send<'a>(
         &self,
-        words: impl Iterator<Item = &'a str> + Clone,
+        words: impl Iterator<Item = &'a [u8]> + Clone,
         patience: Duration,
     ) -> oneshot::Receiver<Reply> {
         let (caller, reply) = oneshot::channel();

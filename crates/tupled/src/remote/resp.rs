@@ -10,7 +10,7 @@ pub(crate) type Reply = Result<Option<String>>;
 const LONGEST_LINE: usize = 1 << 20;
 const LONGEST_REPLY: usize = u32::MAX as usize / 2;
 
-pub(super) fn write_command<'a>(words: impl Iterator<Item = &'a str> + Clone, out: &mut Vec<u8>) {
+pub(super) fn write_command<'a>(words: impl Iterator<Item = &'a [u8]> + Clone, out: &mut Vec<u8>) {
     let header = |mark: u8, count: usize, out: &mut Vec<u8>| {
         out.push(mark);
         out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
@@ -19,7 +19,7 @@ pub(super) fn write_command<'a>(words: impl Iterator<Item = &'a str> + Clone, ou
     header(b'*', words.clone().count(), out);
     words.for_each(|word| {
         header(b'$', word.len(), out);
-        out.extend_from_slice(word.as_bytes());
+        out.extend_from_slice(word);
         out.extend_from_slice(b"\r\n");
     });
 }

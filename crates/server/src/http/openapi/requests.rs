@@ -22,6 +22,7 @@ pub(super) fn schema_of(param: Param) -> Value {
         (Param::Limit | Param::Min | Param::IfVersion, _) => json!({"type": "integer", "minimum": 1}),
         (Param::MaxAttempts, _) => json!({"type": "integer", "minimum": 0}),
         (_, Kind::Json) => json!({}),
+        (_, Kind::Bytes) => json!({"type": "string", "contentEncoding": "base64"}),
         (_, Kind::Text) => json!({"type": "string"}),
         (_, Kind::Duration) => json!({"type": ["string", "integer"]}),
         (_, Kind::Integer) => json!({"type": "integer"}),
