@@ -52,17 +52,23 @@ impl Memory {
 
 /// The machine's memory, or the tightest limit on this process's cgroups.
 fn available() -> Option<u64> {
-    let number = |path: &Path| read_to_string(path).ok()?.trim().parse::<u64>().ok();
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let limits = groups.lines().filter_map(|line| line.split_once(":/")).flat_map(|(kind, group)| {
-        let (root, file) = if kind.contains("memory") {
-            ("/sys/fs/cgroup/memory", "memory.limit_in_bytes")
+    let read = |path: &Path| read_to_string(path).ok();
+    cgroup_limit(&groups, read).into_iter().chain(installed()).min()
+}
+
+/// Past `memory.high` a process is not killed, but slowed until it is of no use.
+fn cgroup_limit(groups: &str, read: impl Fn(&Path) -> Option<String>) -> Option<u64> {
+    let files = groups.lines().filter_map(|line| line.split_once(":/")).flat_map(|(kind, group)| {
+        let (root, names): (_, &[_]) = if kind.contains("memory") {
+            ("/sys/fs/cgroup/memory", &["memory.limit_in_bytes"])
         } else {
-            ("/sys/fs/cgroup", "memory.max")
+            ("/sys/fs/cgroup", &["memory.max", "memory.high"])
         };
-        Path::new(group).ancestors().filter_map(move |group| number(&Path::new(root).join(group).join(file)))
+        let folders = Path::new(group).ancestors().map(move |group| Path::new(root).join(group));
+        folders.flat_map(move |folder| names.iter().map(move |name| folder.join(name)))
     });
-    limits.chain(installed()).min()
+    files.filter_map(|file| read(&file)?.trim().parse().ok()).min()
 }
 
 fn installed() -> Option<u64> {
@@ -72,4 +78,23 @@ fn installed() -> Option<u64> {
     }
     let output = std::process::Command::new("sysctl").args(["-n", "hw.memsize"]).output().ok()?;
     String::from_utf8(output.stdout).ok()?.trim().parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tightest_of_memory_max_and_memory_high_counts_in_the_group_and_above_it() {
+        let limit = |files: &[(&str, &str)]| {
+            let is_at = |name: &str, path: &Path| Path::new("/sys/fs/cgroup").join(name) == path;
+            cgroup_limit("0::/slice/unit\n", |path| {
+                files.iter().find(|file| is_at(file.0, path)).map(|file| file.1.into())
+            })
+        };
+        assert_eq!(limit(&[("slice/unit/memory.max", "max\n"), ("slice/unit/memory.high", "max\n")]), None);
+        assert_eq!(limit(&[("slice/unit/memory.max", "900\n"), ("slice/unit/memory.high", "500\n")]), Some(500));
+        assert_eq!(limit(&[("slice/unit/memory.max", "900\n"), ("slice/memory.high", "700\n")]), Some(700));
+        assert_eq!(limit(&[("slice/memory.max", "300\n"), ("slice/unit/memory.high", "500\n")]), Some(300));
+    }
 }
