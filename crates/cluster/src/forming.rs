@@ -35,7 +35,7 @@ enum Step {
 /// Founds or joins a cluster if need be, and from then on explains any lack of a leader.
 pub(crate) async fn run(node: Arc<Shared>, mut identity: Identity) {
     while identity.cluster.is_none() {
-        let (store, retention) = (node.store.clone(), node.options.retention());
+        let (store, retention) = (node.store.clone(), node.options.journal.retention());
         identity.cluster = match decide(&node.standing(), &survey(&node, &node.options.members).await) {
             Step::Found(members) => {
                 or_stop(aside(move || lay_foundation(&store, members.into(), retention)).await);
@@ -74,7 +74,9 @@ pub(crate) async fn run(node: Arc<Shared>, mut identity: Identity) {
                 }
             }
         }
-        if node.has_leader() {
+        if node.dialer.holdings.is_barred() {
+            report(&node, Some(outdated(&node)), true);
+        } else if node.has_leader() {
             report(&node, None, false);
         } else {
             let mut addresses: Vec<_> = node.members().into_iter().map(|(_, address)| address).collect();
@@ -85,6 +87,15 @@ pub(crate) async fn run(node: Arc<Shared>, mut identity: Identity) {
         }
         sleep(if may_lead { WHILE_REFUSED } else { WHILE_FORMING }).await;
     }
+}
+
+fn outdated(node: &Shared) -> String {
+    let own = node.members().into_iter().find(|(id, _)| *id == node.dialer.node);
+    format!(
+        "this folder lacks commits that the node once had, so it is an old copy or has been damaged, and the node may \
+         not vote; start it with its newest folder, or put it back in with `tupled cluster add {}`",
+        own.map_or("ADDRESS".into(), |(_, address)| address)
+    )
 }
 
 /// Lets the node stand for election, if it is the one at its member's address. A copy of the folder that runs
@@ -100,8 +111,8 @@ async fn take_place(node: &Shared) -> Result<bool, String> {
         ));
     }
     // Held, so that it cannot undo what retiring does.
-    let seat = node.seat.borrow();
-    member.raft.runtime_config().elect(seat.phase == Phase::Serving);
+    let role = node.role.borrow();
+    member.raft.runtime_config().elect(role.phase == Phase::Serving);
     Ok(true)
 }
 

@@ -61,10 +61,11 @@ pub fn samples() -> Vec<Vec<u8>> {
         members,
         leads: true,
         run: 4,
+        is_outdated: false,
     };
     let call = Call::new(Op::Take, "main").with(Param::Type, "job").with(Param::Wait, "1s");
     vec![
-        Question::Append(append, true).encode(),
+        Question::Append(append, true, vec![(1, 6)]).encode(),
         Answer::Standing(standing).encode(),
         Up::Access(encode_access(Access::full())).encode(),
         Up::Run(1, encode_call(&call).into()).encode(),

@@ -8,6 +8,7 @@ mod forming;
 mod forward;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod holdings;
 mod http;
 mod identity;
 mod leader;

@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 use tupled_engine::error::{Code, Error};
 
 use crate::node::{Member, Shared};
+use crate::peer::Standing;
 use crate::types::{Types, position};
 
 /// How long a new node may take to learn that it has been added.
@@ -26,10 +27,16 @@ pub(crate) async fn add(node: &Shared, address: &str) -> Result<(), Error> {
     let (id, member) = {
         let _turn = node.changing.lock().await;
         let member = leading(node).await?;
-        let id = examine(node, address).await?;
-        let members = node.members();
-        if let Some((old, _)) = members.iter().find(|(other, known)| known == address && *other != id) {
-            expel(node, member, *old).await?;
+        let Standing { node: id, is_outdated, .. } = examine(node, address).await?;
+        // An old copy of a folder leaves too, so that it counts towards no majority until it has caught up.
+        let must_leave = |(other, known): &(u64, String)| known == address && (*other != id || is_outdated);
+        let mut members = node.members();
+        if let Some((old, _)) = members.extract_if(.., |member| must_leave(member)).collect::<Vec<_>>().pop() {
+            expel(node, member, old).await?;
+        }
+        if is_outdated {
+            let unanswered = |fault| conflict(format!("{address} does not answer ({fault}); add it again"));
+            node.dialer.readmit(address).await.map_err(unanswered)?;
         }
         if members.iter().all(|(other, _)| *other != id) {
             change(node, member, Change::AddNodes([(id, address.to_owned())].into())).await?;
@@ -74,8 +81,8 @@ async fn leading(node: &Shared) -> Result<&Member, Error> {
     }
 }
 
-/// Gives the id of the node at an address, if it is fit to join.
-async fn examine(node: &Shared, address: &str) -> Result<u64, Error> {
+/// Says who is at an address, if it is fit to join.
+async fn examine(node: &Shared, address: &str) -> Result<Standing, Error> {
     let other = node.dialer.standing(address).await.map_err(|fault| match fault.kind() {
         std::io::ErrorKind::PermissionDenied => conflict(format!("{address} cannot join: {fault}")),
         _ => {
@@ -94,7 +101,7 @@ async fn examine(node: &Shared, address: &str) -> Result<u64, Error> {
     {
         "has a member list with no other node of this cluster; correct its --cluster".into()
     } else {
-        return Ok(other.node);
+        return Ok(other);
     };
     Err(conflict(format!("{address} {fault}")))
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{LinearizerOption, StorageHelper};
 use parking_lot::Mutex;
@@ -16,6 +17,7 @@ use tupled_hub::{Hub, Replying, Service};
 use tupled_journal::{DiskGuard, Store};
 
 use crate::forward::{self, Slots, Uplink};
+use crate::holdings::Holdings;
 use crate::identity::{Identity, LEAVING};
 use crate::peer::{Dialer, Network, Peer, Standing};
 use crate::storage::{Log, Machine, aside, keep_up};
@@ -36,7 +38,7 @@ pub(crate) struct Shared {
     pub attach: Box<dyn Fn(&Hub) + Send + Sync>,
     /// Set once it has founded or joined a cluster.
     pub member: OnceLock<Member>,
-    pub seat: watch::Sender<Seat>,
+    pub role: watch::Sender<NodeRole>,
     /// Why it has no leader, if it has found out.
     pub trouble: Mutex<Option<String>>,
     /// When, and whether it was serving.
@@ -48,7 +50,7 @@ pub(crate) struct Shared {
     pub slots: Slots,
     /// Held for the whole of a change of membership.
     pub changing: tokio::sync::Mutex<()>,
-    pub reigns: AtomicU64,
+    pub leaderships: AtomicU64,
     pub forwarded: AtomicU64,
     leading: Mutex<Option<JoinHandle<()>>>,
 }
@@ -61,7 +63,7 @@ pub(crate) struct Member {
 
 /// Where calls run.
 #[derive(Clone, Default)]
-pub(crate) struct Seat {
+pub(crate) struct NodeRole {
     pub hub: Option<Hub>,
     /// Never this node.
     pub leader: Option<Peer>,
@@ -90,15 +92,17 @@ impl Node {
         if stored.is_none() && !is_seed {
             identity.write(&store);
         }
+        let store = Arc::new(store);
+        let holdings = Holdings::open(store.clone(), identity.node)?;
         let node = Arc::new(Shared {
             guard: Arc::new(DiskGuard::new(&options.data, options.journal.min_free_disk)),
-            dialer: Arc::new(Dialer::new(&options, identity.node)),
+            dialer: Arc::new(Dialer::new(&options, identity.node, holdings)),
             options,
-            store: Arc::new(store),
+            store,
             is_seed,
             attach: Box::new(attach),
             member: OnceLock::new(),
-            seat: watch::Sender::default(),
+            role: watch::Sender::default(),
             trouble: Mutex::default(),
             heard_leader: Mutex::default(),
             caught_up_at: OnceLock::new(),
@@ -106,7 +110,7 @@ impl Node {
             uplink: Uplink::default(),
             slots: Slots::default(),
             changing: tokio::sync::Mutex::default(),
-            reigns: AtomicU64::new(0),
+            leaderships: AtomicU64::new(0),
             forwarded: AtomicU64::new(0),
             leading: Mutex::default(),
         });
@@ -120,7 +124,7 @@ impl Node {
     /// Hands over if it leads, then ends the waits. Keep accepting connections until this returns.
     pub async fn retire(&self) {
         let node = &self.0;
-        node.seat.send_modify(|seat| seat.phase = Phase::Retiring);
+        node.role.send_modify(|role| role.phase = Phase::Retiring);
         if let Some(Member { raft, .. }) = node.member.get() {
             raft.runtime_config().elect(false);
             let leading = node.leading.lock().take();
@@ -129,12 +133,13 @@ impl Node {
             }
             leader::hand_over(node, raft).await;
         }
-        node.seat.send_modify(|seat| seat.phase = Phase::Stopping);
+        node.role.send_modify(|role| role.phase = Phase::Stopping);
     }
 
     /// Leaves the folder as a clean stop should. Call it after [`Node::retire`], once the replies are out.
     pub async fn close(&self) {
         if let Some(Member { raft, machine }) = self.0.member.get() {
+            self.0.save_holdings().await;
             _ = raft.shutdown().await;
             // This commit also empties the log's tail, so that damage there cannot pass for a torn write.
             _ = machine.save().await;
@@ -174,10 +179,11 @@ impl Shared {
         let member = self.member.get_or_init(|| Member { raft: raft.clone(), machine });
         *self.leading.lock() = Some(tokio::spawn(leader::lead(self.clone(), member.clone())));
         tokio::spawn(keep_up(self.clone(), member.clone()));
+        tokio::spawn(self.clone().keep_streams_ready());
         let node = self.clone();
         tokio::spawn(async move {
             leader::follow(&node, &raft).await;
-            if node.seat.borrow().phase == Phase::Serving {
+            if node.role.borrow().phase == Phase::Serving {
                 const EX_SOFTWARE: i32 = 70;
                 tracing::error!(
                     "stopping, as replication has failed: {:?}",
@@ -189,18 +195,33 @@ impl Shared {
         Ok(())
     }
 
+    /// Opening a stream takes four round trips. Between distant nodes that is longer than an election may take,
+    /// or a new leader go unanswered.
+    async fn keep_streams_ready(self: Arc<Shared>) {
+        while self.role.borrow().phase != Phase::Stopping {
+            let others = self.members().into_iter().filter(|(id, _)| *id != self.dialer.node);
+            join_all(others.map(|(id, address)| self.dialer.prepare(Peer { id, address }))).await;
+            tokio::time::sleep(self.options.election_timeout / 2).await;
+        }
+    }
+
+    pub async fn save_holdings(&self) {
+        let (dialer, members) = (self.dialer.clone(), Vec::from_iter(self.members().into_iter().map(|(id, _)| id)));
+        aside(move || dialer.holdings.save(&members)).await;
+    }
+
     pub fn hub(&self) -> Option<Hub> {
-        self.seat.borrow().hub.clone().filter(|hub| !hub.is_stopped())
+        self.role.borrow().hub.clone().filter(|hub| !hub.is_stopped())
     }
 
     pub async fn reaches(&self, phase: Phase) {
-        _ = self.seat.subscribe().wait_for(|seat| seat.phase >= phase).await;
+        _ = self.role.subscribe().wait_for(|role| role.phase >= phase).await;
     }
 
     /// The other node that leads, if this one has heard from it lately.
     pub fn live_leader(&self) -> Option<Peer> {
         let (heard, _) = (*self.heard_leader.lock())?;
-        self.seat.borrow().leader.clone().filter(|_| heard.elapsed() < self.options.silence())
+        self.role.borrow().leader.clone().filter(|_| heard.elapsed() < self.options.silence())
     }
 
     pub fn has_leader(&self) -> bool {
@@ -209,7 +230,7 @@ impl Shared {
     }
 
     pub fn unavailable(&self) -> Error {
-        let reason = match self.seat.borrow().phase {
+        let reason = match self.role.borrow().phase {
             Phase::Serving => self.trouble.lock().clone(),
             _ => Some("this node is stopping; try another".into()),
         };
@@ -232,6 +253,7 @@ impl Shared {
             members: self.members(),
             leads: self.hub().is_some(),
             run: self.run,
+            is_outdated: self.dialer.holdings.is_outdated(),
         }
     }
 }
@@ -259,7 +281,7 @@ impl Service for Node {
     }
 
     fn readiness(&self) -> Result<(), Error> {
-        let is_serving = self.0.seat.borrow().phase == Phase::Serving;
+        let is_serving = self.0.role.borrow().phase == Phase::Serving;
         if !is_serving || !self.0.has_leader() {
             return Err(self.0.unavailable());
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use openraft::SnapshotPolicy;
 use tupled_engine::error::{Code, Error, clip};
-use tupled_journal::{Retention, StoreError};
+use tupled_journal::StoreError;
 
 #[derive(Clone)]
 pub struct Options {
@@ -56,36 +56,33 @@ pub fn parse_address(text: &str) -> Result<String, Error> {
 }
 
 impl Options {
-    pub(crate) fn retention(&self) -> Retention {
-        Retention { history: self.journal.history, window: self.journal.fold_window }
-    }
-
     /// After this long without a word, the other end is taken to be gone.
     pub(crate) fn silence(&self) -> Duration {
-        (self.election_timeout * 5 / 2).max(Duration::from_secs(2))
+        (self.election_timeout * 2).max(Duration::from_secs(2))
     }
 
     /// How long a call waits for a leader: enough for a few elections.
     pub(crate) fn patience(&self) -> Duration {
-        (self.election_timeout * 4).max(Duration::from_secs(3))
+        (self.election_timeout * 3).max(Duration::from_secs(3))
     }
 
     pub(crate) fn raft(&self) -> openraft::Config {
         let timeout = self.election_timeout.as_millis() as u64;
-        let heartbeat = timeout / 10;
+        let pause = timeout / 10;
         openraft::Config {
             cluster_name: "tupled".into(),
             // A follower waits out the leader's lease, which is the maximum, and then a time between the two.
-            election_timeout_min: timeout * 3 / 10,
+            election_timeout_min: timeout / 4,
             election_timeout_max: timeout / 2,
-            heartbeat_interval: heartbeat,
+            // One heartbeat is in flight at a time, so the lease must outlast two round trips and this.
+            heartbeat_interval: timeout / 20,
             // Until the node has found itself at the address of the member whose folder it has.
             enable_elect: false,
             enable_pre_vote: Some(true),
             enable_leader_restore: Some(false),
             // A leader that can send but not hear would otherwise keep the others from electing for ever.
             quorum_loss_probe_interval: Some(timeout * 2),
-            backoff: format!("{heartbeat}ms {}ms ...{}ms", heartbeat * 2, heartbeat * 4),
+            backoff: Some(format!("{pause}ms {}ms ...{}ms", pause * 2, pause * 4)),
             // Upkeep marks snapshots, and purges what has been folded.
             snapshot_policy: SnapshotPolicy::Never,
             max_in_snapshot_log_to_keep: 1 << 62,
@@ -93,7 +90,8 @@ impl Options {
             install_snapshot_timeout: 24 * 3_600_000,
             // The log's reader bounds a message's bytes.
             max_payload_entries: 2048,
-            // Otherwise a follower whose last commit was damaged would make the leader panic.
+            // A node that has lost committed entries is turned away before Raft hears from it. One that has lost only
+            // newer ones must be sent them again; without this, the leader would go on counting it as their holder.
             allow_log_reversion: Some(true),
             ..Default::default()
         }

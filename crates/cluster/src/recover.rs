@@ -6,6 +6,7 @@ use openraft::EntryPayload;
 use tupled_journal::{Retention, Store, StoreError};
 
 use crate::StartError;
+use crate::holdings::Holdings;
 use crate::identity::{Identity, LEAVING};
 use crate::storage::{Mark, read_entries};
 use crate::types::position;
@@ -35,6 +36,7 @@ pub fn recover(dir: &Path) -> Result<(), StartError> {
     mark.write(&store);
     store.fold_all(u64::MAX, &|entry| mark.counts(entry), Retention::DEFAULT)?;
     store.set_metadata(Store::NEW_HISTORY, Some(&[]))?;
+    Holdings::erase(&store)?;
     store.set_metadata(Store::CLUSTER, None)?;
     Ok(store.set_metadata(LEAVING, None)?)
 }

@@ -116,7 +116,11 @@ pub(crate) fn write_metrics(node: &Shared, out: &mut String) {
         "1 while this node leads or hears from a leader that serves",
         flag(node.has_leader()),
     );
-    cluster.register("leaderships", "Times that this node began to lead", ConstCounter::new(node.reigns.load(Relaxed)));
+    cluster.register(
+        "leaderships",
+        "Times that this node began to lead",
+        ConstCounter::new(node.leaderships.load(Relaxed)),
+    );
     cluster.register("forwarded_calls", "Calls passed to the leader", ConstCounter::new(node.forwarded.load(Relaxed)));
     if let Some(metrics) = raft_metrics(node) {
         cluster.register("term", "Raft's term", ConstGauge::new(metrics.current_term));

@@ -31,6 +31,8 @@ pub struct Summary {
     /// The size of the backup, or of the folder's files.
     pub bytes: u64,
     pub now: Now,
+    /// Of a folder: see [`Store::BROKEN_END`](crate::Store::BROKEN_END).
+    pub has_broken_end: bool,
 }
 
 /// Checks the framing of what passes, and counts it.
@@ -252,6 +254,12 @@ impl<'a> BackupReader<'a> {
         self.buffer.truncate(self.buffer.len() - 4);
         Ok(())
     }
+}
+
+/// Whether it begins as a backup of any format does, sound or not.
+pub fn is_backup(input: &mut dyn Read) -> io::Result<bool> {
+    let mut start = Vec::new();
+    input.take(MAGIC.len() as u64).read_to_end(&mut start).map(|_| start == MAGIC)
 }
 
 /// Reads a backup to its end, and refuses one that is damaged or cut short.

@@ -13,7 +13,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-pub use backup::{BackupWriter, Summary, verify_backup};
+pub use backup::{BackupWriter, Summary, is_backup, verify_backup};
 pub use batch::{Chunks, push_chunk};
 pub use error::{OpenError, StoreError};
 pub use interface::{Journal, Replay, Settling, Ticket};

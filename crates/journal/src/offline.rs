@@ -31,7 +31,7 @@ pub fn check(dir: &Path, replay: &mut dyn Replay) -> Result<Summary, OpenError> 
     let alone = store.metadata(Store::CLUSTER)?.is_none();
     let mut both = Both(Tally::default(), replay);
     let now = store.view()?.replay(u64::MAX, &|_| alone, &mut both)?;
-    Ok(both.0.finish(store.figures().file_bytes, now))
+    Ok(Summary { has_broken_end: store.had_broken_end(), ..both.0.finish(store.figures().file_bytes, now) })
 }
 
 struct Both<'a>(Tally, &'a mut dyn Replay);

@@ -26,7 +26,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 #[derive(Args)]
 #[command(after_help = "Examples:\n  tupled backup monday.backup\n  tupled backup - | zstd > monday.backup.zst")]
 pub struct Backup {
-    /// Where to save it, or - for standard output. A file is replaced only by a backup that has been verified
+    /// Where to save it, or - for standard output. Only a backup is replaced, and only by one that has been verified
     file: PathBuf,
     #[command(flatten)]
     output: Output,
@@ -42,8 +42,8 @@ impl Backup {
         }
         let unwritable = |error: io::Error| Failure::local(format!("cannot write {}", self.file.display()), &error);
         let path = std::path::absolute(&self.file).map_err(unwritable)?;
-        if !to_output && path.metadata().is_ok_and(|found| !found.is_file()) {
-            return Err(Failure::invalid(format!("{} is not a file; name a file, or - for a pipe", path.display())));
+        if !to_output {
+            check_replaceable(&path)?;
         }
         let folder = path.parent().filter(|_| !to_output).map_or_else(std::env::temp_dir, Path::to_path_buf);
         let mut part = NamedTempFile::with_prefix_in(".tupled-backup-", &folder).map_err(unwritable)?;
@@ -62,9 +62,26 @@ impl Backup {
             };
         }
         part.as_file().sync_all().map_err(unwritable)?;
+        check_replaceable(&path)?;
         part.persist(&path).map_err(|failed| unwritable(failed.error))?;
         File::open(&folder).and_then(|folder| folder.sync_all()).map_err(unwritable)?;
         report(&summary, &format!("saved {}", self.file.display()), self.output)
+    }
+}
+
+/// An empty file holds nothing to lose, and is what `mktemp` leaves.
+fn check_replaceable(path: &Path) -> Outcome {
+    let Ok(found) = path.metadata() else { return Ok(()) };
+    let name = path.display();
+    if !found.is_file() {
+        return Err(Failure::invalid(format!("{name} is not a file; name a file, or - for a pipe")));
+    }
+    match File::open(path).and_then(|mut file| Ok(found.len() == 0 || tupled_journal::is_backup(&mut file)?)) {
+        Ok(true) => Ok(()),
+        Ok(false) => {
+            Err(Failure::invalid(format!("{name} exists and is not a backup; name another file, or remove it")))
+        }
+        Err(error) => Err(Failure::local(format!("cannot tell whether {name} is a backup"), &error)),
     }
 }
 

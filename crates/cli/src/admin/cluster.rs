@@ -39,7 +39,7 @@ pub struct Cluster {
 enum Action {
     /// Show the leader, and how far behind each node is
     Status,
-    /// Add a running node, or put back one that has lost its folder; ends once it has caught up and votes
+    /// Add a running node, or put back one whose folder is lost or old; ends once it has caught up and votes
     Add {
         #[arg(value_name = "HOST:PORT")]
         address: String,

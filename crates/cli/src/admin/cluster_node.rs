@@ -25,8 +25,8 @@ pub struct ClusterFlags {
     /// With TLS, trust the nodes' certificates by this PEM file, in place of TUPLED_CA or the system's
     #[arg(long, env = "TUPLED_CLUSTER_CA_FILE", value_name = "FILE", requires = "cluster")]
     cluster_ca_file: Option<PathBuf>,
-    /// How long the leader may be silent; at least 20 times the round trip between nodes
-    #[arg(long, env = "TUPLED_ELECTION_TIMEOUT", value_name = "DURATION", default_value = "800ms", value_parser = period)]
+    /// How long the leader may be silent; at least 6 times the round trip between nodes
+    #[arg(long, env = "TUPLED_ELECTION_TIMEOUT", value_name = "DURATION", default_value = "1s", value_parser = period)]
     election_timeout: Duration,
 }
 

@@ -8,7 +8,7 @@ use clap::Args;
 use indicatif::HumanBytes;
 use serde_json::json;
 use tupled_hub::Hub;
-use tupled_journal::{OpenError, Summary};
+use tupled_journal::{OpenError, Store, Summary};
 
 use super::settings::DEFAULT_DATA;
 use crate::failure::{Failure, Outcome};
@@ -55,15 +55,18 @@ impl Check {
         }
         let (summary, spaces) = Hub::check(&self.data).map_err(|error| Failure::Local(error.to_string()))?;
         let entries: u64 = spaces.iter().map(|(_, entries)| entries).sum();
+        let ok = !summary.has_broken_end;
         output::print(&if self.output.for_people() {
+            let verdict = if ok { "the data is sound" } else { "all but the last commit is sound" };
             let lines: String =
                 spaces.iter().map(|(name, count)| format!("  {name}: {}\n", output::entries(*count))).collect();
-            format!("the data is sound: {}, {}\n{lines}", output::entries(entries), HumanBytes(summary.bytes))
+            format!("{verdict}: {}, {}\n{lines}", output::entries(entries), HumanBytes(summary.bytes))
         } else {
             let spaces: Vec<_> =
                 spaces.iter().map(|(name, entries)| json!({"name": name, "entries": entries})).collect();
-            format!("{}\n", json!({"ok": true, "bytes": summary.bytes, "entries": entries, "spaces": spaces}))
-        })
+            format!("{}\n", json!({"ok": ok, "bytes": summary.bytes, "entries": entries, "spaces": spaces}))
+        })?;
+        if ok { Ok(()) } else { Err(Failure::Local(Store::BROKEN_END.into())) }
     }
 }
 

@@ -13,6 +13,7 @@ mod interruptions;
 mod mcp;
 mod operations;
 mod reference;
+mod safekeeping;
 mod secrets;
 mod slips;
 mod tables;

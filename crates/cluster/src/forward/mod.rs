@@ -24,7 +24,7 @@ use self::slots::Slot;
 pub(crate) use self::slots::Slots;
 pub(crate) use self::together::call_together;
 pub(crate) use self::uplink::Uplink;
-use crate::node::{Phase, Seat, Shared};
+use crate::node::{NodeRole, Phase, Shared};
 use crate::peer::Peer;
 
 /// Between attempts, unless the leader changes sooner.
@@ -49,7 +49,7 @@ async fn attempt_here(hub: &Hub, call: Call<'_>, access: &Arc<Access>) -> Attemp
 }
 
 /// A call that this node has taken on. Dropping it is the client's hanging up.
-struct Errand {
+struct ForwardedCall {
     node: Arc<Shared>,
     call: Call<'static>,
     access: Arc<Access>,
@@ -62,23 +62,23 @@ struct Errand {
 }
 
 pub(crate) async fn call(node: Arc<Shared>, call: Call<'static>, access: Arc<Access>) -> Reply {
-    let mut errand = Errand { node, call, access, slot: None, was_delivered: false, is_stale: false };
-    let reply = errand.run().await?;
-    errand.slot.take().into_iter().for_each(|slot| errand.node.slots.give_back(slot));
+    let mut forwarded = ForwardedCall { node, call, access, slot: None, was_delivered: false, is_stale: false };
+    let reply = forwarded.run().await?;
+    forwarded.slot.take().into_iter().for_each(|slot| forwarded.node.slots.give_back(slot));
     reply
 }
 
-impl Errand {
+impl ForwardedCall {
     /// The outer error means that no leader answered.
     async fn run(&mut self) -> Result<Reply, Error> {
         let node = self.node.clone();
         let wait = self.call.get(Param::Wait).and_then(|wait| wait.parse::<Span>().ok());
         let waits = wait.is_some_and(|wait| wait != Span::ZERO);
         let has_effect = self.call.op.changes() || self.call.get(Param::Reader).is_some();
-        let (began, mut seats) = (Instant::now(), node.seat.subscribe());
+        let (began, mut roles) = (Instant::now(), node.role.subscribe());
         let (mut deadline, mut in_doubt) = (began + node.options.patience(), false);
         loop {
-            let Seat { hub, leader, phase } = seats.borrow_and_update().clone();
+            let NodeRole { hub, leader, phase } = roles.borrow_and_update().clone();
             let tried = Instant::now();
             let attempt = match (hub, leader) {
                 _ if phase == Phase::Stopping => break,
@@ -115,7 +115,7 @@ impl Errand {
             if Instant::now() >= deadline {
                 break;
             }
-            _ = timeout(PAUSE, seats.changed()).await;
+            _ = timeout(PAUSE, roles.changed()).await;
         }
         let mut error = node.unavailable();
         if in_doubt {
@@ -127,13 +127,13 @@ impl Errand {
 
     async fn attempt_at(&mut self, leader: &Peer, waits: bool) -> Attempt {
         let node = &self.node;
-        let mut seats = node.seat.subscribe();
+        let mut roles = node.role.subscribe();
         let mut moved_on = std::pin::pin!(async {
-            let has_moved = |seat: &Seat| {
-                let is_replaced = seat.hub.is_some() || seat.leader.as_ref().is_some_and(|other| other != leader);
-                is_replaced || (waits && seat.phase == Phase::Stopping)
+            let has_moved = |role: &NodeRole| {
+                let is_replaced = role.hub.is_some() || role.leader.as_ref().is_some_and(|other| other != leader);
+                is_replaced || (waits && role.phase == Phase::Stopping)
             };
-            _ = seats.wait_for(has_moved).await;
+            _ = roles.wait_for(has_moved).await;
         });
         let link = tokio::select! {
             biased;
@@ -153,7 +153,7 @@ impl Errand {
     }
 }
 
-impl Drop for Errand {
+impl Drop for ForwardedCall {
     /// The leader may have handed out an entry that nobody will now receive, and only this node knows the id.
     fn drop(&mut self) {
         let hands_out = matches!(self.call.op, Op::Read | Op::Take | Op::Claim);

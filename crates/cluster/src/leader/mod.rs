@@ -1,6 +1,6 @@
 //! Serving as the leader: a hub for each stretch of leadership, and handing over at the end.
 
-mod reign;
+mod leadership;
 mod rounds;
 
 use std::sync::Arc;
@@ -25,15 +25,15 @@ pub(crate) async fn lead(node: Arc<Shared>, member: Member) {
             () = node.reaches(Phase::Retiring) => return,
             id = elected(&member.raft) => id,
         };
-        let had_hub = reign::run(&node, &member, id).await;
-        if node.seat.borrow().phase != Phase::Serving || (had_hub && member.machine.rebuild().await.is_err()) {
+        let had_hub = leadership::run(&node, &member, id).await;
+        if node.role.borrow().phase != Phase::Serving || (had_hub && member.machine.rebuild().await.is_err()) {
             return;
         }
         sleep(PAUSE).await;
     }
 }
 
-fn leadership(raft: &Raft) -> Option<LeaderId> {
+fn own_term(raft: &Raft) -> Option<LeaderId> {
     let metrics = raft.server_metrics();
     let metrics = metrics.borrow_watched();
     let id = metrics.vote.leader_id;
@@ -54,14 +54,14 @@ async fn until<T>(raft: &Raft, mut found: impl FnMut() -> Option<T>) -> T {
 }
 
 async fn elected(raft: &Raft) -> LeaderId {
-    until(raft, || leadership(raft)).await
+    until(raft, || own_term(raft)).await
 }
 
 async fn deposed(raft: &Raft, id: LeaderId) {
-    until(raft, || (leadership(raft) != Some(id)).then_some(())).await
+    until(raft, || (own_term(raft) != Some(id)).then_some(())).await
 }
 
-/// Keeps the node's seat up to date with who else leads. It ends when Raft stops.
+/// Keeps the node's role up to date with who else leads. It ends when Raft stops.
 pub(crate) async fn follow(node: &Shared, raft: &Raft) {
     let mut changes = raft.server_metrics();
     loop {
@@ -70,12 +70,12 @@ pub(crate) async fn follow(node: &Shared, raft: &Raft) {
             let id = metrics.current_leader.filter(|id| *id != metrics.id);
             id.and_then(|id| Some(Peer { id, address: metrics.membership_config.get_node(&id)?.clone() }))
         };
-        node.seat.send_if_modified(|seat| {
-            let changed = seat.leader != leader;
+        node.role.send_if_modified(|role| {
+            let changed = role.leader != leader;
             if let Some(leader) = leader.as_ref().filter(|_| changed) {
                 tracing::info!("following {}", leader.address);
             }
-            seat.leader = leader;
+            role.leader = leader;
             changed
         });
         if changes.changed().await.is_err() {
@@ -93,9 +93,9 @@ pub(crate) async fn hand_over(node: &Shared, raft: &Raft) {
     let alive = others.filter(|id| heard(id).is_some_and(|at| Instant::elapsed(&at) < node.options.silence()));
     let Some(heir) = alive.max_by_key(|id| (matched.get(id).copied().flatten(), heard(id))) else { return };
     if raft.trigger().transfer_leader(heir).await.is_ok() {
-        let mut seat = node.seat.subscribe();
-        if let Ok(Ok(seat)) = timeout(node.options.silence(), seat.wait_for(|seat| seat.leader.is_some())).await {
-            seat.leader.iter().for_each(|leader| tracing::info!("handed over to {}", leader.address));
+        let mut role = node.role.subscribe();
+        if let Ok(Ok(role)) = timeout(node.options.silence(), role.wait_for(|role| role.leader.is_some())).await {
+            role.leader.iter().for_each(|leader| tracing::info!("handed over to {}", leader.address));
         }
     }
 }

@@ -10,7 +10,7 @@ use axum::http::header::{CONNECTION, UPGRADE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use hyper_util::rt::TokioIo;
-use openraft::raft::{AppendEntriesResponse, TransferLeaderRequest};
+use openraft::raft::{AppendError, TransferLeaderRequest};
 use tupled_engine::error::{Code, Error};
 
 use super::dial::LONGEST_IDLE;
@@ -45,12 +45,15 @@ fn check(node: &Shared, to: Addressee) -> Result<(), &'static str> {
         _ if id != node.dialer.node => {
             Err("its folder is not the one that joined; if that is lost, put it back in with `tupled cluster add`")
         }
+        _ if node.dialer.holdings.is_barred() => {
+            Err("its folder is an old copy, or has lost commits; put it back in with `tupled cluster add`")
+        }
         _ => Ok(()),
     }
 }
 
 async fn serve(node: &Arc<Shared>, mut link: Connection) -> io::Result<()> {
-    let to = node.dialer.secret.receive(&mut link, |to| check(node, to)).await?;
+    let to = node.dialer.secret.receive(&mut link, &node.dialer.holdings, |to| check(node, to)).await?;
     loop {
         link.reader.silence = LONGEST_IDLE * 2;
         let question = link.receive().await?;
@@ -59,8 +62,15 @@ async fn serve(node: &Arc<Shared>, mut link: Connection) -> io::Result<()> {
         let member = node.member.get().filter(|_| to.is_some() && check(node, to).is_ok());
         let answer = match (question, member) {
             (Question::Standing, _) => Answer::Standing(node.standing()),
+            (Question::Readmit, _) => {
+                node.dialer.holdings.readmit();
+                Answer::Done
+            }
             (Question::Calls, Some(_)) => return forward::serve(node, link).await,
-            (Question::Snapshot(vote, mark), Some(member)) => {
+            (Question::Snapshot(vote, mark, room), Some(member)) => {
+                if !snapshot::has_room(&node.guard, room) {
+                    return link.send(&Answer::Unable).await;
+                }
                 return snapshot::receive(&mut link, &member.raft, &node.options.data, vote, mark).await;
             }
             (Question::Calls | Question::Snapshot(..), None) => return Ok(()),
@@ -74,15 +84,17 @@ async fn serve(node: &Arc<Shared>, mut link: Connection) -> io::Result<()> {
 async fn answer(node: &Shared, member: &Member, question: Question) -> Option<Answer> {
     let raft = &member.raft;
     Some(match question {
-        Question::Append(request, serves) => {
+        Question::Append(request, serves, held) => {
+            node.dialer.holdings.learn(held);
             let committed = request.leader_commit;
             let response = raft.append_entries(request).await.ok()?;
-            if !matches!(response, AppendEntriesResponse::HigherVote(_)) {
+            if !matches!(response, Err(AppendError::HigherVote(_))) {
                 *node.heard_leader.lock() = Some((std::time::Instant::now(), serves));
                 committed.into_iter().for_each(|id| _ = node.caught_up_at.set(id.index + 1));
             }
-            Answer::Append(response)
+            response.into()
         }
+        _ if node.dialer.holdings.is_outdated() => return None,
         Question::Vote(request) => Answer::Vote(raft.vote(request).await.ok()?),
         Question::PreVote(request) => Answer::Vote(raft.pre_vote(request).await.ok()?),
         Question::TakeOver(from, to, last) => {

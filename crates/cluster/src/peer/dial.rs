@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tupled::{Address, Code, Stream};
@@ -13,8 +14,11 @@ use tupled::{Address, Code, Stream};
 use super::handshake::{Addressee, Secret, refusal};
 use super::{Answer, Connection, Question, Standing};
 use crate::Options;
+use crate::holdings::Holdings;
 
-const IDLE_PER_PEER: usize = 4;
+/// Enough for a vote, a heartbeat and an append at once.
+const READY_PER_PEER: usize = 3;
+const IDLE_PER_PEER: usize = 6;
 
 /// The called side closes a stream that has been idle for twice as long.
 pub(super) const LONGEST_IDLE: Duration = Duration::from_secs(30);
@@ -30,6 +34,7 @@ pub(crate) struct Dialer {
     pub node: u64,
     /// Set once this node has a cluster.
     pub cluster: OnceLock<u64>,
+    pub holdings: Holdings,
     /// This node leads, and has a hub.
     pub serves: AtomicBool,
     /// Shared with each snapshot that is being sent, so that its count of holders says whether there is one.
@@ -43,13 +48,14 @@ pub(crate) struct Dialer {
 }
 
 impl Dialer {
-    pub fn new(options: &Options, node: u64) -> Dialer {
+    pub fn new(options: &Options, node: u64, holdings: Holdings) -> Dialer {
         let url = if options.tls { "tupleds://localhost" } else { "tupled://localhost" };
         let transport: Address = url.parse().expect("the URL is well formed");
         Dialer {
             secret: Secret::new(&options.secret),
             node,
             cluster: OnceLock::new(),
+            holdings,
             serves: AtomicBool::new(false),
             transfers: Arc::default(),
             transport: options.ca_file.iter().fold(transport, Address::with_ca_file),
@@ -69,7 +75,7 @@ impl Dialer {
 
     async fn greet(&self, address: &str, to: Addressee) -> io::Result<Connection> {
         let mut link = Connection::new(self.open(address).await?, self.silence);
-        self.secret.greet(&mut link, address, self.node, to).await.map(|()| link)
+        self.secret.greet(&mut link, address, self.node, to, &self.holdings).await.map(|()| link)
     }
 
     pub async fn connect(&self, peer: &Peer) -> io::Result<Connection> {
@@ -83,7 +89,18 @@ impl Dialer {
             }
             _ => _ = refusals.remove(&peer.address),
         }
-        greeted
+        // The greeting may have been the first that it heard of it.
+        if self.holdings.is_outdated() { Err(io::Error::other("this node's folder is an old copy")) } else { greeted }
+    }
+
+    /// Opens streams ahead of need, in place of those that are closed or soon will be.
+    pub async fn prepare(&self, peer: Peer) {
+        let fresh = self.idle.lock().get_mut(&peer).map_or(0, |links| {
+            links.retain_mut(|(since, link)| since.elapsed() < LONGEST_IDLE && link.reader.is_quiet());
+            links.iter().filter(|(since, _)| since.elapsed() < LONGEST_IDLE * 2 / 3).count()
+        });
+        join_all((fresh..READY_PER_PEER).map(async |_| self.connect(&peer).await.map(|link| self.keep(&peer, link))))
+            .await;
     }
 
     pub fn is_sending_snapshot(&self) -> bool {
@@ -102,32 +119,41 @@ impl Dialer {
         }
     }
 
+    pub async fn readmit(&self, address: &str) -> io::Result<()> {
+        exchange(&mut self.greet(address, None).await?, &Question::Readmit).await.map(drop)
+    }
+
     /// The question may arrive twice. Dropping the future closes the stream, so no answer reaches the wrong asker.
     pub async fn ask(&self, peer: &Peer, question: &Question) -> io::Result<Answer> {
         let kept = self.idle.lock().get_mut(peer).and_then(Vec::pop);
         if let Some((_, mut link)) = kept.filter(|(since, _)| since.elapsed() < LONGEST_IDLE) {
             match exchange(&mut link, question).await {
-                Ok(answer) => return Ok(self.keep(peer, link, answer)),
+                Ok(answer) => {
+                    self.keep(peer, link);
+                    return Ok(answer);
+                }
                 // The others are as old, and most likely as dead.
                 Err(_) => _ = self.idle.lock().remove(peer),
             }
         }
         let mut link = self.connect(peer).await?;
         let answer = exchange(&mut link, question).await?;
-        Ok(self.keep(peer, link, answer))
+        self.keep(peer, link);
+        Ok(answer)
     }
 
-    fn keep(&self, peer: &Peer, link: Connection, answer: Answer) -> Answer {
+    fn keep(&self, peer: &Peer, link: Connection) {
         let mut idle = self.idle.lock();
         match idle.get_mut(peer) {
-            Some(links) if links.len() < IDLE_PER_PEER => links.push((Instant::now(), link)),
-            Some(_) => {}
+            Some(links) => {
+                links.push((Instant::now(), link));
+                links.drain(..links.len().saturating_sub(IDLE_PER_PEER));
+            }
             None => {
                 idle.retain(|_, links| links.iter().any(|(since, _)| since.elapsed() < LONGEST_IDLE));
                 idle.insert(peer.clone(), vec![(Instant::now(), link)]);
             }
         }
-        answer
     }
 }
 

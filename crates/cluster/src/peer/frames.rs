@@ -3,7 +3,8 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
+use futures_util::FutureExt;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
@@ -57,6 +58,11 @@ impl Connection {
 }
 
 impl Reader {
+    /// For a stream on which nothing is expected: false once the other end has closed it.
+    pub(super) fn is_quiet(&mut self) -> bool {
+        self.stream.fill_buf().now_or_never().is_none()
+    }
+
     pub async fn receive<T: Wire>(&mut self) -> io::Result<T> {
         let length = timeout(self.silence, self.stream.read_u32_le()).await?? as usize;
         if length > STRANGER_FRAME && !self.is_trusted {

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use tupled_engine::error::clip;
 
 use super::Connection;
+use crate::holdings::{Held, Holdings};
 use crate::wire::{Wire, wire_enum, wire_struct};
 
 pub(super) const PATH: &str = "/v1/cluster/peer";
@@ -23,15 +24,16 @@ struct Greeting {
     nonce: Bytes,
     to: Addressee,
     proof: Bytes,
+    held: Held,
 }
 
 enum Verdict {
-    Welcome(Bytes),
+    Welcome(Bytes, Held),
     Refused(String),
 }
 
-wire_struct!(Greeting: nonce, to, proof);
-wire_enum!(Verdict: 0 => Welcome(proof), 1 => Refused(reason));
+wire_struct!(Greeting: nonce, to, proof, held);
+wire_enum!(Verdict: 0 => Welcome(proof, held), 1 => Refused(reason));
 
 pub(crate) struct Secret(hmac::Key);
 
@@ -61,17 +63,27 @@ impl Secret {
     }
 
     /// The caller's side, from the HTTP request on.
-    pub(super) async fn greet(&self, link: &mut Connection, host: &str, from: u64, to: Addressee) -> io::Result<()> {
+    pub(super) async fn greet(
+        &self,
+        link: &mut Connection,
+        host: &str,
+        from: u64,
+        to: Addressee,
+        holdings: &Holdings,
+    ) -> io::Result<()> {
         let headers = format!("Host: {host}\r\nConnection: upgrade\r\nUpgrade: {PROTOCOL}\r\nTupled-Node: {from:016x}");
         link.writer.write(format!("GET {PATH} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes()).await?;
         timeout(link.reader.silence, read_upgrade(link)).await??;
         let (challenge, nonce) = (link.receive().await?, nonce()?);
         let proof = self.sign(&transcript(true, &challenge, &nonce, to));
-        link.send(&Greeting { nonce: nonce.clone(), to, proof }).await?;
+        link.send(&Greeting { nonce: nonce.clone(), to, proof, held: holdings.all() }).await?;
         match link.receive().await? {
             Verdict::Refused(reason) => return Err(refusal(reason)),
-            Verdict::Welcome(proof) => hmac::verify(&self.0, &transcript(false, &challenge, &nonce, to), &proof)
-                .map_err(|_| refusal("it does not know the cluster's secret"))?,
+            Verdict::Welcome(proof, held) => {
+                hmac::verify(&self.0, &transcript(false, &challenge, &nonce, to), &proof)
+                    .map_err(|_| refusal("it does not know the cluster's secret"))?;
+                holdings.learn(held);
+            }
         }
         link.reader.is_trusted = true;
         Ok(())
@@ -81,18 +93,22 @@ impl Secret {
     pub(super) async fn receive(
         &self,
         link: &mut Connection,
+        holdings: &Holdings,
         check: impl FnOnce(Addressee) -> Result<(), &'static str>,
     ) -> io::Result<Addressee> {
         let challenge = nonce()?;
         link.send(&challenge).await?;
-        let Greeting { nonce, to, proof } = timeout(link.reader.silence, link.receive()).await??;
+        let Greeting { nonce, to, proof, held } = timeout(link.reader.silence, link.receive()).await??;
         let proved = hmac::verify(&self.0, &transcript(true, &challenge, &nonce, to), &proof);
+        if proved.is_ok() {
+            holdings.learn(held);
+        }
         let wrong = "its secret is different; give every node the same --cluster-secret-file";
         if let Err(reason) = proved.map_err(|_| wrong).and_then(|()| check(to)) {
             link.send(&Verdict::Refused(reason.into())).await?;
             return Err(refusal(reason));
         }
-        link.send(&Verdict::Welcome(self.sign(&transcript(false, &challenge, &nonce, to)))).await?;
+        link.send(&Verdict::Welcome(self.sign(&transcript(false, &challenge, &nonce, to)), holdings.all())).await?;
         link.reader.is_trusted = true;
         Ok(to)
     }

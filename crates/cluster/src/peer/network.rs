@@ -11,22 +11,25 @@ use futures_util::{Stream, StreamExt};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
-    TransferLeaderResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse, VoteRequest,
+    VoteResponse,
 };
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 
 use super::{Answer, Dialer, Peer, Question, snapshot};
 use crate::storage::Image;
-use crate::types::{Types, Vote};
+use crate::types::{Types, Vote, position};
 
 type Outcome<T> = Result<T, RPCError<Types>>;
 
-type Appended<'a> = BoxStream<'a, Outcome<StreamAppendResult<Types>>>;
+type Appended<'a> = BoxStream<'a, Outcome<AppendResult<Types>>>;
 
 /// How long the news of a commit waits for entries to travel with.
 const LINGER: Duration = Duration::from_millis(1);
+
+/// Between offers of a snapshot to a node that has no room for it.
+const WHILE_FULL: Duration = Duration::from_secs(3);
 
 pub(crate) struct Network(pub Arc<Dialer>);
 
@@ -65,19 +68,13 @@ where
 
 impl Client {
     async fn ask(&self, question: Question) -> Outcome<Answer> {
-        let answer = if matches!(&question, Question::Append(request, _) if !request.entries.is_empty()) {
-            self.dialer.ask(&self.peer, &question).await
-        } else {
-            // openraft soon gives up on a heartbeat or a vote. If that closed the stream, a link on which the
-            // handshake takes longer would never carry one.
-            let (dialer, peer) = (self.dialer.clone(), self.peer.clone());
-            let asking = tokio::spawn(async move { dialer.ask(&peer, &question).await });
-            asking.await.unwrap_or_else(|fault| Err(fault.into()))
-        };
-        answer.map_err(|error| Unreachable::new(&error).into())
+        self.dialer.ask(&self.peer, &question).await.map_err(|error| Unreachable::new(&error).into())
     }
 
     async fn canvass(&self, question: Question) -> Outcome<VoteResponse<Types>> {
+        if self.dialer.holdings.is_outdated() {
+            return unable();
+        }
         if let Answer::Vote(response) = self.ask(question).await? { Ok(response) } else { unable() }
     }
 }
@@ -85,13 +82,14 @@ impl Client {
 impl RaftNetworkV2<Types> for Client {
     type SnapshotData = Image;
 
-    async fn append_entries(
-        &mut self,
-        rpc: AppendEntriesRequest<Types>,
-        _: RPCOption,
-    ) -> Outcome<AppendEntriesResponse<Types>> {
-        let question = Question::Append(rpc, self.dialer.serves.load(Relaxed));
-        if let Answer::Append(response) = self.ask(question).await? { Ok(response) } else { unable() }
+    async fn append_entries(&mut self, rpc: AppendEntriesRequest<Types>, _: RPCOption) -> Outcome<AppendResult<Types>> {
+        let (holdings, committed) = (&self.dialer.holdings, position(rpc.leader_commit));
+        holdings.learn_committed(committed);
+        let answer = self.ask(Question::Append(rpc, self.dialer.serves.load(Relaxed), holdings.all())).await?;
+        if let Answer::Appended(matching) = answer {
+            holdings.learn([(self.peer.id, position(matching).min(committed))]);
+        }
+        answer.into_appended().map_or_else(unable, Ok)
     }
 
     fn stream_append<'s, S>(&'s mut self, input: S, option: RPCOption) -> BoxFuture<'s, Outcome<Appended<'s>>>
@@ -127,8 +125,14 @@ impl RaftNetworkV2<Types> for Client {
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let send = async {
             let link = self.dialer.connect(&self.peer).await?;
-            let _counted = self.dialer.transfers.clone();
-            snapshot::send(link, vote, snapshot.snapshot).await
+            let counted = self.dialer.transfers.clone();
+            let sent = snapshot::send(link, vote, snapshot.snapshot).await;
+            drop(counted);
+            if let Some(error) = sent.as_ref().err().filter(|error| error.kind() == io::ErrorKind::StorageFull) {
+                tracing::warn!("{} cannot catch up: {error}", self.peer.address);
+                tokio::time::sleep(WHILE_FULL).await;
+            }
+            sent
         };
         tokio::select! {
             closed = cancel => Err(closed.into()),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
+use tupled_journal::DiskGuard;
 
 use super::{Answer, Connection, Question};
 use crate::storage::{Image, Mark, aside};
@@ -19,7 +20,11 @@ const PROGRESS: Duration = Duration::from_millis(400);
 
 /// Gives the follower's vote, once it has installed the snapshot.
 pub(super) async fn send(mut link: Connection, vote: Vote, mut image: Image) -> io::Result<Vote> {
-    link.send(&Question::Snapshot(vote, image.mark.clone())).await?;
+    let room = image.room_to_install()?;
+    link.send(&Question::Snapshot(vote, image.mark.clone(), room)).await?;
+    if !matches!(link.receive().await?, Answer::Done) {
+        return Err(io::Error::new(io::ErrorKind::StorageFull, lack_of_room(room)));
+    }
     let (sender, mut pieces) = mpsc::channel(4);
     let reading = tokio::task::spawn_blocking(move || {
         let mut out = BufWriter::with_capacity(PIECE, Pipe(sender));
@@ -39,9 +44,28 @@ pub(super) async fn send(mut link: Connection, vote: Vote, mut image: Image) -> 
     }
 }
 
+/// Running out of room halfway would stop the node.
+pub(super) fn has_room(guard: &DiskGuard, room: u64) -> bool {
+    guard.measure();
+    let fits = guard.free() >= room;
+    if !fits {
+        tracing::warn!("this node cannot catch up: {}", lack_of_room(room));
+    }
+    fits
+}
+
+fn lack_of_room(room: u64) -> String {
+    format!(
+        "its disk lacks the {} MiB that a snapshot needs; free some room there, take or purge entries, or start it \
+         with an empty folder and run `tupled cluster add`",
+        room.div_ceil(1 << 20)
+    )
+}
+
 /// The snapshot waits in an unnamed file until it is whole, so a broken transfer leaves nothing behind.
 pub(super) async fn receive(link: &mut Connection, raft: &Raft, dir: &Path, vote: Vote, mark: Mark) -> io::Result<()> {
     let mut spool = tokio::fs::File::from_std(tempfile::tempfile_in(dir)?);
+    link.send(&Answer::Done).await?;
     link.reader.silence *= 4;
     loop {
         let piece: Bytes = link.receive().await?;

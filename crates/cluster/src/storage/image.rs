@@ -1,13 +1,13 @@
 //! The spaces at one committed entry: a snapshot, or a backup.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Seek, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::sync::Arc;
 
 use tupled_engine::time::Now;
 use tupled_journal::{Replay, Store, StoreError, View};
 
-use super::{Mark, or_stop};
+use super::{Mark, aside, or_stop};
 use crate::types::position;
 use crate::wire::Wire;
 
@@ -25,12 +25,22 @@ enum Source {
 
 impl Image {
     /// The log must be on disk as far as the mark, and folded no further.
-    pub(super) fn stored(store: &Arc<Store>, mark: Mark) -> Image {
-        Image { mark, source: Source::Stored { view: Box::new(or_stop(store.view())), _store: store.clone() } }
+    pub(super) async fn stored(store: &Arc<Store>, mark: Mark) -> Image {
+        let store = store.clone();
+        // A view waits for any compaction to end.
+        let source = aside(move || Source::Stored { view: Box::new(or_stop(store.view())), _store: store }).await;
+        Image { mark, source }
     }
 
     pub fn received(mark: Mark, file: File) -> Image {
         Image { mark, source: Source::Received(file) }
+    }
+
+    pub fn room_to_install(&self) -> io::Result<u64> {
+        match &self.source {
+            Source::Received(file) => Ok(2 * file.metadata()?.len()),
+            Source::Stored { view, .. } => view.room_to_install().map_err(io::Error::other),
+        }
     }
 
     /// Streams it as a backup. It blocks.
@@ -54,7 +64,11 @@ impl Image {
             Source::Stored { .. } => self.spool().map_err(StoreError::Stream)?,
         };
         file.rewind().map_err(StoreError::Stream)?;
-        store.install(position(mark.applied), &mark.encode(), &mut BufReader::new(file))?;
+        store.install(
+            position(mark.applied),
+            &mark.encode(),
+            &mut BufReader::with_capacity(1 << 20, ReadOnce(file)),
+        )?;
         // Folding will replace the checkpoint's note.
         mark.write(store);
         Ok(mark)
@@ -64,6 +78,27 @@ impl Image {
         let mut out = BufWriter::new(tempfile::tempfile()?);
         self.write_to(&mut out)?;
         Ok(out.into_inner()?)
+    }
+}
+
+/// A file that gives its room back as it is read, so that the disk never holds a snapshot twice.
+struct ReadOnce(File);
+
+impl Read for ReadOnce {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(out)?;
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{FallocateFlags, fallocate};
+            // Not every file system can.
+            _ = fallocate(
+                &self.0,
+                FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+                0,
+                (&self.0).stream_position()?,
+            );
+        }
+        Ok(length)
     }
 }
 

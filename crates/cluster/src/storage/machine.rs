@@ -111,7 +111,7 @@ impl Machine {
     pub async fn image(&self) -> io::Result<Image> {
         let state = self.state.lock().await;
         self.log.in_turn(|_| {}).await?;
-        Ok(Image::stored(&self.log.store, state.mark.clone()))
+        Ok(Image::stored(&self.log.store, state.mark.clone()).await)
     }
 
     pub async fn saved(&self) -> Mark {
@@ -129,7 +129,7 @@ impl Machine {
         let copy = mark.clone();
         self.log.in_turn(move |store| copy.write(store)).await?;
         saved.clone_from(&mark);
-        Ok(Image::stored(&self.log.store, mark))
+        Ok(Image::stored(&self.log.store, mark).await)
     }
 }
 
@@ -187,6 +187,7 @@ impl RaftStateMachine<Types> for Machine {
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Image>>> {
         let saved = self.saved.lock().await;
-        Ok(saved.applied.map(|_| Image::stored(&self.log.store, saved.clone()).into()))
+        let Some(_) = saved.applied else { return Ok(None) };
+        Ok(Some(Image::stored(&self.log.store, saved.clone()).await.into()))
     }
 }

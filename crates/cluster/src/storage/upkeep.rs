@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::metrics::RaftDataMetrics;
-use tupled_journal::{DiskGuard, Retention, Store, StoreError};
+use tupled_journal::{Retention, StoreError};
 
 use super::{Mark, aside, or_stop};
 use crate::node::{Member, Shared};
@@ -15,13 +15,17 @@ const ROUND: Duration = Duration::from_millis(250);
 
 /// Runs until Raft stops.
 pub(crate) async fn keep_up(node: Arc<Shared>, Member { raft, machine }: Member) {
-    let (store, keep) = (&node.store, node.options.retention());
-    let mut last_fold = Instant::now();
+    let (store, keep) = (&node.store, node.options.journal.retention());
+    let (mut last_fold, mut last_saved, mut unneeded) = (Instant::now(), Instant::now(), 0);
     loop {
         let (mark, folded_before) = (machine.saved().await, store.folded().position);
-        let (folder, guard, is_idle) = (store.clone(), node.guard.clone(), last_fold.elapsed() >= Retention::CUT_DELAY);
-        let more = or_stop(aside(move || step(&folder, &guard, &mark, keep, is_idle)).await);
+        let (shared, is_idle) = (node.clone(), last_fold.elapsed() >= Retention::CUT_DELAY);
+        let more = or_stop(aside(move || step(&shared, &mark, unneeded, is_idle)).await);
         let folded = store.folded().position;
+        // While a slow follower keeps the log from being cut, only holding back commits keeps it from filling the disk.
+        if folded < unneeded || store.log_bytes() < node.guard.free() / 4 {
+            node.guard.tend();
+        }
         if folded > folded_before {
             last_fold = Instant::now();
         }
@@ -32,9 +36,15 @@ pub(crate) async fn keep_up(node: Arc<Shared>, Member { raft, machine }: Member)
         if !more && metrics.last_applied > metrics.snapshot && raft.trigger().snapshot().await.is_err() {
             return;
         }
-        let has_room = store.log_bytes() < keep.backlog_limit() && node.guard.shortage().is_none();
-        let unneeded = if has_room { folded.min(held_by_all(&node, &metrics)) } else { folded };
-        if unneeded > position(metrics.purged) && raft.trigger().purge_log(unneeded - 1).await.is_err() {
+        if last_saved.elapsed() >= ROUND {
+            last_saved = Instant::now();
+            node.save_holdings().await;
+        }
+        unneeded = if store.log_bytes() < keep.backlog_limit() { held_by_those_up(&node, &metrics) } else { u64::MAX };
+        // A nearly full disk keeps no history, and has no room for a snapshot. So a small log waits for every node.
+        let is_small = store.log_bytes() < keep.history.min(node.guard.free() / 4);
+        let purgeable = folded.min(unneeded).min(if is_small { held_by_all(&node, &metrics) } else { u64::MAX });
+        if purgeable > position(metrics.purged) && raft.trigger().purge_log(purgeable - 1).await.is_err() {
             return;
         }
     }
@@ -42,31 +52,42 @@ pub(crate) async fn keep_up(node: Arc<Shared>, Member { raft, machine }: Member)
 
 /// How much of the log no follower that is up still needs. One that is sent a snapshot will need all that follows it,
 /// or under steady writes it would be sent one after another.
-fn held_by_all(node: &Shared, metrics: &RaftDataMetrics<Types>) -> u64 {
+fn held_by_those_up(node: &Shared, metrics: &RaftDataMetrics<Types>) -> u64 {
     if node.dialer.is_sending_snapshot() {
         return 0;
     }
     let heard = |id: &u64| metrics.heartbeat.as_ref().and_then(|heard| *heard.get(id)?);
     let is_up = |id: &u64| heard(id).is_some_and(|at| openraft::Instant::elapsed(&*at) < node.options.silence());
     let up = metrics.replication.iter().flatten().filter(|(id, _)| is_up(id));
-    up.map(|(_, matched)| position(*matched)).min().unwrap_or(u64::MAX)
+    least_within_log(up.map(|(_, matched)| position(*matched)), metrics)
+}
+
+/// A follower keeps to this too, since it may be the next to lead.
+fn held_by_all(node: &Shared, metrics: &RaftDataMetrics<Types>) -> u64 {
+    least_within_log(node.members().into_iter().map(|(id, _)| node.dialer.holdings.of(id)), metrics)
+}
+
+/// The log is of no use to a node that lacks what was purged.
+fn least_within_log(positions: impl Iterator<Item = u64>, metrics: &RaftDataMetrics<Types>) -> u64 {
+    positions.filter(|held| *held >= position(metrics.purged)).min().unwrap_or(u64::MAX)
 }
 
 /// Does the most pressing piece of work, and says whether there may be more.
-fn step(store: &Store, guard: &DiskGuard, mark: &Mark, keep: Retention, is_idle: bool) -> Result<bool, StoreError> {
-    let fold = |keep| store.fold(position(mark.applied), &|entry| mark.counts(entry), keep);
+fn step(node: &Shared, mark: &Mark, unneeded: u64, is_idle: bool) -> Result<bool, StoreError> {
+    let Shared { store, guard, options, .. } = node;
+    let (applied, keep) = (position(mark.applied), options.journal.retention());
+    let is_behind = store.log_bytes() > keep.backlog_limit();
     if guard.measure() {
-        if guard.free() < Retention::ROOM_TO_FOLD {
-            return Ok(false);
-        }
-        let more = fold(Retention::when_short(guard.free()))? || fold(Retention::NOTHING)? || store.cut()?;
-        return if more { Ok(true) } else { store.shrink(true).map(|()| false) };
+        // What is folded and not yet purged takes room twice.
+        return store.make_room(applied.min(unneeded), &|entry| mark.counts(entry), guard.free(), is_behind);
     }
-    if fold(keep)? || ((is_idle || store.log_bytes() > keep.backlog_limit()) && store.cut()?) {
+    if store.fold(applied, &|entry| mark.counts(entry), Retention { room: guard.free(), ..keep })?
+        || ((is_idle || is_behind) && store.cut()?)
+    {
         return Ok(true);
     }
     if is_idle {
-        store.shrink(false)?;
+        store.shrink()?;
     }
     Ok(false)
 }

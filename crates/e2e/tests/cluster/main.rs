@@ -1,8 +1,11 @@
 //! Clusters of real processes, on a network that the tests can cut.
 
+mod distance;
 mod faults;
+mod full_disks;
 mod members;
 mod network;
+mod old_copies;
 mod promises;
 mod refusals;
 mod rig;

@@ -1,13 +1,15 @@
-//! A proxy in front of each node, which can hold back what any one node sends to any other.
+//! A proxy in front of each node, which can delay or hold back what any one node sends to any other.
 
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, sleep_until};
 
 #[derive(Clone, Default)]
 pub struct Network(Arc<watch::Sender<State>>);
@@ -17,6 +19,7 @@ struct State {
     /// Nodes by the id that they give when they call.
     callers: HashMap<String, usize>,
     blocked: HashSet<(usize, usize)>,
+    round_trip: Duration,
 }
 
 impl Network {
@@ -40,6 +43,14 @@ impl Network {
         self.0.send_modify(|state| _ = state.blocked.insert((from, to)));
     }
 
+    pub fn set_round_trip(&self, time: Duration) {
+        self.0.send_modify(|state| state.round_trip = time);
+    }
+
+    fn round_trip(&self) -> Duration {
+        self.0.borrow().round_trip
+    }
+
     /// What was held back then arrives, late.
     pub fn heal(&self) {
         self.0.send_modify(|state| state.blocked.clear());
@@ -51,6 +62,10 @@ impl Network {
         let head = String::from_utf8_lossy(&first[..length]).into_owned();
         let id = head.lines().find_map(|line| line.strip_prefix("Tupled-Node: ")).unwrap_or_default();
         self.clear(|state| Some((*state.callers.get(id)?, node))).await;
+        if !self.round_trip().is_zero() {
+            // TCP's own handshake, and then these first bytes.
+            sleep(self.round_trip() * 3 / 2).await;
+        }
         let mut called = TcpStream::connect(target).await?;
         caller.set_nodelay(true).and(called.set_nodelay(true))?;
         called.write_all(&first[..length]).await?;
@@ -67,15 +82,27 @@ impl Network {
         mut to: OwnedWriteHalf,
         way: impl Fn(&State) -> Option<(usize, usize)>,
     ) -> std::io::Result<()> {
-        let mut buffer = vec![0; 64 << 10];
-        loop {
-            let length = from.read(&mut buffer).await.unwrap_or(0);
-            self.clear(&way).await;
-            if length == 0 {
-                return Ok(());
+        let (sender, mut in_flight) = mpsc::channel(16);
+        let read = async {
+            let mut buffer = vec![0; 64 << 10];
+            while let length @ 1.. = from.read(&mut buffer).await.unwrap_or(0) {
+                _ = sender.send((Instant::now() + self.round_trip() / 2, buffer[..length].to_vec())).await;
             }
-            to.write_all(&buffer[..length]).await?;
-        }
+            drop(sender);
+            Ok(())
+        };
+        let write = async {
+            while let Some((due, bytes)) = in_flight.recv().await {
+                if due > Instant::now() {
+                    sleep_until(due).await;
+                }
+                self.clear(&way).await;
+                to.write_all(&bytes).await?;
+            }
+            self.clear(&way).await;
+            Ok(())
+        };
+        tokio::try_join!(read, write).map(drop)
     }
 
     async fn clear(&self, way: impl Fn(&State) -> Option<(usize, usize)>) {

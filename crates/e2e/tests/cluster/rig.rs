@@ -176,6 +176,12 @@ pub async fn http(address: SocketAddr, head: &str, body: &str) -> (u16, String) 
     (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.into())
 }
 
+/// `name` is what follows `tupled_`.
+pub async fn metric(server: &Server, name: &str) -> u64 {
+    let (text, prefix) = (http(server.address(), "GET /metrics", "").await.1, format!("tupled_{name} "));
+    text.lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok()).unwrap_or_else(|| panic!("no {name}"))
+}
+
 pub fn is_unavailable(reply: &str) -> bool {
     reply.starts_with("-TRYAGAIN") || reply.starts_with("-INDOUBT")
 }

@@ -188,7 +188,7 @@ impl Commits {
                     since = Instant::now();
                 }
                 self.work.wait_for(&mut queue, interval.saturating_sub(since.elapsed()).min(Duration::from_secs(60)));
-            } else if self.upkeep.is_behind(&store) && !self.is_closing() {
+            } else if self.must_wait(&store) && !self.is_closing() {
                 self.upkeep.hurry();
                 self.work.wait_for(&mut queue, Duration::from_millis(2));
             } else {
@@ -209,6 +209,10 @@ impl Commits {
         waiters.into_iter().for_each(|(_, waker)| waker.wake());
     }
 
+    fn must_wait(&self, store: &Store) -> bool {
+        self.upkeep.is_behind(store) || self.guard.is_pressed()
+    }
+
     fn is_due(&self, queue: &Queue) -> bool {
         !queue.batch.is_empty()
             && (!self.is_durable(queue.wanted) || queue.batch.len() >= FULL_BATCH || self.is_closing())
@@ -220,7 +224,7 @@ impl Commits {
             return None;
         }
         let entry = Entry { position: queue.position + 1, note: &[], batch: &queue.batch };
-        self.store.upgrade().filter(|store| store.is_quick(entry) && !self.upkeep.is_behind(store))
+        self.store.upgrade().filter(|store| store.is_quick(entry) && !self.must_wait(store))
     }
 
     /// Commits the batch, with the queue unlocked meanwhile, and wakes those who waited for it.
@@ -236,10 +240,7 @@ impl Commits {
             store.append(&[Entry { position, note: &[], batch: &batch }]).unwrap_or_else(|error| error.stop_process());
             // Before a close can go on, which must find the store's last holder to be itself.
             drop(store);
-            // Once a mebibyte, since a fast writer could use up the reserve between two rounds of upkeep.
-            if ticket >> 20 != (ticket - batch.len() as u64) >> 20 {
-                self.guard.measure();
-            }
+            self.guard.count(batch.len() as u64);
             start.elapsed()
         });
         batch.clear();

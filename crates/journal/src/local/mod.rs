@@ -45,8 +45,14 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Options {
-        let Retention { history, window } = Retention::DEFAULT;
+        let Retention { history, window, .. } = Retention::DEFAULT;
         Options { sync: Sync::Always, history, min_free_disk: None, fold_window: window }
+    }
+}
+
+impl Options {
+    pub fn retention(&self) -> Retention {
+        Retention { history: self.history, window: self.fold_window, ..Retention::DEFAULT }
     }
 }
 
@@ -91,7 +97,7 @@ impl Local {
 
         let store = Arc::new(store);
         let guard = Arc::new(DiskGuard::new(dir, options.min_free_disk));
-        let upkeep = Arc::new(Upkeep::new(Retention { history: options.history, window: options.fold_window }));
+        let upkeep = Arc::new(Upkeep::new(options.retention()));
         let commits = Arc::new(Commits::new(&store, options.sync, upkeep.clone(), guard.clone()));
         let local = Local {
             commits: commits.clone(),

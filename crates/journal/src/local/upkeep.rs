@@ -42,7 +42,9 @@ impl Upkeep {
         let _ = rustix::process::nice(5);
         let mut last_fold = Instant::now();
         while !self.stopping.load(Relaxed) {
-            if !self.step(store, guard, &mut last_fold).unwrap_or_else(|error| error.stop_process()) {
+            let more = self.step(store, guard, &mut last_fold).unwrap_or_else(|error| error.stop_process());
+            guard.tend();
+            if !more {
                 let mut hurried = self.hurried.lock();
                 self.alarm.wait_while_for(&mut hurried, |hurried| !*hurried, ROUND);
                 *hurried = false;
@@ -58,13 +60,9 @@ impl Upkeep {
             return Ok(true);
         }
         if guard.measure() {
-            return if guard.free() >= Retention::ROOM_TO_FOLD || behind {
-                make_room(store, guard.free())
-            } else {
-                Ok(false)
-            };
+            return store.make_room(u64::MAX, &|_| true, guard.free(), behind);
         }
-        if store.fold(u64::MAX, &|_| true, self.retention)? {
+        if store.fold(u64::MAX, &|_| true, Retention { room: guard.free(), ..self.retention })? {
             *last_fold = Instant::now();
             return Ok(true);
         }
@@ -72,19 +70,8 @@ impl Upkeep {
             if store.cut()? {
                 return Ok(true);
             }
-            store.shrink(false)?;
+            store.shrink()?;
         }
         Ok(false)
     }
-}
-
-fn make_room(store: &Store, free: u64) -> Result<bool, StoreError> {
-    let more = store.fold(u64::MAX, &|_| true, Retention::when_short(free))?;
-    if !more {
-        store.fold(u64::MAX, &|_| true, Retention::NOTHING)?;
-    }
-    store.release(u64::MAX);
-    while store.cut()? {}
-    store.shrink(true)?;
-    Ok(more)
 }

@@ -152,19 +152,20 @@ impl Account {
         Ok(true)
     }
 
-    /// Queues the oldest kept rows for folding, while `history` remains and `budget` bytes last. Returns their weight.
+    /// Queues the oldest kept rows for folding, while `history` remains and `budget` bytes last. Returns their weight
+    /// and their bytes.
     pub fn fold_kept(
         &mut self,
         transaction: &WriteTransaction,
         space: &str,
         history: u64,
-        budget: &mut u64,
-    ) -> Result<u64, Fault> {
+        budget: u64,
+    ) -> Result<(u64, u64), Fault> {
         let mut kept = transaction.open_table(rows::table(&kept_table(space)))?;
-        let (before, mut last) = (self.kept, None);
+        let (before, mut bytes, mut last) = (self.kept, 0, None);
         let _ = rows::scan(&kept, 0..=u64::MAX, |number, batch| {
             self.oldest = batch_weight(batch)?;
-            if *budget == 0 || self.kept + self.logged - self.oldest < history {
+            if bytes >= budget || self.kept + self.logged - self.oldest < history {
                 return STOP;
             }
             for chunk in Chunks(batch) {
@@ -172,14 +173,14 @@ impl Account {
                 self.fold(after_clear(&chunk)?.unwrap_or(chunk.records));
             }
             self.kept -= std::mem::take(&mut self.oldest);
-            *budget = budget.saturating_sub(batch.len() as u64);
+            bytes += batch.len() as u64;
             last = Some(number);
             GO_ON
         })?;
         if let Some(last) = last {
             self.bytes -= rows::remove(&mut kept, 0..=last)?;
         }
-        Ok(before - self.kept)
+        Ok((before - self.kept, bytes))
     }
 
     fn store_kept(&mut self, transaction: &WriteTransaction, space: &str) -> Result<(), Fault> {

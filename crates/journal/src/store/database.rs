@@ -1,6 +1,7 @@
 //! A redb file, opened with care and kept no larger than it needs to be.
 
 use std::path::Path;
+use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 use redb::{CompactionError, CompactionMode, ReadTransaction, ReadableDatabase, WriteTransaction};
@@ -14,8 +15,16 @@ const CACHE_BYTES: usize = 1 << 20;
 pub(super) struct Database {
     file: DataFile,
     redb: RwLock<redb::Database>,
-    /// The file's size and its live bytes when it was last compacted.
-    compacted: Mutex<(u64, u64)>,
+    compacted: Mutex<Compacted>,
+}
+
+/// The file as its last compaction left it.
+#[derive(Clone, Copy, Default)]
+struct Compacted {
+    size: u64,
+    live: u64,
+    /// Compacting again from then on takes no more than a tenth of the time.
+    rested_at: Option<Instant>,
 }
 
 impl Database {
@@ -43,19 +52,35 @@ impl Database {
         Ok(outcome)
     }
 
+    pub fn bytes_written(&self) -> u64 {
+        self.file.bytes_written()
+    }
+
     /// Gives free pages back to the file system, if there are enough of them to be worth a pause.
-    pub fn shrink(&self, live: u64, urgent: bool) -> Result<(), Fault> {
-        let size = self.file.bytes_on_disk();
-        let allowed = if urgent { live + live / 4 + (1 << 20) } else { 3 * live + (32 << 20) };
-        let mut compacted = self.compacted.lock();
-        let (old_size, old_live) = *compacted;
-        let may_help = size > old_size + old_size / 4 + (1 << 20) || live < old_live - old_live / 8;
-        if size > allowed && may_help {
-            let outcome = self.redb.write().compact(CompactionMode::Balanced);
-            if !matches!(outcome, Err(CompactionError::TransactionInProgress)) {
-                outcome?;
-                *compacted = (self.file.bytes_on_disk(), live);
-            }
+    pub fn shrink(&self, live: u64) -> Result<(), Fault> {
+        let (size, old) = (self.file.bytes_on_disk(), *self.compacted.lock());
+        let may_help = size > old.size + old.size / 4 + (1 << 20) || live < old.live - old.live / 8;
+        if size > 3 * live + (32 << 20) && may_help { self.compact(live) } else { Ok(()) }
+    }
+
+    /// For a disk with only `room` left: gives back even a few free pages, as often as that is cheap or needed.
+    pub fn squeeze(&self, live: u64, room: u64) -> Result<(), Fault> {
+        let old = *self.compacted.lock();
+        // Pages are never quite full, and the last compaction showed by how much.
+        let share_left = if live < old.live { live as f64 / old.live as f64 } else { 1.0 };
+        let slack = (old.size.saturating_sub(old.live) as f64 * share_left) as u64;
+        let unused = self.file.bytes_on_disk().saturating_sub(live + slack);
+        let is_rested = old.rested_at.is_none_or(|then| Instant::now() >= then);
+        if unused > 1 << 20 && (is_rested || unused > room / 4) { self.compact(live) } else { Ok(()) }
+    }
+
+    fn compact(&self, live: u64) -> Result<(), Fault> {
+        let start = Instant::now();
+        let outcome = self.redb.write().compact(CompactionMode::Balanced);
+        if !matches!(outcome, Err(CompactionError::TransactionInProgress)) {
+            outcome?;
+            let rested_at = Some(start + start.elapsed() * 10);
+            *self.compacted.lock() = Compacted { size: self.file.bytes_on_disk(), live, rested_at };
         }
         Ok(())
     }

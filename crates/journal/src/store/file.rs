@@ -62,6 +62,10 @@ impl Files {
         self.log.0.spare.refill();
     }
 
+    pub fn lendable_spare(&self) -> u64 {
+        self.log.0.spare.lendable()
+    }
+
     /// Makes the changes that were held back, and lets later ones through. Nothing else may be using the files.
     pub fn let_through(&self) -> Result<(), StoreError> {
         self.all().into_iter().try_for_each(|file| file.let_through().at(file.path()))

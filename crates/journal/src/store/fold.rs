@@ -21,24 +21,23 @@ pub struct Retention {
     pub history: u64,
     /// Bytes folded together, within which a short-lived key never reaches the checkpoint.
     pub window: u64,
+    /// The disk's free bytes. A fold copies what it changes before it frees anything, and stops well short of this.
+    pub room: u64,
 }
 
 impl Retention {
-    pub const DEFAULT: Retention = Retention { history: 64 << 20, window: 4 << 20 };
+    pub const DEFAULT: Retention = Retention { history: 64 << 20, window: 4 << 20, room: u64::MAX };
 
     /// Folds whatever there is, to free the disk.
-    pub const NOTHING: Retention = Retention { history: 0, window: 0 };
+    pub const NOTHING: Retention = Retention { history: 0, window: 0, room: u64::MAX };
 
     /// For this long after a fold, cutting is left to the commits, which would otherwise queue behind it.
     pub const CUT_DELAY: std::time::Duration = std::time::Duration::from_secs(1);
 
-    /// Folding takes room before it frees any. With less than this, what is left is better spent on commits.
-    pub const ROOM_TO_FOLD: u64 = 1 << 20;
-
     /// For a disk that is nearly full. History holds on to entries that are gone, so draining would free nothing if it
-    /// were kept, and each record may cause a whole run to be copied before the old one is freed.
-    pub fn when_short(free: u64) -> Retention {
-        Retention { history: 0, window: (free / 1024).clamp(4 << 10, Retention::DEFAULT.window) }
+    /// were kept.
+    pub(super) fn when_short(room: u64) -> Retention {
+        Retention { history: 0, window: (room / 64).clamp(64 << 10, Retention::DEFAULT.window), room }
     }
 
     /// A log longer than this means that folding has fallen far behind, and that appends should wait for it.
@@ -97,7 +96,7 @@ impl Ledger {
         &mut self,
         (log, checkpoint): (&Log, &Database),
         counts: Filter<'_>,
-        Retention { history, window }: Retention,
+        Retention { history, window, room }: Retention,
         drain: bool,
     ) -> Result<bool, Fault> {
         // Changes that are scattered over a large checkpoint rewrite a run each, unless many come together.
@@ -109,22 +108,49 @@ impl Ledger {
         if !crowded && self.accounts.0.values().map(|account| excess(account, history)).sum::<u64>() < due {
             return Ok(false);
         }
+        // A record of a few bytes has its whole run copied, which may be the largest of entries. So unless there is
+        // room to copy everything, the window is taken in slices, and what they write is watched.
+        let may_write = room / 4;
+        let is_tight = self.accounts.bytes().saturating_add(window).saturating_mul(2) > may_write;
+        let slice = if is_tight { (room >> 16).clamp(1, window) } else { window };
+        let written_before = checkpoint.bytes_written();
         checkpoint.write(|transaction| {
-            let (mut budget, mut shed) = (window, 0);
-            for (space, account) in &mut self.accounts.0 {
-                if budget > 0 && account.kept > 0 && excess(account, history) > 0 {
-                    shed += account.fold_kept(transaction, space, history, &mut budget)?;
+            let mut left = window;
+            loop {
+                let taken = self.fold_slice(transaction, (log, checkpoint), counts, history, slice, crowded)?;
+                left = left.saturating_sub(taken);
+                if !is_tight || taken == 0 || left == 0 || checkpoint.bytes_written() - written_before > may_write {
+                    return self.head.write(transaction);
                 }
             }
-            // A crowded log is always shortened, however much was kept.
-            let wanted = if crowded { u64::MAX } else { window.saturating_sub(shed) };
-            if crowded || budget > 0 && wanted > 0 {
-                self.absorb_log(transaction, (log, checkpoint), counts, history, window, wanted)?;
-            }
-            self.accounts.store(transaction)?;
-            self.head.write(transaction)
         })?;
         Ok(true)
+    }
+
+    /// Folds about `slice` bytes of kept history, and then of the log. Returns how many it took.
+    fn fold_slice(
+        &mut self,
+        transaction: &WriteTransaction,
+        files: (&Log, &Database),
+        counts: Filter<'_>,
+        history: u64,
+        slice: u64,
+        crowded: bool,
+    ) -> Result<u64, Fault> {
+        let (mut from_kept, mut shed, surveyed_before) = (0, 0, self.surveyed_bytes);
+        for (space, account) in &mut self.accounts.0 {
+            if from_kept < slice && account.kept > 0 && excess(account, history) > 0 {
+                let (weight, bytes) = account.fold_kept(transaction, space, history, slice - from_kept)?;
+                (shed, from_kept) = (shed + weight, from_kept + bytes);
+            }
+        }
+        // A crowded log is always shortened, however much was kept.
+        let wanted = if crowded { u64::MAX } else { slice.saturating_sub(shed) };
+        if crowded || from_kept < slice && wanted > 0 {
+            self.absorb_log(transaction, files, counts, history, slice, wanted)?;
+        }
+        self.accounts.store(transaction)?;
+        Ok(from_kept.max(surveyed_before - self.surveyed_bytes))
     }
 
     /// Takes over the oldest entries, until they come to `budget` bytes or `wanted` weight has been folded.

@@ -1,7 +1,7 @@
 //! A data folder: its lock, its format version, and how it comes to be whole or not at all.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -74,8 +74,19 @@ impl Folder {
         options.read(true).write(self.writable).create_new(self.is_new()).mode(0o600);
         Files::open(&self.dir, |path| match options.open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Damaged("it is missing")).at(path),
-            file => Ok(Box::new(FileBackend::new(file.at(path)?))),
+            file => Ok(Box::new(FileBackend::new(file.and_then(|file| self.as_on_disk(file)).at(path)?))),
         })
+    }
+
+    /// After a failed sync, Linux keeps the pages that it could not store, and marks them clean. Whoever saw that
+    /// failure may have been killed since, so no cached page is trusted.
+    fn as_on_disk(&self, file: File) -> io::Result<File> {
+        // Dirty pages, such as a killed server leaves, cannot be dropped.
+        let synced = file.sync_data();
+        #[cfg(target_os = "linux")]
+        rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?;
+        // A folder that is only checked may be on a file system that cannot sync.
+        if self.writable { synced.map(|()| file) } else { Ok(file) }
     }
 
     /// Marks an older folder as of this format, which reads all that it holds. Call it before anything is written.
@@ -141,7 +152,8 @@ impl Folder {
                 false => Err(Damaged("it is missing, though other data files are there")).at(&path),
             };
         }
-        let bytes = fs::read(&path).at(&path)?;
+        let mut bytes = Vec::new();
+        File::open(&path).and_then(|file| self.as_on_disk(file)?.read_to_end(&mut bytes)).at(&path)?;
         let text = String::from_utf8_lossy(&bytes);
         match text.lines().next().and_then(|line| line.strip_prefix(PREFIX)?.parse().ok()) {
             Some(found @ 1..=VERSION) => {

@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tupled_engine::error::{Error, Exceeded};
 
+use super::Retention;
+
 const DEFAULT_RESERVE: u64 = 256 << 20;
 
 /// Keeps a reserve on a folder's volume, so that a full space can still be drained and folded.
@@ -16,13 +18,24 @@ pub struct DiskGuard {
     /// The reserve while less than that is free, and otherwise 0.
     unmet: AtomicU64,
     free: AtomicU64,
+    /// All the bytes that it has been told of.
+    logged: AtomicU64,
+    /// `logged` when upkeep last had its turn.
+    tended: AtomicU64,
 }
 
 impl DiskGuard {
     /// With no `reserve`, it is 256 MiB or a quarter of the volume, whichever is less.
     pub fn new(dir: &Path, reserve: Option<u64>) -> DiskGuard {
         let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.into());
-        let guard = DiskGuard { dir, reserve, unmet: AtomicU64::new(0), free: AtomicU64::new(u64::MAX) };
+        let guard = DiskGuard {
+            dir,
+            reserve,
+            unmet: AtomicU64::new(0),
+            free: AtomicU64::new(u64::MAX),
+            logged: 0.into(),
+            tended: 0.into(),
+        };
         guard.measure();
         guard
     }
@@ -34,6 +47,26 @@ impl DiskGuard {
             let bytes = |blocks: u64| blocks.saturating_mul(volume.f_frsize);
             self.judge(bytes(volume.f_bavail), bytes(volume.f_blocks))
         })
+    }
+
+    /// Measures once for each mebibyte logged, since a fast writer could use up the reserve between two rounds of upkeep.
+    pub fn count(&self, bytes: u64) {
+        let before = self.logged.fetch_add(bytes, Relaxed);
+        if before >> 20 != (before + bytes) >> 20 {
+            self.measure();
+        }
+    }
+
+    /// Whether commits should wait for upkeep's next turn. Requests that put one entry in place of another are still
+    /// allowed on a nearly full disk, and could log the reserve away faster than folding wins it back.
+    pub fn is_pressed(&self) -> bool {
+        let untended = self.logged.load(Relaxed).saturating_sub(self.tended.load(Relaxed));
+        self.unmet.load(Relaxed) > 0 && untended > Retention::when_short(self.free()).window
+    }
+
+    /// Notes that upkeep has had its turn, whether or not it could free anything.
+    pub fn tend(&self) {
+        self.tended.store(self.logged.load(Relaxed), Relaxed);
     }
 
     fn judge(&self, free: u64, size: u64) -> bool {

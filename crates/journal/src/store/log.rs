@@ -88,6 +88,10 @@ impl Log {
         self.bytes.load(Relaxed)
     }
 
+    pub fn had_broken_end(&self) -> bool {
+        self.tail.lock().was_broken
+    }
+
     /// Whether appending this now would take one small write and one sync.
     pub fn is_quick(&self, entry: Entry<'_>) -> bool {
         self.tail.try_lock().is_some_and(|tail| tail.fits(&[entry]))
@@ -156,9 +160,13 @@ impl Log {
         self.commit(&mut self.tail.lock(), |_, _, _| Ok(()))
     }
 
-    /// Commits wait meanwhile, so unless it is urgent it is done only when there is little to move.
-    pub fn shrink(&self, urgent: bool) -> Result<(), Fault> {
-        if urgent || self.bytes() < 8 << 20 { self.database.shrink(self.bytes(), urgent) } else { Ok(()) }
+    /// Commits wait meanwhile, so it is done only when there is little to move.
+    pub fn shrink(&self) -> Result<(), Fault> {
+        if self.bytes() < 8 << 20 { self.database.shrink(self.bytes()) } else { Ok(()) }
+    }
+
+    pub fn squeeze(&self, room: u64) -> Result<(), Fault> {
+        self.database.squeeze(self.bytes(), room)
     }
 
     pub fn view(&self, from: u64) -> Result<LogView, Fault> {
@@ -190,7 +198,7 @@ impl Log {
             transaction.open_table(HEAD)?.insert((), [self.id, tail.next_generation(), cut, bytes])?;
             Ok(())
         })?;
-        tail.begin_next_generation();
+        tail.begin_next_generation().at(tail.path())?;
         self.recent.lock().clear();
         self.cut.store(cut, Relaxed);
         self.bytes.store(bytes, Relaxed);

@@ -17,6 +17,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::Read;
 use std::ops::{ControlFlow, RangeInclusive};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -80,6 +81,8 @@ pub struct Store {
     folded: Mutex<Folded>,
     commits: AtomicU64,
     folds: AtomicU64,
+    /// Shared with each [`View`], so that its count of holders says whether there is one.
+    views: Arc<()>,
     /// Last, so that it is unlocked after the files are closed.
     folder: Option<Folder>,
 }
@@ -93,6 +96,10 @@ impl Store {
 
     /// Metadata that marks the folder of a cluster's node, which [`Local`](crate::Local) refuses.
     pub const CLUSTER: &str = "cluster";
+
+    /// What [`Summary::has_broken_end`] means.
+    pub const BROKEN_END: &str = "the last commit of the log fails its checksum, and a start drops it; either a crash \
+        cut it short before it was acknowledged, or it has been damaged since and its changes are lost";
 
     /// Locks and verifies a folder, which is created if need be.
     pub fn open(dir: &Path) -> Result<Store, StoreError> {
@@ -108,6 +115,9 @@ impl Store {
         let files = folder.files()?;
         let mut store = if folder.is_new() { Store::create(&files)? } else { Store::inspect(&files)? };
         let accepted = accept(&store)?;
+        if store.had_broken_end() {
+            tracing::warn!("{:?}: {}", files.tail.path(), Store::BROKEN_END);
+        }
         folder.raise_format()?;
         store.start()?;
         folder.finish()?;
@@ -158,6 +168,7 @@ impl Store {
             ledger: Mutex::new(Ledger::new(head, accounts)),
             commits: AtomicU64::new(0),
             folds: AtomicU64::new(0),
+            views: Arc::default(),
             folder: None,
         })
     }
@@ -165,6 +176,10 @@ impl Store {
     pub(crate) fn start(&self) -> Result<(), StoreError> {
         self.files.let_through()?;
         self.log.step().at(self.log.path())
+    }
+
+    pub(crate) fn had_broken_end(&self) -> bool {
+        self.log.had_broken_end()
     }
 
     /// The position of the last entry, or of the last one cut if none is left, or 0.
@@ -264,14 +279,39 @@ impl Store {
         Ok(due)
     }
 
-    /// Gives room back to the file system if the files are mostly unused, or with `urgent` if they are partly so.
-    pub fn shrink(&self, urgent: bool) -> Result<(), StoreError> {
+    /// Gives room back to the file system if the files are mostly unused.
+    pub fn shrink(&self) -> Result<(), StoreError> {
         let ledger = self.ledger.lock();
-        if !urgent {
-            self.files.refill_spare();
+        self.files.refill_spare();
+        self.log.shrink().at(self.log.path())?;
+        self.checkpoint.shrink(ledger.accounts.bytes()).at(self.checkpoint.path())
+    }
+
+    /// For a disk with only `free` bytes left: gives back what was released, then folds a little, history and all.
+    /// Call it again while it returns true, and release what it folded in between.
+    ///
+    /// Folding takes room before it frees any, so it is put off while it could free none, or while what is left is
+    /// better spent on commits. `insist` is for a log so long that commits wait for it.
+    pub fn make_room(&self, up_to: u64, counts: Filter<'_>, free: u64, insist: bool) -> Result<bool, StoreError> {
+        const ROOM_TO_FOLD: u64 = 1 << 20;
+        if Arc::strong_count(&self.views) > 1 && !insist {
+            return Ok(false);
         }
-        self.log.shrink(urgent).at(self.log.path())?;
-        self.checkpoint.shrink(ledger.accounts.bytes(), urgent).at(self.checkpoint.path())
+        let room = free.saturating_add(self.files.lendable_spare());
+        while self.cut()? {}
+        self.log.squeeze(room).at(self.log.path())?;
+        self.checkpoint.squeeze(self.ledger.lock().accounts.bytes(), room).at(self.checkpoint.path())?;
+        self.files.refill_spare();
+        if room < ROOM_TO_FOLD && !insist {
+            return Ok(false);
+        }
+        let more = self.fold(up_to, counts, Retention::when_short(room))?;
+        // Less than a window is folded at the caller's leisure, or each commit would have a fold to itself.
+        Ok(more || self.fold(up_to, counts, Retention { room, ..Retention::NOTHING })? && self.lags(up_to))
+    }
+
+    fn lags(&self, up_to: u64) -> bool {
+        self.folded.lock().position < up_to.min(self.log.last())
     }
 
     /// Replaces the checkpoint with a snapshot of the state at `position`. A bad stream, or a position below the

@@ -31,6 +31,8 @@ pub(super) struct Tail {
     generation: u64,
     offset: usize,
     frame: Vec<u8>,
+    /// It was opened with a last frame that fails its checksum.
+    pub was_broken: bool,
 }
 
 impl Tail {
@@ -61,7 +63,8 @@ impl Tail {
                 visit(Entry { position: fields.number()?, note: fields.bytes()?, batch: fields.bytes()? });
             }
         }
-        Ok(Tail { file: file.clone(), generation, offset: FILE_BYTES, frame: Vec::new() })
+        let was_broken = is_broken_frame(&mut bytes[end..], generation);
+        Ok(Tail { file: file.clone(), generation, offset: FILE_BYTES, frame: Vec::new(), was_broken })
     }
 
     pub fn path(&self) -> &Path {
@@ -72,8 +75,11 @@ impl Tail {
         self.generation + 1
     }
 
-    pub fn begin_next_generation(&mut self) {
+    /// Call it once redb's commit is synced. The empty frame that it leaves, until the next overwrites it, proves
+    /// that the commit was whole: redb would take later damage to it for a torn write, and roll it back in silence.
+    pub fn begin_next_generation(&mut self) -> Result<(), Fault> {
         (self.generation, self.offset) = (self.next_generation(), 0);
+        self.write_frame(&[])
     }
 
     pub fn fits(&self, entries: &[Entry<'_>]) -> bool {
@@ -83,6 +89,13 @@ impl Tail {
 
     /// Writes and syncs entries that fit.
     pub fn append(&mut self, entries: &[Entry<'_>]) -> Result<(), Fault> {
+        self.write_frame(entries)?;
+        self.file.sync_data()?;
+        self.offset = (self.offset + self.frame.len()).next_multiple_of(HEADER);
+        Ok(())
+    }
+
+    fn write_frame(&mut self, entries: &[Entry<'_>]) -> Result<(), Fault> {
         let frame = &mut self.frame;
         frame.clear();
         frame.resize(HEADER, 0);
@@ -96,11 +109,15 @@ impl Tail {
         header[8..12].copy_from_slice(&(body.len() as u32).to_le_bytes());
         let checksum = checksum(&header[..12], body);
         header[12..].copy_from_slice(&checksum.to_le_bytes());
-        self.file.write(self.offset as u64, frame)?;
-        self.file.sync_data()?;
-        self.offset = (self.offset + frame.len()).next_multiple_of(HEADER);
-        Ok(())
+        Ok(self.file.write(self.offset as u64, frame)?)
     }
+}
+
+/// Whether bytes that are no sound frame began as one of this generation: they name it, or are sound once they do.
+fn is_broken_frame(bytes: &mut [u8], generation: u64) -> bool {
+    let Some(named) = bytes.first_chunk_mut() else { return false };
+    std::mem::replace(named, generation.to_le_bytes()) == generation.to_le_bytes()
+        || frame_from(bytes, generation).is_some()
 }
 
 /// The generation and body of a sound frame that is of `generation` or one that could have followed it.

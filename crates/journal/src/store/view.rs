@@ -1,11 +1,12 @@
 //! Reads a store as it was at one moment.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use redb::ReadTransaction;
 use tupled_engine::time::Now;
 
-use super::checkpoint::{self, Folded, Head};
+use super::checkpoint::{self, Accounts, Folded, Head};
 use super::file::Files;
 use super::log::LogView;
 use super::rows::GO_ON;
@@ -21,6 +22,8 @@ pub struct View {
     log: LogView,
     checkpoint: ReadTransaction,
     folded: Folded,
+    log_bytes: u64,
+    _counted: Arc<()>,
 }
 
 impl View {
@@ -30,12 +33,19 @@ impl View {
         let log = store.log.view(0).at(files.log.path())?;
         let checkpoint = store.checkpoint.read().at(files.checkpoint.path())?;
         let folded = Head::read(&checkpoint).at(files.checkpoint.path())?.folded;
-        Ok(View { files, log, checkpoint, folded })
+        Ok(View { files, log, checkpoint, folded, log_bytes: store.log.bytes(), _counted: store.views.clone() })
     }
 
     /// The earliest state that the view can give.
     pub fn folded(&self) -> &Folded {
         &self.folded
+    }
+
+    /// The most disk that [`Store::install`] is likely to need for its snapshot. Pages are at least half full.
+    pub fn room_to_install(&self) -> Result<u64, StoreError> {
+        let stored = Accounts::read(&self.checkpoint).at(self.files.checkpoint.path())?.bytes();
+        let pages = self.files.checkpoint.bytes_on_disk().min(2 * stored) + 2 * self.log_bytes;
+        Ok(pages + pages / 16)
     }
 
     /// Replays the checkpoint, then the log's entries that count, as far as `up_to`. Returns the newest time.

@@ -10,7 +10,7 @@ use super::model::{Change, Model, Workload, batch};
 use super::{commit, small_options};
 use crate::{Entry, Local, Retention, Store, StoreError};
 
-const RETENTION: Retention = Retention { history: 4000, window: 6000 };
+const RETENTION: Retention = Retention { history: 4000, window: 6000, ..Retention::DEFAULT };
 
 fn append(store: &Store, position: u64, changes: &[Change]) {
     store.append(&[Entry { position, note: &[], batch: &batch(changes) }]).unwrap();
@@ -75,7 +75,7 @@ fn a_crash_while_the_files_shrink_loses_nothing() {
 
     let disk = Disk::holding(start.clone());
     let store = disk.open().unwrap();
-    store.shrink(true).unwrap();
+    store.make_room(u64::MAX, &|_| true, 0, false).unwrap();
     assert!(store.figures().file_bytes < 1 << 20, "{:?}", store.figures());
     assert_survives(&disk, start, &vec![(0, Model::of(&all))], 0);
 }
@@ -149,6 +149,7 @@ fn after_a_crash_a_flipped_bit_costs_at_most_the_last_commit_or_is_refused() {
                 Ok(store) => {
                     let found = Model::replayed(&store);
                     let torn = *name == "log.tail" && found.now != whole.now;
+                    assert!(!torn || store.had_broken_end(), "a commit was dropped in silence at {offset}");
                     found.assert_matches(if torn { &all_but_one } else { &whole }, RETENTION.history);
                 }
                 Err(error) => {
@@ -161,4 +162,33 @@ fn after_a_crash_a_flipped_bit_costs_at_most_the_last_commit_or_is_refused() {
         }
         assert!(refusals > 10, "only {refusals} flips in {name} were refused");
     }
+}
+
+#[test]
+fn damage_to_any_byte_of_the_last_small_commit_is_reported() {
+    let disk = Disk::formatted();
+    let store = disk.open().unwrap();
+    append(&store, 1, &[Change::put("main", 1, b"first")]);
+    let before = disk.image();
+    append(&store, 2, &[Change::put("main", 2, b"second")]);
+    let image = disk.image();
+    assert!(!Disk::holding(image.clone()).open().unwrap().had_broken_end());
+    for offset in (0..image[1].len()).filter(|offset| image[1][*offset] != before[1][*offset]) {
+        let mut flipped = image.clone();
+        flipped[1][offset] ^= 4;
+        let store = Disk::holding(flipped).open().unwrap();
+        assert!(store.had_broken_end() && store.last_position() == 1, "at {offset}");
+    }
+}
+
+#[test]
+fn damage_to_the_last_large_commit_is_refused() {
+    let disk = Disk::formatted();
+    let store = disk.open().unwrap();
+    append(&store, 1, &[Change::put("main", 1, &[b'x'; 40_000])]);
+    let mut image = disk.image();
+    let offset = image[0].windows(64).position(|bytes| bytes == [b'x'; 64]).unwrap();
+    image[0][offset] ^= 1;
+    let refusal = Disk::holding(image).open().err().expect("it opened").to_string();
+    assert!(refusal.contains("a commit that log.redb has lost"), "{refusal}");
 }

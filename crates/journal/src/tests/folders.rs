@@ -179,3 +179,33 @@ fn a_single_server_refuses_the_folder_of_a_cluster() {
     let opened = Local::open(dir.path(), small_options(), &mut Model::default());
     assert!(matches!(opened, Err(StoreError::Clustered { .. })));
 }
+
+/// What a failed sync leaves is a cached page that the disk lacks, so the cure is to read none from the cache.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_start_and_a_check_read_the_disk_and_not_its_cache() {
+    use std::fs::File;
+    let read_from_disk = |work: &dyn Fn()| {
+        let so_far = || {
+            let figures = std::fs::read_to_string("/proc/thread-self/io").unwrap_or_default();
+            figures.lines().find_map(|line| line.strip_prefix("read_bytes: ")?.parse::<u64>().ok()).unwrap_or(0)
+        };
+        let before = so_far();
+        work();
+        so_far() - before
+    };
+    let dir = tempfile::tempdir().unwrap();
+    let (store, batch) =
+        (Store::open(dir.path()).unwrap(), super::model::batch(&[Change::put("main", 1, &[7; 1 << 20])]));
+    store.append(&[crate::Entry { position: 1, note: &[], batch: &batch }]).unwrap();
+    store.fold_all(1, &|_| true, Retention::NOTHING).unwrap();
+    drop(store);
+
+    let path = dir.path().join("checkpoint.redb");
+    rustix::fs::fadvise(File::open(&path).unwrap(), 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    if read_from_disk(&|| drop(std::fs::read(&path))) == 0 {
+        return eprintln!("skipped: the temporary folder has no disk behind it");
+    }
+    assert!(read_from_disk(&|| _ = check(dir.path(), &mut Model::default()).unwrap()) >= 1 << 20);
+    assert!(read_from_disk(&|| drop(Store::open(dir.path()).unwrap())) >= 1 << 20);
+}

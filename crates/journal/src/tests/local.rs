@@ -12,7 +12,7 @@ use tupled_engine::time::Now;
 use super::disk::Disk;
 use super::model::{Change, Model, Workload};
 use super::{commit, open, settle, small_options, wait_until};
-use crate::{Journal, Local, Options, Retention, Sync, Ticket};
+use crate::{Journal, Local, Options, Sync, Ticket};
 
 const HOURLY: Sync = Sync::Every(Duration::from_secs(3600));
 
@@ -148,7 +148,7 @@ fn a_crash_that_may_have_lost_replies_calls_for_a_new_history_until_one_has_star
 fn settles_are_held_back_while_folding_is_far_behind() {
     let disk = Disk::formatted();
     let (local, _) = start(&disk, small_options());
-    let limit = Retention { history: small_options().history, window: small_options().fold_window }.backlog_limit();
+    let limit = small_options().retention().backlog_limit();
     let gate = disk.gates[2].write();
     let mut key = 0;
     while local.figures().log_bytes <= limit {

@@ -48,6 +48,7 @@ fn agrees_with_the_model(seed: u64) {
     let retention = Retention {
         history: [0, 3000, 30_000, 200_000][random.usize(..4)],
         window: [0, 2000, 50_000][random.usize(..3)],
+        room: [u64::MAX, 40 << 10, 400 << 10][seed as usize % 3],
     };
     let mut disk = Disk::formatted();
     let mut store = disk.open().unwrap();
@@ -119,7 +120,7 @@ fn the_store_agrees_with_a_plain_model() {
 
 #[test]
 fn a_quiet_space_keeps_its_history_while_a_busy_one_has_the_log_cut() {
-    let retention = Retention { history: 10_000, window: 20_000 };
+    let retention = Retention { history: 10_000, window: 20_000, ..Retention::DEFAULT };
     let store = Disk::formatted().open().unwrap();
     let mut all = Vec::new();
     for key in 1..=600 {
@@ -140,7 +141,7 @@ fn chunks_that_weigh_nothing_are_still_folded_in_the_end() {
     let store = Disk::formatted().open().unwrap();
     for key in 1..=300 {
         append(&store, &[Change { weight: 0, ..Change::put("main", key, &[1; 1000]) }]);
-        tidy(&store, Retention { history: 5000, window: 2000 });
+        tidy(&store, Retention { history: 5000, window: 2000, ..Retention::DEFAULT });
     }
     let found = Model::replayed(&store);
     assert_eq!(found.spaces["main"].len(), 300);
@@ -156,7 +157,7 @@ fn values_of_every_size_around_a_row_part_come_back_whole() {
     let whole = Model::of(&all);
     for history in [u64::MAX, 0] {
         Model::replayed(&store).assert_matches(&whole, u64::MAX);
-        store.fold_all(u64::MAX, COUNTS, Retention { history, window: 1 << 20 }).unwrap();
+        store.fold_all(u64::MAX, COUNTS, Retention { history, window: 1 << 20, ..Retention::DEFAULT }).unwrap();
     }
     Model::replayed(&store).assert_matches(&whole, 0);
 }
@@ -169,7 +170,7 @@ fn a_view_is_unmoved_by_later_appends_and_folds() {
     let view = store.view().unwrap();
     changes[100..].chunks(5).for_each(|some| append(&store, some));
     tidy(&store, Retention::NOTHING);
-    store.shrink(true).unwrap();
+    store.make_room(u64::MAX, &|_| true, 0, false).unwrap();
     let mut found = Model::default();
     view.replay(u64::MAX, COUNTS, &mut found).unwrap();
     found.assert_matches(&Model::of(&changes[..100]), u64::MAX);

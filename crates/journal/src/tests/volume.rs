@@ -77,3 +77,68 @@ fn a_volume_filled_by_another_program_can_be_drained_and_writes_resume_when_it_i
     wait_until("writes are accepted", || local.shortage().is_none());
     assert_eq!(keys_after_restart(local, &dir), 1000);
 }
+
+/// Writes until it is refused even with all history folded, and gives the number of keys.
+fn fill(local: &Local, keys_at_once: u64, value: &[u8]) -> u64 {
+    let mut end = 0;
+    loop {
+        while local.shortage().is_none() {
+            change_all(local, Action::Put, end..end + keys_at_once, value);
+            end += keys_at_once;
+        }
+        wait_until("the log is folded", || local.shortage().is_none() || local.figures().log_bytes < 1 << 20);
+        if local.shortage().is_some() {
+            return end;
+        }
+    }
+}
+
+#[test]
+fn small_changes_to_every_large_entry_of_a_full_volume_fit() {
+    let Some(dir) = small_volume() else { return };
+    let (local, ..) = open(&dir, Options::default());
+    let end = fill(&local, 1, &[1; 100_000]);
+    drop(local);
+    // With no upkeep meanwhile, so that they all wait to be folded.
+    let (local, ..) = open(&dir, Options { min_free_disk: Some(0), history: u64::MAX, ..Options::default() });
+    (0..end).for_each(|key| change_all(&local, Action::Patch, key..key + 1, b"claimed"));
+    drop(local);
+
+    let (local, ..) = open(&dir, Options { min_free_disk: Some(32 << 20), ..Options::default() });
+    wait_until("the log is folded", || local.figures().folds > 0 && local.figures().log_bytes == 0);
+    (1..end).for_each(|key| change_all(&local, Action::Delete, key..key + 1, &[]));
+    wait_until("writes are accepted", || local.shortage().is_none());
+    assert_eq!(keys_after_restart(local, &dir), 1);
+}
+
+#[test]
+fn a_volume_filled_while_the_server_was_down_lets_it_start_and_be_drained() {
+    let Some(dir) = small_volume() else { return };
+    let (local, ..) = open(&dir, Options::default());
+    (0..200).for_each(|key| change_all(&local, Action::Put, key..key + 1, &[1; 1000]));
+    drop(local);
+    let mut ballast = std::fs::File::create(dir.join("ballast")).unwrap();
+    while ballast.write_all(&[0; 4096]).is_ok() {}
+
+    let (local, ..) = open(&dir, Options::default());
+    assert!(local.shortage().is_some());
+    (1..200).for_each(|key| change_all(&local, Action::Delete, key..key + 1, &[0; 2000]));
+    assert_eq!(keys_after_restart(local, &dir), 1);
+}
+
+#[test]
+fn a_start_with_a_long_log_and_only_its_spare_room_frees_the_volume() {
+    let Some(dir) = small_volume() else { return };
+    let (local, ..) = open(&dir, Options { min_free_disk: Some(0), history: u64::MAX, ..Options::default() });
+    let mut end = 0;
+    while rustix::fs::statvfs(&dir).is_ok_and(|volume| volume.f_bavail * volume.f_frsize > 512 << 10) {
+        change_all(&local, Action::Put, end..end + 1, &[1; 100_000]);
+        end += 1;
+    }
+    drop(local);
+
+    let (local, ..) = open(&dir, Options::default());
+    (1..end).for_each(|key| change_all(&local, Action::Delete, key..key + 1, &[]));
+    wait_until("writes are accepted", || local.shortage().is_none());
+    assert_eq!(keys_after_restart(local, &dir), 1);
+}

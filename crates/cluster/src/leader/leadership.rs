@@ -24,10 +24,10 @@ use crate::types::{Batch, LeaderId, Place, random_id};
 /// How long a change waits if nobody waits for it, as when an entry expires.
 const STRAY_DELAY: Duration = Duration::from_millis(100);
 
-/// Added to each round while folding is far behind.
+/// Added to each round while folding is far behind, or the disk is nearly full and must wait for it.
 const BRAKE: Duration = Duration::from_millis(20);
 
-struct Reign<'a> {
+struct Leadership<'a> {
     node: &'a Shared,
     member: &'a Member,
     id: LeaderId,
@@ -40,10 +40,11 @@ struct Reign<'a> {
 /// Says whether it started a hub, whose spaces are then lost.
 pub(super) async fn run(node: &Shared, member: &Member, id: LeaderId) -> bool {
     let epoch = random_id();
-    let mut reign = Reign { node, member, id, place: Place { epoch, sequence: 0 }, verdicts: VecDeque::new() };
+    let mut leadership =
+        Leadership { node, member, id, place: Place { epoch, sequence: 0 }, verdicts: VecDeque::new() };
     // Once this is applied, so is every earlier entry, and no straggler from an earlier hub can count.
     let opened = tokio::select! {
-        accepted = async { reign.propose(Vec::new()).await.await } => accepted,
+        accepted = async { leadership.propose(Vec::new()).await.await } => accepted,
         () = deposed(&member.raft, id) => false,
         () = node.reaches(Phase::Retiring) => false,
     };
@@ -55,25 +56,25 @@ pub(super) async fn run(node: &Shared, member: &Member, id: LeaderId) -> bool {
     let journal = rounds.clone();
     let hub = aside(move || Hub::start(spaces.recovery, Some(journal), spaces.now, new_history)).await;
     (node.attach)(&hub);
-    node.reigns.fetch_add(1, Relaxed);
+    node.leaderships.fetch_add(1, Relaxed);
     node.dialer.serves.store(true, Relaxed);
-    node.seat.send_modify(|seat| seat.hub = Some(hub.clone()));
+    node.role.send_modify(|role| role.hub = Some(hub.clone()));
     tracing::info!(term = id.term, "leading the cluster");
     crate::membership::finish_interrupted(member);
 
-    let reason = reign.replicate(&hub, &rounds).await;
-    node.seat.send_modify(|seat| seat.hub = None);
+    let reason = leadership.replicate(&hub, &rounds).await;
+    node.role.send_modify(|role| role.hub = None);
     node.dialer.serves.store(false, Relaxed);
     hub.stop();
     rounds.close();
-    reign.verdicts.drain(..).for_each(|verdict| _ = verdict.set(false));
+    leadership.verdicts.drain(..).for_each(|verdict| _ = verdict.set(false));
     tracing::info!("no longer leading, as {reason}");
     // Before they are read again, so that memory never holds two copies.
     aside(move || hub.discard()).await;
     true
 }
 
-impl<'a> Reign<'a> {
+impl<'a> Leadership<'a> {
     /// Runs rounds until it must stop, and says why.
     async fn replicate(&mut self, hub: &Hub, rounds: &Rounds) -> &'static str {
         let (node, member) = (self.node, self.member);
@@ -123,7 +124,12 @@ impl<'a> Reign<'a> {
         if batches.is_empty() {
             return member.confirm(&node.options).map(move |read| read.is_some_and(|at| at.leader_id == id)).boxed();
         }
-        if node.store.log_bytes() > node.options.retention().backlog_limit() {
+        let began = std::time::Instant::now();
+        while node.guard.is_pressed() && began.elapsed() < node.options.silence() {
+            sleep(BRAKE).await;
+        }
+        node.guard.count(batches.iter().map(|batch| batch.len() as u64).sum());
+        if node.store.log_bytes() > node.options.journal.retention().backlog_limit() {
             sleep(BRAKE).await;
         }
         let mut outcomes = Vec::with_capacity(batches.len());
