@@ -26,7 +26,7 @@ fn is_in_namespace() -> bool {
     let mounted = unshare().args(["mount", "-t", "tmpfs", "tmpfs"]).arg(dir.path()).output();
     if !mounted.is_ok_and(|output| output.status.success()) {
         // Past the harness's capture, so that it is seen.
-        writeln!(std::io::stderr(), "skipped: this system does not let a test mount a private volume").unwrap();
+        _ = writeln!(std::io::stderr(), "skipped: this system does not let a test mount a private volume");
         return false;
     }
     let test = std::thread::current().name().unwrap().to_owned();
@@ -144,4 +144,31 @@ async fn a_clusters_full_volumes_are_drained_across_restarts_and_writes_resume()
     for node in &mut rig.nodes {
         node.stop().await;
     }
+}
+
+#[tokio::test]
+async fn a_node_with_no_room_for_a_snapshot_stays_up_and_catches_up_once_there_is() {
+    if !is_in_namespace() {
+        return;
+    }
+    let mut rig = Rig::stopped(3, &["--history", "64KiB"]).await;
+    give_volume(&rig.nodes[2]);
+    rig.start_all().await;
+    rig.settled().await;
+    rig.nodes[2].kill().await;
+    let space = rig.connect(&[0, 1]).await;
+    for _ in 0..volume_bytes() / 4 / 100_000 {
+        assert!(try_write(&space).await);
+    }
+    for node in &rig.nodes[..2] {
+        eventually("the log to be purged", async || metric(node, "cluster_purged_position").await > 10).await;
+    }
+    // What is left holds the snapshot as it arrives, but not once it is installed.
+    let ballast = rig.nodes[2].data().join("ballast");
+    std::fs::write(&ballast, vec![0; volume_bytes() as usize / 3 * 2]).unwrap();
+    rig.nodes[2].start().await;
+    rig.refused(2, "that a snapshot needs").await;
+    std::fs::remove_file(ballast).unwrap();
+    rig.settled().await;
+    rig.nodes[2].stop().await;
 }
