@@ -87,7 +87,7 @@ fn step(node: &Shared, mark: &Mark, unneeded: u64, is_idle: bool) -> Result<bool
         return Ok(true);
     }
     if is_idle {
-        store.shrink()?;
+        store.shrink(guard.free())?;
     }
     Ok(false)
 }

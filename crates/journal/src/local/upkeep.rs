@@ -70,7 +70,7 @@ impl Upkeep {
             if store.cut()? {
                 return Ok(true);
             }
-            store.shrink()?;
+            store.shrink(guard.free())?;
         }
         Ok(false)
     }

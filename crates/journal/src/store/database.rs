@@ -25,6 +25,8 @@ struct Compacted {
     live: u64,
     /// Compacting again from then on takes no more than a tenth of the time.
     rested_at: Option<Instant>,
+    /// Likewise for looking again whether there is room to, after there was not.
+    put_off_until: Option<Instant>,
 }
 
 impl Database {
@@ -57,10 +59,10 @@ impl Database {
     }
 
     /// Gives free pages back to the file system, if there are enough of them to be worth a pause.
-    pub fn shrink(&self, live: u64) -> Result<(), Fault> {
+    pub fn shrink(&self, live: u64, room: u64) -> Result<(), Fault> {
         let (size, old) = (self.file.bytes_on_disk(), *self.compacted.lock());
         let may_help = size > old.size + old.size / 4 + (1 << 20) || live < old.live - old.live / 8;
-        if size > 3 * live + (32 << 20) && may_help { self.compact(live) } else { Ok(()) }
+        if size > 3 * live + (32 << 20) && may_help { self.compact(live, room) } else { Ok(()) }
     }
 
     /// For a disk with only `room` left: gives back even a few free pages, as often as that is cheap or needed.
@@ -71,16 +73,36 @@ impl Database {
         let slack = (old.size.saturating_sub(old.live) as f64 * share_left) as u64;
         let unused = self.file.bytes_on_disk().saturating_sub(live + slack);
         let is_rested = old.rested_at.is_none_or(|then| Instant::now() >= then);
-        if unused > 1 << 20 && (is_rested || unused > room / 4) { self.compact(live) } else { Ok(()) }
+        let least = (room / 8).clamp(64 << 10, 1 << 20);
+        if unused > least && (is_rested || unused > room / 4) { self.compact(live, room) } else { Ok(()) }
     }
 
-    fn compact(&self, live: u64) -> Result<(), Fault> {
+    /// Compaction fills the start of the file before it cuts off the end, and the start may have holes.
+    fn can_compact(&self, room: u64) -> Result<bool, Fault> {
+        let fits = |size: u64| self.file.holes_before(size) <= room / 2;
+        if fits(self.file.bytes_on_disk()) {
+            return Ok(true);
+        }
+        // This reads the whole file.
+        let stats = self.redb.read().begin_write()?.stats()?;
+        Ok(fits(stats.allocated_pages() * stats.page_size() as u64))
+    }
+
+    fn compact(&self, live: u64, room: u64) -> Result<(), Fault> {
         let start = Instant::now();
+        if self.compacted.lock().put_off_until.is_some_and(|then| start < then) {
+            return Ok(());
+        }
+        if !self.can_compact(room)? {
+            self.compacted.lock().put_off_until = Some(start + start.elapsed() * 10);
+            return Ok(());
+        }
         let outcome = self.redb.write().compact(CompactionMode::Balanced);
         if !matches!(outcome, Err(CompactionError::TransactionInProgress)) {
             outcome?;
             let rested_at = Some(start + start.elapsed() * 10);
-            *self.compacted.lock() = Compacted { size: self.file.bytes_on_disk(), live, rested_at };
+            *self.compacted.lock() =
+                Compacted { size: self.file.bytes_on_disk(), live, rested_at, put_off_until: None };
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The files of a data folder, as redb and the tail see them.
 
+use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
+use rustix::fs::{SeekFrom, seek};
 
 use super::spare::Spare;
 use crate::StoreError;
@@ -115,6 +117,17 @@ impl DataFile {
     pub fn bytes_on_disk(&self) -> u64 {
         let length = self.len().unwrap_or(0);
         self.0.path.metadata().map_or(length, |metadata| length.min(metadata.blocks() * 512))
+    }
+
+    /// How much of the file before `end` has never been written, and so would take room to write.
+    pub fn holes_before(&self, end: u64) -> u64 {
+        let Ok(file) = File::open(self.path()) else { return 0 };
+        let (mut holes, mut offset) = (0, 0);
+        while let Some(hole) = seek(&file, SeekFrom::Hole(offset)).ok().filter(|hole| *hole < end) {
+            offset = seek(&file, SeekFrom::Data(hole)).map_or(end, |data| data.min(end));
+            holes += offset - hole;
+        }
+        holes
     }
 
     fn let_through(&self) -> Result<(), BackendError> {

@@ -161,8 +161,8 @@ impl Log {
     }
 
     /// Commits wait meanwhile, so it is done only when there is little to move.
-    pub fn shrink(&self) -> Result<(), Fault> {
-        if self.bytes() < 8 << 20 { self.database.shrink(self.bytes()) } else { Ok(()) }
+    pub fn shrink(&self, room: u64) -> Result<(), Fault> {
+        if self.bytes() < 8 << 20 { self.database.shrink(self.bytes(), room) } else { Ok(()) }
     }
 
     pub fn squeeze(&self, room: u64) -> Result<(), Fault> {

@@ -280,11 +280,11 @@ impl Store {
     }
 
     /// Gives room back to the file system if the files are mostly unused.
-    pub fn shrink(&self) -> Result<(), StoreError> {
+    pub fn shrink(&self, free: u64) -> Result<(), StoreError> {
         let ledger = self.ledger.lock();
         self.files.refill_spare();
-        self.log.shrink().at(self.log.path())?;
-        self.checkpoint.shrink(ledger.accounts.bytes()).at(self.checkpoint.path())
+        self.log.shrink(free).at(self.log.path())?;
+        self.checkpoint.shrink(ledger.accounts.bytes(), free).at(self.checkpoint.path())
     }
 
     /// For a disk with only `free` bytes left: gives back what was released, then folds a little, history and all.
@@ -293,7 +293,7 @@ impl Store {
     /// Folding takes room before it frees any, so it is put off while it could free none, or while what is left is
     /// better spent on commits. `insist` is for a log so long that commits wait for it.
     pub fn make_room(&self, up_to: u64, counts: Filter<'_>, free: u64, insist: bool) -> Result<bool, StoreError> {
-        const ROOM_TO_FOLD: u64 = 1 << 20;
+        const ROOM_TO_FOLD: u64 = 512 << 10;
         if Arc::strong_count(&self.views) > 1 && !insist {
             return Ok(false);
         }
