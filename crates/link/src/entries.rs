@@ -117,7 +117,7 @@ fn require_allowed(draft: &mut Draft, entry: &Entry) -> Result<(), Error> {
     let size = entry.data().len() + job.body.as_ref().map_or(0, |body| body.len());
     at_most("the entry's size in bytes", size, limits.entry, "--max-entry")?;
     at_most("the graph's size in bytes", entry.content_len(), limits.request, "--max-request")?;
-    if entry.weight() - entry.content_len() > LARGEST_DETAILS {
+    if entry.weight() - entry.content_len() > LARGEST_DETAILS + limits.entry {
         return Err(invalid!("the entry's error or its record of travel is too long"));
     }
     json::check(entry.data(), limits.nesting)?;

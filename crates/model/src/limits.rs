@@ -4,13 +4,13 @@ use crate::error::{Error, Exceeded, invalid};
 
 /// For keys, lanes and readers.
 pub const LONGEST_NAME: usize = 1024;
-/// For `meta` and `progress`.
+/// For `meta`.
 pub const LARGEST_NOTE: usize = 64 << 10;
 pub const MOST_NEEDS: usize = 250_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// `--max-entry`: bytes of one entry's data and body, or of one result.
+    /// `--max-entry`: bytes of one entry's data and body, or of its result or progress.
     pub entry: usize,
     /// `--max-request`: bytes of one request, graph, reply or transaction.
     pub request: usize,

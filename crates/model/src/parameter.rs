@@ -66,7 +66,7 @@ parameters! {
     ContentType "content_type" Text, "The body's media type"
     Bodies "bodies" Boolean, "Give each entry's `body` in place of `body_size`, and the `inputs` of its finished needs in a list"
     Result "result" Json, "Any JSON value, for the entry's record and for the entries that need it"
-    Progress "progress" Json, "Any small JSON value, which stays on the entry for watchers and later attempts"
+    Progress "progress" Json, "Any JSON value, which stays on the entry for watchers and later attempts"
     Imported "imported" Json, "The members of an exported entry other than its type and data, to restore them; fires no rules, and needs `admin`"
     Wait "wait" Duration, "How long to wait for a match"
     Limit "limit" Integer, "The most results to return"

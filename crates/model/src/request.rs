@@ -6,12 +6,13 @@ use arcstr::ArcStr;
 
 use crate::access::Access;
 use crate::entry::Entry;
+use crate::error::{Error, invalid};
 use crate::identity::Identity;
 use crate::operation::Op;
 use crate::path::Path;
 use crate::state::States;
 use crate::template::{Narrowing, Template};
-use crate::time::{Moment, Span};
+use crate::time::{Moment, Now, Span};
 use crate::token::{ClaimToken, Cursor, Id, TxnToken};
 
 pub const DEFAULT_LEASE: Span = Span::seconds(30);
@@ -114,6 +115,19 @@ pub struct Timing {
     pub delay: Option<Moment>,
     pub ttl: Option<Moment>,
     pub needs: Vec<Needed>,
+}
+
+impl Timing {
+    /// The delay and the ttl.
+    pub fn spans(&self, now: Now) -> Result<(Span, Option<Span>), Error> {
+        let (delay, ttl) = (self.delay.map_or(Span::ZERO, |delay| delay.from(now)), self.ttl.map(|ttl| ttl.from(now)));
+        match ttl.filter(|ttl| delay != Span::ZERO && *ttl <= delay && *ttl != Span::FOREVER) {
+            Some(ttl) => Err(invalid!(
+                "the ttl of {ttl} runs from the write, so it would end before the delay of {delay} does; give a longer ttl"
+            )),
+            None => Ok((delay, ttl)),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -72,7 +72,7 @@ pub static TOOLS: [Tool; 14] = [
     ),
 ];
 
-pub fn find(name: &str) -> Result<&'static Tool, String> {
+pub fn find(name: &str) -> std::result::Result<&'static Tool, String> {
     TOOLS.iter().find(|tool| tool.op.name() == name).ok_or_else(|| {
         let names: Vec<_> = TOOLS.iter().map(|tool| tool.op.name()).collect();
         format!("there is no tool {:?}; the tools are {}", clip(name), names.join(", "))
@@ -123,7 +123,7 @@ fn schema(op: Op, param: Param) -> Value {
         Kind::Integer => json!({"type": "integer"}),
         Kind::Boolean => json!({"type": "boolean"}),
         Kind::Choice(choices) => json!({"type": "string", "enum": choices}),
-        Kind::Text | Kind::Duration => json!({"type": "string"}),
+        Kind::Text | Kind::Duration | Kind::Bytes => json!({"type": "string"}),
     };
     schema["description"] = help(op, param).into();
     schema

@@ -43,6 +43,7 @@ pub fn option(param: Param) -> Arg {
             arg.value_name("TEXT").allow_hyphen_values(true).value_parser(mended)
         }
         Kind::Text => arg.value_name("TEXT").allow_negative_numbers(true).allow_hyphen_values(param == Param::Order),
+        Kind::Bytes => arg.value_name("@FILE"),
         Kind::Json => arg.value_name("JSON").action(ArgAction::Append),
         Kind::Duration => {
             let checked = |word: &str| values::duration(word).map(|_| word.to_owned());

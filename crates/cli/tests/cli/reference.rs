@@ -88,6 +88,7 @@ fn generated() -> String {
     for (name, param) in params.map(|param| (param.name(), param)).collect::<BTreeSet<(_, Param)>>() {
         let kind = match param.kind() {
             Kind::Text => "text".to_owned(),
+            Kind::Bytes => "bytes".to_owned(),
             Kind::Json => "JSON".to_owned(),
             Kind::Duration => "duration".to_owned(),
             Kind::Integer => "integer".to_owned(),

@@ -2,7 +2,7 @@
 
 use tupled_model::access::Access;
 use tupled_model::entry::{Entry, State};
-use tupled_model::error::{Error, invalid, refuse};
+use tupled_model::error::{Error, refuse};
 use tupled_model::request::{Timing, Write};
 use tupled_model::response::Response;
 use tupled_model::time::Span;
@@ -56,14 +56,8 @@ fn set_timing(
     access: &Access,
     earlier: &[Response],
 ) -> Result<Span, Error> {
-    let [delay, ttl] = [timing.delay, timing.ttl].map(|moment| moment.map(|moment| moment.from(draft.now())));
-    let delay = delay.unwrap_or_default();
+    let (delay, ttl) = timing.spans(draft.now())?;
     if let Some(ttl) = ttl {
-        if delay != Span::ZERO && ttl <= delay && ttl != Span::FOREVER {
-            return Err(invalid!(
-                "the ttl of {ttl} runs from the write, so it would end before the delay of {delay} does; give a longer ttl"
-            ));
-        }
         entry.status_mut().ttl = ttl;
     }
     if !timing.needs.is_empty() {

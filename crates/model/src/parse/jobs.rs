@@ -44,7 +44,7 @@ pub(super) fn job(values: Values<'_, '_>) -> Result<Job, Error> {
 }
 
 /// A small JSON value.
-pub(super) fn note(values: Values<'_, '_>, param: Param) -> Result<Option<ArcStr>, Error> {
+fn note(values: Values<'_, '_>, param: Param) -> Result<Option<ArcStr>, Error> {
     values.parsed(param, |text| match json::check(text, values.limits.nesting)? {
         json if json.len() <= LARGEST_NOTE => Ok(json.as_ref().into()),
         json => Err(Error::limit(
@@ -54,9 +54,10 @@ pub(super) fn note(values: Values<'_, '_>, param: Param) -> Result<Option<ArcStr
     })
 }
 
+/// Any JSON value that is no larger than an entry may be.
 #[inline]
-pub(super) fn result(values: Values<'_, '_>) -> Result<Option<ArcStr>, Error> {
-    values.parsed(Param::Result, |text| {
+pub(super) fn value(values: Values<'_, '_>, param: Param) -> Result<Option<ArcStr>, Error> {
+    values.parsed(param, |text| {
         let json = json::check(text, values.limits.nesting)?;
         at_most("the size in bytes", json.len(), values.limits.entry, "--max-entry").map(|()| json.as_ref().into())
     })

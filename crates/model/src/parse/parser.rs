@@ -106,7 +106,7 @@ fn action(values: Values<'_, '_>, recent: &mut Recent, caller: Option<&Identity>
             _ => Action::RenewClaim {
                 claim: claim()?,
                 lease: values.lease()?,
-                progress: jobs::note(values, Param::Progress)?,
+                progress: jobs::value(values, Param::Progress)?,
             },
         },
         Op::Show => reading(Action::Show(values.id()?))?,

@@ -28,7 +28,7 @@ pub(super) fn step(values: Values<'_, '_>, recent: &mut Recent, caller: Option<&
     let claim = || ClaimToken::parse(values.required(Param::Claim)?);
     Ok(match op {
         Op::Write => Step::Write(write::write(values, recent, caller)?),
-        Op::Ack => Step::Ack { claim: claim()?, result: jobs::result(values)? },
+        Op::Ack => Step::Ack { claim: claim()?, result: jobs::value(values, Param::Result)? },
         Op::Release => Step::Release(Box::new(Release {
             claim: claim()?,
             delay: values.span(Param::Delay)?.unwrap_or_default(),

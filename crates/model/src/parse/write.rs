@@ -13,7 +13,7 @@ use crate::limits::at_most;
 use crate::parameter::Param;
 use crate::pattern::Pattern;
 use crate::request::{Document, OnConflict, Timing, Write};
-use crate::time::{Moment, Span, Time};
+use crate::time::{Moment, Now, Span, Time};
 use crate::token::Id;
 use crate::type_name::{check_type_name, is_system};
 
@@ -55,6 +55,11 @@ fn with_options(values: Values<'_, '_>, type_name: &ArcStr, writer: Option<&Iden
     }
     let is_timed = delay.is_some() || matches!(ttl, Some(Moment::Wall(_))) || !needs.is_empty();
     let timing = is_timed.then(|| Box::new(Timing { delay, ttl, needs }));
+    if let Some(timing) =
+        timing.as_ref().filter(|_| matches!((ttl, delay), (Some(Moment::After(_)), Some(Moment::After(_)))))
+    {
+        timing.spans(Now::default())?;
+    }
     let priority = values.integer(Param::Priority, i64::MIN..=i64::MAX)?;
     let labels = Labels {
         lane_types: text.lane.and_then(|_| values.access.type_bounds()),

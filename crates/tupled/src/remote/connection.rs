@@ -247,7 +247,7 @@ mod tests {
         let callers = std::iter::repeat_n(connection, 50).map(|connection| {
             tokio::spawn(async move {
                 for _ in 0..100 {
-                    connection.send(["PING"].into_iter(), Duration::MAX).await.unwrap().unwrap();
+                    connection.send(["PING"].into_iter().map(str::as_bytes), Duration::MAX).await.unwrap().unwrap();
                 }
             })
         });

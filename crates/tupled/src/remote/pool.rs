@@ -155,7 +155,7 @@ impl Pool {
             Some(token) => vec!["AUTH", token],
             None => vec!["PING"],
         };
-        match connection.send(greeting.into_iter(), DIAL_LIMIT).await {
+        match connection.send(greeting.into_iter().map(str::as_bytes), DIAL_LIMIT).await {
             Ok(reply) => reply.map(|_| Arc::new(connection)),
             Err(_) if connection.ending() == Some(Ending::Garbled) => Err(Error::invalid(format!(
                 "{name} does not answer as a tupled server does; check the port, and use tupleds:// if it has TLS"
