@@ -4,7 +4,7 @@ from . import aio
 from ._blocking import Claim, Follower, Presence, Space, Transaction, connect
 from ._call import CallFailed
 from ._durations import Duration
-from ._replies import Acked, Claimed, Count, Entry, Event, Page, Written
+from ._replies import Acked, Claimed, Count, Entry, Event, Input, Page, Written
 from .errors import (
     Closed,
     Conflict,
@@ -33,6 +33,7 @@ __all__ = [
     "Event",
     "Follower",
     "InDoubt",
+    "Input",
     "Invalid",
     "Limit",
     "Lost",

@@ -254,6 +254,14 @@ class Space(Operations):
         return finish(self._core.call(type, data, result=result, **options))
 
     @overload
+    def outcome(self, id: str, **options: Unpack[options_of.Common]) -> Entry: ...
+    @overload
+    def outcome(self, id: str, *, wait: Duration | None, **options: Unpack[options_of.Common]) -> Entry | None: ...
+    def outcome(self, id: str, **options: Any) -> Any:
+        """Waits until an entry with a `record_ttl` has ended. Gives its record or the dead entry; None after `wait`."""
+        return finish(self._core.outcome(id, **options))
+
+    @overload
     def query(self, sparql: str, **options: Unpack[Rendering]) -> dict[str, Any]: ...
     @overload
     def query(self, sparql: str, *, wait: Duration | None, **options: Unpack[Rendering]) -> dict[str, Any] | None: ...

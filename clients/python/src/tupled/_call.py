@@ -1,18 +1,24 @@
 """Request and reply: writes a request, then waits for its result or its end."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from ._client import Client
-from ._durations import Duration, to_seconds
+from ._clock import monotonic
+from ._durations import Duration, from_seconds, to_seconds
 from ._exchange import Halted
+from ._lookout import direct_wait, lookout
 from ._replies import Entry
+from ._tasks import TaskSignal
 from .errors import InDoubt, NotFound, TryAgain, TupledError
 
 _WATCH_AFTER = 0.05
 """Most answers come sooner than this, and then cost no second wait."""
 _RESULT_GRACE = 1.0
+_LOOK_AGAIN = 10.0
+"""A lane or a limit can let a result go with no event about it."""
 
 
 class CallFailed(TupledError):
@@ -43,12 +49,14 @@ class _Call:
         self._client = client
         self._type = type
         self._request = {"id": id}
+        self._ended = {"steps": [{"op": "absent", "type": type, "id": id}]}
         self._result = {"type": result, "pattern": {"job": id}}
         self._caller = caller
 
     async def outcome(self, wait: Duration | None) -> Entry | None:
         try:
-            found = await self._race(wait)
+            with direct_wait(self._client) as is_direct:
+                found = await (self._race(wait) if is_direct else self._look_when_told(wait))
         except Halted:
             found = await self._late_result()
             if found is None:
@@ -67,7 +75,7 @@ class _Call:
         """Takes the result. Raises Halted if the request ended and none followed."""
         client = self._client
         taking = client.exchange("take", self._result, {**self._caller, "wait": wait})
-        watching = client.exchange("atomic", {"steps": [{"op": "absent", "type": self._type, **self._request}]}, {})
+        watching = client.exchange("atomic", self._ended, {})
         over = client.runtime.signal()
 
         async def watch() -> None:
@@ -81,6 +89,30 @@ class _Call:
         finally:
             over.set()
             watching.halt()
+
+    async def _look_when_told(self, wait: Duration | None) -> Any:
+        """Does what `_race` does, with no connection of its own."""
+        deadline = math.inf if wait is None else monotonic() + to_seconds(wait, "wait")
+        watching = lookout(self._client, f"={self._type},{self._result['type']}")
+        with watching.bell(self._request["id"]) as bell:
+            while monotonic() < deadline:
+                await bell.wait(min(deadline - monotonic(), _LOOK_AGAIN))
+                if watching.failed:
+                    break
+                bell.clear()
+                if found := await self._late_result():
+                    return found
+                if await self._client.run("atomic", self._ended, {"wait": 0}):
+                    return await self._result_in_grace(bell)
+        return await self._race(None if math.isinf(deadline) else from_seconds(deadline - monotonic()))
+
+    async def _result_in_grace(self, bell: TaskSignal) -> Any:
+        deadline = monotonic() + _RESULT_GRACE
+        while await bell.wait(deadline - monotonic()):
+            bell.clear()
+            if found := await self._late_result():
+                return found
+        raise Halted
 
     async def _withdraw(self) -> None:
         """Ends a call whose time has run out. A dead request stays, for someone to look into."""

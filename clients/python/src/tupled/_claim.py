@@ -53,11 +53,15 @@ class Claim(Claimed):
         self._told_to_stop = not self._ended and (self._told_to_stop or self._renewer.lost)
         return self._refused or self._told_to_stop
 
-    async def ack(self, *, write: options_of.Steps = ()) -> Acked:
-        """Finishes the entry. Each of `write`, a dict of `type`, `data` and options, is written in the same step."""
+    async def ack(self, *, result: object = None, write: options_of.Steps = ()) -> Acked:
+        """Finishes the entry, and keeps `result` in its record.
+
+        Each of `write`, a dict of `type`, `data` and options, is written in the same step.
+        """
         if not write:
-            return Acked(await self._end("ack", self._token, {}))
-        steps = [{"op": "ack", **self._token}, *({"op": "write", **entry} for entry in write)]
+            return Acked(await self._end("ack", self._token, {"result": result}))
+        ack = {"op": "ack", **self._token, **({} if result is None else {"result": result})}
+        steps = [ack, *({"op": "write", **entry} for entry in write)]
         return Acked((await self._end("atomic", {"steps": steps}, {"wait": 0}))[0])
 
     async def reply(self, type: str, output: object, **options: Unpack[options_of.Placing]) -> Acked:
@@ -73,7 +77,7 @@ class Claim(Claimed):
             return await self.ack(write=[{"type": type, "data": result, **options}])
 
     async def release(self, **options: Unpack[options_of.Release]) -> None:
-        """Gives the entry back without counting the attempt."""
+        """Gives the entry back without counting the attempt. With `needs`, it is blocked until those are done."""
         await self._end("release", self._token, options)
 
     async def fail(self, error: str | BaseException | None = None, **options: Unpack[options_of.Fail]) -> str:
@@ -82,8 +86,8 @@ class Claim(Claimed):
         state: str = (await self._end("fail", self._token, {"error": text, **options}))["state"]
         return state
 
-    async def renew(self, **options: Unpack[options_of.Renew]) -> datetime:
-        """Extends the lease, and gives its new end."""
+    async def renew(self, **options: Unpack[options_of.RenewClaim]) -> datetime:
+        """Extends the lease, and gives its new end. `progress` is stored on the entry, and outlasts the attempt."""
         sent_at = monotonic()
         reply = await self._client.run("renew", self._token, options)
         self._renewer.renewed(sent_at, options.get("lease"))

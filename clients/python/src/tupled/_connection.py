@@ -28,8 +28,14 @@ class Connection:
 
     async def send(self, words: Sequence[bytes], timeout: float) -> None:
         self.owed += 1
-        command = [b"*%d\r\n" % len(words), *[b"$%d\r\n%b\r\n" % (len(word), word) for word in words]]
-        await self.wire.send(b"".join(command), timeout)
+        await self.wire.send(_command(words), timeout)
+
+    async def send_all(self, commands: Sequence[Sequence[bytes]], timeout: float) -> None:
+        self.owed += len(commands)
+        await self.wire.send(b"".join(map(_command, commands)), timeout)
+
+    def interrupt(self) -> None:
+        self.wire.interrupt()
 
     async def has_answer(self, timeout: float) -> bool:
         """Waits for the next answer to begin."""
@@ -66,6 +72,10 @@ class Connection:
         if data is None:
             raise TimeoutError(f"no reply came within {timeout:g} s")
         self._buffer += data
+
+
+def _command(words: Sequence[bytes]) -> bytes:
+    return b"".join([b"*%d\r\n" % len(words), *[b"$%d\r\n%b\r\n" % (len(word), word) for word in words]])
 
 
 def _refusal(line: str) -> TupledError:

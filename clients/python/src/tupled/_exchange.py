@@ -10,9 +10,11 @@ from . import _json
 from ._clock import monotonic
 from ._connection import Answer, Connection, NotResp
 from ._durations import from_seconds
+from ._lines import Place
 from ._pool import Slot
-from ._request import Request, build
+from ._request import SLOW_REPLY_TIMEOUT, Request, build
 from ._session import Session
+from ._tasks import TaskSignal
 from ._tls import certificate_mend
 from .errors import Closed, InDoubt, Invalid, Limit, TryAgain, TupledError
 
@@ -54,7 +56,11 @@ class Exchange:
         self._deadline = monotonic() + request.wait
         self._id = request.request_id
         self._slot: Slot | None = None
-        self._connection: Connection | None = None
+        self._connection: Connection | Place | None = None
+        self._turn: TaskSignal | None = None
+        """Until it is set, equal waits are ahead of this one, which may only look."""
+        self._waits = False
+        """Whether the attempt that is under way asks the server to wait."""
         self._halted = False
         self._sent = False
         self._leg_end = 0.0
@@ -70,7 +76,12 @@ class Exchange:
         try:
             if session.closed and not self.tidying:
                 raise Halted
-            result = await self._result()
+            sharing = session.sharing()
+            if sharing and self.request.can_queue:
+                with sharing.equal_waits.turn(tuple(self.request.words)) as self._turn:
+                    result = await self._result()
+            else:
+                result = await self._result()
             if self._receipt:
                 self._receipt.exchange = self
         except (InDoubt, GeneratorExit):
@@ -103,8 +114,10 @@ class Exchange:
     def halt(self) -> None:
         """Makes `run`, in another thread or task, withdraw the request and raise Halted."""
         self._halted = True
+        if self._turn:
+            self._turn.set()
         if connection := self._connection:
-            connection.wire.interrupt()
+            connection.interrupt()
 
     async def _result(self) -> Any:
         while (answer := await self._resend_until_answered()) is None:
@@ -115,20 +128,21 @@ class Exchange:
                 return None
             if self._slot:
                 self._id = self._slot.next_id()
-            self._in_doubt, self._unanswered_since, self._failing_since, self._failures = False, None, None, 0
+            self._start_afresh()
+            if self._turn:
+                await self._turn.wait(self._deadline - now)
         self.reply = answer
         return _json.decode(answer)
+
+    def _start_afresh(self) -> None:
+        self._in_doubt, self._unanswered_since, self._failing_since, self._failures = False, None, None, 0
 
     async def _resend_until_answered(self) -> bytes | None:
         pool, runtime = self._session.pool, self._session.runtime
         while True:
             host = pool.preferred
             try:
-                if self.request.wait > 0:
-                    answer = await self._attempt(host)
-                else:
-                    async with runtime.turn():
-                        answer = await self._attempt(host)
+                answer = await self._attempt(host)
             except (OSError, Limit, TryAgain) as fault:
                 failure: Exception = fault
             else:
@@ -143,13 +157,31 @@ class Exchange:
 
     async def _attempt(self, host: int) -> Answer:
         """Sends once. Gives what the server said to the request, and raises what went wrong with the connection."""
-        pool = self._session.pool
         self._check_halt()
-        connection = self._connection = await pool.connection(host)
+        self._waits = monotonic() < self._deadline and (self._turn is None or self._turn.is_set())
+        sharing = self._session.sharing()
+        if sharing is None or self._waits:
+            return await self._attempt_alone(host)
+        if self.request.reply_timeout >= SLOW_REPLY_TIMEOUT:
+            async with sharing.lines.slow:
+                return await self._attempt_alone(host)
+        async with sharing.lines.place(host) as place:
+            return await self._attempt_on(place)
+
+    async def _attempt_alone(self, host: int) -> Answer:
+        pool = self._session.pool
+        connection = await pool.connection(host)
+        try:
+            return await self._attempt_on(connection)
+        finally:
+            pool.give_back(connection, sound=not self._halted)
+
+    async def _attempt_on(self, connection: Connection | Place) -> Answer:
+        self._connection = connection
         try:
             self._check_halt()
             if self._id is None and self.request.needs_id:
-                self._slot = pool.slot()
+                self._slot = self._session.pool.slot()
                 self._id = self._slot.next_id()
             self._unanswered_since = self._unanswered_since or monotonic()
             was_in_doubt, self._in_doubt = self._in_doubt, True
@@ -159,12 +191,11 @@ class Exchange:
             return answer
         finally:
             self._connection = None
-            pool.give_back(connection, sound=not self._halted)
 
-    async def _converse(self, connection: Connection) -> Answer:
+    async def _converse(self, connection: Connection | Place) -> Answer:
         timeout = self.request.reply_timeout
         wait = await self._send(connection)
-        if self._id is None or self.request.wait == 0:
+        if self._id is None or not self._waits or isinstance(connection, Place):
             return await connection.answer(wait + timeout)
         while not await connection.has_answer(REPEAT_AFTER):
             repeated_at = monotonic()
@@ -176,10 +207,10 @@ class Exchange:
             self._unanswered_since, self._failing_since, self._failures = repeated_at, None, 0
         return await connection.answer(timeout)
 
-    async def _send(self, connection: Connection) -> float:
+    async def _send(self, connection: Connection | Place) -> float:
         """Gives how long the server was asked to wait."""
         words, now = list(self.request.words), monotonic()
-        self._leg_end = min(self._deadline, now + LEG)
+        self._leg_end = min(self._deadline, now + LEG if self._waits else now)
         wait = max(self._leg_end - now, 0)
         if wait:
             words += b"wait", from_seconds(wait).encode()

@@ -17,6 +17,7 @@ _STEP_RESULTS: dict[str, Callable[[Any], object]] = {
     "claim": Claimed,
     "write": Written,
     "ack": Acked,
+    "fail": lambda reply: reply["state"],
 }
 
 
@@ -80,7 +81,7 @@ class Operations:
         """Removes an entry, even while it is claimed."""
         await self._run("delete", {"id": id}, options)
 
-    async def ack(self, claim: str | Claimed, **options: Unpack[options_of.Joinable]) -> Acked:
+    async def ack(self, claim: str | Claimed, **options: Unpack[options_of.Ack]) -> Acked:
         """Finishes a claim. Its entry is removed, unless it was replaced meanwhile and so runs `again`."""
         return Acked(await self._run("ack", {"claim": token_of(claim)}, options))
 
@@ -94,7 +95,7 @@ class Operations:
         """Waits until every step can succeed, then runs them together. Gives None after `wait`.
 
         A step is a dict of `op` and that operation's arguments and options. Its result is an Entry, a Claimed, a
-        Written or an Acked, or None for `delete` and `absent`.
+        Written or an Acked, the new state for `fail`, or None for `delete`, `release` and `absent`.
         """
         replies = await self._run("atomic", {"steps": steps}, options)
         if replies is None:

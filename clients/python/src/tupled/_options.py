@@ -4,15 +4,33 @@
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict
+from datetime import datetime
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
 from ._durations import Duration
 
 Identity: TypeAlias = Mapping[str, str | Sequence[str]]
-State: TypeAlias = Literal["ready", "delayed", "claimed", "dead", "moving"]
+State: TypeAlias = Literal[
+    "ready", "delayed", "blocked", "claimed", "dead", "moving", "done", "taken", "deleted", "expired", "moved"
+]
 Format: TypeAlias = Literal["turtle", "ntriples", "rdfxml", "jsonld"]
 Scope: TypeAlias = Literal["local", "all"]
 Steps: TypeAlias = Sequence[Mapping[str, Any]]
+
+
+class Identified(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+Needs: TypeAlias = Sequence[str | Identified]
+
+
+class Backoff(TypedDict, total=False):
+    first: Duration
+    factor: float
+    max: Duration
+    jitter: float
 
 
 class Common(TypedDict, total=False):
@@ -24,15 +42,31 @@ class Joinable(Common, total=False):
     txn: str
 
 
-class Placing(Common, total=False):
+class Timing(TypedDict, total=False):
     ttl: Duration
     delay: Duration
+    ready_at: datetime | str
+    expires_at: datetime | str
+    record_ttl: Duration
     priority: int
+    needs: Needs
+
+
+class JobOptions(Timing, total=False):
     key: str
-    on_conflict: Literal["replace", "keep", "error"]
+    on_conflict: Literal["replace", "keep", "once", "error"]
     lane: str
     max_attempts: int
+    time_limit: Duration
+    backoff: Backoff
+    on_failure: Literal["run"]
+    meta: Mapping[str, Any]
     to: Identity
+    body: bytes
+    content_type: str
+
+
+class Placing(JobOptions, Common, total=False):
     format: Format
     graph: str
 
@@ -80,11 +114,21 @@ class Renew(Common, total=False):
     lease: Duration
 
 
+class RenewClaim(Renew, total=False):
+    progress: Any
+
+
+class Ack(Joinable, total=False):
+    result: Any
+
+
 class Release(Common, total=False):
     delay: Duration
+    needs: Needs
 
 
-class Fail(Release, total=False):
+class Fail(Common, total=False):
+    delay: Duration
     retry: bool
 
 
@@ -97,34 +141,36 @@ class Delete(Joinable, total=False):
     if_version: int
 
 
-class Update(Delete, total=False):
+class Update(Delete, Timing, total=False):
     claim: str
-    ttl: Duration
-    delay: Duration
-    priority: int
 
 
 class Retry(Template, total=False):
     state: State
 
 
-class Listing(Retry, total=False):
+class Listing(Template, total=False):
+    state: State | Literal["all"]
+    bodies: bool
     scope: Scope
     format: Format
 
 
-class Counting(Retry, total=False):
+class Counting(Template, total=False):
+    state: State | Literal["all"]
     by: str
     scope: Scope
 
 
-class Purge(Retry, total=False):
+class Purge(Template, total=False):
+    state: State | Literal["all"]
     dry_run: bool
     scope: Scope
 
 
 class Follow(Template, total=False):
     current: bool
+    bodies: bool
     limit: int
     format: Format
 

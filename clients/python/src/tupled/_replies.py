@@ -1,5 +1,6 @@
 """Typed views of what the server sends."""
 
+import base64
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Generic, Self, TypeVar, overload
@@ -46,8 +47,18 @@ class Member(Generic[T]):
         return self._convert(value) if self._convert and value is not None else value
 
 
+class Input(Reply):
+    """How one of an entry's needs ended."""
+
+    __slots__ = ()
+    id = Member[str]()
+    state = Member[State]()
+    result = Member[Any]()
+    error = Member[str | None]()
+
+
 class Entry(Reply):
-    """An entry. A member that is not set is None, or 0 for `priority` and `attempts`."""
+    """An entry. A member that is not set is None, or 0 for `priority` and `attempts`, or an empty list."""
 
     __slots__ = ()
     __match_args__ = ("type", "data")
@@ -78,6 +89,23 @@ class Entry(Reply):
     origin = Member[str | None]()
     graph = Member[str | None]()
     rdf = Member[str | None]()
+    record_ttl = Member[str | None]()
+    started_at = Member[datetime | None](datetime.fromisoformat)
+    finished_at = Member[datetime | None](datetime.fromisoformat)
+    result = Member[Any]()
+    errors = Member[list[dict[str, Any]]](list, default=())
+    """The last five failures, each `{"at", "error"}`, if the entry has a `record_ttl`."""
+    time_limit = Member[str | None]()
+    backoff = Member[dict[str, Any] | None]()
+    meta = Member[dict[str, Any] | None]()
+    progress = Member[Any]()
+    needs = Member[list[str]](list, default=())
+    on_failure = Member[str | None]()
+    inputs = Member[list[Input]](lambda inputs: [Input(one) for one in inputs], default=())
+    """How each need ended, in order. Only `take` and `claim` give it."""
+    body = Member[bytes | None](base64.b64decode)
+    body_size = Member[int | None]()
+    content_type = Member[str | None]()
 
 
 class Claimed(Entry):

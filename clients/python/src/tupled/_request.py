@@ -1,9 +1,10 @@
 """Turns a call's Python values into the words of a command."""
 
+import base64
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Self
 
 from . import _durations, _json
@@ -13,12 +14,13 @@ from .errors import Invalid
 REPLY_TIMEOUT = 10.0
 SLOW_REPLY_TIMEOUT = 60.0
 
-_JSON = {"data", "pattern", "patch", "steps", "to", "as", "from", "imported"}
-_DURATIONS = {"ttl", "delay", "lease"}
+_JSON = {"data", "pattern", "patch", "steps", "to", "as", "from", "imported", "meta", "result", "progress"}
+_DURATIONS = {"ttl", "delay", "lease", "record_ttl", "time_limit"}
 _TEXT = {"type", "id", "key", "lane", "claim", "txn", "reader", "request_id", "after", "error", "sparql", "where"}
 _ONLY_LOOK = {
     "read",
     "show",
+    "outcome",
     "list",
     "count",
     "follow",
@@ -29,7 +31,7 @@ _ONLY_LOOK = {
     "spaces",
     "transactions",
 }
-_WAIT_UNLESS_TOLD = {"read", "take", "claim", "atomic"}
+_WAIT_UNLESS_TOLD = {"read", "take", "claim", "atomic", "outcome"}
 _MAY_BE_SLOW = {"list", "count", "purge", "retry", "explain", "query", "drop"}
 
 
@@ -43,6 +45,7 @@ class Request:
     """The caller's own, in place of a slot id."""
     changes: bool
     reply_timeout: float
+    is_series: bool = False
 
     @classmethod
     def ping(cls) -> Self:
@@ -56,7 +59,12 @@ class Request:
 
     @property
     def needs_id(self) -> bool:
-        return self.op not in ("cancel", "follow") and (self.changes or self.wait > 0)
+        return self.op not in ("cancel", "follow") and not self.is_series and (self.changes or self.wait > 0)
+
+    @property
+    def can_queue(self) -> bool:
+        """Whether it may wait behind its equals in the client, since an entry can serve only one of them."""
+        return self.op in ("take", "claim") and self.wait > 0 and self.request_id is None
 
 
 def build(op: str, space: str, arguments: Mapping[str, object], options: Mapping[str, object]) -> Request:
@@ -80,12 +88,16 @@ def build(op: str, space: str, arguments: Mapping[str, object], options: Mapping
 
 
 def _word(name: str, value: object) -> bytes:
+    if name == "body":
+        return _body(value)
     if name == "pattern" and value is None:
         text = "{}"
+    elif name == "steps" and isinstance(value, _json.Encoded):
+        text = value.text
     elif name == "steps":
         if not isinstance(value, list | tuple):
             raise Invalid(f'steps must be a list of dicts such as {{"op": "take", "type": "job"}}, not {value!r:.80}')
-        text = _json.encode([_step(step) for step in value], name)
+        text = _json.encode([step_as_json(step) for step in value], name)
     elif name in _JSON:
         text = _json.encode(value, name)
         # No entry's data is anything else, so a wait would never end.
@@ -93,6 +105,10 @@ def _word(name: str, value: object) -> bytes:
             raise Invalid(f'pattern must be a dict or a list, such as {{"w": 640}}, not {value!r:.80}')
     elif name in _DURATIONS:
         text = _durations.to_text(value, name)
+    elif name in ("needs", "backoff"):
+        text = _json.encode(option_as_json(name, value), name)
+    elif isinstance(value, datetime):
+        text = value.isoformat()
     elif isinstance(value, str):
         text = value
     elif name in _TEXT:
@@ -102,14 +118,29 @@ def _word(name: str, value: object) -> bytes:
     return _utf8(name, text)
 
 
-def _step(step: object) -> object:
+def step_as_json(step: object) -> object:
     if not isinstance(step, Mapping):
         return step
     check_selectors(str(step.get("op")).lower(), step)
-    return {
-        str(name).rstrip("_"): _durations.to_text(value, name) if isinstance(value, timedelta) else value
-        for name, value in step.items()
-    }
+    return {str(name).rstrip("_"): option_as_json(name, value) for name, value in step.items()}
+
+
+def option_as_json(name: str, value: object) -> object:
+    if isinstance(value, timedelta):
+        return _durations.to_text(value, name)
+    if name == "body" and value is not None:
+        return base64.b64encode(_body(value)).decode()
+    if name == "needs" and isinstance(value, list | tuple):
+        return [getattr(need, "id", need) for need in value]
+    if name == "backoff" and isinstance(value, Mapping):
+        return {part: option_as_json(f"backoff[{part!r}]", setting) for part, setting in value.items()}
+    return value
+
+
+def _body(value: object) -> bytes:
+    if not isinstance(value, bytes | bytearray | memoryview):
+        raise Invalid(f"body must be bytes, not {type(value).__name__}; for text, pass text.encode()")
+    return bytes(value)
 
 
 def _utf8(name: str, text: str) -> bytes:

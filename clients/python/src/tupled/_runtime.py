@@ -4,9 +4,9 @@ All of the client's logic is written once, as coroutines over this interface. Th
 thread runtime blocks instead, so a coroutine on it runs to its end in one step, with no event loop.
 """
 
+import asyncio
 import ssl
 from collections.abc import Coroutine
-from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
 from ._settings import Host
@@ -49,5 +49,5 @@ class Runtime(Protocol):
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None: ...
 
-    def turn(self) -> AbstractAsyncContextManager[object]:
-        """Held by each request that does not wait, so that a burst of them does not open a connection apiece."""
+    def loop(self) -> asyncio.AbstractEventLoop | None:
+        """The event loop that runs the caller, whose calls may share connections."""

@@ -6,7 +6,7 @@ from collections.abc import Generator, Mapping
 from datetime import datetime
 from typing import Any, Self, Unpack, overload
 
-from . import _call, _json
+from . import _call, _json, _outcome
 from . import _options as options_of
 from ._claim import Claim
 from ._durations import Duration, to_seconds
@@ -75,7 +75,7 @@ class Space(Operations):
         exactly = f"={name}" if isinstance(name, str) else name
         return Opening(self._claim(exactly, pattern, {**options, "counted": False}, held=True))
 
-    async def renew(self, claim: str | Claimed, **options: Unpack[options_of.Renew]) -> datetime:
+    async def renew(self, claim: str | Claimed, **options: Unpack[options_of.RenewClaim]) -> datetime:
         """Extends the lease of a claim or a transaction, given its token, and gives the new end."""
         return datetime.fromisoformat((await self._run("renew", {"claim": token_of(claim)}, options))["lease_until"])
 
@@ -97,6 +97,14 @@ class Space(Operations):
     async def show(self, id: str, **options: Unpack[options_of.Rendering]) -> Entry:
         """Gets an entry in any state, or raises NotFound."""
         return Entry(await self._run("show", {"id": id}, options))
+
+    @overload
+    async def outcome(self, id: str, **options: Unpack[Common]) -> Entry: ...
+    @overload
+    async def outcome(self, id: str, *, wait: Duration | None, **options: Unpack[Common]) -> Entry | None: ...
+    async def outcome(self, id: str, **options: Any) -> Any:
+        """Waits until an entry with a `record_ttl` has ended. Gives its record or the dead entry; None after `wait`."""
+        return each(Entry, await _outcome.outcome(self._client, id, options))
 
     async def list(
         self,

@@ -8,8 +8,6 @@ from typing import Any
 
 from ._settings import Host
 
-_MOST_TURNS = 32
-
 
 class TaskSignal(asyncio.Event):
     async def wait(self, timeout: float | None = None) -> bool:  # type: ignore[override]
@@ -73,7 +71,6 @@ class Tasks:
     def __init__(self) -> None:
         # The event loop keeps only weak references to its tasks.
         self._running: set[asyncio.Task[None]] = set()
-        self._turns: tuple[asyncio.AbstractEventLoop, asyncio.Semaphore] | None = None
 
     async def dial(self, host: Host, tls: ssl.SSLContext | None, timeout: float) -> TransportWire:
         async with asyncio.timeout(timeout):
@@ -91,8 +88,5 @@ class Tasks:
         self._running.add(task)
         task.add_done_callback(self._running.discard)
 
-    def turn(self) -> asyncio.Semaphore:
-        loop, turns = asyncio.get_running_loop(), self._turns
-        if turns is None or turns[0] is not loop:
-            turns = self._turns = loop, asyncio.Semaphore(_MOST_TURNS)
-        return turns[1]
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()

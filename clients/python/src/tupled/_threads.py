@@ -5,7 +5,7 @@ import ssl
 import threading
 import time
 from collections.abc import Coroutine
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ._settings import Host
@@ -94,5 +94,5 @@ class Threads:
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         threading.Thread(target=finish, args=(work,), name="tupled", daemon=True).start()
 
-    def turn(self) -> nullcontext[None]:
-        return nullcontext()
+    def loop(self) -> None:
+        return None
