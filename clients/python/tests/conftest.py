@@ -2,10 +2,12 @@ import os
 
 import pytest
 
+import farm
 import tupled
 from flavours import OnLoop
 from proxy import Proxy
 from tupled.testing import Server
+from workers import Workers
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +43,15 @@ def proxy(tupled_server, tupled_space):
     """A way to the test's space that can be made to misbehave."""
     with Proxy(tupled_server.port, tupled_space.name) as proxy:
         yield proxy
+
+
+@pytest.fixture
+def workers(tupled_url):
+    """Starts workers in the test's space, to which the tasks of `farm` submit."""
+    farm.app.url = tupled_url
+    with Workers(tupled_url) as workers:
+        yield workers
+    farm.app.close()
 
 
 @pytest.fixture

@@ -49,6 +49,7 @@ class Exchange:
         """Given the result, reverses a request that its caller has left and that `cancel` cannot reverse."""
         self.resends_until = 0.0
         """By the monotonic clock: an outage does not end it before this."""
+        self.decode: Callable[[bytes], Any] = _json.decode
         self.reply = b""
         """The result as the server spelled it."""
         self._session = session
@@ -132,7 +133,7 @@ class Exchange:
             if self._turn:
                 await self._turn.wait(self._deadline - now)
         self.reply = answer
-        return _json.decode(answer)
+        return self.decode(answer)
 
     def _start_afresh(self) -> None:
         self._in_doubt, self._unanswered_since, self._failing_since, self._failures = False, None, None, 0

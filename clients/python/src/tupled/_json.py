@@ -6,18 +6,21 @@
 import dataclasses
 import json
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeAlias
 from uuid import UUID
 
 from .errors import Invalid
 
+Special: TypeAlias = Callable[[object], str | None]
+"""Is asked first about each value that is not plain JSON. Gives its JSON text, or None to have the usual."""
+
 _DEEPEST = 200
-_quote = json.JSONEncoder(ensure_ascii=False).encode
+_quote = json.encoder.encode_basestring
 
 
 class _NotJson(Exception):
@@ -33,14 +36,14 @@ class Encoded:
     text: str
 
 
-def encode(value: object, name: str) -> str:
+def encode(value: object, name: str, special: Special | None = None) -> str:
     try:
-        return _encode(value, 0)
+        return _encode(value, 0, special)
     except _NotJson as fault:
         raise Invalid(f"{name}{fault.path:.120} {fault.reason}") from None
 
 
-def _encode(value: object, depth: int) -> str:
+def _encode(value: object, depth: int, special: Special | None) -> str:
     if isinstance(value, str):
         return _quote(value)
     if value is None:
@@ -56,20 +59,24 @@ def _encode(value: object, depth: int) -> str:
         return value.text
     if depth > _DEEPEST:
         raise _NotJson(f"contains itself, or is nested more than {_DEEPEST} deep")
-    if isinstance(value, Mapping):
-        return "{" + ",".join([f"{_key(key)}:{_within(key, item, depth)}" for key, item in value.items()]) + "}"
+    if isinstance(value, (dict, Mapping)):
+        return (
+            "{" + ",".join([f"{_key(key)}:{_within(key, item, depth, special)}" for key, item in value.items()]) + "}"
+        )
     if isinstance(value, list | tuple):
-        return "[" + ",".join([_within(index, item, depth) for index, item in enumerate(value)]) + "]"
+        return "[" + ",".join([_within(index, item, depth, special) for index, item in enumerate(value)]) + "]"
+    if special and (text := special(value)) is not None:
+        return text
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return _encode({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
+        return _encode({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth, special)
     if isinstance(value, Set):
-        return _encode(_in_order(value, depth), depth)
+        return _encode(_in_order(value, depth, special), depth, special)
     if is_pydantic(type(value)):
-        return _encode(_dump(value), depth)
+        return _encode(_dump(value), depth, special)
     if (text := _usual_text(value)) is not None:
         return _quote(text)
     if isinstance(value, Enum):
-        return _encode(value.value, depth)
+        return _encode(value.value, depth, special)
     if isinstance(value, Decimal) and value.is_finite():
         return str(value)
     if isinstance(value, float | Decimal):
@@ -98,14 +105,16 @@ def _usual_text(value: object) -> str | None:
     return str(value) if isinstance(value, UUID | PurePath) else None
 
 
-def _in_order(items: Set[Any], depth: int) -> list[Any]:
+def _in_order(items: Set[Any], depth: int, special: Special | None) -> list[Any]:
     """Equal sets must give equal text, in every process, to match each other."""
     if all(isinstance(item, int | float) for item in items) or all(isinstance(item, str) for item in items):
         return sorted(items)
-    return sorted(items, key=lambda item: _encode(item, depth + 1))
+    return sorted(items, key=lambda item: _encode(item, depth + 1, special))
 
 
 def _key(key: object) -> str:
+    if type(key) is str:
+        return _quote(key)
     plain = key.value if isinstance(key, Enum) else key
     text = plain if isinstance(plain, str) else _usual_text(plain)
     if text is None:
@@ -113,9 +122,9 @@ def _key(key: object) -> str:
     return _quote(text)
 
 
-def _within(place: object, value: object, depth: int) -> str:
+def _within(place: object, value: object, depth: int, special: Special | None) -> str:
     try:
-        return _encode(value, depth + 1)
+        return _encode(value, depth + 1, special)
     except _NotJson as fault:
         fault.path = f"[{place!r}]{fault.path}"
         raise
@@ -142,6 +151,16 @@ _verbatim_decoder = json.JSONDecoder(parse_float=Encoded, parse_int=Encoded)
 def decode(text: bytes) -> Any:
     """A number beyond the range of a float comes back as a Decimal."""
     return _decoder.decode(text.decode())
+
+
+def decode_each(text: bytes) -> list[tuple[Any, str]]:
+    """Gives each element of a compact array that is not empty, with its own text."""
+    array, elements, start = text.decode(), [], 1
+    while start < len(array):
+        value, end = _decoder.raw_decode(array, start)
+        elements.append((value, array[start:end]))
+        start = end + 1
+    return elements
 
 
 def decode_verbatim(text: bytes) -> Any:

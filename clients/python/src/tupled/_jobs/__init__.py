@@ -1,0 +1,1 @@
+"""Functions as jobs: declaring them, submitting them, and running one attempt."""
