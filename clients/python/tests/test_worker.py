@@ -168,6 +168,14 @@ def test_a_worker_that_cannot_start_says_why_in_one_line(tmp_path, tupled_url, s
     assert re.fullmatch(f"tupled-worker: .*{message}.*\n", ended.stderr)
 
 
+def test_an_app_may_have_more_tasks_than_one_template_can_name(workers, tupled_space, tmp_path):
+    (tmp_path / "mine.py").write_text(f"{APP}for n in range(600): app.task(lambda n=n: n, name=f'task{{n}}')")
+    workers.start(target="mine", cwd=tmp_path)
+    for n in 599, 0, 300:
+        until(lambda: len(tupled_space.waiters()) == 3)
+        assert farm.app.job(tupled_space.write(f"task{n}", {}, record_ttl="1h").id).result(WAIT) == n
+
+
 def test_a_worker_whose_server_is_away_says_so_at_its_start(tmp_path):
     (tmp_path / "mine.py").write_text(APP + TASK)
     with Server() as server, Workers(server.url) as workers:

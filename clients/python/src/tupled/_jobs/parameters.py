@@ -12,7 +12,6 @@ from typing import Any, get_type_hints
 from .._shapes import rebuild
 from ..errors import Invalid
 
-
 if sys.version_info >= (3, 14):
     import annotationlib
 

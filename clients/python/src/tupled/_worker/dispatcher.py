@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import math
 import socket
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,7 +32,7 @@ _PAUSE = 0.5
 
 
 class Dispatcher:
-    def __init__(self, client: Client, plan: Plan, template: dict[str, Any]) -> None:
+    def __init__(self, client: Client, plan: Plan, templates: list[dict[str, Any]]) -> None:
         self.queue = JobQueue()
         self.reporter = Reporter(client, quiet=plan.quiet)
         self.processes: list[Process] = []
@@ -41,7 +42,7 @@ class Dispatcher:
         """Set when there may be room for more jobs."""
         self._client = client
         self._plan = plan
-        self._template = template
+        self._templates = deque(templates)
         self._renew_after = min(to_seconds(plan.lease, "lease") / 3, _LONGEST_RENEWAL_GAP)
         self._pace = Pace()
         self._numbers = itertools.count(1)
@@ -60,21 +61,10 @@ class Dispatcher:
                 self.changed.clear()
                 await self.changed.wait()
                 continue
-            exchange = self._client.exchange("claim", self._template, {"limit": room, "lease": self._plan.lease})
-            exchange.decode = _json.decode_each
             try:
-                claimed = await exchange.run()
+                await self._claim_any(room)
             except (TryAgain, InDoubt, Limit):
                 await asyncio.sleep(_PAUSE)
-                continue
-            now = monotonic()
-            jobs = [Held(entry, text.encode(), now, self._renew_after) for entry, text in claimed]
-            for job, number in zip(jobs, self._numbers, strict=False):
-                self.held[number] = job
-                self.queue.put(number, job.text)
-            self.queue.send()
-            self._has_jobs.set()
-            self._pace.claimed(jobs, len(exchange.reply), room)
 
     async def watch(self) -> None:
         while await self._has_jobs.wait():
@@ -110,6 +100,39 @@ class Dispatcher:
             else:
                 self.reporter.report(job, "fail", {"error": f"Crash: the task's process {ending}"}, seconds)
         self.changed.set()
+
+    async def _claim_any(self, room: int) -> None:
+        """Several templates take turns while there is work, and wait side by side when there is none."""
+        if len(self._templates) == 1:
+            await self._claim(self._templates[0], room)
+            return
+        for _turn in range(len(self._templates)):
+            self._templates.rotate()
+            if await self._claim(self._templates[0], room, wait=0):
+                return
+        waits = [asyncio.create_task(self._claim(template, room)) for template in self._templates]
+        try:
+            ended, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            ended.pop().result()
+        finally:
+            for wait in waits:
+                wait.cancel()
+            await asyncio.gather(*waits, return_exceptions=True)
+
+    async def _claim(self, template: dict[str, Any], room: int, wait: int | None = None) -> bool:
+        exchange = self._client.exchange("claim", template, {"limit": room, "lease": self._plan.lease, "wait": wait})
+        exchange.decode = _json.decode_each
+        if (claimed := await exchange.run()) is None:
+            return False
+        now = monotonic()
+        jobs = [Held(entry, text.encode(), now, self._renew_after) for entry, text in claimed]
+        for job, number in zip(jobs, self._numbers, strict=False):
+            self.held[number] = job
+            self.queue.put(number, job.text)
+        self.queue.send()
+        self._has_jobs.set()
+        self._pace.claimed(jobs, len(exchange.reply), room)
+        return True
 
     def _room(self) -> int:
         """How many jobs to ask for, or 0 while there are enough to be going on with."""

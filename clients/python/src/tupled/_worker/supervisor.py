@@ -21,6 +21,8 @@ from .plan import Plan
 from .process import Process
 from .roster import Roster
 
+_MOST_TYPES = 256
+"""That the server lets one template name."""
 _POLL = 0.02
 _RESTART_PAUSE = 1.0
 _LAST_WORDS = 5.0
@@ -32,10 +34,13 @@ class Supervisor:
         self._plan = plan
         self._tasks = [task for name, task in app._tasks.items() if not plan.tasks or name in plan.tasks]
         self._names = [task.name for task in self._tasks]
-        self._template = {"type": ",".join(f"={name}" for name in self._names), "pattern": plan.pattern}
+        groups = [self._names[start : start + _MOST_TYPES] for start in range(0, len(self._names), _MOST_TYPES)]
+        self._templates = [
+            {"type": ",".join(f"={name}" for name in names), "pattern": plan.pattern} for names in groups
+        ]
         self._client = Client(app._connections.settings, Tasks())
         self._space = Space(self._client)
-        self._dispatcher = Dispatcher(self._client, plan, self._template)
+        self._dispatcher = Dispatcher(self._client, plan, self._templates)
         self._stopping = asyncio.Event()
         self._hurrying = asyncio.Event()
         self._has_started = False
@@ -46,7 +51,7 @@ class Supervisor:
         async with self._space:
             # Refuses a bad pattern before any process starts.
             with suppress(NoPerm):
-                await self._client.run("read", self._template, {"wait": 0})
+                await self._client.run("read", self._templates[0], {"wait": 0})
             try:
                 await declared.set_up(self._space, self._tasks)
             except NoPerm:
@@ -160,7 +165,7 @@ class Supervisor:
     async def _until_empty(self) -> None:
         while not self._stopping.is_set():
             with suppress(TryAgain, InDoubt):
-                await self._space.atomic([{"op": "absent", **self._template}])
+                await self._space.atomic([{"op": "absent", **template} for template in self._templates])
                 self._stopping.set()
 
     def _roster(self) -> Roster:
