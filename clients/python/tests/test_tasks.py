@@ -230,7 +230,7 @@ NIGHTLY = Path(__file__).parents[3] / "docs/workers.md"
 
 
 def test_the_manuals_nightly_report_is_short_and_keeps_its_limit(workers, tupled_space, tmp_path):
-    source = NIGHTLY.read_text().partition("## A nightly pipeline")[2].split("```")[1].removeprefix("python\n")
+    source = NIGHTLY.read_text().partition("## A nightly pipeline")[2].split("```")[1].removeprefix("py\n")
     assert len(source.splitlines()) <= 20
     (tmp_path / "billing.py").write_text(source)
     (tmp_path / "ledger.py").write_text(

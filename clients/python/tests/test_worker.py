@@ -195,7 +195,7 @@ def test_a_start_hook_that_fails_stops_the_worker_with_no_job_claimed(workers, t
 
 
 def children_of(worker):
-    listing = subprocess.run(["ps", "-A", "-o", "ppid=,pid=,args="], capture_output=True, text=True).stdout
+    listing = subprocess.run(["ps", "-Aww", "-o", "ppid=,pid=,args="], capture_output=True, text=True).stdout
     rows = [line.split(None, 2) for line in listing.splitlines()]
     return [int(pid) for parent, pid, command in rows if int(parent) == worker.pid and "_worker.child" in command]
 

@@ -59,7 +59,7 @@ class JobOptions(Timing, total=False):
     max_attempts: int
     time_limit: Duration
     backoff: Backoff
-    on_failure: Literal["run"]
+    on_failure: Literal["die", "run"]
     meta: Mapping[str, Any]
     to: Identity
     body: bytes

@@ -55,6 +55,8 @@ class Input(Reply):
     state = Member[State]()
     result = Member[Any]()
     error = Member[str | None]()
+    too_large = Member[bool](default=False)
+    """The result is left out, because the inputs together would pass the limit on a request."""
 
 
 class Entry(Reply):
@@ -100,6 +102,12 @@ class Entry(Reply):
     meta = Member[dict[str, Any] | None]()
     progress = Member[Any]()
     needs = Member[list[str]](list, default=())
+    outstanding = Member[list[str]](list, default=())
+    """The needs that a blocked entry still waits for. Only `show` gives it."""
+    delay = Member[str | None]()
+    """While it is blocked, the delay that will then begin."""
+    on_conflict = Member[str | None]()
+    moved_to = Member[str | None]()
     on_failure = Member[str | None]()
     inputs = Member[list[Input]](lambda inputs: [Input(one) for one in inputs], default=())
     """How each need ended, in order. Only `take` and `claim` give it."""
@@ -126,7 +134,7 @@ class Written(Reply):
     version = Member[int]()
     kept = Member[bool](default=False)
     state = Member[State | None]()
-    """`"dead"` if the entry that was kept is dead, and so will not run until it is retried."""
+    """`"dead"` or `"done"` if the entry that was kept is, and so is not going to run."""
     consumed = Member[bool](default=False)
     graph = Member[str | None]()
 

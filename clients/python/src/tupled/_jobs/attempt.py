@@ -68,7 +68,10 @@ def _returned_earlier(job: CurrentJob) -> Any:
     # The worker was lost between storing what the task returned and waiting for it.
     if not inputs.keys() >= set(returned["needs"]):
         return Marked("", returned["needs"])
-    return fill(returned["value"], [inputs[id] for id in returned["needs"]])
+    try:
+        return fill(returned["value"], [inputs[id] for id in returned["needs"]])
+    except Invalid as fault:
+        raise Permanent(f"the task ran, but its result cannot be put together: {fault}") from None
 
 
 def _ending_with(value: object, job: CurrentJob) -> Ending:

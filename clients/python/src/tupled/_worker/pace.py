@@ -14,10 +14,13 @@ class Pace:
     """Claims ahead only while jobs are quick and plentiful, and then doubles its batches up to the horizon."""
 
     def __init__(self) -> None:
-        self._seconds = _HORIZON
+        self._seconds: float | None = None
+        """What recent jobs took, once one has ended."""
         self._allowed = 0
 
     def ahead(self, threads: int) -> int:
+        if self._seconds is None or self._seconds > _HORIZON:
+            return 0
         return min(self._allowed, int(threads * _HORIZON / max(self._seconds, 1e-6)))
 
     def claimed(self, jobs: Sequence[Held], size: int, asked: int) -> None:
@@ -30,8 +33,9 @@ class Pace:
 
     def ran(self, seconds: float) -> None:
         # From a slow job, the mean recovers within a few dozen quick ones.
-        self._seconds += (min(seconds, 100 * _HORIZON) - self._seconds) / 8
+        seconds = min(seconds, 100 * _HORIZON)
+        self._seconds = seconds if self._seconds is None else self._seconds + (seconds - self._seconds) / 8
 
     def stalled(self) -> None:
         self._allowed = 0
-        self._seconds = max(self._seconds, _HORIZON)
+        self._seconds = None
