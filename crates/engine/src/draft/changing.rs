@@ -108,8 +108,9 @@ impl Draft {
         self.contents.live.freeze_gates(is_frozen);
     }
 
-    pub(crate) fn reopen_next_gate(&mut self) {
-        self.contents.live.gates_mut().into_iter().for_each(|gates| gates.reopen_next());
+    pub(crate) fn reopen_gates(&mut self) {
+        let now = self.now().time;
+        self.contents.live.gates_mut().into_iter().for_each(|gates| gates.reopen_due(now));
     }
 
     pub(crate) fn pop_spent_input(&mut self) -> Option<Id> {

@@ -204,9 +204,14 @@ impl Gates {
         self.refusals.borrow().reopenings.first().map(|(time, _)| *time)
     }
 
-    pub fn reopen_next(&mut self) {
-        if let Some((_, gate)) = self.refusals.get_mut().reopenings.pop_first() {
-            self.free(gate);
+    /// Many at once, so that waiters are served in their order and not in that of the gates.
+    pub fn reopen_due(&mut self, now: Time) {
+        for _ in 0..4096 {
+            if self.next_reopening().is_none_or(|time| time > now) {
+                break;
+            } else if let Some((_, gate)) = self.refusals.get_mut().reopenings.pop_first() {
+                self.free(gate);
+            }
         }
     }
 

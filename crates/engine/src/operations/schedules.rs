@@ -57,12 +57,14 @@ fn advance(schedule: &Schedule, position: &mut Position, now: u64) -> Option<u64
     if position.retry_at.take().is_some() {
         return timetable.after(tick).is_none_or(|next| next > now).then_some(tick);
     } else if tick > late {
-        position.made_up = 0;
         return Some(tick);
     }
     match schedule.missed {
         Missed::Once => position.after = timetable.last_until(tick, late),
-        Missed::All if position.made_up < MOST_MADE_UP => position.made_up += 1,
+        Missed::All if position.made_up < MOST_MADE_UP => {
+            let has_more = timetable.after(tick).is_some_and(|next| next <= late);
+            position.made_up = if has_more { position.made_up + 1 } else { 0 };
+        }
         Missed::All | Missed::Skip => {
             (position.after, position.made_up) = (late, 0);
             return None;

@@ -18,13 +18,14 @@ pub(super) const TIDY_EVERY: Span = Span::seconds(120);
 /// In the order that they run when due together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
+    /// A rate lets entries through again.
+    Gate,
     Expiry(Id),
     RecordEnd(Id),
     Alarm(Id),
     Transaction(TxnToken),
     Tick(Id),
-    /// A rate lets entries through again.
-    Gate,
+
     Wait(CallerId),
 }
 
@@ -143,7 +144,7 @@ impl Space {
             },
             Timer::RecordEnd(id) => draft.remove_record(id),
             Timer::Tick(id) => schedules::tick(draft, id),
-            Timer::Gate => draft.reopen_next_gate(),
+            Timer::Gate => draft.reopen_gates(),
             Timer::Transaction(txn) => self.transactions.end(txn, draft),
             Timer::Wait(arrival) => self.end_wait_of(arrival),
         }

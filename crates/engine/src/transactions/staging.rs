@@ -65,26 +65,28 @@ impl Transaction {
             Action::Step(Step::Write(write)) if write.imported.is_none() && !draft.config().has_rules() => {
                 own.iter().flat_map(|own| own.rivals(&write.entry)).chain(draft.rivals(&write.entry)).collect()
             }
-            Action::Step(Step::Fetch(fetch)) => match own {
-                Some(own) => {
-                    let (filter, want) = (fetch::filter(fetch, access), fetch.limit.unwrap_or(1));
-                    own.set_time(draft.now().time);
-                    let left = draft.budget.left;
-                    let hits = own.search(
-                        &Search {
-                            filter,
-                            order: &fetch.order,
-                            want,
-                            shuffle: draft.random.u64(..),
-                            bearing: Bearing::Free,
-                        },
-                        &mut draft.budget,
-                    )?;
-                    draft.budget.left = left;
-                    hits.iter().map(|hit| hit.id).collect()
+            Action::Step(Step::Fetch(fetch)) if draft.store().bearing_on(&fetch.template.types) == Bearing::Free => {
+                match own {
+                    Some(own) => {
+                        let (filter, want) = (fetch::filter(fetch, access), fetch.limit.unwrap_or(1));
+                        own.set_time(draft.now().time);
+                        let left = draft.budget.left;
+                        let hits = own.search(
+                            &Search {
+                                filter,
+                                order: &fetch.order,
+                                want,
+                                shuffle: draft.random.u64(..),
+                                bearing: Bearing::Free,
+                            },
+                            &mut draft.budget,
+                        )?;
+                        draft.budget.left = left;
+                        hits.iter().map(|hit| hit.id).collect()
+                    }
+                    None => Vec::new(),
                 }
-                None => Vec::new(),
-            },
+            }
             Action::Step(step) if let Some(id) = step.named_entry() => vec![id],
             _ => return Ok(self.staged.numbers()),
         };

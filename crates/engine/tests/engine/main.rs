@@ -2,6 +2,8 @@
 
 mod agreement;
 mod budget;
+mod generator;
+mod large_jobs;
 mod model;
 mod patterns;
 mod remembering;

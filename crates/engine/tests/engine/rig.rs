@@ -157,7 +157,7 @@ impl Rig {
     }
 
     /// Starts again from a snapshot alone.
-    pub fn restore(&mut self) {
+    pub fn restore(&mut self, downtime: Span) {
         let (mut space, mut records) = (self.blank(), Vec::new());
         let restored: Result<(), Damaged> = self.space.snapshot().records(|record| {
             record.encode(&mut records);
@@ -165,7 +165,7 @@ impl Rig {
         });
         restored.unwrap();
         self.log = vec![(self.now, records)];
-        self.resume(space, Span::ZERO, true);
+        self.resume(space, downtime, true);
     }
 
     fn resume(&mut self, space: Space, downtime: Span, new_history: bool) {

@@ -122,7 +122,7 @@ fn ids_and_fences_rise_through_a_drop_a_restart_and_a_restore() {
     let upsets: [fn(&mut Rig); 4] = [
         |rig| _ = rig.run("drop"),
         |rig| rig.restart(Span::ZERO, false),
-        Rig::restore,
+        |rig: &mut Rig| rig.restore(Span::ZERO),
         |rig| rig.restart(Span::ZERO, true),
     ];
     for upset in upsets.iter().cycle().take(9) {
