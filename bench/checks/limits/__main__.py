@@ -1,4 +1,4 @@
-"""Tries the limits, then the jobs, and prints a line for each."""
+"""Tries the limits, the jobs, the stalls and the peaks of memory, and prints a line for each."""
 
 import argparse
 import sys
@@ -13,12 +13,12 @@ from checks.setting import setting
 from .bounds import Bound, bounds
 from .edges import MIB, edges
 from .growth import Job, jobs
+from .peaks import PEAKS, Peak
+from .stalls import MOST_MILLISECONDS, STALLS, Stall, longest_wait
 from .subject import Unmet, require, subject
 
 MOST_GROWTH = 25
 """For ten times the job. Caches and trees make linear work a little worse than 10, and quadratic work nears 100."""
-
-MOST_QUADRATIC_GROWTH = 250
 
 LEAST_SECONDS, LEAST_MEGABYTES = 0.005, 10
 """Below these, a ratio shows only noise and the allocator's steps."""
@@ -45,8 +45,24 @@ def try_job(bench: Bench, job: Job) -> str:
     figures = f"{job.usual:,} and ten times that: {seconds * 1e3:.0f} and {more_seconds * 1e3:.0f} ms of CPU, "
     figures += f"{megabytes:.0f} and {more_megabytes:.0f} MB"
     growth = max(more_seconds / max(seconds, LEAST_SECONDS), more_megabytes / max(megabytes, LEAST_MEGABYTES))
-    require(growth <= (MOST_QUADRATIC_GROWTH if job.quadratic else MOST_GROWTH), figures)
-    return f"{figures} (known to be quadratic)" if job.quadratic else figures
+    require(growth <= MOST_GROWTH, figures)
+    return figures
+
+
+def try_stall(bench: Bench, stall: Stall) -> str:
+    with subject(bench) as tried:
+        milliseconds = longest_wait(tried, stall(tried))
+    figures = f"another caller waited {milliseconds:.1f} ms at most"
+    require(bench.quick or milliseconds <= MOST_MILLISECONDS, figures)
+    return figures
+
+
+def try_peak(bench: Bench, peak: Peak) -> str:
+    with subject(bench, ("--max-memory", f"{peak.mebibytes}MiB"), peak.durable) as tried:
+        megabytes = max(peak.work(tried, peak.mebibytes) or 0, tried.peak_megabytes())
+    figures = f"{megabytes:.0f} MB at most under {peak.mebibytes} MiB, which allows {peak.most_megabytes:.0f}"
+    require(bench.quick or megabytes <= peak.most_megabytes, figures)
+    return figures
 
 
 def main() -> None:
@@ -61,6 +77,10 @@ def main() -> None:
             checks[f"limit on {bound.name}"] = partial(try_limit, bound=bound)
     for job in jobs():
         checks[f"growth with {job.name}"] = partial(try_job, job=job)
+    for name, stall in STALLS.items():
+        checks[f"stall behind {name}"] = partial(try_stall, stall=stall)
+    for peak in PEAKS:
+        checks[f"peak with {peak.name}"] = partial(try_peak, peak=peak)
     chosen = [name for name in checks if any(word in name for word in arguments.words or [""])]
     if not chosen:
         parser.error("no check has such a name")

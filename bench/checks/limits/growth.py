@@ -13,8 +13,6 @@ class Job:
     usual: int
     work: Callable[[Subject, int], None]
     durable: bool = False
-    quadratic: bool = False
-    """docs/guarantees.md owns up to it."""
 
 
 def served(subject: Subject, count: int, *words: object) -> None:
@@ -231,28 +229,28 @@ def jobs() -> list[Job]:
         Job("fields in a pattern and its match", 600, fields_in_a_pattern),
         Job("fields in a pattern that is explained", 600, fields_explained),
         Job("alternatives in `$or`", 500, alternatives),
-        Job("values in `$in`, counted", 1000, listed_values, quadratic=True),
+        Job("values in `$in`, counted", 1000, listed_values),
         Job("values in `$in`, taken", 1000, taking_listed_values),
         Job("values in `$subset`", 1000, subsets),
         Job("steps", 1000, steps),
         Job("entries in a `limit`", 1000, limits),
         Job("types, each taken by name", 5000, types_apart),
         Job("subtypes, read in one batch", 1000, subtypes_in_a_batch),
-        Job("subtypes, counted by pattern", 1000, subtypes_surveyed, quadratic=True),
-        Job("subtypes, taken one by one", 1000, subtypes_one_by_one, quadratic=True),
+        Job("subtypes, counted by pattern", 1000, subtypes_surveyed),
+        Job("subtypes, taken one by one", 1000, subtypes_one_by_one),
         Job("types beside a reader", 1000, types_beside_a_reader),
         Job("spaces", 2000, spaces),
         Job("lanes", 2000, lanes),
         Job("entries in one lane", 5000, one_lane),
         Job("waiters for one template", 1000, waiters(lambda _: {})),
         Job("waiters for a value each", 1000, waiters(lambda n: {"n": n})),
-        Job("waiters for a range each", 500, waiters(lambda n: {"n": {"$gte": n, "$lt": n + 1}}), quadratic=True),
+        Job("waiters for a range each", 500, waiters(lambda n: {"n": {"$gte": n, "$lt": n + 1}})),
         Job("rules", 1000, rules),
         Job("readers", 1000, readers),
         Job("open transactions", 2000, open_transactions),
         Job("plain writes in a transaction", 1000, writing_transaction),
-        Job("steps in a locking transaction", 500, long_transaction("locking"), quadratic=True),
-        Job("steps in an optimistic transaction", 500, long_transaction("optimistic"), quadratic=True),
+        Job("steps in a locking transaction", 500, long_transaction("locking")),
+        Job("steps in an optimistic transaction", 500, long_transaction("optimistic")),
         Job("lines imported", 20_000, imports),
         Job("entries listed, followed and purged", 20_000, paging),
         Job("entries taken by value, with request ids", 20_000, taking_by_value),

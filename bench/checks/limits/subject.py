@@ -4,6 +4,7 @@ import http.client
 import json
 import re
 import resource
+import select
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -34,7 +35,7 @@ def compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def _encode(words: Words) -> bytes:
+def encode(words: Words) -> bytes:
     return Connection.encode(*(compact(word) if isinstance(word, dict | list) else word for word in words))
 
 
@@ -42,6 +43,7 @@ class Subject:
     def __init__(self, bench: Bench, server: Tupled, sockets: ExitStack) -> None:
         self.bench, self.server, self._sockets = bench, server, sockets
         self.connection = self.connect()
+        self._peak = 0.0
 
     def another(self) -> AbstractContextManager["Subject"]:
         return subject(self.bench)
@@ -69,6 +71,20 @@ class Subject:
             connection.request("GET", f"/v1/spaces/{space}/links")
             return [link["state"] for link in json.load(connection.getresponse())["links"]]
 
+    def cluster(self) -> Any:
+        with closing(self._http()) as connection:
+            connection.request("GET", "/v1/cluster")
+            return json.load(connection.getresponse())
+
+    def is_ready(self) -> bool:
+        with closing(self._http()) as connection:
+            connection.request("GET", "/readyz")
+            return connection.getresponse().status == 200
+
+    @staticmethod
+    def has_answered(connection: Connection) -> bool:
+        return bool(select.select([connection.socket], [], [], 0.01)[0])
+
     def _http(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection("127.0.0.1", self.server.port, timeout=MOST_SECONDS)
 
@@ -84,13 +100,13 @@ class Subject:
         replies: list[str | None] = []
         commands = iter(commands)
         while batch := list(islice(commands, 200)):
-            self.connection.socket.sendall(b"".join(map(_encode, batch)))
+            self.connection.socket.sendall(b"".join(map(encode, batch)))
             replies += [self.connection.receive() for _ in batch]
         return replies
 
     def leave_waiting(self, *words: object) -> Connection:
         connection = self.connect()
-        connection.socket.sendall(_encode([*words, "wait", "forever"]))
+        connection.socket.sendall(encode([*words, "wait", "forever"]))
         return connection
 
     def until(self, what: str, holds: Callable[[], bool]) -> None:
@@ -107,7 +123,7 @@ class Subject:
         connection = self.connect()
         # A request that is far too large is refused before it has all been sent.
         with suppress(BrokenPipeError, ConnectionResetError):
-            connection.socket.sendall(_encode(words))
+            connection.socket.sendall(encode(words))
         try:
             connection.receive()
         except ConnectionError as error:
@@ -130,7 +146,9 @@ class Subject:
         return self._total(lambda pid: time.clock_gettime((~pid << 3) | 2))
 
     def peak_megabytes(self) -> float:
-        return self._total(_peak_megabytes)
+        """The most that any look has seen, since the peak of an RDF worker ends with it."""
+        self._peak = max(self._peak, self._total(_peak_megabytes))
+        return self._peak
 
     def _total(self, measure: Callable[[int], float]) -> float:
         total = measure(self.server.process.pid)
