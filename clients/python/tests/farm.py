@@ -61,6 +61,11 @@ def gated(name: str = "") -> str:
     return name
 
 
+@app.task
+def remembered(name: str) -> str:
+    return tupled.current().step("wait", gated, name)
+
+
 @app.task(backoff=QUICKLY, retry_on=(OSError, SystemExit))
 def misbehave(how: str, times: int = 99):
     if tupled.current().attempt > times:

@@ -34,6 +34,26 @@ def test_a_crash_fails_only_that_attempt_and_says_why(workers):
     assert re.search(rf"failed +farm\.misbehave {crashes.ids[0]} in .*, attempt 1 of 3: Crash: .*SIGSEGV\n", log)
 
 
+def test_a_segfault_is_blamed_on_its_own_thread_with_its_stack(workers, tupled_space):
+    workers.start("--threads", "2")
+    neighbour = farm.gated.options(max_attempts=1).submit("neighbour")
+    tupled_space.take("began")
+    with pytest.raises(tupled.JobFailed, match=r"(?s)SIGSEGV.*farm\.py.* in misbehave"):
+        farm.misbehave.options(max_attempts=1).submit("segfault").result(WAIT)
+    tupled_space.take("began")
+    tupled_space.write("go", {})
+    assert neighbour.result(WAIT) == "neighbour"
+
+
+def test_a_job_that_is_replaced_while_it_runs_does_its_steps_afresh(workers, tupled_space):
+    workers.start()
+    job = farm.remembered.options(key="k").submit("old")
+    tupled_space.take("began")
+    assert farm.remembered.options(key="k").submit("new") == job
+    tupled_space.atomic([{"op": "write", "type": "go", "data": {}}] * 2)
+    assert job.result(WAIT) == "new"
+
+
 def test_a_task_that_holds_the_interpreters_lock_keeps_its_claim(workers):
     workers.start("--lease", "1s")
     assert farm.hog.submit(2).result(WAIT) == 1

@@ -10,6 +10,7 @@ import errno
 import marshal
 import mmap
 import os
+import re
 import socket
 import struct
 import tempfile
@@ -24,19 +25,28 @@ NUMBER = struct.Struct("Q")
 _LONGEST_DATAGRAM = 16 << 10
 _LENGTH = struct.Struct("I")
 _HEADER = 64
-_SLOT = 2 * NUMBER.size + _LONGEST_DATAGRAM
+_SLOT = 3 * NUMBER.size + _LONGEST_DATAGRAM
+_LONGEST_TRACE = 1 << 20
 
 
 class Slot:
     """One thread's part of the shared memory."""
 
     def __init__(self, memory: memoryview) -> None:
-        self.datagram = memory[2 * NUMBER.size :]
-        self._numbers = memory[: 3 * NUMBER.size].cast("Q")
+        self.datagram = memory[3 * NUMBER.size :]
+        self._numbers = memory[: 4 * NUMBER.size].cast("Q")
 
     @property
     def received(self) -> int:
+        return self._numbers[3]
+
+    @property
+    def thread(self) -> int:
         return self._numbers[2]
+
+    @thread.setter
+    def thread(self, ident: int) -> None:
+        self._numbers[2] = ident
 
     @property
     def started(self) -> int:
@@ -56,11 +66,13 @@ class Slot:
 
 
 class Board:
-    """The memory that one child shares with the supervisor."""
+    """The memory that one child shares with the supervisor. Its file goes on with the trace of a crash."""
 
     def __init__(self, file: int, threads: int) -> None:
         size = _HEADER + threads * _SLOT
+        self._file = file
         os.ftruncate(file, size)
+        os.lseek(file, size, os.SEEK_SET)
         self._memory = memoryview(mmap.mmap(file, size))
         self.slots = [Slot(self._memory[start : start + _SLOT]) for start in range(_HEADER, size, _SLOT)]
 
@@ -70,6 +82,12 @@ class Board:
             return os.memfd_create("tupled-worker")
         with tempfile.TemporaryFile() as file:
             return os.dup(file.fileno())
+
+    def crash(self) -> tuple[int, str] | None:
+        """Gives the thread that crashed and its stack, if `faulthandler` wrote them."""
+        trace = os.pread(self._file, _LONGEST_TRACE, len(self._memory)).decode(errors="replace")
+        found = re.search(r"^Current thread 0x([0-9a-f]+).*\n((?:  .*\n)*)", trace, re.MULTILINE)
+        return (int(found[1], 16), found[2][:3000].rstrip()) if found else None
 
     @property
     def is_retiring(self) -> bool:

@@ -107,6 +107,7 @@ class _Thread:
 
     def serve(self) -> None:
         child, slot = self._child, self._slot
+        slot.thread = threading.get_ident()
         try:
             while not child.board.is_retiring:
                 try:
@@ -155,10 +156,12 @@ def main() -> None:
     sys.path[:] = given["path"]
     plan = Plan(**given["plan"])
     _prepare_process([given["queue"], given["board"], *given["channels"]])
+    board = Board(given["board"], plan.threads)
+    faulthandler.enable(given["board"])
     channels = [socket.socket(fileno=file) for file in given["channels"]]
     queue = socket.socket(fileno=given["queue"])
     try:
-        child = _Child(plan, plan.load(), Board(given["board"], plan.threads), queue)
+        child = _Child(plan, plan.load(), board, queue)
         if missing := set(given["tasks"]) - child.app._tasks.keys():
             raise Invalid(f"the code has changed, and no longer has the task {min(missing)}; restart the worker")
         for hook in child.app._hooks.start:
@@ -193,7 +196,6 @@ def main() -> None:
 def _prepare_process(inherited: list[int]) -> None:
     for file in inherited:
         os.set_inheritable(file, False)
-    faulthandler.enable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     # An init system signals every process of a service, and it is for the supervisor to stop this one. A handler,

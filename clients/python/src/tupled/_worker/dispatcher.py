@@ -90,15 +90,19 @@ class Dispatcher:
         self.changed.set()
 
     def bury(self, process: Process, ending: str) -> None:
-        """Ends the claims of a process that has gone. If the supervisor killed it, they did nothing wrong."""
+        """Ends the claims of a process that has gone. A job that is known to be blameless keeps its attempt."""
         self.processes.remove(process)
-        for _, slot, number, job in list(self._received([process])):
+        jobs = list(self._received([process]))
+        culprit, stack = process.crash or (None, "")
+        is_known = process.was_killed or any(slot.thread == culprit for _, slot, _, _ in jobs)
+        error = f"Crash: the task's process {ending}" + (f"\n\nMost recent call first:\n{stack}" if stack else "")
+        for _, slot, number, job in jobs:
             del self.held[number]
             seconds = monotonic() - job.claimed_at if slot.started == number else None
-            if seconds is None or process.was_killed:
+            if seconds is None or (is_known and slot.thread != culprit):
                 self.reporter.report(job, "release", {}, seconds)
             else:
-                self.reporter.report(job, "fail", {"error": f"Crash: the task's process {ending}"}, seconds)
+                self.reporter.report(job, "fail", {"error": error}, seconds)
         self.changed.set()
 
     async def _claim_any(self, room: int) -> None:

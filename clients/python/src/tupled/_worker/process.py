@@ -25,6 +25,8 @@ class Process:
         self.is_ready = False
         self.complaint: str | None = None
         """Why it could not start."""
+        self.crash: tuple[int, str] | None = None
+        """The thread that brought it down, and that thread's stack."""
         self.was_killed = False
         self.is_replaced = False
         self.pid = 0
@@ -93,7 +95,6 @@ class Process:
                 process_group=self._guard.pid,
             )
         finally:
-            os.close(self._file)
             for channel in theirs:
                 channel.close()
         self.pid = child.pid
@@ -117,6 +118,8 @@ class Process:
 
     def _clear_up(self, loop: asyncio.AbstractEventLoop) -> None:
         self._kill_group()
+        self.crash = self.board.crash()
+        os.close(self._file)
         if self._guard:
             self._guard.communicate()
             self._guard = None

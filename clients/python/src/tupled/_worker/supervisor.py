@@ -23,6 +23,7 @@ from .roster import Roster
 
 _MOST_TYPES = 256
 """That the server lets one template name."""
+_MOST_NAMED = 8
 _POLL = 0.02
 _RESTART_PAUSE = 1.0
 _LAST_WORDS = 5.0
@@ -64,10 +65,8 @@ class Supervisor:
         plan, dispatcher, roster = self._plan, self._dispatcher, self._roster()
         for number in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, self._signalled)
-        say(
-            f"worker for {', '.join(self._names)} on {repr(self._space)[8:-1]}, "
-            f"processes {plan.processes}, threads {plan.threads}"
-        )
+        names = ", ".join(self._names) if len(self._names) <= _MOST_NAMED else f"{len(self._names)} tasks"
+        say(f"worker for {names} on {repr(self._space)[8:-1]}, processes {plan.processes}, threads {plan.threads}")
         for _ in range(plan.processes):
             self._add_process()
         intake = [self._spawn(dispatcher.claim()), *([self._spawn(self._until_empty())] if plan.until_empty else [])]
