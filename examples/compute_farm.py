@@ -18,7 +18,7 @@ class Machine:
 @dataclass
 class Job:
     name: str
-    needs: list[str]
+    tools: list[str]
     gpu_gb: int = 0
     steps: int = 3
     flaky: bool = False
@@ -36,7 +36,7 @@ JOBS = [
 
 
 async def work(space: Space, machine: Machine) -> None:
-    what_i_can_run = {"needs": {"$subset": machine.tools}, "gpu_gb": {"$lte": machine.gpu_gb}}
+    what_i_can_run = {"tools": {"$subset": machine.tools}, "gpu_gb": {"$lte": machine.gpu_gb}}
     while True:
         try:
             async with space.claim("job", what_i_can_run, lease="6s", as_={"device": machine.name}) as claim:
@@ -48,8 +48,7 @@ async def work(space: Space, machine: Machine) -> None:
                         break  # The block then ends by raising Lost.
                     await asyncio.sleep(0.02)
                 else:
-                    # The ack and the result are one step, so each job has exactly one result.
-                    await claim.reply("result", {"ran_on": machine.name})
+                    await claim.ack(result=machine.name)
         except ConnectionError as error:
             print(f"{machine.name}: {job.name!r} failed ({error}); it will be tried again")
         except tupled.Lost:
@@ -71,24 +70,22 @@ async def cancel_a_runaway(space: Space) -> None:
 async def main(url: str) -> None:
     async with tupled.aio.connect(url) as space, asyncio.TaskGroup() as tasks:
         workers = [tasks.create_task(work(space, machine)) for machine in MACHINES]
-        for job in JOBS:
-            await space.write("job", job)
+        jobs = [await space.write("job", job, record_ttl="1h") for job in JOBS]
+        await space.write("report", {}, needs=jobs)
         await cancel_a_runaway(space)
 
-        # Fan-in: wait until no job is left, then collect the results.
-        await space.atomic([{"op": "absent", "type": "job"}])
-        results = await space.list("result")
+        # Fan-in: the report is blocked until every job is done, and then has their results.
+        report = await space.take("report")
         for worker in workers:
             worker.cancel()
 
     machines = {machine.name: machine for machine in MACHINES}
-    for result in results:
-        job, machine = Job(**result.data["input"]), machines[result.data["output"]["ran_on"]]
+    for job, outcome in zip(JOBS, report.inputs, strict=True):
+        machine = machines[outcome.result]
         print(f"{machine.name}: finished {job.name!r}")
-        assert set(job.needs) <= set(machine.tools)
+        assert set(job.tools) <= set(machine.tools)
         assert job.gpu_gb <= machine.gpu_gb
-    assert sorted(result.data["input"]["name"] for result in results) == sorted(job.name for job in JOBS)
-    print(f"OK: {len(JOBS)} jobs ran once each, on machines that could run them")
+    print(f"OK: {len(JOBS)} jobs were done, on machines that could run them")
 
 
 if __name__ == "__main__":

@@ -16,14 +16,15 @@ async def serve(space: Space, name: str) -> None:
     while True:
         async with space.claim("square") as request:
             await asyncio.sleep(0.01)  # Stands in for real work.
-            await request.reply("answer", {"square": request.data["n"] ** 2, "by": name}, ttl="1m")
+            await request.ack(result={"square": request.data["n"] ** 2, "by": name})
 
 
 async def keep_asking(space: Space, first: int, answered_by: Counter[str], enough: asyncio.Event) -> None:
     for n in itertools.count(first, CALLERS):
-        answer = await space.call("square", {"n": n}, result="answer")
-        assert answer.data["output"]["square"] == n * n, "an answer reached the wrong caller"
-        answered_by[answer.data["output"]["by"]] += 1
+        request = await space.write("square", {"n": n}, record_ttl="1m")
+        answer = await space.outcome(request.id)
+        assert answer.result["square"] == n * n, "an answer reached the wrong caller"
+        answered_by[answer.result["by"]] += 1
         if enough.is_set():
             return
 
@@ -47,7 +48,7 @@ async def main(url: str) -> None:
         await asyncio.gather(*callers)
         for server in servers:
             server.cancel()
-        assert await space.count("square,answer") == 0
+        assert await space.count("square") == 0
     print(f"OK: {answered_by.total()} requests each got their own answer: {dict(answered_by)}")
 
 
