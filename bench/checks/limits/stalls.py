@@ -43,13 +43,14 @@ def many_misses(subject: Subject) -> list[Words]:
     return [["ATOMIC", "main", [{"op": "absent", "type": "job", "pattern": {"n": -1 - n}} for n in range(50)]]]
 
 
-def large_expression(n: int, repeats: int = 100) -> object:
+def large_expression(n: int, repeats: int) -> object:
+    """With 20 repeats it compiles to nearly the 1 MiB that is allowed."""
     return {"text": {"$regex": rf"\w{{{repeats}}}-{n}"}}
 
 
 def large_expressions(subject: Subject) -> list[Words]:
     subject.call("WRITE", "main", "job", {"text": "word " * 200})
-    return [["READ", "main", "job", large_expression(n, subject.bench.size(100, 2))] for n in range(4)]
+    return [["READ", "main", "job", large_expression(n, subject.bench.size(20, 2))] for n in range(4)]
 
 
 def dropping(subject: Subject) -> list[Words]:
