@@ -42,7 +42,8 @@ pub(super) fn ordinary_template(data: Json<'_>, limits: &Limits) -> Result<Templ
 }
 
 pub(super) fn span<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Span>, D::Error> {
-    let text = Option::<String>::deserialize(from)?;
+    let value = Option::<serde_json::Value>::deserialize(from)?;
+    let text = value.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
     text.map(|text| text.parse().map_err(|error: Error| serde::de::Error::custom(error.message))).transpose()
 }
 

@@ -65,7 +65,11 @@ fn fetch_through_gates(
     let (mut given, mut bytes, mut set_aside) = (Vec::new(), 0, Vec::new());
     let savepoint = draft.savepoint();
     while given.len() < fetch.limit.unwrap_or(1) && (given.len() < fetch.min || bytes <= PAGE_BYTES) {
-        let Some(&id) = draft.search(filter(fetch, access), &fetch.order, 1, among, bearing)?.first() else { break };
+        let id = match draft.search(filter(fetch, access), &fetch.order, 1, among, bearing) {
+            Ok(ids) if !ids.is_empty() => ids[0],
+            Err(stalled) if given.len() < fetch.min => return Err(stalled.into()),
+            _ => break,
+        };
         if fetch.verb != Verb::Read {
             draft.charge_gates(id, bearing == Bearing::Fair);
         }
@@ -87,8 +91,8 @@ fn fetch_through_gates(
         }
         bytes += one.shown_len();
         given.push(one);
-        // A stall would undo the whole batch, so each entry has its own slice.
-        draft.budget.left = draft.budget.left.max(SLICE);
+        // A stall would undo the batch, and with it the setting aside of all that the batch has closed a gate on.
+        draft.budget.left = draft.budget.left.saturating_add(if given.len() == 1 { 64 * SLICE } else { 8 });
     }
     if given.len() < fetch.min {
         // An opening gate can bring any number, so nothing is said of how many it lacks.

@@ -67,7 +67,7 @@ pub(crate) fn write(
 #[inline]
 fn prepare(
     draft: &mut Draft,
-    entry: Entry,
+    mut entry: Entry,
     write: &Write,
     access: &Access,
     allowance: &mut Allowance,
@@ -93,6 +93,9 @@ fn prepare(
             require_at_home(&old)?;
             if write.has_ttl {
                 require_may_expire(&old, entry.expires_at(), access)?;
+            } else if require_may_expire(&old, entry.expires_at(), access).is_err() {
+                // Nor may a default ttl end it sooner.
+                entry.expire_at(old.expires_at());
             }
             let entry = replacement(&old, entry);
             require_no_cycle(draft, &entry)?;

@@ -2,6 +2,7 @@
 //!
 //! Entries behind the same gates form a class, and classes stand in line by their first match. A search that meets a closed gate
 //! sets the whole class aside until that gate opens, so held-back entries cost it nothing, however many they are.
+//! Where one gate stops many classes, as a limit on a whole type does, they form a crowd that comes and goes as one.
 
 use std::collections::BTreeMap;
 
@@ -24,10 +25,29 @@ struct Class {
     gates: GateList,
     /// With whether each is known to match.
     members: Members,
-    /// Where it stands in the line, unless it has been set aside or is empty.
+    place: Place,
+    /// Where it stands in the line or in its crowd.
     position: Option<Member>,
-    is_aside: bool,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Place {
+    #[default]
+    Line,
+    Aside,
+    Crowd(Gate),
+}
+
+/// While its gate is open, its first class also stands in the line.
+#[derive(Debug, Default)]
+struct Crowd {
+    classes: BTreeMap<Member, usize>,
+    is_open: bool,
+    in_line_at: Option<Member>,
+}
+
+/// So many classes behind one gate become a crowd.
+const CROWD: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct Classes {
@@ -39,6 +59,7 @@ pub(super) struct Classes {
     numbers: HashMap<GateList, usize>,
     line: BTreeMap<Member, usize>,
     aside: HashMap<Gate, SmallVec<[usize; 1]>>,
+    crowds: HashMap<Gate, Crowd>,
     openings_seen: u64,
     len: usize,
 }
@@ -102,6 +123,7 @@ impl Classes {
             numbers: HashMap::default(),
             line: BTreeMap::new(),
             aside: HashMap::default(),
+            crowds: HashMap::default(),
             openings_seen: 0,
             len: 0,
         };
@@ -114,7 +136,7 @@ impl Classes {
     }
 
     pub fn weight(&self) -> usize {
-        self.all.len() * 2 * size_of::<Class>()
+        self.all.len() * 2 * size_of::<Class>() + self.crowds.len() * 1024
     }
 
     /// The gates, if they still sort entries as it has.
@@ -147,38 +169,72 @@ impl Classes {
         members.set(member, is_known);
         self.len += members.len();
         if leads {
-            self.line_up(number, gates);
+            self.line_up(number, self.all[number].place, gates);
         }
     }
 
-    fn position_of(&self, class: &Class, gates: &Gates) -> Option<Member> {
-        let ((key, rank), _) = class.members.first().filter(|_| !class.is_aside)?;
-        Some((if self.is_fair { turn_key(*rank, gates.turn_of(&class.gates)) } else { key.clone() }, *rank))
-    }
-
-    /// Moves a class to where it now belongs.
-    fn line_up(&mut self, number: usize, gates: &Gates) {
-        let position = self.position_of(&self.all[number], gates);
+    /// Moves a class to where it now belongs in `place`, or lets go of it if it is empty.
+    fn line_up(&mut self, number: usize, place: Place, gates: &Gates) {
         let class = &mut self.all[number];
-        if let Some(old) = std::mem::replace(&mut class.position, position.clone()) {
-            self.line.remove(&old);
+        let first = class.members.first().filter(|_| place != Place::Aside);
+        let position = first.map(|((key, rank), _)| {
+            (if self.is_fair { turn_key(*rank, gates.turn_of(&class.gates)) } else { key.clone() }, *rank)
+        });
+        let (old_place, old) = (std::mem::replace(&mut class.place, place), class.position.take());
+        match &position {
+            None if place != Place::Aside => {
+                self.numbers.remove(&std::mem::take(class).gates);
+                self.vacant.push(number);
+            }
+            _ => class.position = position.clone(),
         }
-        if let Some(position) = position {
-            self.line.insert(position, number);
-        } else if !class.is_aside {
-            self.numbers.remove(&std::mem::take(class).gates);
-            self.vacant.push(number);
+        old.into_iter().for_each(|old| self.change_line(old_place, |line| _ = line.remove(&old)));
+        position.into_iter().for_each(|position| self.change_line(place, |line| _ = line.insert(position, number)));
+    }
+
+    #[inline]
+    fn change_line(&mut self, place: Place, change: impl FnOnce(&mut BTreeMap<Member, usize>)) {
+        match place {
+            Place::Crowd(gate) => self.change_crowd(gate, |crowd| change(&mut crowd.classes)),
+            _ => change(&mut self.line),
+        }
+    }
+
+    fn change_crowd(&mut self, gate: Gate, change: impl FnOnce(&mut Crowd)) {
+        let crowd = self.crowds.entry(gate).or_default();
+        change(crowd);
+        crowd.in_line_at.take().into_iter().for_each(|old| _ = self.line.remove(&old));
+        if let Some((position, number)) = crowd.classes.first_key_value().filter(|_| crowd.is_open) {
+            self.line.insert(position.clone(), *number);
+            crowd.in_line_at = Some(position.clone());
+        }
+    }
+
+    fn set_aside(&mut self, number: usize, gate: Gate, gates: &Gates) {
+        if self.crowds.contains_key(&gate) {
+            self.change_crowd(gate, |crowd| crowd.is_open = false);
+            return self.line_up(number, Place::Crowd(gate), gates);
+        }
+        self.line_up(number, Place::Aside, gates);
+        let aside = self.aside.entry(gate).or_default();
+        aside.push(number);
+        if aside.len() == CROWD {
+            let numbers = self.aside.remove(&gate).unwrap_or_default();
+            numbers.into_iter().for_each(|number| self.line_up(number, Place::Crowd(gate), gates));
         }
     }
 
     fn take_back_opened(&mut self, gates: &Gates) {
-        let (mut back, aside) = (SmallVec::<[usize; 4]>::new(), &mut self.aside);
-        if !gates.visit_openings(&mut self.openings_seen, |gate| back.extend(aside.remove(&gate).unwrap_or_default())) {
-            back.extend(aside.drain().flat_map(|(_, numbers)| numbers));
+        let mut opened = SmallVec::<[Gate; 4]>::new();
+        if !gates.visit_openings(&mut self.openings_seen, |gate| opened.push(gate)) {
+            opened.extend(self.aside.keys().chain(self.crowds.keys()).copied());
         }
-        for number in back {
-            self.all[number].is_aside = false;
-            self.line_up(number, gates);
+        for gate in opened {
+            match self.crowds.get(&gate).map(|crowd| crowd.classes.is_empty()) {
+                Some(true) => _ = self.crowds.remove(&gate),
+                Some(false) => self.change_crowd(gate, |crowd| crowd.is_open = true),
+                None => self.aside.remove(&gate).into_iter().flatten().for_each(|it| self.line_up(it, Place::Line, gates)),
+            }
         }
     }
 
@@ -192,15 +248,15 @@ impl Classes {
         let Some(gates) = self.current(entries) else { return Ok(None) };
         self.take_back_opened(gates);
         while let Some(((key, rank), &number)) = self.line.first_key_value() {
-            let class = &mut self.all[number];
+            let class = &self.all[number];
+            let turn_away = |list: &[Gate]| gates.turn_away(list, search.filter.template, entries.now);
+            let closed_to_crowd = if let Place::Crowd(gate) = class.place { turn_away(&[gate]) } else { None };
             let (member, is_known) = class.members.first().expect("a class in the line has a member");
-            if let Some(gate) = gates.turn_away(&class.gates, search.filter.template, entries.now) {
-                class.is_aside = true;
-                self.aside.entry(gate).or_default().push(number);
-                self.line_up(number, gates);
+            if let Some(gate) = closed_to_crowd.or_else(|| turn_away(&class.gates)) {
+                self.set_aside(number, gate, gates);
             } else if self.is_fair && *key != turn_key(*rank, gates.turn_of(&class.gates)) {
                 // Another class has had a turn that this one shares.
-                self.line_up(number, gates);
+                self.line_up(number, class.place, gates);
             } else if let Some(entry) = entries.at(*rank).filter(|entry| search.filter.is_available(entry, entries))
                 && (is_known || budget.matches(search.filter.template, entry)?)
             {

@@ -158,7 +158,8 @@ impl Space {
         let Some(mut waiter) = self.waiters.next_stalled() else { return };
         waiter.stalls = waiter.stalls.saturating_add(1);
         // Many slow steps can evict each other's views, so their slice grows until one is enough.
-        let many_searches = matches!(waiter.job.request.action, Action::Atomic(_) | Action::Commit(_));
+        let many_searches = matches!(waiter.job.request.action, Action::Atomic(_) | Action::Commit(_))
+            || waiter.job.request.action.fetch().is_some_and(|fetch| fetch.min > 1);
         let growth = if many_searches { (waiter.stalls / 1024).min(20) } else { 0 };
         self.retry_waiter(waiter, None, SLICE << growth);
     }

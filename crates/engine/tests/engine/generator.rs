@@ -66,7 +66,7 @@ impl Generator {
         if self.random.u32(..4) == 0 {
             return json!({ "op": "purge", "type": "sys.limit", "pattern": {}, "key": key });
         }
-        let by = self.pick(json!([null, "type", "data.c", "data.g", "data.g"]));
+        let by = self.pick(json!([null, "type", "data.a", "data.c", "data.g", "data.g"]));
         let own = json!([[{ "value": 1, "running": 5 }], [{ "value": 1, "paused": true }]]);
         let (fair, overrides) =
             if by.is_null() { Default::default() } else { (self.sometimes(2, json!([true])), self.sometimes(4, own)) };

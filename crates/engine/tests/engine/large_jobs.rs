@@ -89,6 +89,32 @@ fn held_back_entries_cost_a_claim_nothing() {
 }
 
 #[test]
+fn a_batch_that_closes_many_gates_is_whole() {
+    let mut rig = Rig::new(Limits::default());
+    rig.run(r#"write sys.limit {"type":"job","by":"data.t","running":1} key l"#);
+    let step = |n| json!({ "op": "write", "type": "job", "data": { "t": n % 480 } });
+    rig.run(&format!("atomic {}", Value::from_iter((0..MANY).map(step))));
+    assert_eq!(rig.run("claim job {} limit 1000 min 481"), Value::Null);
+    assert_eq!(rig.run("claim job {} limit 1000").as_array().unwrap().len(), 480);
+}
+
+#[test]
+fn a_limit_on_the_whole_type_stops_all_its_values_at_once() {
+    let mut rig = Rig::new(Limits::default());
+    rig.run(r#"write sys.limit {"type":"job","by":"data.n","fair":true} key each"#);
+    rig.run(r#"write sys.limit {"type":"job","running":1} key whole"#);
+    write_flow(&mut rig, MANY, |_| Vec::new());
+    let mut work = 0;
+    for n in 0..100 {
+        let held = rig.run("claim job {}");
+        assert_eq!((&held["data"]["n"], rig.run("claim job {}")), (&json!(n), Value::Null));
+        rig.run(&format!("ack {}", held["claim"].as_str().unwrap()));
+        work = if n == 0 { rig.space.work_done() } else { work };
+    }
+    assert!(rig.space.work_done() - work < 1000, "{}", rig.space.work_done() - work);
+}
+
+#[test]
 fn a_renewal_does_not_log_the_body_the_progress_or_the_errors_again() {
     let (mut rig, large) = (Rig::new(Limits::default()), "x".repeat(10_000));
     rig.run(&format!("write job {{}} record_ttl 1s body {large}"));
