@@ -81,8 +81,13 @@ impl<'a> Call<'a> {
                 _ if value.is_null() && (param == Param::Pattern || (param.selects() && op.removes_or_hands_out())) => {
                     return Err(invalid!("{} is null; give it a value, or leave it out to mean any", param.name()));
                 }
-                _ if value.is_null() && matches!((op, param), (Op::Purge, Param::DryRun) | (Op::Delete, Param::IfVersion)) => {
-                    return Err(invalid!("{} is null; give it a value, or leave it out to remove regardless", param.name()));
+                _ if value.is_null()
+                    && matches!((op, param), (Op::Purge, Param::DryRun) | (Op::Delete, Param::IfVersion)) =>
+                {
+                    return Err(invalid!(
+                        "{} is null; give it a value, or leave it out to remove regardless",
+                        param.name()
+                    ));
                 }
                 _ if value.is_null() && !matches!(param, Param::Result | Param::Progress) => continue,
                 (Kind::Bytes, text) => {

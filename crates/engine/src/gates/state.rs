@@ -26,6 +26,8 @@ pub(crate) struct Gates {
     in_windows: usize,
     turns: HashMap<Gate, u64>,
     last_turn: u64,
+    /// The last turn that was committed, and how many have ever been undone.
+    pub turn_marks: (u64, u64),
     /// Turns up to this are forgotten at the next tidying.
     old_turn: u64,
     charges: Vec<Charge>,
@@ -181,7 +183,10 @@ impl Gates {
                     self.in_windows -= self.windows.get_mut(&gate).and_then(VecDeque::pop_back).map_or(0, |_| 1);
                     self.free(gate);
                 }
-                Charge::Turn(gate, before) => _ = self.turns.insert(gate, before),
+                Charge::Turn(gate, before) => {
+                    self.turns.insert(gate, before);
+                    self.turn_marks.1 += 1;
+                }
             }
         }
     }
@@ -194,6 +199,7 @@ impl Gates {
     /// Makes the charges stand, and shows `wake` each gate that has made room, with whom it had turned away.
     pub fn commit(&mut self, mut wake: impl FnMut(Gate, Templates)) {
         self.charges.clear();
+        self.turn_marks.0 = self.last_turn;
         if self.refusals.get_mut().is_overgrown() {
             self.free_all();
         }

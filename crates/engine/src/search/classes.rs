@@ -60,6 +60,9 @@ pub(super) struct Classes {
     line: BTreeMap<Member, usize>,
     aside: HashMap<Gate, SmallVec<[usize; 1]>>,
     crowds: HashMap<Gate, Crowd>,
+    /// Classes that have moved back for a turn that may yet be undone, and the gates' marks when they were last looked at.
+    moved_early: Vec<usize>,
+    turn_marks: (u64, u64),
     openings_seen: u64,
     len: usize,
 }
@@ -124,6 +127,8 @@ impl Classes {
             line: BTreeMap::new(),
             aside: HashMap::default(),
             crowds: HashMap::default(),
+            moved_early: Vec::new(),
+            turn_marks: gates.turn_marks,
             openings_seen: 0,
             len: 0,
         };
@@ -178,7 +183,9 @@ impl Classes {
         let class = &mut self.all[number];
         let first = class.members.first().filter(|_| place != Place::Aside);
         let position = first.map(|((key, rank), _)| {
-            (if self.is_fair { turn_key(*rank, gates.turn_of(&class.gates)) } else { key.clone() }, *rank)
+            let turn = self.is_fair.then(|| gates.turn_of(&class.gates));
+            self.moved_early.extend(turn.filter(|turn| *turn > gates.turn_marks.0).map(|_| number));
+            (turn.map_or_else(|| key.clone(), |turn| turn_key(*rank, turn)), *rank)
         });
         let (old_place, old) = (std::mem::replace(&mut class.place, place), class.position.take());
         match &position {
@@ -224,6 +231,19 @@ impl Classes {
         }
     }
 
+    fn take_back_turns(&mut self, gates: &Gates) {
+        let (committed, undone) = std::mem::replace(&mut self.turn_marks, gates.turn_marks);
+        if undone != gates.turn_marks.1 {
+            for number in std::mem::take(&mut self.moved_early) {
+                if self.all[number].position.is_some() {
+                    self.line_up(number, self.all[number].place, gates);
+                }
+            }
+        } else if committed != gates.turn_marks.0 && self.moved_early.len() > 4096 {
+            self.moved_early.clear();
+        }
+    }
+
     fn take_back_opened(&mut self, gates: &Gates) {
         let mut opened = SmallVec::<[Gate; 4]>::new();
         if !gates.visit_openings(&mut self.openings_seen, |gate| opened.push(gate)) {
@@ -233,7 +253,9 @@ impl Classes {
             match self.crowds.get(&gate).map(|crowd| crowd.classes.is_empty()) {
                 Some(true) => _ = self.crowds.remove(&gate),
                 Some(false) => self.change_crowd(gate, |crowd| crowd.is_open = true),
-                None => self.aside.remove(&gate).into_iter().flatten().for_each(|it| self.line_up(it, Place::Line, gates)),
+                None => {
+                    self.aside.remove(&gate).into_iter().flatten().for_each(|it| self.line_up(it, Place::Line, gates))
+                }
             }
         }
     }
@@ -246,6 +268,7 @@ impl Classes {
         budget: &mut Budget,
     ) -> Result<Option<Hit>, Stalled> {
         let Some(gates) = self.current(entries) else { return Ok(None) };
+        self.take_back_turns(gates);
         self.take_back_opened(gates);
         while let Some(((key, rank), &number)) = self.line.first_key_value() {
             let class = &self.all[number];

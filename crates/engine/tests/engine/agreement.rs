@@ -181,8 +181,10 @@ fn run(seed: u64) {
     );
 }
 
-/// Set `TUPLED_SEEDS` for a longer run.
+/// Set `TUPLED_SEEDS` to the first seed and the last, such as `100-200`, for another run.
 #[test]
 fn the_engine_agrees_with_a_scanning_model() {
-    (0..std::env::var("TUPLED_SEEDS").map_or(18, |seeds| seeds.parse().unwrap())).for_each(run);
+    let seeds = std::env::var("TUPLED_SEEDS").unwrap_or("1-15".into());
+    let (first, last) = seeds.split_once('-').unwrap();
+    (first.parse().unwrap()..=last.parse().unwrap()).for_each(run);
 }

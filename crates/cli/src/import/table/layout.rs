@@ -50,7 +50,10 @@ impl Layout {
         if rows.is_empty() {
             return fault.map_or(Ok(None), Err);
         }
-        let position = if header_line.is_some() { 0 } else { header_position(&rows) };
+        let position = match header_line {
+            Some(_) => 0,
+            None => header_position(&rows).max(starts_with_sentence(source, from, separator, &rows).into()),
+        };
         let header = rows.swap_remove(position);
         if header_line.is_none() && header.filled().all(is_number) {
             return Err(Failure::invalid(format!(
@@ -104,6 +107,15 @@ fn is_prose(source: &Source, from: u64, separator: u8) -> bool {
     let (lines, _) = sample(source, NO_SEPARATOR, from, SAMPLE_ROWS);
     let mut pieces = lines.iter().flat_map(Row::cells).flat_map(|line| line.split(char::from(separator)).skip(1));
     lines.get(1).is_some_and(|second| !second.after_gap) && pieces.all(|piece| piece.starts_with(' '))
+}
+
+/// Whether the first row is a title with commas in it: it alone has a space after each, and names follow, above numbers.
+fn starts_with_sentence(source: &Source, from: u64, separator: u8, rows: &[Row]) -> bool {
+    let (lines, _) = sample(source, NO_SEPARATOR, from, 2);
+    let is_spaced = |line: &Row| line.cells().any(|text| text.contains(&format!("{} ", char::from(separator))));
+    let has_number = |row: &Row| row.filled().any(is_number);
+    matches!(&lines[..], [first, second, ..] if is_spaced(first) && !is_spaced(second))
+        && matches!(rows, [_, names, data @ ..] if !has_number(names) && !data.is_empty() && data.iter().all(has_number))
 }
 
 /// How many rows have the commonest number of cells, and that number.
