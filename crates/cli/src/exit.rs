@@ -23,6 +23,10 @@ pub fn conclude(outcome: Outcome) -> ExitCode {
             output::error(&message);
             3
         }
+        Err(Failure::NotDone(message)) => {
+            output::error(&message);
+            6
+        }
         Err(Failure::Interrupted(signal)) => 128 + signal,
     })
 }

@@ -11,6 +11,8 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 pub enum Failure {
     NoMatch,
     Refused(Error),
+    /// A job ended in some other way than `done`.
+    NotDone(String),
     /// Something went wrong at this end that is not the user's input.
     Local(String),
     /// Whoever read the output has had enough, which is no fault.

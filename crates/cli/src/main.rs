@@ -3,6 +3,7 @@
 mod admin;
 mod announce;
 mod bench;
+mod body;
 mod command_line;
 mod configure;
 mod connection;
@@ -23,6 +24,7 @@ mod pairs;
 mod secret;
 mod signals;
 mod slips;
+mod submit;
 mod text;
 mod values;
 mod work;
@@ -43,7 +45,7 @@ const EXAMPLES: &str = r#"Examples:
   tupled take job '{"w":{"$lte":1024}}'
   tupled work job --result done -- ./resize.sh
 
-Exit status: 0 done, 1 no match, 2 bad input, 3 refused, 4 server unavailable, 5 not allowed.
+Exit status: 0 done, 1 no match, 2 bad input, 3 refused, 4 server unavailable, 5 not allowed, 6 job failed.
 Each command's --help has its options and examples."#;
 
 /// A durable tuple space: write JSON entries, and read, take, claim or follow them by content
@@ -60,6 +62,8 @@ enum Command {
     Admin(admin::Command),
     #[command(flatten)]
     Operation(operations::Invocation),
+    Submit(submit::Submit),
+    Body(body::Body),
     Import(import::Import),
     Export(export::Export),
     Work(work::Work),
@@ -88,6 +92,8 @@ fn main() -> ExitCode {
     match Cli::parse_from(command_line::normalize(std::env::args_os().collect())).command {
         Command::Admin(command) => admin::run(command),
         Command::Operation(invocation) => block_on(invocation.run()),
+        Command::Submit(submit) => block_on(submit.run()),
+        Command::Body(body) => block_on(body.run()),
         Command::Import(import) => block_on(import.run()),
         Command::Export(export) => block_on(export.run()),
         Command::Work(work) => block_on(work.run()),

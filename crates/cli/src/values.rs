@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tupled_model::error::{Error, Exceeded};
 use tupled_model::json::{self, Json};
@@ -53,6 +54,42 @@ pub fn array(name: &str, words: &[String]) -> Outcome<String> {
     Ok(format!("[{}]", all.join(",")))
 }
 
+/// Any JSON value from a word or the file that it names. What does not parse is text.
+pub fn any(name: &str, word: &str) -> Outcome<String> {
+    text(name, word).map(|text| json_or_text(&text))
+}
+
+pub fn json_or_text(text: &str) -> String {
+    json::check(text, json::DEEPEST).map_or_else(|_| quoted(text), Into::into)
+}
+
+/// A JSON array of ids, from words or files that each hold such an array, or ids with commas or white space between.
+pub fn ids(name: &str, words: &[String]) -> Outcome<String> {
+    let mut all = Vec::new();
+    for word in words {
+        let given = text(name, word)?;
+        if given.trim_start().starts_with('[') {
+            let list = json::compact(given.as_bytes(), json::DEEPEST).map_err(|error| error.within(name))?;
+            all.extend(Json::new(&list).elements().map(|id| id.text().to_owned()));
+        } else if given.split(',').any(|part| part.trim().is_empty()) {
+            return Err(Failure::invalid(format!(
+                "{name} has an empty id, as from a variable that is not set; for none at all, give []"
+            )));
+        } else {
+            all.extend(given.split(',').flat_map(str::split_whitespace).map(quoted));
+        }
+    }
+    Ok(format!("[{}]", all.join(",")))
+}
+
+/// The bytes of the file that the word names.
+pub fn bytes(name: &str, word: &str) -> Outcome<Vec<u8>> {
+    if word != "-" && !word.starts_with('@') {
+        return Err(Failure::invalid(format!("{name}: give @file, or - for standard input")));
+    }
+    load(name, word, |from, bytes| from.read_to_end(bytes).map(drop)).map(|(_, bytes)| bytes)
+}
+
 /// The word itself, or the text of the file that it names.
 pub fn text(name: &str, word: &str) -> Outcome<String> {
     text_by(name, word, |bytes| {
@@ -70,26 +107,41 @@ pub fn rdf(name: &str, word: &str) -> Outcome<String> {
 fn text_by(name: &str, word: &str, decode: fn(&[u8]) -> Result<String, String>) -> Outcome<String> {
     let is_turtle =
         word.split_once(char::is_whitespace).is_some_and(|(first, _)| ["@prefix", "@base"].contains(&first));
-    let (source, bytes) = match word.strip_prefix('@') {
-        Some(path) if !is_turtle => (path, File::open(path).and_then(read_text)),
-        None if word == "-" => {
-            if io::stdin().is_terminal() {
-                output::hint(&format!("type the {name}, then Ctrl-D"));
-            }
-            ("standard input", read_text(io::stdin()))
-        }
-        _ => return Ok(word.to_owned()),
-    };
-    let bytes = bytes.map_err(|error| Failure::invalid(format!("{name}: cannot read {source}: {error}")))?;
-    if bytes.len() as u64 >= LONGEST_FILE {
-        return Err(Error::limit(Exceeded::Size, format!("{name}: {source} is over 1 GiB")).into());
+    if is_turtle || (word != "-" && !word.starts_with('@')) {
+        return Ok(word.to_owned());
     }
+    let (source, bytes) = load(name, word, |from, bytes| text::copy_as_utf8(from, bytes))?;
     decode(&bytes).map_err(|fault| Failure::invalid(format!("{name}: {source}: {fault}")))
 }
 
-fn read_text(from: impl Read) -> io::Result<Vec<u8>> {
+/// Reads `@file` or `-`, and gives its name for messages too.
+fn load<'a>(
+    name: &str,
+    word: &'a str,
+    copy: fn(&mut dyn Read, &mut Vec<u8>) -> io::Result<()>,
+) -> Outcome<(&'a str, Vec<u8>)> {
     let mut bytes = Vec::new();
-    text::copy_as_utf8(from.take(LONGEST_FILE), &mut bytes).map(|()| bytes)
+    let (source, copied) = match word.strip_prefix('@') {
+        Some(path) => (path, File::open(path).and_then(|file| copy(&mut file.take(LONGEST_FILE), &mut bytes))),
+        None => ("standard input", copy(&mut standard_input(name)?.take(LONGEST_FILE), &mut bytes)),
+    };
+    copied.map_err(|error| Failure::invalid(format!("{name}: cannot read {source}: {error}")))?;
+    if bytes.len() as u64 >= LONGEST_FILE {
+        return Err(Error::limit(Exceeded::Size, format!("{name}: {source} is over 1 GiB")).into());
+    }
+    Ok((source, bytes))
+}
+
+/// A second value would find it empty, which is a sound body or result.
+pub fn standard_input(name: &str) -> Outcome<io::Stdin> {
+    static IS_READ: AtomicBool = AtomicBool::new(false);
+    if IS_READ.swap(true, Relaxed) {
+        return Err(Failure::invalid(format!("{name}: only one value can come from standard input; use @file")));
+    }
+    if io::stdin().is_terminal() {
+        output::hint(&format!("type the {name}, then Ctrl-D"));
+    }
+    Ok(io::stdin())
 }
 
 /// For clap: refuses a bad duration before anything is sent.

@@ -1,7 +1,7 @@
 //! The input, which can be read more than once.
 
 use std::fs::File;
-use std::io::{self, BufReader, IsTerminal, Read};
+use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use flate2::read::MultiGzDecoder;
 
 use crate::failure::{Failure, Outcome};
-use crate::{output, text};
+use crate::{text, values};
 
 const GZIP: [u8; 2] = [0x1F, 0x8B];
 
@@ -28,10 +28,7 @@ pub struct Source {
 impl Source {
     pub fn open(path: &Path) -> Outcome<Source> {
         let (name, file) = if path == Path::new("-") {
-            if io::stdin().is_terminal() {
-                output::hint("type the entries, then Ctrl-D");
-            }
-            ("standard input".to_owned(), spool(io::stdin()))
+            ("standard input".to_owned(), spool(values::standard_input("entries")?))
         } else {
             (path.display().to_string(), File::open(path).and_then(rereadable))
         };

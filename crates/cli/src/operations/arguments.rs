@@ -9,6 +9,9 @@ use tupled_model::parameter::{Kind, Param};
 use crate::failure::{Failure, Outcome};
 use crate::values;
 
+/// With one of these, `update` has something to do without a patch.
+const CHANGES: [&str; 7] = ["ttl", "delay", "priority", "ready_at", "expires_at", "record_ttl", "needs"];
+
 pub fn all(operation: &Operation) -> impl Iterator<Item = Arg> {
     let op = operation.op;
     let options = options(operation).map(move |param| option(param).help(help(op, param)));
@@ -26,15 +29,15 @@ fn positional(op: Op, param: Param) -> Arg {
     match (op, param) {
         (_, Param::Pattern) => arg,
         (Op::List | Op::Count | Op::Follow, Param::Type) => arg.default_value("*"),
-        (Op::Update, Param::Patch) => arg.required_unless_present_any(["ttl", "delay", "priority"]),
-        (Op::Renew, Param::Claim) => arg.required_unless_present("txn").conflicts_with("txn"),
+        (Op::Update, Param::Patch) => arg.required_unless_present_any(CHANGES),
+        (Op::Renew, Param::Claim) => arg.required_unless_present_any(["txn", "progress"]).conflicts_with("txn"),
         _ => arg.required(true),
     }
 }
 
 pub fn option(param: Param) -> Arg {
     let name = param.name();
-    let arg = Arg::new(name).long(name.replace('_', "-")).help(param.help());
+    let arg = Arg::new(name).long(name.replace('_', "-")).help(option_help(param));
     let arg = if name.contains('_') { arg.alias(name) } else { arg };
     match param.kind() {
         // It may be a program's raw output.
@@ -44,6 +47,10 @@ pub fn option(param: Param) -> Arg {
         }
         Kind::Text => arg.value_name("TEXT").allow_negative_numbers(true).allow_hyphen_values(param == Param::Order),
         Kind::Bytes => arg.value_name("@FILE"),
+        Kind::Json if param == Param::Needs => arg.value_name("IDS").action(ArgAction::Append),
+        Kind::Json if matches!(param, Param::Result | Param::Progress) => {
+            arg.value_name("VALUE").allow_negative_numbers(true)
+        }
         Kind::Json => arg.value_name("JSON").action(ArgAction::Append),
         Kind::Duration => {
             let checked = |word: &str| values::duration(word).map(|_| word.to_owned());
@@ -67,12 +74,26 @@ fn help(op: Op, param: Param) -> String {
         (Op::Follow, Param::Wait) => "Stop once nothing has happened for this long".into(),
         (Op::Follow, Param::Limit) => "Stop after this many events".into(),
         (Op::List, Param::Limit) => "Stop after this many entries".into(),
-        (Op::Renew, Param::Claim) => "The token that `claim` or `begin` returned".into(),
+        (Op::Renew, Param::Claim) => {
+            "The token that `claim` or `begin` returned; with --progress, TUPLED_CLAIM unless given".into()
+        }
+        (Op::Outcome, Param::Wait) => "How long to wait; until the job has ended unless given".into(),
         (_, Param::Wait) => "How long to wait for a match; until there is one unless given".into(),
         (_, Param::Data | Param::Pattern | Param::Patch) => {
             format!("{}. Also name=value pairs, @file, or - for standard input", param.help())
         }
         (_, Param::Steps | Param::Sparql) => format!("{}. Also @file, or - for standard input", param.help()),
+        _ => option_help(param),
+    }
+}
+
+fn option_help(param: Param) -> String {
+    match param {
+        Param::Needs => "The ids of entries that must be done first: repeated, with commas, a JSON list or @file".into(),
+        Param::Body => format!("{}, from @file, or - for standard input", param.help()),
+        Param::Result | Param::Progress => {
+            format!("{}. It is text if it does not parse. Also @file, or - for standard input", param.help())
+        }
         _ => param.help().into(),
     }
 }
@@ -81,6 +102,12 @@ pub fn call(op: Op, matches: &ArgMatches) -> Outcome<Call<'static>> {
     let operation = op.describe();
     let mut call = Call::new(op, "");
     for param in operation.arguments.iter().copied().chain(options(operation)) {
+        if param == Param::Body {
+            if let Some(word) = words(param, matches).pop() {
+                call.set_body(values::bytes(param.name(), &word)?);
+            }
+            continue;
+        }
         let is_rdf = param == Param::Data && matches.contains_id(Param::Format.name());
         match if is_rdf { rdf(matches).map(Some) } else { value(param, matches) }? {
             Some(value) if (op, param) == (Op::Renew, Param::Txn) => call.set(Param::Claim, value),
@@ -88,6 +115,11 @@ pub fn call(op: Op, matches: &ArgMatches) -> Outcome<Call<'static>> {
             None if matches!(param, Param::Pattern | Param::Patch) => call.set(param, "{}"),
             None => {}
         }
+    }
+    if op == Op::Renew && call.get(Param::Claim).is_none() {
+        let claim = std::env::var("TUPLED_CLAIM").ok().filter(|claim| !claim.is_empty());
+        let missing = || Failure::invalid("give the claim; only under `tupled work` can it be left out");
+        call.set(Param::Claim, claim.ok_or_else(missing)?);
     }
     Ok(call)
 }
@@ -97,6 +129,8 @@ pub fn value(param: Param, matches: &ArgMatches) -> Outcome<Option<String>> {
     match words.as_slice() {
         [] => Ok(None),
         _ if param == Param::Pattern => values::pattern(param.name(), &words).map(Some),
+        _ if param == Param::Needs => values::ids(param.name(), &words).map(Some),
+        [word] if matches!(param, Param::Result | Param::Progress) => values::any(param.name(), word).map(Some),
         _ if param.kind() == Kind::Json => values::json(param.name(), &words).map(Some),
         [word] if word.is_empty() && param != Param::Error => {
             Err(Failure::invalid(format!("{} is empty, as from a variable that is not set", param.name())))
@@ -113,6 +147,7 @@ fn rdf(matches: &ArgMatches) -> Outcome<String> {
     }
 }
 
+/// None, too, if the command does not offer the option.
 fn words(param: Param, matches: &ArgMatches) -> Vec<String> {
-    matches.get_many::<String>(param.name()).into_iter().flatten().cloned().collect()
+    matches.try_get_many::<String>(param.name()).into_iter().flatten().flatten().cloned().collect()
 }

@@ -8,6 +8,7 @@ pub fn help(operation: &Operation) -> String {
     let result = match operation.op {
         Op::List => "one entry a line",
         Op::Follow => "one event a line",
+        Op::Outcome => "its record, or the dead entry. The exit status is 0 only if it is done, and 6 if it is not",
         _ => operation.result,
     };
     format!("Result: {result}\n\nExamples:{lines}")
@@ -32,10 +33,15 @@ fn further(op: Op) -> &'static [&'static str] {
             "tupled write job.resize file=cat.png size.w=640 --ttl 1h",
             "tupled write presence @me.json --key ada --ttl 30s",
             "tupled write light on=true --to device=lamp",
+            "tupled write job.thumbnail w=64 --body @cat.png --content-type image/png --record-ttl 1h",
+            "tupled write job.report month=5 --needs e41,e42",
         ],
         Op::Read => &["tupled read chat room=dev --reader ada", "tupled read score --order -data.points --limit 3"],
         Op::Take => &["tupled take job", "tupled take vote --min 3 --limit 10"],
         Op::Claim => &["claim=$(tupled claim job | jq -r .claim) && ./do-it && tupled ack \"$claim\""],
+        Op::Ack => &[r#"tupled ack CLAIM --result '{"pages":12}'"#],
+        Op::Renew => &["tupled renew --progress 0.5     # in a command that `tupled work` runs"],
+        Op::Outcome => &["tupled outcome ID | jq .result"],
         Op::Fail => &["tupled fail CLAIM --retry false"],
         Op::Update => &["tupled update ID --priority 9"],
         Op::List => &["tupled list", "tupled list job --state dead | jq -r .error"],

@@ -5,6 +5,7 @@ mod confirm;
 mod examples;
 mod follow;
 pub mod list;
+pub mod outcome;
 mod wait;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
@@ -37,6 +38,7 @@ impl Invocation {
         match self.op {
             Op::List => list::run(&link, call, self.output).await,
             Op::Follow => follow::run(&link, call, self.output).await,
+            Op::Outcome => outcome::run(&link, call, self.output).await,
             op if op.may_not_match() => wait::run(&link, call, self.output).await,
             _ => once(&link, call, self.output).await,
         }

@@ -10,16 +10,17 @@ use rustix::io::Errno;
 use tokio::sync::watch;
 use tupled_model::call::Call;
 use tupled_model::error::{Code, Error};
-use tupled_model::json::{self, Json};
+use tupled_model::json::Json;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 use tupled_model::time::Span;
 
+use super::files::Files;
 use super::process::{Ended, LONGEST_OUTPUT, Launcher, OUTPUT_GRACE, Printed};
 use super::program;
 use super::relay::log;
 use crate::connection::Link;
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::values::{self, field, quoted};
 
 /// A renewal is also how a worker learns that its entry was deleted.
@@ -27,6 +28,9 @@ const LONGEST_RENEWAL_GAP: Duration = Duration::from_secs(1);
 const RELEASE_LIMIT: Duration = Duration::from_secs(2);
 /// After the system has had no room for another command.
 const SHORTAGE_PAUSE: Duration = Duration::from_secs(1);
+
+/// How much to keep of output that does not fit in a result, then how much if the server's limit is lower still.
+const CUTS: [usize; 3] = [64 << 10, 2 << 10, 0];
 
 /// What every job shares.
 pub struct Shared<'a> {
@@ -69,10 +73,20 @@ impl Job<'_> {
             ("TUPLED_ID", self.id.clone()),
             ("TUPLED_TYPE", field(self.entry, "type")),
             ("TUPLED_GRAPH", field(self.entry, "graph")),
+            ("TUPLED_CONTENT_TYPE", field(self.entry, "content_type")),
             ("TUPLED_CLAIM", self.claim.clone()),
             ("TUPLED_ATTEMPT", field(self.entry, "attempts")),
         ];
-        let mut process = match self.worker.launcher.start(environment) {
+        let files = match Files::of(self.entry) {
+            Ok(files) => files,
+            Err(error) if is_shortage(&error) => return self.not_started(error).await,
+            Err(error) => {
+                let doing = format!("cannot save the inputs of {} in a temporary file; set TMPDIR", self.id);
+                return self.release().await.and(Err(Failure::local(doing, &error)));
+            }
+        };
+        let environment = environment.into_iter().map(|(name, value)| (name, Some(value.into())));
+        let mut process = match self.worker.launcher.start(environment.chain(files.environment())) {
             Ok(process) => process,
             Err(error) => return self.not_started(error).await,
         };
@@ -108,7 +122,7 @@ impl Job<'_> {
             Some(Errno::MFILE) if self.worker.launcher.is_alone => {
                 return Err(program::cannot_run(name, "the limit on open files is too low; raise `ulimit -n`"));
             }
-            Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM) => {}
+            _ if is_shortage(&error) => {}
             _ => return program::check(name).and(Err(program::cannot_run(name, error))),
         }
         if !self.worker.tally.has_run_short.replace(true) {
@@ -132,7 +146,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    async fn report(&self, Printed { output, complaint, is_cut_off }: Printed, ended: Ended) -> Outcome {
+    async fn report(&self, Printed { output, length, complaint, is_cut_off }: Printed, ended: Ended) -> Outcome {
         if !ended.status.success() {
             let how = match ended.status.signal() {
                 Some(signal) => format!("killed by signal {signal}"),
@@ -152,8 +166,8 @@ impl Job<'_> {
         if ended.left_some_running {
             log(format!("{}: stopped what its command left running", self.id)).await;
         }
-        let acked = match (self.worker.result_type, output_text(output.as_deref())) {
-            (None, _) => self.worker.link.request(self.call(Op::Ack)).await,
+        let acked = match (self.worker.result_type, output_text(&output, length)) {
+            (None, text) => self.ack_with_what_fits(text.ok(), &output, length).await,
             (Some(result_type), Ok(output)) => self.ack_with_result(result_type, output).await,
             (Some(_), Err(reason)) => return self.fail(format!("the result cannot be stored: {reason}"), false).await,
         };
@@ -171,15 +185,45 @@ impl Job<'_> {
         }
     }
 
+    /// Nobody asked for the output to be kept, so the job succeeds whatever it is like.
+    async fn ack_with_what_fits(&self, text: Option<&str>, output: &[u8], length: u64) -> Result<Option<String>, Error> {
+        let ack = |result: String| self.worker.link.request(self.call(Op::Ack).with(Param::Result, result));
+        let does_not_fit = |acked: &Result<_, Error>| acked.as_ref().is_err_and(|error| error.code == Code::Limit);
+        if length > 0 {
+            if let Some(text) = text {
+                let acked = ack(self.storable(text).await).await;
+                if !does_not_fit(&acked) {
+                    return acked;
+                }
+            }
+            // The token is hidden first, as a cut could leave a piece of it that is too short to be found.
+            let mended = String::from_utf8_lossy(output);
+            let mended = self.worker.link.token.hide_in(&mended);
+            for most in CUTS {
+                let start = quoted(&mended[..mended.floor_char_boundary(most)]);
+                let cut = [("cut", "true".to_owned()), ("bytes", length.to_string()), ("start", start)];
+                let acked = ack(values::members(cut)).await;
+                if !does_not_fit(&acked) {
+                    return acked;
+                }
+            }
+        }
+        self.worker.link.request(self.call(Op::Ack)).await
+    }
+
     async fn ack_with_result(&self, result_type: &str, output: &str) -> Result<Option<String>, Error> {
+        let is_silent = output.is_empty();
         let (input, output) = (self.storable(self.data).await, self.storable(output).await);
+        let mut ack = vec![("op", quoted("ack")), ("claim", quoted(&self.claim))];
+        ack.extend((!is_silent).then(|| ("result", output.clone())));
+        let ack = values::members(ack);
         let job = quoted(&self.id);
         let whole = values::members([("job", &job), ("input", &input), ("output", &output)]);
-        match self.worker.link.request(self.ack_and_write(result_type, whole, "result")).await {
+        match self.worker.link.request(self.ack_and_write(&ack, result_type, whole, "result")).await {
             // The input is only an echo, and must not cost the job its result.
             Err(error) if error.code == Code::Limit => {
                 let short = values::members([("job", &job), ("output", &output)]);
-                let acked = self.worker.link.request(self.ack_and_write(result_type, short, "short-result")).await?;
+                let acked = self.worker.link.request(self.ack_and_write(&ack, result_type, short, "short-result")).await?;
                 log(format!("{}: its result leaves out the input, which does not fit", self.id)).await;
                 Ok(acked)
             }
@@ -193,13 +237,13 @@ impl Job<'_> {
         if let Cow::Owned(_) = text {
             log(format!("{}: the worker's token is redacted from its result", self.id)).await;
         }
-        json::check(&text, json::DEEPEST).map_or_else(|_| quoted(&text), Into::into)
+        values::json_or_text(&text)
     }
 
-    fn ack_and_write(&self, result_type: &str, data: String, form: &str) -> Call<'static> {
+    fn ack_and_write(&self, ack: &str, result_type: &str, data: String, form: &str) -> Call<'static> {
         let mut write = vec![("op", quoted("write")), ("type", quoted(result_type)), ("data", data)];
         write.extend(self.worker.result_ttl.map(|ttl| ("ttl", quoted(&ttl.to_string()))));
-        let steps = format!(r#"[{{"op":"ack","claim":{}}},{}]"#, quoted(&self.claim), values::members(write));
+        let steps = format!("[{ack},{}]", values::members(write));
         // One id for every try, however long the server is away.
         Call::new(Op::Atomic, "").with(Param::Steps, steps).with(Param::RequestId, format!("{form}-{}", self.claim))
     }
@@ -230,8 +274,14 @@ impl Job<'_> {
     }
 }
 
-fn output_text(output: Option<&[u8]>) -> Result<&str, String> {
-    let output = output.ok_or_else(|| format!("standard output is over {} MiB", LONGEST_OUTPUT >> 20))?;
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM))
+}
+
+fn output_text(output: &[u8], length: u64) -> Result<&str, String> {
+    if length > LONGEST_OUTPUT as u64 {
+        return Err(format!("standard output is over {} MiB", LONGEST_OUTPUT >> 20));
+    }
     str::from_utf8(output).map_err(|fault| {
         format!("standard output is not UTF-8, at byte {}; encode binary data, as with base64", fault.valid_up_to() + 1)
     })

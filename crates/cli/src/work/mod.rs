@@ -2,6 +2,7 @@
 
 mod backlog;
 mod descriptors;
+mod files;
 pub mod guard;
 mod job;
 mod process;
@@ -34,7 +35,9 @@ use crate::failure::{Failure, Outcome};
 use crate::signals::Signals;
 use crate::{output, slips, values};
 
-const EXAMPLES: &str = r#"The command gets the entry's data on standard input, and TUPLED_ID, TUPLED_TYPE, TUPLED_CLAIM, TUPLED_ATTEMPT and TUPLED_URL in its environment. No shell is involved. Exit status 0 acks the entry; any other fails the attempt, with the end of standard error as the reason. Deleting the entry stops the command.
+const EXAMPLES: &str = r#"The command gets the entry's data on standard input, and TUPLED_ID, TUPLED_TYPE, TUPLED_CLAIM, TUPLED_ATTEMPT and TUPLED_URL in its environment. Where the entry has them, TUPLED_INPUTS, TUPLED_PROGRESS, TUPLED_META and TUPLED_BODY name files that hold them. No shell is involved.
+
+Exit status 0 acks the entry, with standard output as its result; any other fails the attempt, with the end of standard error as the reason. Deleting the entry, or the end of its time_limit, stops the command. The command can report progress with `tupled renew --progress VALUE`.
 
 Ctrl-C or SIGTERM lets running commands finish. A second one, or SIGHUP, stops them and releases their entries.
 
@@ -106,10 +109,10 @@ impl Work {
                 "the limit on open files leaves room for a concurrency of {room}; raise `ulimit -n`"
             ));
         }
-        let (captures, is_alone, guard) = (self.result.is_some(), room == 1, Guard::start()?);
+        let (relays, is_alone, guard) = (self.result.is_none(), room == 1, Guard::start()?);
         let worker = Shared {
             link: &link,
-            launcher: Launcher { words: &self.command, environment, captures, is_alone, file_limit, guard },
+            launcher: Launcher { words: &self.command, environment, relays, is_alone, file_limit, guard },
             lease: self.lease,
             result_type: self.result.as_deref(),
             result_ttl: self.result_ttl,

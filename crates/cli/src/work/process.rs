@@ -34,8 +34,8 @@ pub struct Launcher<'a> {
     pub words: &'a [OsString],
     /// What lets a command reach the space as the worker does.
     pub environment: Vec<(&'static str, String)>,
-    /// Whether standard output is kept, in place of being passed on.
-    pub captures: bool,
+    /// Whether standard output is passed on, as well as being kept.
+    pub relays: bool,
     pub is_alone: bool,
     pub file_limit: Rlimit,
     pub guard: Guard,
@@ -50,8 +50,10 @@ pub struct Process<'a> {
 }
 
 pub struct Printed {
-    /// `None` if it was over [`LONGEST_OUTPUT`].
-    pub output: Option<Vec<u8>>,
+    /// Up to [`LONGEST_OUTPUT`] of it.
+    pub output: Vec<u8>,
+    /// Of all that was printed.
+    pub length: u64,
     /// The end of standard error.
     pub complaint: String,
     /// Standard output was still open when its grace ran out.
@@ -64,9 +66,16 @@ pub struct Ended {
 }
 
 impl Launcher<'_> {
-    pub fn start(&self, environment: impl IntoIterator<Item = (&'static str, String)>) -> io::Result<Process<'_>> {
+    /// A variable with no value is removed, since this worker may itself be a job's command.
+    pub fn start(&self, environment: impl Iterator<Item = (&'static str, Option<OsString>)>) -> io::Result<Process<'_>> {
         let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]).envs(environment).envs(self.environment.iter().cloned());
+        command.args(&self.words[1..]).envs(self.environment.iter().cloned());
+        for (name, value) in environment {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         set_apart(&mut command, self.file_limit);
         let child = command.spawn()?;
@@ -96,8 +105,8 @@ impl Process<'_> {
     /// Feeds the command, and reads what it prints until it has exited.
     pub async fn converse(&mut self, input: &str) -> Outcome<Printed> {
         let (stdin, stdout, stderr) = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
-        let (Launcher { captures, is_alone, .. }, id, errors) = (self.launcher, self.id, &mut self.stderr);
-        let (mut output, mut complaint) = (Some(Vec::new()), Vec::new());
+        let (Launcher { relays, is_alone, .. }, id, errors) = (self.launcher, self.id, &mut self.stderr);
+        let (mut output, mut length, mut complaint) = (Vec::new(), 0, Vec::new());
         let (output_due, error_due) = (watch::Sender::new(None), watch::Sender::new(None));
         let is_cut_off = Cell::new(false);
         let feed = async {
@@ -115,13 +124,11 @@ impl Process<'_> {
         let read_output = async {
             let (mut pipe, mut relay) = (Pipe::new(stdout, &output_due), Relay::new(Stream::Output, *is_alone));
             while let Some(chunk) = pipe.next().await {
-                if !captures {
+                // It reads on past the limit, so that the command is not held up.
+                output.extend_from_slice(&chunk[..chunk.len().min(LONGEST_OUTPUT - output.len())]);
+                length += chunk.len() as u64;
+                if *relays {
                     relay.pass(chunk).await?;
-                } else if output.take_if(|output| output.len() + chunk.len() > LONGEST_OUTPUT).is_none() {
-                    // It reads on past the limit, so that the command is not held up.
-                    if let Some(output) = &mut output {
-                        output.extend_from_slice(chunk);
-                    }
                 }
             }
             is_cut_off.set(pipe.is_overdue);
@@ -147,7 +154,7 @@ impl Process<'_> {
         };
         let start = complaint.iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80).count();
         let complaint = String::from_utf8_lossy(&complaint[start..]).trim().to_owned();
-        Ok(Printed { output, complaint, is_cut_off: is_cut_off.get() })
+        Ok(Printed { output, length, complaint, is_cut_off: is_cut_off.get() })
     }
 
     /// Ends whatever is left of the command and of all that it started.

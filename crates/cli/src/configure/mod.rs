@@ -1,31 +1,37 @@
 //! Friendly forms of the keyed `sys.*` entries that configure a space.
 
+mod keyed;
+mod limits;
+mod schedules;
+
 use clap::Subcommand;
 use tupled_model::call::Call;
-use tupled_model::error::{Code, Error};
 use tupled_model::json::Json;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
-use crate::connection::{Connected, Connection, Link};
-use crate::failure::{Failure, Outcome};
-use crate::operations::list;
-use crate::output::table::Table;
+pub use self::keyed::Keyed;
+use crate::connection::{Connected, Connection};
+use crate::failure::Outcome;
 use crate::output::{self, Output, views};
 use crate::values::{self, field, quoted};
 
 const RULE_EXAMPLES: &str = r#"Examples:
   tupled rule add dim button.press --write '{"type":"light","data":{"room":"$.room"}}'
   tupled rule add rename acme.lamp room=lab --consume --write @light.json
+  tupled rule add alarm job --on dead --write '{"type":"alert","data":{"why":"$entry.error"}}'
   tupled rule list
   tupled rule remove dim"#;
 
+const RULE_EVENTS: [&str; 7] = ["written", "updated", "dead", "acked", "taken", "deleted", "expired"];
+
 const TYPE_EXAMPLES: &str = r#"Examples:
   tupled type add job.resize '{"file":{"$type":"string"},"w":{"$type":"integer","$gt":0}}'
+  tupled type add job --defaults record_ttl=1h --defaults max_attempts=3
   tupled type list
   tupled type remove job.resize"#;
 
-const SETTINGS_EXAMPLES: &str = "The settings are default_ttl, max_attempts, max_entries, default_graph and mediation.
+const SETTINGS_EXAMPLES: &str = "The settings are default_ttl, max_attempts, max_entries, defaults, default_graph and mediation.
 
 Examples:
   tupled settings
@@ -42,6 +48,14 @@ pub enum Command {
     /// Manage the rules that turn one write into others
     #[command(after_help = RULE_EXAMPLES)]
     Rule(Connected<Rule>),
+    /// Manage the limits on how many entries are handed out, and in what turns
+    #[command(after_help = limits::EXAMPLES)]
+    Limit(Connected<limits::Action>),
+    Pause(limits::Pause),
+    Resume(limits::Resume),
+    /// Manage the schedules that write entries at set times
+    #[command(after_help = schedules::EXAMPLES)]
+    Schedule(Connected<schedules::Action>),
     /// Manage the patterns that entries of a type must match
     #[command(after_help = TYPE_EXAMPLES)]
     Type(Connected<Type>),
@@ -79,6 +93,10 @@ pub enum Rule {
         /// Never let the matching entry itself become visible
         #[arg(long)]
         consume: bool,
+        /// The events that fire it, with commas; written unless given. "$entry.result" and the like stand for the
+        /// entry's members
+        #[arg(long, value_name = "EVENTS", value_delimiter = ',', value_parser = RULE_EVENTS, conflicts_with = "consume")]
+        on: Vec<String>,
     },
     /// List the rules
     List,
@@ -88,14 +106,18 @@ pub enum Rule {
 
 #[derive(Subcommand)]
 pub enum Type {
-    /// Refuse new entries of a type and its subtypes unless they match a pattern
+    /// Refuse new entries of a type and its subtypes unless they match a pattern, or give them defaults
     #[command(after_help = TYPE_EXAMPLES)]
     Add {
         #[arg(value_name = "TYPE")]
         name: String,
         /// JSON, name=value pairs, @file, or - for standard input
-        #[arg(required = true)]
+        #[arg(required_unless_present = "defaults")]
         pattern: Vec<String>,
+        /// Options for the writes that do not give their own, as JSON or name=value: any of ttl, record_ttl,
+        /// time_limit, backoff, max_attempts and priority
+        #[arg(long, value_name = "JSON", alias = "default")]
+        defaults: Vec<String>,
     },
     /// List the declared types
     List,
@@ -120,20 +142,26 @@ impl Command {
             Command::Rule(Connected { action, output, connection }) => {
                 let rules = Keyed::open("rule", &connection, output).await?;
                 match action {
-                    Rule::Add { name, types, pattern, write, consume } => {
-                        rules.add(name, rule(&types, &pattern, &write, consume)?).await
+                    Rule::Add { name, types, pattern, write, consume, on } => {
+                        rules.add(name, rule(&types, &pattern, &write, consume, &on)?).await
                     }
-                    Rule::List => rules.list(&["type", "pattern", "consume", "write"]).await,
+                    Rule::List => rules.list(&["type", "pattern", "on", "consume", "write"]).await,
                     Rule::Remove { name } => rules.remove(name).await,
                 }
+            }
+            Command::Limit(Connected { action, output, connection }) => {
+                action.run(&Keyed::open("limit", &connection, output).await?).await
+            }
+            Command::Pause(pause) => pause.run().await,
+            Command::Resume(resume) => resume.run().await,
+            Command::Schedule(Connected { action, output, connection }) => {
+                action.run(&Keyed::open("schedule", &connection, output).await?).await
             }
             Command::Type(Connected { action, output, connection }) => {
                 let types = Keyed::open("type", &connection, output).await?;
                 match action {
-                    Type::Add { name, pattern } => {
-                        types.add(name, values::members([("pattern", values::pattern("pattern", &pattern)?)])).await
-                    }
-                    Type::List => types.list(&["pattern"]).await,
+                    Type::Add { name, pattern, defaults } => types.add(name, declaration(&pattern, &defaults)?).await,
+                    Type::List => types.list(&["pattern", "defaults"]).await,
                     Type::Remove { name } => types.remove(name).await,
                 }
             }
@@ -153,19 +181,27 @@ impl Command {
     }
 }
 
-fn rule(types: &str, pattern: &[String], writes: &[String], consume: bool) -> Outcome<String> {
+fn rule(types: &str, pattern: &[String], writes: &[String], consume: bool, on: &[String]) -> Outcome<String> {
     let mut rule = vec![("type", quoted(types)), ("pattern", values::pattern("pattern", pattern)?)];
     rule.extend(consume.then(|| ("consume", "true".to_owned())));
+    rule.extend((!on.is_empty()).then(|| ("on", serde_json::Value::from(on).to_string())));
     rule.push(("write", values::array("--write", writes)?));
     Ok(values::members(rule))
+}
+
+fn declaration(pattern: &[String], defaults: &[String]) -> Outcome<String> {
+    let mut declaration = vec![("pattern", values::pattern("pattern", pattern)?)];
+    if !defaults.is_empty() {
+        declaration.push(("defaults", values::json("--defaults", defaults)?));
+    }
+    Ok(values::members(declaration))
 }
 
 /// Applies a merge patch, and gives the settings as they then are.
 async fn settings(entries: &Keyed, patch: &str) -> Outcome<String> {
     const KEY: &str = "settings";
     let entry = if patch == "{}" {
-        let page = entries.link.ask(entries.call(Op::List).with(Param::Key, KEY)).await?;
-        values::elements(Json::new(&page), "entries").first().map(|entry| entry.text().to_owned())
+        entries.find(KEY).await?
     } else {
         let create = entries.call(Op::Write).with(Param::Data, "{}").with(Param::Key, KEY);
         let kept = entries.link.ask(create.with(Param::OnConflict, "keep")).await?;
@@ -173,59 +209,4 @@ async fn settings(entries: &Keyed, patch: &str) -> Outcome<String> {
         Some(entries.link.ask(update.with(Param::Patch, patch.to_owned())).await?)
     };
     Ok(entry.map_or_else(|| "{}".to_owned(), |entry| field(Json::new(&entry), "data")))
-}
-
-/// The entries of the type `sys.NOUN`, by key.
-pub struct Keyed {
-    noun: &'static str,
-    link: Link,
-    output: Output,
-}
-
-impl Keyed {
-    pub async fn open(noun: &'static str, connection: &Connection, output: Output) -> Outcome<Keyed> {
-        connection.check_space_is_not_blank()?;
-        Ok(Keyed { noun, link: connection.open().await?, output })
-    }
-
-    fn call(&self, op: Op) -> Call<'static> {
-        Call::new(op, "").with(Param::Type, format!("sys.{}", self.noun))
-    }
-
-    pub async fn add(&self, key: String, data: String) -> Outcome {
-        let done = format!("saved the {} {}\n", self.noun, output::visible(&key));
-        let reply = self.link.ask(self.call(Op::Write).with(Param::Data, data).with(Param::Key, key)).await?;
-        output::print(&self.output.render(Json::new(&reply), |_| done))
-    }
-
-    /// `columns` are the members of the data that a terminal shows.
-    pub async fn list(&self, columns: &[&str]) -> Outcome {
-        let mut entries = Vec::new();
-        let pages = list::pages(&self.link, self.call(Op::List), |page| {
-            entries.extend(page.iter().map(|entry| (field(*entry, "key"), entry.text().to_owned())));
-            Ok(())
-        });
-        pages.await?;
-        entries.sort();
-        if !self.output.for_people() {
-            return output::print(&output::json_lines(entries.iter().map(|(_, entry)| Json::new(entry))));
-        }
-        let rows = entries.into_iter().map(|(key, entry)| {
-            let data = field(Json::new(&entry), "data");
-            std::iter::once(key).chain(columns.iter().map(|name| field(Json::new(&data), name))).collect()
-        });
-        let table = Table::new(&[&[self.noun], columns].concat()).render(rows);
-        output::print(&views::or_else(table, &format!("no {}s", self.noun)))
-    }
-
-    pub async fn remove(&self, key: String) -> Outcome {
-        let noun = self.noun;
-        let reply = self.link.ask(self.call(Op::Purge).with(Param::Key, key.clone())).await?;
-        if field(Json::new(&reply), "count") == "0" {
-            let message = format!("there is no {noun} {key:?}; `tupled {noun} list` shows the ones there are");
-            return Err(Failure::from(Error::new(Code::NotFound, message)));
-        }
-        let done = |_: Json<'_>| format!("removed the {noun} {}\n", output::visible(&key));
-        output::print(&self.output.render(Json::new(r#"{"ok":true}"#), done))
-    }
 }
