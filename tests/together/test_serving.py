@@ -74,7 +74,7 @@ def test_a_flag_for_where_data_goes_wins_over_a_variable(tmp_path):
 
 
 def test_the_systemd_unit_outlives_a_killed_worker_and_reloads():
-    unit = (Path(__file__).parents[4] / "deploy/tupled.service").read_text()
+    unit = (Path(__file__).parents[2] / "deploy/tupled.service").read_text()
     service = unit.split("[Service]")[1].split("[Install]")[0].splitlines()
     assert {"OOMPolicy=continue", "ExecReload=/bin/kill -HUP $MAINPID"} <= set(service)
 

@@ -1,4 +1,4 @@
-"""Writes this release's fixture: `TUPLED_BIN=target/debug/tupled python3 crates/e2e/tests/formats/generate.py`."""
+"""Writes this release's fixture: `TUPLED_BIN=target/debug/tupled python3 tests/formats/generate.py`."""
 
 import json
 import secrets
