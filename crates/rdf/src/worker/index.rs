@@ -90,7 +90,9 @@ impl Index {
         self.clock += 1;
         let (name, old) = self.store(head, triples, self.clock);
         self.vocabulary_clock += u64::from(self.graphs[&name].has_vocabulary);
-        old.iter().for_each(|old| self.forget(old));
+        if let Some(old) = &old {
+            self.forget(old);
+        }
         self.names.insert(id, name);
         self.by_stamp.insert(self.clock, name);
     }
@@ -133,7 +135,9 @@ impl Index {
         numbered.shrink_to_fit();
         let old = self.graphs.remove(&name);
         self.reindex(name, old.as_ref().map_or(&[], |old| &old.triples), &numbered);
-        old.iter().for_each(|old| self.release(name, old));
+        if let Some(old) = &old {
+            self.release(name, old);
+        }
         self.unready += usize::from(!head.ready);
         self.graphs.insert(name, Graph { head, triples: numbered, stamp, has_vocabulary });
         (name, old)

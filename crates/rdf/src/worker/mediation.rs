@@ -123,7 +123,9 @@ impl Mediator {
                 }
                 None => self.view.index.remove(id),
             }
-            self.outdated.iter_mut().for_each(|outdated| _ = outdated.remove(&id));
+            if let Some(outdated) = &mut self.outdated {
+                outdated.remove(&id);
+            }
         }
         self.outdated = Some(HashSet::default());
         Ok(())

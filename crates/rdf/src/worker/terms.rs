@@ -39,7 +39,9 @@ impl Terms {
     pub fn hold(&mut self, term: Term) -> TermId {
         let hash = self.hasher.hash_one(&term);
         if let Some(&id) = self.ids.find(hash, |id| self.get(*id) == &term) {
-            self.slots[id as usize].iter_mut().for_each(|(_, uses)| *uses += 1);
+            if let Some((_, uses)) = &mut self.slots[id as usize] {
+                *uses += 1;
+            }
             return id;
         }
         let id = self.free.pop().unwrap_or_else(|| {

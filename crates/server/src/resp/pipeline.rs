@@ -169,7 +169,7 @@ impl<'a> Pipeline<'a> {
 
     /// Runs operations up to the next command of another sort, under one lock and one wait for the disk.
     async fn run_operations(&mut self, wire: &Wire) -> Option<Next> {
-        if !self.session.as_ref().is_some_and(|session| !session.hub().is_stopped()) {
+        if self.session.as_ref().is_none_or(|session| session.hub().is_stopped()) {
             self.session = self.shared.service.hub().map(|hub| hub.session());
         }
         if self.session.is_none() {

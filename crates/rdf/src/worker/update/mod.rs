@@ -128,7 +128,9 @@ impl Plan<'_> {
             }
         }
         for (iri, triple) in triples {
-            self.drafts.graph(&iri)?.iter_mut().for_each(|after| _ = after.remove(&triple));
+            if let Some(after) = self.drafts.graph(&iri)? {
+                after.remove(&triple);
+            }
         }
         Ok(())
     }
