@@ -8,21 +8,17 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use crate::StartError;
 use crate::identity::Identity;
-use crate::node::{Phase, Shared};
 use crate::peer::Standing;
+use crate::shared::{Phase, Shared};
+use crate::standings::{Standings, answered, ask_all};
 use crate::storage::{aside, clear_foundation, lay_foundation, or_stop};
-use crate::types::{StoredMembership, random_id};
+use crate::types::random_id;
 
 const WHILE_FORMING: Duration = Duration::from_millis(150);
 const WHILE_REFUSED: Duration = Duration::from_millis(500);
-
-/// Who answered at each address.
-type Survey = Vec<(String, io::Result<Standing>)>;
 
 enum Step {
     Found(BTreeMap<u64, String>),
@@ -36,7 +32,7 @@ enum Step {
 pub(crate) async fn run(node: Arc<Shared>, mut identity: Identity) {
     while identity.cluster.is_none() {
         let (store, retention) = (node.store.clone(), node.options.journal.retention());
-        identity.cluster = match decide(&node.standing(), &survey(&node, &node.options.members).await) {
+        identity.cluster = match decide(&node.standing(), &ask_all(&node, &node.options.members).await) {
             Step::Found(members) => {
                 or_stop(aside(move || lay_foundation(&store, members.into(), retention)).await);
                 Some(random_id())
@@ -83,7 +79,7 @@ pub(crate) async fn run(node: Arc<Shared>, mut identity: Identity) {
             addresses.extend_from_slice(&node.options.members);
             addresses.sort_unstable();
             addresses.dedup();
-            report(&node, diagnose(&node.standing(), &survey(&node, &addresses).await), true);
+            report(&node, diagnose(&node.standing(), &ask_all(&node, &addresses).await), true);
         }
         sleep(if may_lead { WHILE_REFUSED } else { WHILE_FORMING }).await;
     }
@@ -116,16 +112,8 @@ async fn take_place(node: &Shared) -> Result<bool, String> {
     Ok(true)
 }
 
-async fn survey(node: &Shared, addresses: &[String]) -> Survey {
-    join_all(addresses.iter().map(async |address| (address.clone(), node.dialer.standing(address).await))).await
-}
-
-fn answered(survey: &Survey) -> impl Iterator<Item = (&String, &Standing)> + Clone {
-    survey.iter().filter_map(|(address, answer)| Some((address, answer.as_ref().ok()?)))
-}
-
-fn refused(survey: &Survey) -> Option<String> {
-    survey.iter().find_map(|(address, answer)| {
+fn refused(standings: &Standings) -> Option<String> {
+    standings.iter().find_map(|(address, answer)| {
         let error = answer.as_ref().err().filter(|error| error.kind() == io::ErrorKind::PermissionDenied)?;
         Some(format!("this node cannot work with {address}: {error}"))
     })
@@ -140,8 +128,8 @@ fn report(node: &Shared, trouble: Option<String>, is_fault: bool) {
     }
 }
 
-fn decide(own: &Standing, survey: &Survey) -> Step {
-    let nodes = answered(survey);
+fn decide(own: &Standing, standings: &Standings) -> Step {
+    let nodes = answered(standings);
     let mut own_addresses = nodes.clone().filter(|(_, other)| other.node == own.node).map(|(address, _)| address);
     let own_address = own_addresses.next();
     if let Some((first, second)) = own_address.zip(own_addresses.next()) {
@@ -162,10 +150,11 @@ fn decide(own: &Standing, survey: &Survey) -> Step {
             own.list.join(",")
         ));
     }
-    if let Some(reason) = refused(survey) {
+    if let Some(reason) = refused(standings) {
         return Step::Refuse(reason);
     }
-    let silent: Vec<_> = survey.iter().filter(|(_, answer)| answer.is_err()).map(|(address, _)| &**address).collect();
+    let silent: Vec<_> =
+        standings.iter().filter(|(_, answer)| answer.is_err()).map(|(address, _)| &**address).collect();
     if !silent.is_empty() {
         return Step::Wait(format!("waiting for {}, as a new cluster needs every node", silent.join(", ")));
     }
@@ -173,12 +162,12 @@ fn decide(own: &Standing, survey: &Survey) -> Step {
         return Step::Refuse("no address in --cluster leads to this node; add its own".into());
     }
     let members: BTreeMap<_, _> = nodes.clone().map(|(address, other)| (other.node, address.clone())).collect();
-    if members.len() < survey.len() {
+    if members.len() < standings.len() {
         return Step::Refuse("two addresses in --cluster lead to one node, or to copies of one folder".into());
     }
     let seeds: Vec<_> = nodes.filter(|(_, other)| other.is_seed).map(|(address, _)| address).collect();
     let founder = match seeds[..] {
-        [] => &survey[0].0,
+        [] => &standings[0].0,
         [seed] => seed,
         [first, second, ..] => {
             return Step::Refuse(format!(
@@ -213,8 +202,8 @@ fn stay_outside(own: &Standing, own_address: Option<&String>, address: &str, oth
 }
 
 /// Why a member has no leader, if there is more to it than nodes that are down.
-fn diagnose(own: &Standing, survey: &Survey) -> Option<String> {
-    let found = answered(survey).find_map(|(address, other)| match other.cluster? {
+fn diagnose(own: &Standing, standings: &Standings) -> Option<String> {
+    let found = answered(standings).find_map(|(address, other)| match other.cluster? {
         cluster if Some(cluster) != own.cluster => Some(format!(
             "this node and {address} hold the data of different clusters; give the stray one an empty folder, \
              and put it back in with `tupled cluster add`"
@@ -224,33 +213,5 @@ fn diagnose(own: &Standing, survey: &Survey) -> Option<String> {
         }
         _ => None,
     });
-    found.or_else(|| refused(survey))
-}
-
-/// A member's `--cluster` must be the one that it had last time, or name the members as they are now.
-pub(crate) async fn check_list(node: &Shared, identity: &Identity, known: &StoredMembership) -> Result<(), StartError> {
-    let (list, listen) = (&node.options.members, &node.options.listen);
-    let members: Vec<_> = known.nodes().map(|(id, address)| (*id, address.clone())).collect();
-    if let Some(own) = known.get_node(&identity.node).filter(|own| *own != listen && list.contains(listen)) {
-        return Err(StartError::Refused(format!(
-            "this folder belongs to the node {own}, not to {listen}; give each node its own folder"
-        )));
-    }
-    let is_listed = |members: &[(u64, String)]| {
-        members.len() == list.len() && members.iter().all(|(_, address)| list.contains(address))
-    };
-    if identity.list == *list || is_listed(&members) {
-        return Ok(());
-    }
-    // The membership may have changed while this node was down.
-    let survey = survey(node, &list.iter().filter(|address| *address != listen).cloned().collect::<Vec<_>>()).await;
-    if answered(&survey).any(|(_, other)| other.cluster == identity.cluster && is_listed(&other.members)) {
-        return Ok(());
-    }
-    Err(StartError::Refused(format!(
-        "this folder belongs to a cluster with the member list {}, not {}; start it with that list, and change the \
-         members with `tupled cluster add` and `tupled cluster remove`",
-        identity.list.join(","),
-        list.join(",")
-    )))
+    found.or_else(|| refused(standings))
 }

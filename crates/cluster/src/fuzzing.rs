@@ -9,9 +9,9 @@ use tupled_model::call::Call;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
-use crate::forward::message::{Down, Up, decode_access, decode_call, encode_access, encode_call};
 use crate::peer::{Answer, Question, Standing};
 use crate::types::{Batch, Entry, LeaderId, LogId, Membership, Place, Vote};
+use crate::uplink::message::{Down, Up, decode_access, decode_call, encode_access, encode_call};
 use crate::wire::Wire;
 
 /// Reads the input as each kind of message.

@@ -2,7 +2,7 @@
 
 use tupled_journal::Store;
 
-use crate::StartError;
+use crate::options::StartError;
 use crate::storage::{load, save};
 use crate::wire::wire_struct;
 

@@ -8,8 +8,8 @@ use openraft::{ChangeMembers, Instant, RaftMetrics};
 use tokio::time::{sleep, timeout};
 use tupled_model::error::{Code, Error};
 
-use crate::node::{Member, Shared};
 use crate::peer::Standing;
+use crate::shared::{Member, Shared};
 use crate::types::{Types, position};
 
 /// How long a new node may take to learn that it has been added.

@@ -38,7 +38,7 @@ pub enum StartError {
 /// Reads `host:port,host:port`, and sorts it.
 pub fn parse_addresses(list: &str) -> Result<Vec<String>, Error> {
     let invalid = |fault| Error::new(Code::Invalid, format!("{:?} {fault}", clip(list)));
-    let address = format!("tupled://{}", list.to_ascii_lowercase().replace(", ", ",")).parse::<tupled::Address>();
+    let address = format!("tupled://{}", list.to_ascii_lowercase().replace(", ", ",")).parse::<tupled_net::Address>();
     let address = address.ok().filter(|_| !list.contains('/') && list.len() <= 4096);
     let mut hosts = address.ok_or_else(|| invalid("is not host:port, or several with commas"))?.hosts().to_vec();
     hosts.sort_unstable();

@@ -5,9 +5,9 @@ use std::path::Path;
 use openraft::EntryPayload;
 use tupled_journal::{Retention, Store, StoreError};
 
-use crate::StartError;
 use crate::holdings::Holdings;
 use crate::identity::{Identity, LEAVING};
+use crate::options::StartError;
 use crate::storage::{Mark, read_entries};
 use crate::types::position;
 

@@ -11,8 +11,8 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 
-use crate::node::Shared;
 use crate::peer::{Answer, Question};
+use crate::shared::Shared;
 use crate::types::{Types, position};
 
 struct Row {
@@ -77,7 +77,9 @@ pub(crate) fn own(node: &Shared) -> Value {
         if let Some(Progress { is_up, lag }) = row.progress {
             (described["up"], described["lag"]) = (is_up.into(), lag.into());
         }
-        node.dialer.refusal(&row.address).into_iter().for_each(|reason| described["problem"] = reason.into());
+        if let Some(reason) = node.dialer.refusal(&row.address) {
+            described["problem"] = reason.into();
+        }
         described
     };
     let nodes: Vec<_> = rows.iter().map(describe).collect();

@@ -11,7 +11,6 @@ openraft::declare_raft_types!(
     pub(crate) Types: D = Batch, R = bool, NodeId = u64, Node = String
 );
 
-pub(crate) type Raft = openraft::Raft<Types, crate::storage::Machine>;
 pub(crate) type Entry = alias::EntryOf<Types>;
 pub(crate) type LeaderId = alias::LeaderIdOf<Types>;
 pub(crate) type LogId = alias::LogIdOf<Types>;

@@ -119,7 +119,9 @@ impl Wire for Bytes {
 impl<T: Wire> Wire for Option<T> {
     fn put(&self, out: &mut Vec<u8>) {
         self.is_some().put(out);
-        self.iter().for_each(|value| value.put(out));
+        if let Some(value) = self {
+            value.put(out);
+        }
     }
 
     fn take(from: &mut Decoder<'_>) -> Result<Option<T>, Damaged> {

@@ -9,7 +9,8 @@ use tupled_model::log_record::{Action, Chunk, Damaged, LogRecord, LogRecords};
 use tupled_model::time::Now;
 
 use crate::batch::{Chunks, advance, push_chunk, push_now, read_now};
-use crate::{OpenError, Replay, StoreError};
+use crate::error::{OpenError, StoreError};
+use crate::interface::Replay;
 
 const MAGIC: &[u8; 12] = b"tupledbackup";
 const VERSION: u32 = 2;

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use tupled_model::log_record::{Chunk, Damaged, LogRecord};
 
-use crate::backup::Tally;
+use crate::backup::{Summary, Tally};
+use crate::error::OpenError;
+use crate::interface::Replay;
 use crate::store::{Folder, Store};
-use crate::{OpenError, Replay, Summary};
 
 /// Makes a new data folder from a backup. A server that opens it starts a new history.
 pub fn restore(input: &mut dyn Read, dir: &Path) -> Result<Summary, OpenError> {

@@ -83,7 +83,6 @@ pub use tupled_net::Address;
 pub use {
     call_state::Report,
     tupled_model::{call::Call, operation::Op, parameter::Param},
-    tupled_net::Stream,
 };
 
 #[cfg(all(doctest, feature = "embedded"))]

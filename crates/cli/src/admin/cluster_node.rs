@@ -8,7 +8,7 @@ use tupled_cluster::{Options, parse_addresses};
 use tupled_journal::Sync;
 use tupled_server::Config;
 
-use super::settings::{Settings, period};
+use super::parsers::period;
 use crate::failure::{Failure, Outcome};
 
 const SHORTEST_SECRET: usize = 16;
@@ -32,10 +32,16 @@ pub struct ClusterFlags {
 
 impl ClusterFlags {
     /// `None` for a single server. It also has the server answer to the members' names.
-    pub fn options(&self, settings: &Settings, config: &mut Config) -> Outcome<Option<Options>> {
+    pub fn options(
+        &self,
+        data: Option<PathBuf>,
+        hub: tupled_hub::Config,
+        journal: tupled_journal::Options,
+        config: &mut Config,
+    ) -> Outcome<Option<Options>> {
         let Some(list) = &self.cluster else { return Ok(None) };
         let members = parse_addresses(list).map_err(|error| error.within("--cluster"))?;
-        let Some(data) = settings.data()?.filter(|_| settings.sync == Sync::Always) else {
+        let Some(data) = data.filter(|_| journal.sync == Sync::Always) else {
             return Err(Failure::invalid("a cluster's node syncs to disk; leave out --memory, --demo and --sync"));
         };
         if !(Duration::from_millis(100)..=Duration::from_secs(20)).contains(&self.election_timeout) {
@@ -58,8 +64,8 @@ impl ClusterFlags {
             tls: config.tls.is_some(),
             ca_file: self.cluster_ca_file.clone(),
             election_timeout: self.election_timeout,
-            hub: settings.hub(),
-            journal: settings.journal(),
+            hub,
+            journal,
         }))
     }
 }

@@ -6,6 +6,7 @@ mod cluster;
 mod cluster_node;
 mod logging;
 mod offline;
+mod parsers;
 mod rdf;
 mod serve;
 mod settings;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use tupled_rdf::{Config, Rdf};
 
-use super::settings::{between, period, size};
+use super::parsers::{between, period, size};
 
 #[derive(Args)]
 #[command(next_help_heading = "RDF")]

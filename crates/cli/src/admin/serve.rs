@@ -41,7 +41,7 @@ async fn serve(settings: &Settings) -> Outcome {
 
     let data = settings.data()?;
     let mut config = settings.server();
-    let cluster = settings.cluster.options(settings, &mut config)?;
+    let cluster = settings.cluster.options(settings.data()?, settings.hub(), settings.journal(), &mut config)?;
     let wanted_connections = config.max_connections;
     fit_file_limit(&mut config);
     let server = Server::bind(config.clone()).map_err(|error| match error {

@@ -14,10 +14,12 @@ use tokio::task::JoinSet;
 use tupled_model::access::Access;
 use tupled_model::error::{Code, Error, Exceeded};
 
-use super::message::{Down, Up, decode_access, decode_call};
-use super::{Attempt, attempt_here, together};
-use crate::node::Shared;
-use crate::peer::{Connection, send_all};
+use super::call::attempt_here;
+use super::together;
+use crate::peer::{Connection, receive, send_all};
+use crate::shared::Shared;
+use crate::uplink::Attempt;
+use crate::uplink::message::{Down, Up, decode_access, decode_call};
 
 /// Far more than one follower's connections can have in flight.
 const MOST_CALLS: usize = 1 << 18;
@@ -29,7 +31,7 @@ pub(crate) async fn serve(node: &Shared, Connection { reader, writer }: Connecti
     // Apart from the calls, so that a slow one holds up no keep-alive. Dropping the set ends it.
     let mut sending = JoinSet::new();
     sending.spawn(send_all(writer, queued, Down::Idle));
-    let mut frames = pin!(unfold(reader, async |mut reader| Some((reader.receive::<Up>().await, reader))));
+    let mut frames = pin!(unfold(reader, async |mut reader| Some((receive::<Up>(&mut reader).await, reader))));
     // In one task, so that calls start in the order sent.
     let (mut running, mut handles) = (FuturesUnordered::new(), HashMap::new());
     let mut caller = Arc::new(Access::default());
@@ -59,7 +61,7 @@ pub(crate) async fn serve(node: &Shared, Connection { reader, writer }: Connecti
                     handles.insert(number, handle);
                     running.push(calls.right_future());
                 }
-                Up::Abandon(number) => handles.remove(&number).into_iter().for_each(|handle| handle.abort()),
+                Up::Abandon(number) => { if let Some(handle) = handles.remove(&number) { handle.abort(); } }
             },
             Some(sent) = sending.join_next() => return sent?,
         }

@@ -11,9 +11,10 @@ use tupled_model::access::Access;
 use tupled_model::call::Call;
 use tupled_model::error::{Code, Error};
 
-use super::message::{Up, decode_call, encode_call};
-use super::{Attempt, PAUSE};
-use crate::node::Shared;
+use super::call::PAUSE;
+use crate::shared::Shared;
+use crate::uplink::Attempt;
+use crate::uplink::message::{Up, decode_call, encode_call};
 use crate::wire::Wire;
 
 pub(crate) async fn call_together(node: Arc<Shared>, calls: Vec<Call<'static>>, access: Arc<Access>) -> Vec<TextReply> {

@@ -1,5 +1,6 @@
 //! The cluster's own routes, and its part in the server's.
 
+mod peers;
 mod proxy;
 
 use std::io;
@@ -16,10 +17,12 @@ use tupled_model::access::{Access, Right};
 use tupled_model::error::{Code, Error};
 use tupled_server::{BackupSource, Extension, Refusal};
 
-use crate::node::Shared;
+use crate::node::Node;
+use crate::options::parse_address;
 use crate::peer::{Answer, Question};
+use crate::shared::Shared;
 use crate::storage::Image;
-use crate::{Node, membership, parse_address, peer, status};
+use crate::{membership, status};
 
 type Caller = axum::Extension<Arc<Access>>;
 type Status = Result<Json<Value>, Refusal>;
@@ -34,7 +37,7 @@ impl Extension for Node {
     }
 
     fn self_authenticating_routes(&self) -> Router {
-        peer::route(self.0.clone())
+        peers::route(self.0.clone())
     }
 
     fn metrics(&self, out: &mut String) {

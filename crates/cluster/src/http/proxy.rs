@@ -1,6 +1,5 @@
 //! Passes HTTP requests that need the hub, upgrades included, to the leader.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,13 +12,13 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep};
-use tupled::Stream;
 use tupled_model::error::{Code, Error};
+use tupled_net::Stream;
 use tupled_server::{Extension, error_response};
 
-use crate::Node;
-use crate::node::Shared;
+use crate::node::Node;
 use crate::peer::Peer;
+use crate::shared::Shared;
 
 /// Marks a request that has been passed on once, so that two confused nodes cannot pass it to and fro.
 const PASSED_ON: &str = "tupled-passed-on";
@@ -88,11 +87,7 @@ async fn lost(node: &Shared, leader: &Peer) {
 }
 
 /// The caller's token goes with it, and the leader checks that again.
-async fn pass_on(stream: Stream, mut request: Request) -> io::Result<Response> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
-    // It ends once the response is read or dropped, which is how a hang-up reaches the leader.
-    tokio::spawn(connection.with_upgrades());
+async fn pass_on(stream: Stream, mut request: Request) -> hyper::Result<Response> {
     let caller = request.headers().contains_key(UPGRADE).then(|| hyper::upgrade::on(&mut request));
     *request.version_mut() = Version::HTTP_11;
     let headers = request.headers_mut();
@@ -101,7 +96,7 @@ async fn pass_on(stream: Stream, mut request: Request) -> io::Result<Response> {
     for name in [ORIGIN.as_str(), "sec-fetch-site", "expect"] {
         headers.remove(name);
     }
-    let mut response = sender.send_request(request).await.map_err(io::Error::other)?;
+    let mut response = tupled_net::http::send(stream, request).await?;
     match caller.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
         Some(caller) => {
             let leader = hyper::upgrade::on(&mut response);

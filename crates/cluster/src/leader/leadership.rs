@@ -15,9 +15,9 @@ use openraft::impls::ProgressResponder;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tupled_hub::Hub;
 
-use super::deposed;
 use super::rounds::{Round, Rounds, Verdict};
-use crate::node::{Member, Phase, Shared};
+use super::terms::deposed;
+use crate::shared::{Member, Phase, Shared};
 use crate::storage::aside;
 use crate::types::{Batch, LeaderId, Place, random_id};
 
@@ -91,7 +91,7 @@ impl<'a> Leadership<'a> {
                     if !confirmed {
                         return "a majority did not confirm a round";
                     }
-                    self.verdicts.pop_front().into_iter().for_each(|verdict| _ = verdict.set(true));
+                    if let Some(verdict) = self.verdicts.pop_front() { _ = verdict.set(true); }
                 }
                 () = &mut deposed => return "its term has ended",
                 () = &mut retiring, if !hub.is_stopped() => {

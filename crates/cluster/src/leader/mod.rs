@@ -2,6 +2,7 @@
 
 mod leadership;
 mod rounds;
+mod terms;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +11,10 @@ use openraft::Instant;
 use openraft::async_runtime::WatchReceiver;
 use tokio::time::{sleep, timeout};
 
-use crate::node::{Member, Phase, Shared};
+use self::terms::elected;
 use crate::peer::Peer;
-use crate::types::{LeaderId, Raft};
+use crate::shared::{Member, Phase, Shared};
+use crate::storage::Raft;
 
 /// Between attempts to open an epoch, so that a leader with no majority does not spin.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -31,34 +33,6 @@ pub(crate) async fn lead(node: Arc<Shared>, member: Member) {
         }
         sleep(PAUSE).await;
     }
-}
-
-fn own_term(raft: &Raft) -> Option<LeaderId> {
-    let metrics = raft.server_metrics();
-    let metrics = metrics.borrow_watched();
-    let id = metrics.vote.leader_id;
-    (metrics.state.is_leader() && metrics.vote.committed && id.node_id == metrics.id).then_some(id)
-}
-
-/// Waits until `found` gives something, asking it again whenever Raft's roles change.
-async fn until<T>(raft: &Raft, mut found: impl FnMut() -> Option<T>) -> T {
-    let mut changes = raft.server_metrics();
-    loop {
-        if let Some(value) = found() {
-            return value;
-        }
-        if changes.changed().await.is_err() {
-            return std::future::pending().await;
-        }
-    }
-}
-
-async fn elected(raft: &Raft) -> LeaderId {
-    until(raft, || own_term(raft)).await
-}
-
-async fn deposed(raft: &Raft, id: LeaderId) {
-    until(raft, || (own_term(raft) != Some(id)).then_some(())).await
 }
 
 /// Keeps the node's role up to date with who else leads. It ends when Raft stops.
@@ -94,8 +68,10 @@ pub(crate) async fn hand_over(node: &Shared, raft: &Raft) {
     let Some(heir) = alive.max_by_key(|id| (matched.get(id).copied().flatten(), heard(id))) else { return };
     if raft.trigger().transfer_leader(heir).await.is_ok() {
         let mut role = node.role.subscribe();
-        if let Ok(Ok(role)) = timeout(node.options.silence(), role.wait_for(|role| role.leader.is_some())).await {
-            role.leader.iter().for_each(|leader| tracing::info!("handed over to {}", leader.address));
+        if let Ok(Ok(role)) = timeout(node.options.silence(), role.wait_for(|role| role.leader.is_some())).await
+            && let Some(leader) = &role.leader
+        {
+            tracing::info!("handed over to {}", leader.address);
         }
     }
 }

@@ -71,7 +71,9 @@ impl Journal for Rounds {
         if round.batches.last().is_none_or(|batch| batch.len() >= BATCH_BYTES && *may_split) {
             round.batches.push(Vec::with_capacity(1 << 10));
         }
-        round.batches.last_mut().into_iter().for_each(|batch| push_chunk(batch, chunk));
+        if let Some(batch) = round.batches.last_mut() {
+            push_chunk(batch, chunk);
+        }
         let before = std::mem::replace(bytes, *bytes + chunk.records.len().max(1));
         if before < WORTH_OVERLAPPING && *bytes >= WORTH_OVERLAPPING {
             self.bell.notify_one();

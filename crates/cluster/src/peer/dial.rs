@@ -9,20 +9,21 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::timeout;
-use tupled::{Address, Stream};
 use tupled_model::error::Code;
+use tupled_net::{Address, Stream};
 
-use super::handshake::{Addressee, Secret, refusal};
-use super::{Answer, Connection, Question, Standing};
-use crate::Options;
+use super::frames::Connection;
+use super::handshake::{Addressee, Secret, refusal, upgrade};
+use super::message::{Answer, Question, Standing};
 use crate::holdings::Holdings;
+use crate::options::Options;
 
 /// Enough for a vote, a heartbeat and an append at once.
 const READY_PER_PEER: usize = 3;
 const IDLE_PER_PEER: usize = 6;
 
 /// The called side closes a stream that has been idle for twice as long.
-pub(super) const LONGEST_IDLE: Duration = Duration::from_secs(30);
+pub(crate) const LONGEST_IDLE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Peer {
@@ -31,7 +32,7 @@ pub(crate) struct Peer {
 }
 
 pub(crate) struct Dialer {
-    pub(super) secret: Secret,
+    pub(crate) secret: Secret,
     pub node: u64,
     /// Set once this node has a cluster.
     pub cluster: OnceLock<u64>,
@@ -75,8 +76,9 @@ impl Dialer {
     }
 
     async fn greet(&self, address: &str, to: Addressee) -> io::Result<Connection> {
-        let mut link = Connection::new(self.open(address).await?, self.silence);
-        self.secret.greet(&mut link, address, self.node, to, &self.holdings).await.map(|()| link)
+        let upgraded = timeout(self.silence, upgrade(self.open(address).await?, address, self.node)).await??;
+        let mut link = Connection::new(upgraded, self.silence);
+        self.secret.greet(&mut link, to, &self.holdings).await.map(|()| link)
     }
 
     pub async fn connect(&self, peer: &Peer) -> io::Result<Connection> {

@@ -4,21 +4,20 @@ use std::io;
 
 use bytes::Bytes;
 use ring::hmac;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio::time::timeout;
-use tupled_model::error::clip;
+use tupled_model::error::{Code, Error};
+use tupled_net::Stream;
+use tupled_net::http::{self, Fault};
 
-use super::Connection;
+use super::frames::Connection;
 use crate::holdings::{Held, Holdings};
 use crate::wire::{Wire, wire_enum, wire_struct};
 
-pub(super) const PATH: &str = "/v1/cluster/peer";
-pub(super) const PROTOCOL: &str = "tupled-cluster/2";
-
-const LARGEST_HEAD: u64 = 8 << 10;
+pub(crate) const PATH: &str = "/v1/cluster/peer";
+pub(crate) const PROTOCOL: &str = "tupled-cluster/2";
 
 /// Whom the caller means to reach: a cluster, and a node of it. With none, it may only ask who is there.
-pub(super) type Addressee = Option<(u64, u64)>;
+pub(crate) type Addressee = Option<(u64, u64)>;
 
 struct Greeting {
     nonce: Bytes,
@@ -62,18 +61,8 @@ impl Secret {
         Bytes::copy_from_slice(hmac::sign(&self.0, transcript).as_ref())
     }
 
-    /// The caller's side, from the HTTP request on.
-    pub(super) async fn greet(
-        &self,
-        link: &mut Connection,
-        host: &str,
-        from: u64,
-        to: Addressee,
-        holdings: &Holdings,
-    ) -> io::Result<()> {
-        let headers = format!("Host: {host}\r\nConnection: upgrade\r\nUpgrade: {PROTOCOL}\r\nTupled-Node: {from:016x}");
-        link.writer.write(format!("GET {PATH} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes()).await?;
-        timeout(link.reader.silence, read_upgrade(link)).await??;
+    /// The caller's side, after the upgrade.
+    pub(super) async fn greet(&self, link: &mut Connection, to: Addressee, holdings: &Holdings) -> io::Result<()> {
         let (challenge, nonce) = (link.receive().await?, nonce()?);
         let proof = self.sign(&transcript(true, &challenge, &nonce, to));
         link.send(&Greeting { nonce: nonce.clone(), to, proof, held: holdings.all() }).await?;
@@ -85,12 +74,12 @@ impl Secret {
                 holdings.learn(held);
             }
         }
-        link.reader.is_trusted = true;
+        link.reader.allow(usize::MAX);
         Ok(())
     }
 
     /// The called side, after the upgrade. `check` may give a reason to turn away a caller that knows the secret.
-    pub(super) async fn receive(
+    pub(crate) async fn receive(
         &self,
         link: &mut Connection,
         holdings: &Holdings,
@@ -109,30 +98,21 @@ impl Secret {
             return Err(refusal(reason));
         }
         link.send(&Verdict::Welcome(self.sign(&transcript(false, &challenge, &nonce, to)), holdings.all())).await?;
-        link.reader.is_trusted = true;
+        link.reader.allow(usize::MAX);
         Ok(to)
     }
 }
 
-async fn read_upgrade(link: &mut Connection) -> io::Result<()> {
-    let (mut limited, mut head) = ((&mut link.reader.stream).take(LARGEST_HEAD), Vec::new());
-    while !head.ends_with(b"\r\n\r\n") {
-        if limited.read_until(b'\n', &mut head).await? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+/// Turns a stream to a server into one between nodes.
+pub(super) async fn upgrade(stream: Stream, host: &str, from: u64) -> io::Result<Stream> {
+    let request = http::request("GET", host, PATH, None).header("tupled-node", format!("{from:016x}"));
+    http::upgrade(stream, request, PROTOCOL).await.map_err(|fault| match fault {
+        Fault::Unanswered(cause) => io::Error::other(cause),
+        Fault::Refused(Error { code: Code::NoAuth | Code::NotFound, .. }) => {
+            refusal("it is not a cluster's node; start it with --cluster")
         }
-    }
-    let head = String::from_utf8_lossy(&head).to_ascii_lowercase();
-    match head.split(' ').nth(1) {
-        Some("101") => return Ok(()),
-        Some("401" | "404") => return Err(refusal("it is not a cluster's node; start it with --cluster")),
-        _ => {}
-    }
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
-    let mut body = Vec::new();
-    limited.take(length.unwrap_or(0)).read_to_end(&mut body).await?;
-    let body: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-    Err(refusal(match body["error"]["message"].as_str() {
-        Some(message) => message.to_owned(),
-        None => format!("it is not tupled, and answered {:?}", clip(head.lines().next().unwrap_or_default())),
-    }))
+        Fault::Refused(error) => refusal(error.message),
+        Fault::NotTupled(Some(status)) => refusal(format!("it is not tupled, and answered {status}")),
+        Fault::NotTupled(None) => refusal("it is not tupled, and does not answer in HTTP"),
+    })
 }

@@ -17,7 +17,9 @@ use openraft::raft::{
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 
-use super::{Answer, Dialer, Peer, Question, snapshot};
+use super::dial::{Dialer, Peer};
+use super::message::{Answer, Question};
+use super::snapshot;
 use crate::storage::Image;
 use crate::types::{Types, Vote, position};
 

@@ -9,9 +9,10 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tupled_journal::DiskGuard;
 
-use super::{Answer, Connection, Question};
-use crate::storage::{Image, Mark, aside};
-use crate::types::{Raft, Vote};
+use super::frames::Connection;
+use super::message::{Answer, Question};
+use crate::storage::{Image, Mark, Raft, aside};
+use crate::types::Vote;
 
 const PIECE: usize = 256 << 10;
 
@@ -45,7 +46,7 @@ pub(super) async fn send(mut link: Connection, vote: Vote, mut image: Image) -> 
 }
 
 /// Running out of room halfway would stop the node.
-pub(super) fn has_room(guard: &DiskGuard, room: u64) -> bool {
+pub(crate) fn has_room(guard: &DiskGuard, room: u64) -> bool {
     guard.measure();
     let fits = guard.free() >= room;
     if !fits {
@@ -63,7 +64,7 @@ fn lack_of_room(room: u64) -> String {
 }
 
 /// The snapshot waits in an unnamed file until it is whole, so a broken transfer leaves nothing behind.
-pub(super) async fn receive(link: &mut Connection, raft: &Raft, dir: &Path, vote: Vote, mark: Mark) -> io::Result<()> {
+pub(crate) async fn receive(link: &mut Connection, raft: &Raft, dir: &Path, vote: Vote, mark: Mark) -> io::Result<()> {
     let mut spool = tokio::fs::File::from_std(tempfile::tempfile_in(dir)?);
     link.send(&Answer::Done).await?;
     link.reader.silence *= 4;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use tupled_journal::{Replay, Store, StoreError, View};
 use tupled_model::time::Now;
 
-use super::{Mark, aside, or_stop};
+use super::access::{aside, or_stop};
+use super::mark::Mark;
 use crate::types::position;
 use crate::wire::Wire;
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tupled_journal::{Store, StoreError};
 
-use super::{PURGED, VOTE, aside, load, or_stop, read_entries, save};
+use super::access::{PURGED, VOTE, aside, load, or_stop, read_entries, save};
 use crate::types::{Entry, LogId, Types, Vote, chunks_of, position};
 use crate::wire::note_of;
 

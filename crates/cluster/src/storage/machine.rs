@@ -12,8 +12,10 @@ use tupled_hub::{Config, Recovery};
 use tupled_journal::{Chunks, Replay, Store, StoreError};
 use tupled_model::time::Now;
 
-use super::image::replay;
-use super::{Image, Log, Mark, aside, damaged, or_stop};
+use super::access::{aside, damaged, or_stop};
+use super::image::{Image, replay};
+use super::log::Log;
+use super::mark::Mark;
 use crate::types::{Entry, LogId, Place, StoredMembership, Types, position};
 
 #[derive(Clone)]
@@ -63,7 +65,11 @@ impl State {
             EntryPayload::Blank => {}
             EntryPayload::Membership(members) => self.mark.membership = StoredMembership::new(Some(log_id), members),
             EntryPayload::Normal(batch) if !self.mark.admit(log_id, batch.place) => return false,
-            EntryPayload::Normal(batch) => self.spaces.iter_mut().for_each(|all| or_stop(all.replay(&batch.chunks))),
+            EntryPayload::Normal(batch) => {
+                if let Some(all) = &mut self.spaces {
+                    or_stop(all.replay(&batch.chunks));
+                }
+            }
         }
         true
     }
@@ -164,7 +170,9 @@ impl RaftStateMachine<Types> for Machine {
         // Locking for each entry also makes a long backlog give way to other tasks.
         while let Some((entry, responder)) = entries.try_next().await? {
             let accepted = self.state.lock().await.apply(entry);
-            responder.into_iter().for_each(|responder| responder.send(accepted));
+            if let Some(responder) = responder {
+                responder.send(accepted);
+            }
         }
         Ok(())
     }
@@ -191,3 +199,5 @@ impl RaftStateMachine<Types> for Machine {
         Ok(Some(Image::stored(&self.log.store, saved.clone()).await.into()))
     }
 }
+
+pub(crate) type Raft = openraft::Raft<Types, Machine>;

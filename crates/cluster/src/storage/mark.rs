@@ -2,7 +2,7 @@
 
 use tupled_journal::{Entry, Store, StoreError};
 
-use super::{MARK, damaged, load, save};
+use super::access::{MARK, damaged, load, save};
 use crate::types::{LogId, Place, StoredMembership, position};
 use crate::wire::{Wire, wire_struct};
 

@@ -11,9 +11,11 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tupled_model::log_record::Chunk;
 
-use super::Sync;
+use super::options::Sync;
 use super::upkeep::Upkeep;
-use crate::{DiskGuard, Entry, LogPosition, Store, push_chunk};
+use crate::batch::push_chunk;
+use crate::interface::LogPosition;
+use crate::store::{DiskGuard, Entry, Store};
 
 /// A batch of this size is committed whether or not anyone waits for it.
 const FULL_BATCH: usize = 512 << 10;

@@ -1,6 +1,7 @@
 //! The journal of a single server.
 
 mod commit;
+mod options;
 mod upkeep;
 
 use std::future::poll_fn;
@@ -9,54 +10,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::task::Poll;
 use std::thread::{Builder, JoinHandle};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tupled_model::error::{Code, Error};
 use tupled_model::log_record::Chunk;
 use tupled_model::time::Now;
 
-use crate::error::At;
-use crate::{
-    DiskGuard, Figures, Journal, LogPosition, OpenError, Replay, Retention, Settling, Store, StoreError, Summary,
-};
+use crate::backup::Summary;
+use crate::error::{At, OpenError, StoreError};
+use crate::interface::{Journal, LogPosition, Replay, Settling};
+use crate::store::{DiskGuard, Figures, Store};
 use commit::Commits;
+pub use options::{Options, Sync};
 use upkeep::Upkeep;
-
-/// When changes are synced.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Sync {
-    /// Before any reply that depends on them.
-    #[default]
-    Always,
-    /// This often. Replies do not wait, so a crash may lose the newest changes.
-    Every(Duration),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Options {
-    pub sync: Sync,
-    /// Each space keeps its newest chunks unfolded until their weights add up to this many bytes.
-    pub history: u64,
-    /// With fewer bytes free on the volume, there is a [`Journal::shortage`]. Unless given, it is 256 MiB or
-    /// a quarter of the volume, whichever is less.
-    pub min_free_disk: Option<u64>,
-    /// See [`Retention::window`].
-    pub fold_window: u64,
-}
-
-impl Default for Options {
-    fn default() -> Options {
-        let Retention { history, window, .. } = Retention::DEFAULT;
-        Options { sync: Sync::Always, history, min_free_disk: None, fold_window: window }
-    }
-}
-
-impl Options {
-    pub fn retention(&self) -> Retention {
-        Retention { history: self.history, window: self.fold_window, ..Retention::DEFAULT }
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Recovered {

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::{DiskGuard, Retention, Store, StoreError};
+use crate::error::StoreError;
+use crate::store::{DiskGuard, Retention, Store};
 
 const ROUND: Duration = Duration::from_millis(100);
 

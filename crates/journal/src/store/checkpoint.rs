@@ -9,9 +9,9 @@ use tupled_model::time::Now;
 
 use super::rows::{self, GO_ON, PART_BYTES, STOP};
 use super::runs;
-use crate::Replay;
 use crate::batch::{Chunks, push_chunk, push_now, read_now};
 use crate::error::Fault;
+use crate::interface::Replay;
 
 const HEAD: TableDefinition<(), &[u8]> = TableDefinition::new("head");
 

@@ -14,8 +14,7 @@ use redb::{BackendError, StorageBackend};
 use rustix::fs::{SeekFrom, seek};
 
 use super::spare::Spare;
-use crate::StoreError;
-use crate::error::At;
+use crate::error::{At, StoreError};
 
 pub(crate) const NAMES: [&str; 3] = ["log.redb", "log.tail", "checkpoint.redb"];
 

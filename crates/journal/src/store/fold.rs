@@ -6,11 +6,10 @@ use redb::WriteTransaction;
 
 use super::checkpoint::{Account, Accounts, Folded, Head, after_clear, weight};
 use super::database::Database;
+use super::entry::{Entry, Filter};
 use super::log::Log;
 use super::rows::{GO_ON, STOP};
-use super::{Entry, Filter};
-use crate::Summary;
-use crate::backup::{BackupReader, Frame};
+use crate::backup::{BackupReader, Frame, Summary};
 use crate::batch::{Chunks, advance};
 use crate::error::{At, Fault};
 

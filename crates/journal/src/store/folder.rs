@@ -9,8 +9,7 @@ use redb::backends::FileBackend;
 use tupled_model::log_record::Damaged;
 
 use super::file::{Files, NAMES};
-use crate::StoreError;
-use crate::error::At;
+use crate::error::{At, StoreError};
 
 const VERSION: u32 = 2;
 const PREFIX: &str = "tupled data format ";

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tupled_model::error::{Error, Exceeded};
 
-use super::Retention;
+use super::fold::Retention;
 
 const DEFAULT_RESERVE: u64 = 256 << 20;
 

@@ -11,8 +11,8 @@ use redb::{ReadTransaction, ReadableTable, TableDefinition, WriteTransaction};
 use tupled_model::codec::{Decoder, put_bytes};
 use tupled_model::log_record::Damaged;
 
-use super::Entry;
 use super::database::Database;
+use super::entry::Entry;
 use super::file::Files;
 use super::rows::{self, Flow, GO_ON, Rows, STOP};
 use super::tail::Tail;

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod database;
+mod entry;
 mod file;
 mod fold;
 mod folder;
@@ -27,6 +28,7 @@ use tupled_model::log_record::Damaged;
 pub use checkpoint::Folded;
 use checkpoint::{Accounts, Head};
 use database::Database;
+pub use entry::{Entry, Filter};
 pub(crate) use file::Files;
 use fold::Ledger;
 pub use fold::Retention;
@@ -35,22 +37,8 @@ pub use guard::DiskGuard;
 use log::Log;
 pub use view::View;
 
-use crate::error::{At, Fault};
-use crate::{StoreError, Summary};
-
-/// One place in the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Entry<'a> {
-    /// Above 0, and above that of the entry before.
-    pub position: u64,
-    /// The caller's own, such as a term or a membership. A single server leaves it empty.
-    pub note: &'a [u8],
-    /// See [`Chunks`](crate::Chunks). It may be empty.
-    pub batch: &'a [u8],
-}
-
-/// Says whether an entry's batch counts, or is skipped. For one entry it must always say the same.
-pub type Filter<'a> = &'a dyn Fn(Entry<'_>) -> bool;
+use crate::backup::Summary;
+use crate::error::{At, Fault, StoreError};
 
 /// For metrics. The counts run from when the folder was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -237,7 +225,7 @@ impl Store {
     }
 
     pub fn view(&self) -> Result<View, StoreError> {
-        View::of(self)
+        View::of(self.files.clone(), &self.log, &self.checkpoint, self.views.clone())
     }
 
     /// Offers the log as far as `up_to`, which must be final, and folds one window if that is due. Call it again

@@ -9,7 +9,7 @@ use redb::StorageBackend;
 use tupled_model::codec::{Decoder, put_bytes, put_number};
 use tupled_model::log_record::Damaged;
 
-use super::Entry;
+use super::entry::Entry;
 use super::file::DataFile;
 use crate::error::Fault;
 

@@ -7,13 +7,15 @@ use redb::ReadTransaction;
 use tupled_model::time::Now;
 
 use super::checkpoint::{self, Accounts, Folded, Head};
+use super::database::Database;
+use super::entry::Filter;
 use super::file::Files;
-use super::log::LogView;
+use super::log::{Log, LogView};
 use super::rows::GO_ON;
-use super::{Filter, Store};
+use crate::backup::{BackupWriter, Summary};
 use crate::batch::{Chunks, advance};
-use crate::error::At;
-use crate::{BackupWriter, Replay, StoreError, Summary};
+use crate::error::{At, StoreError};
+use crate::interface::Replay;
 
 /// The checkpoint and the log, unmoved by later appends and folds. The files cannot reuse any room while
 /// one exists, so drop it soon, and before its store.
@@ -27,13 +29,12 @@ pub struct View {
 }
 
 impl View {
-    pub(super) fn of(store: &Store) -> Result<View, StoreError> {
-        let files = store.files.clone();
+    pub(super) fn of(files: Files, log: &Log, checkpoint: &Database, counted: Arc<()>) -> Result<View, StoreError> {
         // In this order, the checkpoint covers whatever has been cut from the log.
-        let log = store.log.view(0).at(files.log.path())?;
-        let checkpoint = store.checkpoint.read().at(files.checkpoint.path())?;
+        let (log, log_bytes) = (log.view(0).at(files.log.path())?, log.bytes());
+        let checkpoint = checkpoint.read().at(files.checkpoint.path())?;
         let folded = Head::read(&checkpoint).at(files.checkpoint.path())?.folded;
-        Ok(View { files, log, checkpoint, folded, log_bytes: store.log.bytes(), _counted: store.views.clone() })
+        Ok(View { files, log, checkpoint, folded, log_bytes, _counted: counted })
     }
 
     /// The earliest state that the view can give.
@@ -41,7 +42,7 @@ impl View {
         &self.folded
     }
 
-    /// The most disk that [`Store::install`] is likely to need for its snapshot. Pages are at least half full.
+    /// The most disk that [`Store::install`](crate::Store::install) is likely to need for its snapshot. Pages are at least half full.
     pub fn room_to_install(&self) -> Result<u64, StoreError> {
         let stored = Accounts::read(&self.checkpoint).at(self.files.checkpoint.path())?.bytes();
         let pages = self.files.checkpoint.bytes_on_disk().min(2 * stored) + 2 * self.log_bytes;
@@ -63,7 +64,7 @@ impl View {
         scanned.at(self.files.log.path()).map(|()| now)
     }
 
-    /// Streams what [`View::replay`] gives as a backup, which [`Store::install`] takes as a snapshot.
+    /// Streams what [`View::replay`] gives as a backup, which [`Store::install`](crate::Store::install) takes as a snapshot.
     pub fn snapshot(&self, up_to: u64, counts: Filter<'_>, out: &mut dyn Write) -> Result<Summary, StoreError> {
         let mut writer = BackupWriter::new(out);
         match self.replay(up_to, counts, &mut writer) {

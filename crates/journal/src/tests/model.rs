@@ -78,7 +78,11 @@ impl Model {
         let keys = self.spaces.entry(space.into()).or_default();
         match action {
             Action::Put => drop(keys.insert(key, (value.into(), None))),
-            Action::Patch => keys.get_mut(&key).into_iter().for_each(|known| known.1 = Some(value.into())),
+            Action::Patch => {
+                if let Some(known) = keys.get_mut(&key) {
+                    known.1 = Some(value.into());
+                }
+            }
             Action::Delete => drop(keys.remove(&key)),
             Action::Clear => {
                 keys.clear();

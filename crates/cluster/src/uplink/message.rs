@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tupled_hub::TextReply;
 use tupled_model::access::Access;
 use tupled_model::call::Call;
 use tupled_model::codec::{Decoder, put_bytes};
@@ -11,7 +12,6 @@ use tupled_model::log_record::Damaged;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
-use super::Attempt;
 use crate::wire::{UNKNOWN, Wire, wire_enum};
 
 pub(crate) enum Up {
@@ -98,4 +98,12 @@ impl Wire for Attempt {
             _ => return Err(UNKNOWN),
         })
     }
+}
+
+/// What came of giving a call to a leader.
+pub(crate) enum Attempt {
+    Answered(TextReply),
+    /// It had no effect.
+    Declined,
+    InDoubt,
 }

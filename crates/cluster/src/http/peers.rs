@@ -13,10 +13,8 @@ use hyper_util::rt::TokioIo;
 use openraft::raft::{AppendError, TransferLeaderRequest};
 use tupled_model::error::{Code, Error};
 
-use super::dial::LONGEST_IDLE;
-use super::handshake::{Addressee, PATH, PROTOCOL};
-use super::{Answer, Connection, Question, snapshot};
-use crate::node::{Member, Shared};
+use crate::peer::{Addressee, Answer, Connection, LONGEST_IDLE, PATH, PROTOCOL, Question, snapshot};
+use crate::shared::{Member, Shared};
 use crate::{forward, status};
 
 pub(crate) fn route(node: Arc<Shared>) -> Router {
@@ -30,7 +28,7 @@ async fn upgrade(State(node): State<Arc<Shared>>, request: Request) -> Response 
     }
     tokio::spawn(async move {
         let Ok(upgraded) = hyper::upgrade::on(request).await else { return };
-        let link = Connection::new(TokioIo::new(upgraded), node.options.silence());
+        let link = Connection::new(Box::new(TokioIo::new(upgraded)), node.options.silence());
         if let Err(fault) = serve(&node, link).await {
             tracing::debug!(%fault, "a stream from a node ended");
         }
@@ -90,7 +88,9 @@ async fn answer(node: &Shared, member: &Member, question: Question) -> Option<An
             let response = raft.append_entries(request).await.ok()?;
             if !matches!(response, Err(AppendError::HigherVote(_))) {
                 *node.heard_leader.lock() = Some((std::time::Instant::now(), serves));
-                committed.into_iter().for_each(|id| _ = node.caught_up_at.set(id.index + 1));
+                if let Some(id) = committed {
+                    _ = node.caught_up_at.set(id.index + 1);
+                }
             }
             response.into()
         }

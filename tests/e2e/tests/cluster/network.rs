@@ -60,7 +60,7 @@ impl Network {
         let mut first = vec![0; 4096];
         let length = caller.read(&mut first).await?;
         let head = String::from_utf8_lossy(&first[..length]).into_owned();
-        let id = head.lines().find_map(|line| line.strip_prefix("Tupled-Node: ")).unwrap_or_default();
+        let id = head.lines().find_map(|line| line.strip_prefix("tupled-node: ")).unwrap_or_default();
         self.clear(|state| Some((*state.callers.get(id)?, node))).await;
         if !self.round_trip().is_zero() {
             // TCP's own handshake, and then these first bytes.

@@ -1,5 +1,8 @@
 //! A follower's one stream to the leader, which all of its clients share.
 
+pub(crate) mod message;
+mod slots;
+
 use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Weak};
@@ -10,10 +13,12 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tupled_model::access::Access;
 use tupled_model::call::Call;
+use tupled_net::frames::Reader;
 
-use super::Attempt;
-use super::message::{Down, Up, encode_access, encode_call};
-use crate::peer::{Dialer, Peer, Question, Reader, send_all};
+pub(crate) use self::message::Attempt;
+use self::message::{Down, Up, encode_access, encode_call};
+pub(crate) use self::slots::{Slot, Slots};
+use crate::peer::{Dialer, Peer, Question, receive, send_all};
 
 /// Calls wait while this much is queued for the leader.
 const QUEUED_BYTES: usize = 32 << 20;
@@ -33,7 +38,7 @@ struct Current {
     failed: Option<Instant>,
 }
 
-pub(super) struct Link {
+pub(crate) struct Link {
     queue: mpsc::UnboundedSender<Up>,
     room: Arc<Semaphore>,
     state: Mutex<State>,
@@ -62,7 +67,7 @@ struct State {
 }
 
 impl Uplink {
-    pub(super) async fn to(&self, dialer: &Dialer, leader: &Peer) -> Option<Arc<Link>> {
+    pub(crate) async fn to(&self, dialer: &Dialer, leader: &Peer) -> Option<Arc<Link>> {
         let asked = Instant::now();
         let mut current = self.current.lock().await;
         match &current.link {
@@ -147,7 +152,7 @@ impl Drop for Pending<'_> {
 
 async fn deliver(mut reader: Reader, link: &Weak<Link>) -> io::Result<()> {
     loop {
-        let frame = reader.receive().await?;
+        let frame = receive(&mut reader).await?;
         let Some(link) = link.upgrade() else { return Ok(()) };
         if !link.is_stale() {
             *link.heard.lock() = Instant::now();

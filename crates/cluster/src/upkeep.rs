@@ -7,8 +7,8 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::metrics::RaftDataMetrics;
 use tupled_journal::{Retention, StoreError};
 
-use super::{Mark, aside, or_stop};
-use crate::node::{Member, Shared};
+use crate::shared::{Member, Shared};
+use crate::storage::{Mark, aside, or_stop};
 use crate::types::{Types, position};
 
 const ROUND: Duration = Duration::from_millis(250);

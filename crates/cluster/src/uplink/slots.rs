@@ -9,19 +9,19 @@ const MOST_KEPT: usize = 4096;
 #[derive(Default)]
 pub(crate) struct Slots(Mutex<Vec<Slot>>);
 
-pub(super) struct Slot {
+pub(crate) struct Slot {
     name: [u64; 2],
     counter: u64,
 }
 
 impl Slots {
-    pub(super) fn take(&self) -> Slot {
+    pub(crate) fn take(&self) -> Slot {
         let slot = self.0.lock().pop().unwrap_or_else(|| Slot { name: [random_id(), random_id()], counter: 0 });
         Slot { counter: slot.counter + 1, ..slot }
     }
 
     /// Only for a slot whose call has been answered.
-    pub(super) fn give_back(&self, slot: Slot) {
+    pub(crate) fn give_back(&self, slot: Slot) {
         let mut free = self.0.lock();
         if free.len() < MOST_KEPT {
             free.push(slot);
