@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from importlib import metadata
 from pathlib import Path
 from typing import Self
 
@@ -16,15 +17,25 @@ __all__ = ["Server"]
 _PATIENCE = 60.0
 
 
+def _bundled_program() -> str | None:
+    """A virtual environment's programs are not on the PATH unless it has been activated."""
+    for package in metadata.distributions(name="tupled"):
+        for file in package.files or []:
+            if file.name == "tupled":
+                return str(file.locate())
+    return None
+
+
 class Server:
     """Runs `tupled serve` on a free loopback port, until `close` or the end of a `with` block.
 
-    The program is the one that TUPLED_BIN names, or else `tupled` on the PATH. `arguments` are added to its command
-    line. It keeps its entries in memory, or with `durable` in a temporary folder, where they outlive a `restart`.
+    The program is the one that TUPLED_BIN names, or else the one that came with this package, or else `tupled` on the
+    PATH. `arguments` are added to its command line. It keeps its entries in memory, or with `durable` in a temporary
+    folder, where they outlive a `restart`.
     """
 
     def __init__(self, *arguments: str, durable: bool = False) -> None:
-        program = shutil.which(os.environ.get("TUPLED_BIN") or "tupled")
+        program = shutil.which(os.environ.get("TUPLED_BIN") or _bundled_program() or "tupled")
         if program is None:
             raise FileNotFoundError("the tupled program was not found; put it on the PATH, or set TUPLED_BIN to it")
         self._folder = tempfile.TemporaryDirectory(prefix="tupled-")
