@@ -108,6 +108,7 @@ fn the_header_is_found_or_can_be_named() {
         ("tags\na;b\nc;d\n", &["--header-line", "1"], r#"{"tags":"a;b"} {"tags":"c;d"}"#),
         ("book\tn\n\"Emma\" by Austen\t1\n", &[], r#"{"book":"\"Emma\" by Austen","n":1}"#),
         ("By,Ann\n2025,2026\n1,2\n", &["--header-line", "2"], r#"{"2025":1,"2026":2}"#),
+        ("Jobs, March 2026\nname,n\na,1\n", &[], r#"{"name":"a","n":1}"#),
         ("a,b\n", &[], ""),
         ("", &[], ""),
     ] {

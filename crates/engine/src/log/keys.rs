@@ -2,7 +2,7 @@
 //!
 //! | Key | Value |
 //! |---|---|
-//! | 0 | the counters: history id, next event, serial, fence, flags |
+//! | 0 | the counters: history id, next event, serial, fence and flags (`Put`), or next event and fence (`Patch`) |
 //! | an entry's id | the kind of change, then the entry (`Put`), its status (`Patch`) or nothing (`Delete`) |
 //! | a serial that is no id | [`GONE`], an id, a version and an entry: text that a remembered request refers to |
 //! | [`REQUESTS`] and a serial | a remembered request; its name in a `Delete` |

@@ -7,4 +7,4 @@ mod retained;
 
 pub(crate) use self::keys::{COMMITS, GONE, METADATA, NOTES, REQUESTS, SUBJECT};
 pub(crate) use self::notes::{notes_of, set_notes};
-pub(crate) use self::records::Log;
+pub(crate) use self::records::{Log, put_counters};

@@ -10,6 +10,7 @@ use super::keys::GONE;
 use super::notes::{Notes, notes_of};
 use super::retained::Retained;
 use crate::change::Change;
+use crate::draft::Counters;
 
 /// Serials that the stored counter runs ahead, so that a write inside a transaction seldom waits for the disk.
 const RESERVE: u64 = 1024;
@@ -27,6 +28,8 @@ pub(crate) struct Log {
     pub reserved: u64,
     /// A cursor has been issued, so the history's id must be kept even while the space is empty.
     pub followed: bool,
+    /// The history id, the serial and the flag in the counters' last `Put`. Most chunks change none of them.
+    last_put: Option<(u64, u64, bool)>,
     retained: Retained,
     /// During replay, notes that have come before their entries.
     pub early_notes: foldhash::HashMap<Id, Notes>,
@@ -137,12 +140,7 @@ impl Log {
 
     /// Calls `store` with the records since the last flush and their weight, if there is anything to store.
     #[inline]
-    pub fn flush<T>(
-        &mut self,
-        serial: u64,
-        counters: impl FnOnce(u64, &mut Vec<u8>),
-        store: impl FnOnce(&[u8], u64) -> T,
-    ) -> Option<T> {
+    pub fn flush<T>(&mut self, counters: Counters, next_event: u64, store: impl FnOnce(&[u8], u64) -> T) -> Option<T> {
         if !self.enabled || (self.records.is_empty() && !self.counters_due) {
             return None;
         }
@@ -150,11 +148,19 @@ impl Log {
         let is_bare_clear =
             matches!(records.next(), Some(Ok(record)) if record.action == Action::Clear) && records.0.is_empty();
         if std::mem::take(&mut self.counters_due) || !is_bare_clear {
-            if serial > self.reserved {
-                self.reserved = serial + RESERVE;
+            if counters.serial > self.reserved {
+                self.reserved = counters.serial + RESERVE;
             }
-            let reserved = self.reserved;
-            self.record(Action::Put, 0, |out| counters(reserved, out));
+            let (serial, followed) = (self.reserved, self.followed);
+            if self.last_put.replace((counters.history, serial, followed)) == self.last_put {
+                self.record(Action::Patch, 0, |out| {
+                    [next_event, counters.fence].into_iter().for_each(|n| put_number(out, n))
+                });
+            } else {
+                self.record(Action::Put, 0, |out| {
+                    put_counters(out, Counters { serial, ..counters }, next_event, followed)
+                });
+            }
         }
         let stored = store(&self.records, std::mem::take(&mut self.weight).max(self.records.len()) as u64);
         self.records.clear();
@@ -206,6 +212,12 @@ impl Log {
     }
 
     pub fn end_replay(&mut self) {
-        (self.retained.replayed, self.early_notes) = Default::default();
+        (self.retained.replayed, self.early_notes, self.last_put) = Default::default();
+    }
+}
+
+pub(crate) fn put_counters(out: &mut Vec<u8>, counters: Counters, next_event: u64, followed: bool) {
+    for number in [counters.history, next_event, counters.serial, counters.fence, followed.into()] {
+        put_number(out, number);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
-use tupled_model::codec::put_number;
+
 use tupled_model::entry::Entry;
 use tupled_model::error::Error;
 use tupled_model::event::EventKind;
@@ -16,7 +16,7 @@ use tupled_model::token::Id;
 use crate::budget::{SLICE, SlowMatch};
 use crate::change::Change;
 use crate::config::Settings;
-use crate::draft::{Counters, Draft};
+use crate::draft::Draft;
 use crate::halt::CallerId;
 use crate::history::{Event, History};
 use crate::log::Log;
@@ -137,12 +137,9 @@ impl Space {
     /// Hands over the records made since the last flush, if there are any. They must be stored whole, and in order.
     #[inline]
     pub fn flush<T>(&mut self, store: impl FnOnce(Chunk<'_>) -> T) -> Option<T> {
-        let (counters, next_event, followed) = (self.draft.counters, self.history.kept().end, self.log.followed);
-        self.log.flush(
-            counters.serial,
-            |serial, out| put_counters(out, Counters { serial, ..counters }, next_event, followed),
-            |records, weight| store(Chunk { space: &self.draft.name, now: self.draft.now(), weight, records }),
-        )
+        self.log.flush(self.draft.counters, self.history.kept().end, |records, weight| {
+            store(Chunk { space: &self.draft.name, now: self.draft.now(), weight, records })
+        })
     }
 
     pub fn has_replies(&self) -> bool {
@@ -217,12 +214,6 @@ impl Space {
             && self.waiters.is_empty()
             && self.transactions.len() == 0
             && self.read_only.is_none()
-    }
-}
-
-pub(super) fn put_counters(out: &mut Vec<u8>, counters: Counters, next_event: u64, followed: bool) {
-    for number in [counters.history, next_event, counters.serial, counters.fence, followed.into()] {
-        put_number(out, number);
     }
 }
 

@@ -10,11 +10,11 @@ use tupled_model::response::Response;
 use tupled_model::time::{Now, Span, Time};
 use tupled_model::token::{Id, TxnToken};
 
-use super::parts::{Chore, Space, chronicle, put_counters};
+use super::parts::{Chore, Space, chronicle};
 use super::timers::TIDY_EVERY;
 use crate::change::{Change, Kind};
 use crate::draft::Counters;
-use crate::log::{COMMITS, GONE, METADATA, NOTES, REQUESTS, SUBJECT, notes_of, set_notes};
+use crate::log::{COMMITS, GONE, METADATA, NOTES, REQUESTS, SUBJECT, notes_of, put_counters, set_notes};
 use crate::operations::claims::give_back;
 use crate::operations::schedules;
 use crate::transactions::Transactions;
@@ -89,6 +89,7 @@ impl Space {
         match (action, key & SUBJECT) {
             (Action::Clear, _) => *self = self.emptied(),
             (Action::Put, _) if key == 0 => self.apply_counters(from)?,
+            (Action::Patch, _) if key == 0 => self.advance_counters(from.number()?, from.number()?)?,
             (_, 0) => self.apply_to_entry(action, Id(key), from, with_events)?,
             (Action::Put, REQUESTS) => self.requests.replay_put(key, from, &self.draft, &mut self.log)?,
             (Action::Delete, REQUESTS) => self.requests.replay_delete(from, &mut self.log)?,
@@ -119,7 +120,7 @@ impl Space {
 
     fn apply_counters(&mut self, from: &mut Decoder<'_>) -> Result<(), Damaged> {
         let (history, next_event, serial, fence) = (from.number()?, from.number()?, from.number()?, from.number()?);
-        if (serial | fence | next_event) & SUBJECT != 0 {
+        if serial & SUBJECT != 0 {
             return Err(Damaged("a counter is out of range"));
         }
         if self.log.reserved != 0 && history != self.history.id() {
@@ -128,6 +129,15 @@ impl Space {
         self.history.renumber(history, next_event);
         self.draft.counters = Counters { history, serial, fence };
         (self.log.reserved, self.log.followed) = (serial, from.number()? & 1 == 1);
+        self.advance_counters(next_event, fence)
+    }
+
+    fn advance_counters(&mut self, next_event: u64, fence: u64) -> Result<(), Damaged> {
+        if (next_event | fence) & SUBJECT != 0 {
+            return Err(Damaged("a counter is out of range"));
+        }
+        self.history.renumber(self.history.id(), next_event);
+        self.draft.counters.fence = fence;
         Ok(())
     }
 
