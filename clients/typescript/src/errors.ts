@@ -46,7 +46,16 @@ export class ConflictError extends withCode("CONFLICT", "ConflictError") {}
 export class LostError extends withCode("LOST", "LostError") {}
 /** The cursor is older than the history that the server keeps. */
 export class TooOldError extends withCode("TOOOLD", "TooOldError") {}
-export class LimitError extends withCode("LIMIT", "LimitError") {}
+export class LimitError extends withCode("LIMIT", "LimitError") {
+  /** `size` if the request is too large, or `count` or `storage` if the same one may succeed later. */
+  readonly exceeded: string | undefined;
+
+  constructor(message: string, options?: ErrorOptions) {
+    const sort = /^\[(\w+)\] /.exec(message);
+    super(message.slice(sort?.[0].length), options);
+    this.exceeded = sort?.[1];
+  }
+}
 /** Nothing was applied. This is also the error for a server that cannot be reached. */
 export class TryAgainError extends withCode("TRYAGAIN", "TryAgainError") {}
 /** The request may have been applied, and the server could not be asked again in time. */

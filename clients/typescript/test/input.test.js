@@ -53,7 +53,7 @@ for (const scheme of ["tupled", "http"]) {
     await refused(space.write("job", {}, { key: "\ud83d" }), InvalidError, /^key has a lone surrogate/);
     await refused(space.write("job", {}, { ttl: -1 }), InvalidError, /^ttl is not a duration/);
     await refused(space.write("job", {}, { maxAttempts: 3 }), InvalidError, /did you mean max_attempts/);
-    await refused(space.write("job", { text: "x".repeat(2 << 20) }), LimitError, /--max/);
+    await refused(space.write("job", { text: "x".repeat(2 << 20) }), LimitError, /^[^[].*--max/);
     assert.equal((await space.count("*")).count, 1);
   });
 

@@ -1,5 +1,7 @@
 """One exception class for each error code."""
 
+import re
+
 
 class TupledError(Exception):
     """The base of every error that this package raises."""
@@ -49,6 +51,13 @@ class Limit(TupledError):
     """One of the server's limits was met. The message names it."""
 
     code = "LIMIT"
+    exceeded: str | None = None
+    """`"size"` if the request is too large, or `"count"` or `"storage"` if the same one may succeed later."""
+
+    def __init__(self, message: str = "") -> None:
+        if sort := re.match(r"\[(\w+)\] ", message):
+            self.exceeded, message = sort[1], message[sort.end() :]
+        super().__init__(message)
 
 
 class TryAgain(TupledError):

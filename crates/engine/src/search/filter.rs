@@ -93,7 +93,7 @@ impl Filter<'_> {
         let is_to_leave = self.template.narrowing.movable_except.is_some();
         entries
             .flows()
-            .is_none_or(|flows| !flows.is_unsettled(entry.id) && !(is_to_leave && entries.is_in_flow(entry.id)))
+            .is_none_or(|flows| !(flows.is_unsettled(entry.id) || (is_to_leave && entries.is_in_flow(entry.id))))
     }
 }
 
