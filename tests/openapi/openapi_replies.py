@@ -96,6 +96,25 @@ for ending in ("commit", "abort"):
     call(ending, txn)
 call("cancel", {"request_id": "never-sent"})
 
+lasting = {"data": {}, "record_ttl": "1h", "time_limit": "1m", "backoff": {"first": "1ms"}, "meta": {"trace": 1}}
+part = {"op": "write", "name": "part", "type": "part", "body": "AP8=", "content_type": "image/png", **lasting}
+whole = {"op": "write", "type": "whole", "needs": [{"step": "part"}], "on_failure": "run", "delay": "1ms", **lasting}
+part, whole = ({"id": written["id"]} for written in call("atomic", {"steps": [part, whole]}))
+call("get_body", **part)
+call("show", whole)
+call("outcome", part, status=204)
+call("write", {"type": "sys.limit", "key": "one", "data": {"type": "part", "running": 1}})
+call("write", {"type": "part", "data": {}, "priority": -1})
+held = {"claim": call("claim", {"type": "part"})["claim"]}
+call("renew", {**held, "progress": None})
+call("explain", {"type": "part,whole"})
+call("atomic", {"steps": [{"op": "fail", **held, "error": "no"}]})
+call("ack", {"claim": call("claim", {"type": "part", **part, "wait": "60s"})["claim"], "result": [1]})
+call("outcome", part)
+held = {"claim": call("claim", {"type": "whole", "wait": "60s"})["claim"]}
+call("atomic", {"steps": [{"op": "release", **held}]})
+call("list", {"type": "part,whole", "state": "all", "bodies": True})
+
 for space in ("walk", "main", "room", "empty"):
     everything = {"type": "*,sys"}
     call("list", {**everything, "limit": 50}, space)

@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 /// The members that an id and a version settle. `kept` and `consumed` are those of a write's result.
-const SETTLED: &str =
-    "id type data version written_at key priority lane expires_at max_attempts from to origin graph rdf kept consumed";
+const SETTLED: &str = "id type data version written_at key priority lane expires_at max_attempts from to origin graph rdf \
+     record_ttl time_limit backoff meta on_conflict on_failure content_type body kept consumed";
 
 pub(super) struct EntryTag(String);
 

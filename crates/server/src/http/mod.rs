@@ -2,12 +2,14 @@
 
 mod admission;
 mod backup;
+mod body;
 mod connection;
 mod dashboard;
 mod entries;
 mod entry_tag;
 mod events;
 mod form;
+mod histogram;
 mod monitoring;
 mod openapi;
 mod operations;
@@ -39,6 +41,7 @@ pub(crate) fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/spaces/{space}/{operation}", post(operations::run))
         .route("/v1/spaces/{space}/entries", get(entries::list).post(entries::create))
         .route("/v1/spaces/{space}/entries/{id}", get(entries::show).patch(entries::update).delete(entries::delete))
+        .route("/v1/spaces/{space}/entries/{id}/body", get(body::get))
         .route("/v1/spaces/{space}/events", get(events::stream))
         .route("/v1/whoami", get(admission::whoami))
         .route("/v1/backup", backup::route())

@@ -22,6 +22,7 @@ use tupled_model::error::{Code, Error};
 use tupled_model::operation::Op;
 use tupled_model::time::Now;
 
+use super::histogram::{Histogram, Histograms};
 use super::response::{Refusal, json};
 use crate::metrics::append;
 use crate::shared::Shared;
@@ -29,6 +30,8 @@ use crate::shared::Shared;
 /// Users make up the names of spaces and types, so only the largest get series of their own.
 const MOST_SPACES: usize = 100;
 const MOST_TYPES: usize = 500;
+/// Each has 28 series.
+const MOST_TIMED_TYPES: usize = 100;
 
 pub(super) async fn health() -> Response {
     json(r#"{"ok":true}"#)
@@ -80,7 +83,19 @@ struct Stats {
     transactions: u64,
     states: BTreeMap<String, u64>,
     events: BTreeMap<String, u64>,
+    held_back: u64,
+    records: BTreeMap<String, u64>,
+    records_shed: u64,
     types: Vec<TypeStats>,
+    timings: Vec<Timings>,
+}
+
+#[derive(Deserialize)]
+struct Timings {
+    #[serde(rename = "type")]
+    name: String,
+    waiting: Histogram,
+    running: Histogram,
 }
 
 #[derive(Deserialize)]
@@ -89,6 +104,8 @@ struct TypeStats {
     name: String,
     entries: u64,
     states: BTreeMap<String, u64>,
+    #[serde(default)]
+    held_back: u64,
     oldest_ready_at: Option<String>,
 }
 
@@ -115,15 +132,20 @@ async fn space_figures(shared: &Shared, access: &Arc<Access>) -> Result<Registry
     let waiters = gauges("waiters", "Calls that wait for a match");
     let followers = gauges("followers", "Followers that wait for an event");
     let transactions = gauges("transactions", "Open transactions");
+    let held_back = gauges("held_back", "Ready entries that a limit holds back");
+    let records = gauges("records", "Records of entries that have gone, in each state");
+    let type_held_back = gauges("type_held_back", "Ready entries of each type that a limit holds back");
     let type_entries = gauges("type_entries", "Entries of each type in each state");
     let oldest = gauges("oldest_ready_seconds", "The age of each type's oldest ready entry");
     let events = Family::<[(&str, String); 2], Counter>::default();
     registry.register("events", "Changes of each kind", events.clone());
+    let shed = Family::<[(&str, String); 1], Counter>::default();
+    registry.register("records_shed", "Records dropped early for want of memory", shed.clone());
 
     let Spaces { mut spaces } = ask(shared, access, Op::Spaces, "").await?;
     registry.register("spaces", "Spaces in use", ConstGauge::new(spaces.len() as u64));
     spaces.sort_by_key(|space| Reverse(space.entries));
-    let mut types = Vec::new();
+    let (mut types, mut timings) = (Vec::new(), Vec::new());
     for Space { name, .. } in spaces.iter().take(MOST_SPACES) {
         let stats: Stats = ask(shared, access, Op::Stats, name).await?;
         let space = ("space", name.as_str());
@@ -133,6 +155,12 @@ async fn space_figures(shared: &Shared, access: &Arc<Access>) -> Result<Registry
         followers(&[space], stats.followers);
         transactions(&[space], stats.transactions);
         stats.states.iter().for_each(|(state, &count)| entries(&[space, ("state", state)], count));
+        held_back(&[space], stats.held_back);
+        stats.records.iter().for_each(|(state, &count)| records(&[space, ("state", state)], count));
+        shed.get_or_create(&[("space", name.clone())]).inc_by(stats.records_shed);
+        timings.extend(stats.timings.into_iter().map(|of_type| (name, of_type)));
+        timings.sort_by_key(|(_, of_type)| Reverse(of_type.waiting.count));
+        timings.truncate(MOST_TIMED_TYPES);
         for (event, count) in stats.events {
             events.get_or_create(&[("space", name.clone()), ("event", event)]).inc_by(count);
         }
@@ -140,10 +168,19 @@ async fn space_figures(shared: &Shared, access: &Arc<Access>) -> Result<Registry
         types.sort_by_key(|(.., of_type)| Reverse(of_type.entries));
         types.truncate(MOST_TYPES);
     }
-    for (space, age, TypeStats { name, states, .. }) in &types {
+    for (space, age, TypeStats { name, states, held_back, .. }) in &types {
+        type_held_back(&[*space, ("type", name)], *held_back);
         oldest(&[*space, ("type", name)], *age);
         states.iter().for_each(|(state, &count)| type_entries(&[*space, ("type", name), ("state", state)], count));
     }
+    let (mut waiting, mut running) = (Histograms::default(), Histograms::default());
+    for (space, of_type) in timings {
+        let labels = [("space", space.clone()), ("type", of_type.name)];
+        waiting.0.push((labels.clone(), of_type.waiting));
+        running.0.push((labels, of_type.running));
+    }
+    registry.register("waiting_seconds", "Time from being ready to being taken or claimed", waiting);
+    registry.register("running_seconds", "Time from the start of a claim to its end", running);
     Ok(registry)
 }
 

@@ -6,6 +6,7 @@ mod conditions;
 mod extensions;
 mod harness;
 mod http;
+mod jobs;
 mod limits;
 mod multi;
 mod origins;

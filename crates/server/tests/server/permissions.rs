@@ -39,7 +39,9 @@ impl Scene {
             [Read, Write, Take].map(|right| (right, file.add(right.name(), &[right], &["main"], &["job"]))).into();
         let server = start_with(file.config());
         let mut owner = server.login(&admin);
-        let secret = owner.json(r#"WRITE main secret {"n":1,"text":"HIDDEN"} key shared"#)["id"].clone();
+        let secret =
+            owner.json(r#"WRITE main secret {"n":1,"text":"HIDDEN"} key shared body HIDDEN record_ttl 1h"#)["id"]
+                .clone();
         owner.json(r#"WRITE main secret.held {"text":"HIDDEN"}"#);
         owner.json(r#"WRITE main jobs {"text":"HIDDEN"}"#);
         owner.json(r#"WRITE secret job {"text":"HIDDEN"}"#);
@@ -95,13 +97,13 @@ impl Scene {
     /// Options with which an operation would work for an admin, on entries of the type `job`.
     fn sample(&self, op: Op) -> Value {
         let own = |op, options| self.run(Via::Http, Some(&self.admin), op, "main", &options);
-        let id = own(Op::Write, json!({"type": "job", "data": {"n": 2}}))["id"].clone();
+        let id = own(Op::Write, json!({"type": "job", "data": {"n": 2}, "record_ttl": "1h"}))["id"].clone();
         match op {
             Op::Write => json!({"type": "job", "data": {}}),
             Op::Ack | Op::Renew | Op::Release | Op::Fail => {
                 json!({"claim": own(Op::Claim, json!({"type": "job"}))["claim"]})
             }
-            Op::Show | Op::Delete => json!({"id": id}),
+            Op::Show | Op::Outcome | Op::Delete => json!({"id": id}),
             Op::Update => json!({"id": id, "patch": {"n": 3}}),
             Op::Atomic => json!({"steps": [{"op": "write", "type": "job", "data": {}}]}),
             Op::Commit | Op::Abort => json!({"txn": self.secret_txn}),
@@ -172,7 +174,7 @@ fn each_operation_needs_its_own_right() {
     use Op::*;
     let scene = Scene::new();
     for (needed, ops) in [
-        (Right::Read, &[Read, Show, List, Count, Follow, Explain, Waiters, Stats][..]),
+        (Right::Read, &[Read, Show, Outcome, List, Count, Follow, Explain, Waiters, Stats][..]),
         (Right::Write, &[Write, Update, Atomic]),
         (Right::Take, &[Take, Claim, Ack, Renew, Release, Fail, Delete, Purge, Retry]),
         (Right::Admin, &[Transactions, Drop]),

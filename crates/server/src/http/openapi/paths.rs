@@ -36,7 +36,7 @@ fn post(operation: &Operation) -> Value {
     json!({"post": route})
 }
 
-fn resources() -> [(&'static str, Value); 3] {
+fn resources() -> [(&'static str, Value); 4] {
     let resource = |name, op: Op, parameters: &[Value], options: Vec<Value>| {
         let mut success = result(op);
         if matches!(op, Op::Write | Op::Show | Op::Update) {
@@ -62,6 +62,11 @@ fn resources() -> [(&'static str, Value); 3] {
     let merge_patch = json!({"schema": schema_of(Param::Patch)});
     patch["requestBody"] = json!({"required": true, "content": {"application/merge-patch+json": merge_patch, "application/json": merge_patch}});
 
+    let bytes = json!({
+        "description": "The bytes, as the entry's `content_type` or else as `application/octet-stream`",
+        "content": {"*/*": {}},
+    });
+
     let resume = header("Last-Event-ID", "The cursor to resume after; it overrides `after`");
     let follow = [vec![space(), resume], query(Op::Follow, &[Param::Wait, Param::Cursors])].concat();
     let stream = json!({
@@ -80,6 +85,10 @@ fn resources() -> [(&'static str, Value); 3] {
                 "patch": patch,
                 "delete": resource("delete_entry", Op::Delete, &of_entry, query(Op::Delete, &[Param::Id])),
             }),
+        ),
+        (
+            "/v1/spaces/{space}/entries/{id}/body",
+            json!({"get": route("get_body", "entries", "Get the bytes of an entry's body", vec![space(), id()], bytes)}),
         ),
         (
             "/v1/spaces/{space}/events",

@@ -2,15 +2,11 @@
 
 use serde_json::{Value, json};
 use tupled_model::error::{Code, Exceeded};
+use tupled_model::event::EventKind;
 use tupled_model::operation::Op;
+use tupled_model::state::State;
 
 use super::shapes::{count, json_content, list, named, object, text, time};
-
-const STATES: [&str; 5] = ["ready", "delayed", "claimed", "dead", "moving"];
-const EVENTS: [&str; 13] = [
-    "written", "updated", "ready", "claimed", "released", "dead", "taken", "acked", "deleted", "expired", "moved",
-    "current", "synced",
-];
 
 pub(super) const REFUSALS: [(&str, &str, &str); 14] = [
     ("400", "Invalid", "`INVALID`: bad input"),
@@ -40,7 +36,7 @@ pub(super) fn result_of(op: Op) -> Value {
         Op::Write => named("Written"),
         Op::Read | Op::Take => one_or_many("Entry"),
         Op::Claim => one_or_many("ClaimedEntry"),
-        Op::Show | Op::Update => named("Entry"),
+        Op::Show | Op::Outcome | Op::Update => named("Entry"),
         Op::Ack | Op::Release | Op::Delete | Op::Commit | Op::Abort | Op::Cancel | Op::Drop => named("Ok"),
         Op::Renew => object(json!({"lease_until?": time()})),
         Op::Fail => object(json!({"state": named("State")})),
@@ -49,7 +45,9 @@ pub(super) fn result_of(op: Op) -> Value {
         })),
         Op::Count | Op::Purge | Op::Retry => named("Count"),
         Op::Follow => object(json!({"events": list(named("Event")), "cursor": text()})),
-        Op::Atomic => list(json!({"anyOf": [named("Entry"), list(named("Entry")), named("Written"), named("Ok")]})),
+        Op::Atomic => list(
+            json!({"anyOf": [named("Entry"), list(named("Entry")), named("Written"), named("Ok"), result_of(Op::Fail)]}),
+        ),
         Op::Begin => object(json!({"txn": text()})),
         Op::Explain => named("Explanation"),
         Op::Waiters => object(json!({"waiters": list(named("Waiter"))})),
@@ -68,24 +66,35 @@ pub(super) fn result_of(op: Op) -> Value {
 pub(super) fn schemas() -> Value {
     let flag = json!({"type": "boolean"});
     let counts = json!({"type": "object", "additionalProperties": count()});
+    let events: Vec<_> = EventKind::ALL.map(EventKind::name).into_iter().chain(["current", "synced"]).collect();
     json!({
         "Error": object(json!({"error": object(json!({
             "code": {"enum": Code::ALL.map(Code::name)}, "exceeded?": {"enum": Exceeded::ALL.map(Exceeded::name)},
             "message": text(),
         }))})),
         "Ok": object(json!({"ok": {"const": true}, "again?": flag})),
-        "State": {"type": "string", "enum": STATES},
+        "State": {"type": "string", "enum": State::ALL.map(State::name)},
         "Identity": object(json!({
             "instance?": text(), "app?": text(), "device?": text(), "person?": text(),
             "group?": {"type": ["string", "array"], "items": text()},
         })),
-        "Entry": object(json!({
-            "id": text(), "type": text(), "data": {"type": ["object", "array"]}, "state": named("State"),
-            "version": count(), "written_at": time(),
-            "key?": text(), "priority?": {"type": "integer"}, "lane?": text(),
-            "ready_at?": time(), "expires_at?": time(), "attempts?": count(), "max_attempts?": count(), "error?": text(),
-            "from?": named("Identity"), "to?": named("Identity"), "holder?": named("Identity"), "lease_until?": time(),
-            "origin?": text(), "graph?": text(), "rdf?": text(),
+        "Entry": entry(),
+        "Input": object(json!({
+            "id": text(), "state": named("State"), "type?": text(), "result?": {}, "error?": text(), "too_large?": flag,
+        })),
+        "Backoff": object(json!({
+            "first?": {"type": ["string", "integer"]}, "max?": {"type": ["string", "integer"]},
+            "factor?": {"type": "number", "minimum": 1, "maximum": 1000}, "jitter?": {"type": "number", "minimum": 0, "maximum": 1},
+        })),
+        "Obstacle": object(json!({
+            "id": text(), "obstacle": {"enum": ["needs", "lane", "limit"]}, "lane?": text(), "limit?": text(),
+            "reason?": {"enum": ["paused", "running", "rate"]}, "time_left?": text(),
+            "waits_for": list(object(json!({
+                "id": text(), "type": text(), "state": named("State"), "holder?": named("Identity"), "time_left?": text(),
+            }))),
+        })),
+        "Histogram": object(json!({
+            "count": count(), "sum_ms": count(), "buckets": list(object(json!({"up_to_ms": count(), "count": count()}))),
         })),
         "ClaimedEntry": {"allOf": [named("Entry"), object(json!({"claim": text(), "fence": count()}))]},
         "Written": {"anyOf": [
@@ -97,11 +106,12 @@ pub(super) fn schemas() -> Value {
             "count": count(), "groups?": list(object(json!({"value?": {}, "count": count()}))), "unreachable?": list(text()),
         })),
         "Event": object(json!({
-            "event": {"type": "string", "enum": EVENTS}, "at": time(),
+            "event": {"type": "string", "enum": events}, "at": time(),
             "entry?": named("Entry"), "matches?": flag, "cursor?": text(),
         })),
         "Explanation": object(json!({
             "matches": count(), "available": count(), "blocked": counts, "examined": count(),
+            "in_the_way": list(named("Obstacle")),
             "nearest": list(object(json!({"id": text(), "type": text(), "reasons": list(text())}))),
             "search": list(object(json!({"type": text(), "method": {"enum": ["index", "scan"]}, "field?": text()}))),
             "similar_types?": list(text()),
@@ -114,8 +124,11 @@ pub(super) fn schemas() -> Value {
         "Stats": object(json!({
             "space": text(), "now": time(), "entries": count(), "bytes": count(), "states": counts,
             "waiters?": count(), "followers?": count(), "transactions?": count(), "history_bytes?": count(), "events?": counts,
+            "held_back?": count(), "records?": counts, "records_shed?": count(),
+            "timings?": list(object(json!({"type": text(), "waiting": named("Histogram"), "running": named("Histogram")}))),
             "types": list(object(json!({
                 "type": text(), "entries": count(), "states": counts, "oldest_ready_at?": time(), "indexes?": list(text()),
+                "held_back?": count(),
             }))),
         })),
         "Caller": object(json!({
@@ -124,4 +137,27 @@ pub(super) fn schemas() -> Value {
             "public_url?": text(),
         })),
     })
+}
+
+fn entry() -> Value {
+    let mut entry = object(json!({
+        "id": text(), "type": text(), "data": {"type": ["object", "array"]}, "state": named("State"),
+        "version": count(), "written_at": time(),
+        "key?": text(), "priority?": {"type": "integer"}, "lane?": text(),
+        "ready_at?": time(), "expires_at?": time(), "attempts?": count(), "max_attempts?": count(), "error?": text(),
+        "from?": named("Identity"), "to?": named("Identity"), "holder?": named("Identity"), "lease_until?": time(),
+        "origin?": text(), "graph?": text(), "rdf?": text(),
+    }));
+    let of_jobs = json!({
+        "record_ttl": text(), "time_limit": text(), "backoff": named("Backoff"), "meta": {"type": "object"},
+        "on_conflict": {"const": "once"}, "needs": list(text()), "on_failure": {"const": "run"},
+        "content_type": text(), "body": {"type": "string", "contentEncoding": "base64"}, "body_size": count(),
+        "started_at": time(), "finished_at": time(), "delay": text(), "progress": {}, "result": {}, "moved_to": text(),
+        "errors": list(object(json!({"at": time(), "error?": text()}))),
+        "inputs": list(named("Input")), "outstanding": list(text()),
+    });
+    for (name, schema) in of_jobs.as_object().into_iter().flatten() {
+        entry["properties"][name] = schema.clone();
+    }
+    entry
 }

@@ -4,19 +4,25 @@ use serde_json::{Map, Value, json};
 use tupled_model::operation::{Op, Operation};
 use tupled_model::parameter::{Kind, Param};
 
-use super::shapes::{json_content, named};
+use super::shapes::{json_content, list, named, object, text, time};
 
-const STEPS: [&str; 8] = ["read", "take", "claim", "ack", "write", "update", "delete", "absent"];
+const STEPS: [&str; 10] = ["read", "take", "claim", "ack", "release", "fail", "write", "update", "delete", "absent"];
 
 pub(super) fn schema_of(param: Param) -> Value {
     let mut schema = match (param, param.kind()) {
         (Param::Data, _) => json!({"type": ["object", "array", "string"]}),
         (Param::Patch, _) => json!({"type": ["object", "array"]}),
         (Param::As | Param::To, _) => named("Identity"),
-        (Param::Imported, _) => json!({"type": "object"}),
+        (Param::Imported | Param::Meta, _) => json!({"type": "object"}),
+        (Param::Backoff, _) => named("Backoff"),
+        (Param::Needs, _) => list(json!({"anyOf": [text(), object(json!({"step": text()}))]})),
+        (Param::ReadyAt | Param::ExpiresAt, _) => time(),
         (Param::Steps, _) => json!({
             "type": "array",
-            "items": {"type": "object", "required": ["op"], "properties": {"op": {"enum": STEPS}}},
+            "items": {"type": "object", "required": ["op"], "properties": {
+                "op": {"enum": STEPS},
+                "name": {"type": "string", "description": "Of a `write`, so that the `needs` of later steps can name it"},
+            }},
         }),
         (Param::Type, _) => json!({"type": "string", "pattern": "^[A-Za-z0-9_.,=* -]+$"}),
         (Param::Limit | Param::Min | Param::IfVersion, _) => json!({"type": "integer", "minimum": 1}),
