@@ -94,7 +94,7 @@ function encode(value) {
   return `{${members.map(([name, item]) => `${JSON.stringify(name)}:${encode(item)}`).join(",")}}`;
 }
 
-const USERS_OWN = new Set(["data", "pattern", "priority"]);
+const USERS_OWN = new Set(["data", "pattern", "priority", "result", "progress", "meta", "backoff"]);
 
 /** Reads a reply into plain values, except for the members that users wrote. @param {Raw} raw @returns {unknown} */
 export function decode(raw) {

@@ -28,12 +28,25 @@
  * @property {string} [origin]
  * @property {string} [graph]
  * @property {string} [rdf]
+ * @property {string} [record_ttl]
+ * @property {string} [time_limit]
+ * @property {Raw} [backoff]
+ * @property {Raw} [meta]
+ * @property {string[]} [needs]
+ * @property {string[]} [outstanding]
+ * @property {string} [content_type]
+ * @property {string} [body]
+ * @property {string} [started_at]
+ * @property {string} [finished_at]
+ * @property {Raw} [progress]
+ * @property {Raw} [result]
+ * @property {string} [moved_to]
  */
 
 /** @typedef {{op: string, type?: string, pattern?: Raw, id?: string, key?: string}} Want */
 /** @typedef {Want & {as?: Identity, reader?: string, min?: number, since: string, until?: string, steps?: Want[]}} Waiter */
 /** @typedef {{event: string, at: string, entry?: Entry, matches?: boolean}} Change */
-/** @typedef {{type: string, entries: number, states: Tally, oldest_ready_at?: string, indexes?: string[]}} TypeStats */
+/** @typedef {{type: string, entries: number, states: Tally, held_back?: number, oldest_ready_at?: string, indexes?: string[]}} TypeStats */
 /** @typedef {{name: string, entries: number, bytes: number}} SpaceSize */
 /** @typedef {{name?: string, rights?: string[], public_url?: string}} Caller */
 
@@ -47,6 +60,8 @@
  * @property {number} transactions
  * @property {number} history_bytes
  * @property {Tally} states
+ * @property {number} [held_back]
+ * @property {Tally} [records]
  * @property {Tally} events
  * @property {TypeStats[]} types
  */
@@ -56,6 +71,7 @@
  * @property {number} matches
  * @property {number} available
  * @property {Tally} [blocked]
+ * @property {{limit?: string, reason?: string, time_left?: string}[]} [in_the_way]
  * @property {number} examined
  * @property {{id: string, type: string, reasons: string[]}[]} [nearest]
  * @property {{type: string, method: string, field?: string}[]} [search]
@@ -81,4 +97,11 @@
  * @property {Stats} stats
  */
 
-export const STATES = ["ready", "claimed", "delayed", "dead", "moving"];
+export const STATES = ["ready", "claimed", "delayed", "blocked", "dead", "moving"];
+/** The states of the record that an entry may leave. */
+export const ENDINGS = ["done", "taken", "deleted", "expired", "moved"];
+
+/** Those that most spaces never have are shown only when there are some. @param {(state: string) => unknown} has */
+export function statesToShow(has) {
+  return STATES.filter((state) => !["blocked", "moving"].includes(state) || has(state));
+}

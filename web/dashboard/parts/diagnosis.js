@@ -24,6 +24,7 @@ export async function diagnose(space, entry, signal) {
   ]);
   if (own.blocked?.lane)
     return [verdict(`It is behind another entry in the lane “${entry.lane}”, which must go first.`)];
+  if (own.blocked?.limit) return [verdict(heldBack(own))];
   if (own.blocked?.claimed)
     return [verdict("An open transaction has taken it. It comes back if that does not commit.")];
   const all = takers(waiters);
@@ -47,8 +48,18 @@ function verdict(text) {
   return h("p", { class: "verdict" }, text);
 }
 
+/** @param {Explanation} explanation */
+function heldBack({ in_the_way: obstacles }) {
+  const { limit, reason, time_left: left } = obstacles?.[0] ?? {};
+  const name = limit ? `The limit “${limit}”` : "A limit";
+  if (reason === "paused") return `${name} has paused it.`;
+  if (reason === "rate") return `${name} holds it back for ${left}, to keep to its rate.`;
+  return `${name} holds it back until fewer are running.`;
+}
+
 /** @param {Entry} entry */
-function stateVerdict({ state, holder, ready_at: readyAt, attempts }) {
+function stateVerdict({ state, holder, ready_at: readyAt, attempts, outstanding = [] }) {
+  if (state === "blocked") return `It is blocked, and still needs ${counted(outstanding.length, "entry", "entries")}.`;
   if (state === "claimed") return `Somebody has: it is claimed${holder ? ` by ${who(holder)}` : ""}.`;
   if (state === "delayed") return `It is delayed, and nobody can have it yet. It is due ${relative(readyAt ?? "")}.`;
   if (state === "dead")

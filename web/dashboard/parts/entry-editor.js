@@ -52,6 +52,13 @@ function entryFields(like) {
       delay: text(delay),
       max_attempts: json(attempts, "The number of attempts"),
       to: json(to, "The recipient"),
+      // These have no fields, and a copy must not lose them.
+      record_ttl: like.record_ttl,
+      time_limit: like.time_limit,
+      backoff: like.backoff,
+      meta: like.meta,
+      body: like.body,
+      content_type: like.content_type,
     }),
   };
 }

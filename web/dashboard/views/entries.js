@@ -6,7 +6,7 @@ import { run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { counted, entries as entryCount, number } from "../core/format.js";
 import { isSystem, readPattern } from "../core/pattern.js";
-import { STATES } from "../core/replies.js";
+import { ENDINGS, statesToShow } from "../core/replies.js";
 import { go, link } from "../core/route.js";
 import { deleteButton, retryButton } from "../parts/entry-actions.js";
 import { field, input, openDialog } from "../parts/forms.js";
@@ -49,9 +49,10 @@ export const entries = {
     });
     // The list reports any fault in the search, so the count's own report is not shown.
     context.keepFresh(h("div"), 2000, async () => {
-      const { count, groups = [] } = await run(space, "count", { ...template(params), by: "state" }, signal);
+      const { groups = [] } = await run(space, "count", { ...template(params), state: "all", by: "state" }, signal);
+      const live = groups.filter(({ value }) => !ENDINGS.includes(String(value)));
       const counts = new Map([
-        ["", count],
+        ["", live.reduce((sum, { count }) => sum + count, 0)],
         ...groups.map((group) => /** @type {const} */ ([String(group.value), group.count])),
       ]);
       show(tabs, stateTabs(context, counts), bulkActions(context, counts));
@@ -77,10 +78,18 @@ function changedLink({ space, params }, changes) {
 /** @param {Context} context @param {Map<string, number> | undefined} counts */
 function stateTabs(context, counts) {
   const current = context.params.get("state") ?? "";
-  const states = ["", ...STATES].filter((state) => state !== "moving" || counts?.has(state) || state === current);
+  /** @param {string} state */
+  const has = (state) => counts?.has(state) || state === current;
+  const states = ["", ...statesToShow(has), ...ENDINGS.filter(has)];
   const tabs = states.map((state) => {
     const target = { href: changedLink(context, { state, after: null }), "aria-current": state === current && "true" };
-    return h("a", target, state || "all", " ", h("small", {}, counts ? number(counts.get(state) ?? 0) : "…"));
+    return h(
+      "a",
+      target,
+      state || (ENDINGS.some(has) ? "live" : "all"),
+      " ",
+      h("small", {}, counts ? number(counts.get(state) ?? 0) : "…"),
+    );
   });
   return h("div", { class: "tabs" }, tabs);
 }
@@ -144,12 +153,13 @@ function entryTable(context, rows) {
 }
 
 /** @param {Entry} entry */
-function notes({ key, lane, priority, attempts, error }) {
+function notes({ key, lane, priority, attempts, error, progress, result }) {
   const parts = [
     key !== undefined && `key ${key}`,
     lane !== undefined && `lane ${lane}`,
     priority && `priority ${priority.text}`,
     attempts && counted(attempts, "attempt"),
+    result ? `result ${result.text.slice(0, 200)}` : progress && `progress ${progress.text.slice(0, 200)}`,
     error?.slice(0, 200),
   ].filter(Boolean);
   return parts.length > 0 && h("small", {}, parts.join(" · "));

@@ -3,12 +3,15 @@
 /** @import { Context, View } from "./registry.js" */
 import { hasCode, run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
-import { who } from "../core/format.js";
+import { bytes, number, who } from "../core/format.js";
+import { ENDINGS } from "../core/replies.js";
 import { link } from "../core/route.js";
 import { diagnose } from "../parts/diagnosis.js";
 import { deleteButton, retryButton, takeButton } from "../parts/entry-actions.js";
 import { openEditor, openResubmitter, openWriter } from "../parts/entry-editor.js";
 import { badge, button, card, copy, empty, jsonBlock, loading, problem, time } from "../parts/widgets.js";
+
+const MOST_NEEDS = 50;
 
 /** @type {View} */
 export const entry = {
@@ -28,7 +31,8 @@ export const entry = {
         if (!hasCode(error, "NOTFOUND")) throw error;
         return show(area, gone(context, lastSeen));
       }
-      const why = await diagnose(space, lastSeen, signal).catch((error) => [problem(error)]);
+      const isRecord = ENDINGS.includes(lastSeen.state);
+      const why = isRecord ? [] : await diagnose(space, lastSeen, signal).catch((error) => [problem(error)]);
       show(area, detail(context, lastSeen, why));
     });
     return area;
@@ -49,12 +53,15 @@ function gone(context, lastSeen) {
 /** @param {Context} context @param {Entry} entry @param {Child[]} why */
 function detail(context, entry, why) {
   const mayRewrite = context.may("write") && entry.graph === undefined && entry.state !== "moving";
+  const mayChange = mayRewrite && !ENDINGS.includes(entry.state);
+  // A new entry would lose its place in the flow.
+  const mayResubmit = mayChange && context.may("take") && !entry.needs;
   const actions = h(
     "div",
     { class: "row" },
     retryButton(context, entry),
-    mayRewrite && button("Edit", () => openEditor(context, entry), { "aria-keyshortcuts": "e" }),
-    mayRewrite && context.may("take") && button("Resubmit", () => openResubmitter(context, entry)),
+    mayChange && button("Edit", () => openEditor(context, entry), { "aria-keyshortcuts": "e" }),
+    mayResubmit && button("Resubmit", () => openResubmitter(context, entry)),
     mayRewrite && button("Duplicate", () => openWriter(context, { ...entry, key: undefined })),
     takeButton(context, entry),
     deleteButton(context, entry),
@@ -64,10 +71,19 @@ function detail(context, entry, why) {
     "div",
     { class: "stack" },
     card("Data", copyButton, entry.rdf === undefined ? jsonBlock(entry.data) : h("pre", {}, entry.rdf)),
+    entry.result && card("Result", null, jsonBlock(entry.result)),
+    entry.progress && card("Progress", null, jsonBlock(entry.progress)),
     entry.error !== undefined && card("Last error", null, h("pre", { class: "failure" }, entry.error)),
-    card("Why is nobody taking this?", null, h("div", { class: "body" }, ...why)),
+    why.length > 0 && card("Why is nobody taking this?", null, h("div", { class: "body" }, ...why)),
   );
   return [actions, h("div", { class: "split" }, content, card("Details", null, facts(context.space, entry)))];
+}
+
+/** @param {string} space @param {string[] | undefined} ids @returns {Child} */
+function idLinks(space, ids) {
+  if (!ids?.length) return null;
+  const links = ids.slice(0, MOST_NEEDS).flatMap((id) => [h("a", { href: link(space, "entry", { id }) }, id), " "]);
+  return [...links, ids.length > MOST_NEEDS && `and ${number(ids.length - MOST_NEEDS)} more`];
 }
 
 /** @param {string} space @param {Entry} entry */
@@ -83,6 +99,15 @@ function facts(space, entry) {
     ["Lane", entry.lane],
     ["Priority", entry.priority?.text],
     ["Attempts", (attempts || most) && `${attempts ?? 0}${most ? ` of ${most}` : ""}`],
+    ["Needs", idLinks(space, entry.needs)],
+    ["Outstanding", idLinks(space, entry.outstanding)],
+    ["Body", entry.body !== undefined && `${bytes(atob(entry.body).length)} ${entry.content_type ?? ""}`],
+    ["Meta", entry.meta?.text],
+    ["Time limit", entry.time_limit],
+    ["Record lasts", entry.record_ttl],
+    ["Started", time(entry.started_at)],
+    ["Finished", time(entry.finished_at)],
+    ["Moved to", entry.moved_to],
     ["Ready", time(entry.ready_at)],
     ["Expires", time(entry.expires_at)],
     ["Holder", who(entry.holder)],

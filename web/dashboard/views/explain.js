@@ -14,6 +14,8 @@ const OBSTACLES = new Map([
   ["claimed", "held by someone else"],
   ["dead", "dead, until retried"],
   ["moving", "on the way to another space"],
+  ["needs", "blocked until other entries are done"],
+  ["limit", "held back by a limit"],
   ["lane", "behind another entry in a lane"],
   ["routed", "addressed to another caller"],
 ]);

@@ -9,7 +9,7 @@ import { openDialog } from "../parts/forms.js";
 import { searchBar } from "../parts/search-bar.js";
 import { badge, button, empty, entryLink, jsonBlock, jsonLine } from "../parts/widgets.js";
 
-const KINDS = "written updated ready claimed released acked taken dead deleted expired moved".split(" ");
+const KINDS = "written updated ready claimed progress released acked taken dead deleted expired moved".split(" ");
 const MOST_ROWS = 300;
 const BATCH = 1000;
 const CLOCK = new Intl.DateTimeFormat("en-GB", {

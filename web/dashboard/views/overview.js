@@ -5,7 +5,7 @@ import { hasCode } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { brief, bytes, counted, number, span } from "../core/format.js";
 import { isSystem } from "../core/pattern.js";
-import { STATES } from "../core/replies.js";
+import { ENDINGS, statesToShow } from "../core/replies.js";
 import { link, remember } from "../core/route.js";
 import { roundUp, sparkline, timeChart } from "../parts/chart.js";
 import { card, empty, loading, problem, table } from "../parts/widgets.js";
@@ -47,7 +47,8 @@ export const overview = {
       if (!latest) return;
       const times = samples.map(({ now }) => Date.parse(now));
       const chosen = samples.map((stats) => usersTypes(stats).filter(({ type }) => !charted || type === charted));
-      const depths = STATES.filter((state) => state !== "moving").map((state) => ({
+      const states = statesToShow((state) => state === "blocked" && samples.some((stats) => stats.states.blocked));
+      const depths = states.map((state) => ({
         name: state,
         tone: state,
         values: chosen.map((some) => total(some, state)),
@@ -127,11 +128,14 @@ function stateTiles({ space }, stats) {
   /** @param {string} label @param {number} count @param {string} href */
   const tile = (label, count, href) =>
     h("a", { class: "card tile", href, "data-tone": label }, h("span", {}, label), h("b", {}, number(count)));
-  const states = STATES.filter((state) => state !== "moving" || stats.states.moving);
+  const states = statesToShow((state) => stats.states[state]);
+  const records = ENDINGS.filter((state) => stats.records?.[state]);
   return h(
     "div",
     { class: "tiles" },
     states.map((state) => tile(state, total(usersTypes(stats), state), link(space, "entries", { state }))),
+    stats.held_back ? tile("held back", stats.held_back, link(space, "explain")) : null,
+    records.map((state) => tile(state, stats.records?.[state] ?? 0, link(space, "entries", { state }))),
     tile("waiting", stats.waiters, link(space, "callers")),
   );
 }
@@ -163,11 +167,19 @@ function typeTable({ space, publicUrl }, samples, stats) {
         ? h("a", { class: "toned", href: search(type, state), "data-tone": state }, number(count))
         : h("span", { class: "muted" }, "–"),
   });
+  /** @type {Column<TypeStats>} */
+  const heldBack = {
+    title: "Held back",
+    kind: "number minor",
+    cell: ({ type, held_back: count }) =>
+      count ? h("a", { href: link(space, "explain", { type: `=${type}` }) }, number(count)) : null,
+  };
   /** @type {Column<TypeStats>[]} */
   const columns = [
     { title: "Type", kind: "wide", cell: ({ type }) => h("a", { href: search(type) }, type) },
     { title: "Last minute", kind: "minor", cell: ({ type }) => sparkline(recent.map((sizes) => sizes.get(type) ?? 0)) },
-    ...STATES.filter((state) => state !== "moving" || stats.states.moving).map(stateColumn),
+    ...statesToShow((state) => stats.states[state]).map(stateColumn),
+    ...(stats.held_back ? [heldBack] : []),
     {
       title: "Oldest ready",
       kind: "number minor",
