@@ -56,7 +56,10 @@ fn an_agent_lists_the_tools_then_writes_claims_and_acks_a_task() {
     agent.send("tools/list", "{}");
     let tools = agent.reply()["result"]["tools"].take();
     let names: Vec<_> = tools.as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap()).collect();
-    assert_eq!(names.join(" "), "write read take claim ack renew release fail show update delete list count query");
+    assert_eq!(
+        names.join(" "),
+        "write read take claim ack renew release fail show outcome update delete list count query"
+    );
     assert_eq!(tools[0]["inputSchema"]["required"], json!(["type", "data"]));
     let id = agent.json("write", json!({"type": "task.review", "data": {"pr": 7}}))["id"].take();
     let task = agent.json("claim", json!({"type": "task", "pattern": r#"{"pr":7}"#, "wait": "1s"}));
@@ -283,4 +286,19 @@ fn a_holder_updates_with_its_claim_and_is_told_when_its_entry_will_run_again() {
     agent.json("write", write);
     let acked = agent.json("ack", json!({"claim": task["claim"], "write": [{"type": "done", "data": {}}]}));
     assert_eq!(acked["again"], true);
+}
+
+#[test]
+fn an_agent_chains_tasks_and_gets_their_results() {
+    let server = Server::in_memory();
+    let mut agent = Agent::start(&server);
+    let id = agent.json("write", json!({"type": "draft", "data": {}, "record_ttl": "1h"}))["id"].take();
+    agent.json("write", json!({"type": "review", "data": {}, "needs": id}));
+    assert_eq!(agent.json("outcome", json!({"id": id}))["no_match"], true);
+    let claim = agent.json("claim", json!({"type": "draft"}))["claim"].take();
+    agent.json("renew", json!({"claim": claim, "progress": "half way"}));
+    agent.json("ack", json!({"claim": claim, "result": r#"{"words":9}"#, "write": [{"type": "note", "data": {}}]}));
+    let record = agent.json("outcome", json!({"id": id}));
+    assert_eq!(json!([record["result"], record["progress"]]), json!([{"words": 9}, "half way"]));
+    assert_eq!(agent.json("claim", json!({"type": "review", "wait": "30s"}))["inputs"][0]["result"]["words"], 9);
 }

@@ -36,7 +36,9 @@ fn resp_words(operation: &Operation) -> impl Iterator<Item = &str> {
 
 fn errors(op: Op) -> &'static str {
     match op {
-        Op::Write => "`CONFLICT` if the key is in use and `on_conflict` is `error`; `LOST` if `txn` has ended",
+        Op::Write => {
+            "`CONFLICT` if the key is in use and `on_conflict` is `error`; `NOTFOUND` for an unknown need; `LOST` if `txn` has ended"
+        }
         Op::Read => {
             "*no match*; `CONFLICT` if the `reader` is bound to another template; `NOPERM` if it is another token's; `LOST` if `txn` has ended"
         }
@@ -45,6 +47,7 @@ fn errors(op: Op) -> &'static str {
         Op::Ack | Op::Release | Op::Fail => "`LOST` if the claim has ended",
         Op::Renew => "`LOST` if the claim or transaction has ended",
         Op::Show => "`NOTFOUND`",
+        Op::Outcome => "*no match* while it is still to be done; `NOTFOUND`; `INVALID` if it has no `record_ttl`",
         Op::Update => {
             "`NOTFOUND`; `CONFLICT` if `if_version` differs, or if it patches a claimed entry without `claim`; `LOST` if `claim` or `txn` has ended"
         }
@@ -114,11 +117,14 @@ fn the_reference_is_not_stale() {
 }
 
 /// Gives each placeholder a real value, in a space that has what the examples look for.
-fn stage(server: &Server) -> impl Fn(&str) -> String {
+fn stage(server: &Server, op: Op) -> impl Fn(&str) -> String {
     server.json(&["drop", "--space", "main"]);
     server.json(&["write", "job", "w=1"]);
     let claim = server.text_of(&["claim", "job"], "claim");
-    let id = server.text_of(&["write", "job", "w=640"], "id");
+    let id = server.text_of(&["write", "job", "w=640", "--record-ttl", "1h"], "id");
+    if op == Op::Outcome {
+        server.json(&["ack", &server.text_of(&["claim", "job"], "claim")]);
+    }
     let txn = server.text_of(&["begin"], "txn");
     move |word| match word {
         "CLAIM" => claim.clone(),
@@ -134,12 +140,12 @@ async fn every_operations_examples_run() {
     let space = tupled::Space::connect(server.url()).await.unwrap();
     for operation in OPERATIONS {
         let words: Vec<_> = resp_words(operation).map(str::to_owned).collect();
-        let real = stage(&server);
+        let real = stage(&server, operation.op);
         let words: Vec<_> = words.iter().map(|word| real(word)).collect();
         let call = Call::from_words(operation.op, words.iter().map(String::as_bytes)).unwrap();
         let reply = space.request(call.into_owned()).await;
         assert!(matches!(reply, Ok(Some(_))), "{}: {reply:?}", operation.name);
-        let real = stage(&server);
+        let real = stage(&server, operation.op);
         let command: Vec<_> = command_example(operation).split(' ').map(real).collect();
         let ending = if operation.op == Op::Follow { " --limit 1" } else { "" };
         Running::start(&mut server.shell(&(command.join(" ") + ending))).finish().ok();

@@ -150,3 +150,20 @@ fn a_command_that_asks_the_terminal_fails_its_attempt_at_once() {
     assert_eq!(worker.finish().status, Some(3));
     assert!(server.text_of(&["list"], "error").contains("/dev/tty"));
 }
+
+#[test]
+fn a_terminal_shows_what_is_blocked_held_back_and_done() {
+    let server = Server::in_memory();
+    let [_, second] = [(); 2].map(|()| server.text_of(&["write", "job", "{}", "--record-ttl", "1h"], "id"));
+    server.json(&["write", "sum", "{}", "--needs", &second]);
+    server.json(&["ack", &server.text_of(&["claim", "job"], "claim"), "--result", "fine"]);
+    server.json(&["pause", "job"]);
+    for (command, parts) in [
+        (&["stats"][..], &["BLOCKED", "HELD BACK", "records: 1 done", "MEAN RUN"][..]),
+        (&["explain", "*"], &["held back by the limit pause:job (paused)", &format!("waits for {second} job ready")]),
+        (&["list", "--state", "all"], &["RESULT", "fine", "NEEDS", "blocked"]),
+    ] {
+        let shown = plain_screen(&server, command);
+        assert!(parts.iter().all(|part| shown.contains(part)), "{shown}");
+    }
+}

@@ -15,7 +15,8 @@ use crate::values::{self, field};
 
 const RECORD_TTL: &str = "24h";
 
-const EXAMPLES: &str = "Result: the job's record, or the dead entry. The exit status is 0 if the job is done, 6 if it ended in \
+const EXAMPLES: &str =
+    "Result: the job's record, or the dead entry. The exit status is 0 if the job is done, 6 if it ended in \
 another way, and 1 if --wait ran out. Giving up the wait leaves the job in the space.
 
 Examples:
@@ -66,7 +67,8 @@ struct Job(ArgMatches);
 impl Args for Job {
     fn augment_args(command: Command) -> Command {
         // Nobody could work on a job in a transaction that is still open.
-        let offered = arguments::all(Op::Write.describe()).filter(|arg| !["txn", "imported"].contains(&arg.get_id().as_str()));
+        let offered =
+            arguments::all(Op::Write.describe()).filter(|arg| !["txn", "imported"].contains(&arg.get_id().as_str()));
         command.args(offered.map(|arg| match arg.get_id().as_str() {
             "record_ttl" => arg.default_value(RECORD_TTL),
             _ => arg,

@@ -72,7 +72,9 @@ impl Action {
     pub async fn run(self, limits: &Keyed) -> Outcome {
         match self {
             Action::Add(limit) => limits.add(limit.name.clone(), limit.data()?).await,
-            Action::List => limits.list(&["type", "pattern", "by", "running", "rate", "fair", "paused", "overrides"]).await,
+            Action::List => {
+                limits.list(&["type", "pattern", "by", "running", "rate", "fair", "paused", "overrides"]).await
+            }
             Action::Remove { name } => limits.remove(name).await,
         }
     }

@@ -31,7 +31,8 @@ const TYPE_EXAMPLES: &str = r#"Examples:
   tupled type list
   tupled type remove job.resize"#;
 
-const SETTINGS_EXAMPLES: &str = "The settings are default_ttl, max_attempts, max_entries, defaults, default_graph and mediation.
+const SETTINGS_EXAMPLES: &str =
+    "The settings are default_ttl, max_attempts, max_entries, defaults, default_graph and mediation.
 
 Examples:
   tupled settings

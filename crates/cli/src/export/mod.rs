@@ -43,7 +43,7 @@ pub struct Export {
     types: Option<String>,
     /// Only entries that match: JSON, name=value pairs, @file, or - for standard input
     pattern: Vec<String>,
-    /// Only entries in this state
+    /// Only entries or records in this state; unless given, JSON Lines has both, and a table the live entries
     #[arg(long)]
     state: Option<String>,
     /// A table has a column for each field of the data
@@ -58,6 +58,8 @@ pub struct Export {
 
 impl Export {
     pub async fn run(self) -> Outcome {
+        let wants_bodies =
+            self.format == Format::Jsonl || self.with.iter().any(|name| name == "body" || name == "inputs");
         let mut table = match self.format {
             Format::Jsonl if self.with.is_empty() => None,
             Format::Jsonl => return Err(Failure::invalid("--with is for --format csv; JSON Lines has every member")),
@@ -68,7 +70,7 @@ impl Export {
         let mut call = Call::new(Op::List, "").with(Param::Type, types.to_owned()).with(Param::Pattern, pattern);
         // Derived triples would be stored for good by an import.
         call.set(Param::Mediation, "false");
-        if let Some(state) = self.state {
+        if let Some(state) = self.state.or_else(|| table.is_none().then(|| "all".into())) {
             call.set(Param::State, state);
         }
         let link = self.connection.open().await?;
@@ -81,6 +83,9 @@ impl Export {
         } else {
             ProgressBar::hidden()
         };
+        if wants_bodies {
+            call.set(Param::Bodies, "true");
+        }
         // Configuration goes last, or an import would hold older entries to newer types and limits.
         let parts = if types == EVERYTHING { vec!["*", "sys"] } else { vec![types] };
         for types in parts {

@@ -8,6 +8,7 @@ use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 use tupled_model::token::Id;
 
+use super::step::{Step, Steps};
 use crate::connection::Link;
 use crate::failure::{Failure, Outcome};
 use crate::{output, values};
@@ -18,20 +19,6 @@ const MOST_BYTES: usize = 1 << 20;
 
 /// What a step's result says when the entry was not stored.
 const NOT_STORED: [&str; 3] = ["kept", "consumed", "expired"];
-
-pub struct Step {
-    /// A `write` step of `atomic`.
-    pub text: String,
-    /// 0 for a graph, which has no one line.
-    pub line: u64,
-    /// How deep its data nests.
-    pub depth: usize,
-    /// The version that it will have unless it replaces an entry.
-    pub version: u64,
-    pub is_link: bool,
-}
-
-pub type Steps = Box<dyn Iterator<Item = Outcome<Step>> + Send>;
 
 /// Parses the next batch on another thread while the server has this one.
 pub fn read_ahead(mut steps: Steps) -> mpsc::Receiver<Outcome<Vec<Step>>> {
@@ -49,7 +36,8 @@ pub fn read_ahead(mut steps: Steps) -> mpsc::Receiver<Outcome<Vec<Step>>> {
     receiver
 }
 
-fn next_batch(steps: &mut Steps) -> Outcome<(Vec<Step>, bool)> {
+/// Also says whether it is full.
+pub fn next_batch(steps: &mut impl Iterator<Item = Outcome<Step>>) -> Outcome<(Vec<Step>, bool)> {
     let (mut batch, mut bytes) = (Vec::new(), 0);
     for step in steps {
         let step = step?;
@@ -80,17 +68,17 @@ pub async fn rehearse(link: &Link, batch: &[Step]) -> Outcome {
     Err(error.within(format_args!("lines {} to {}", batch[0].line, batch[batch.len() - 1].line)).into())
 }
 
-/// Gives the number of steps.
-pub async fn write(link: &Link, batch: &[Step], tally: &mut Tally) -> Outcome<u64> {
+/// Tells `written` of each step and its result.
+pub async fn write(link: &Link, batch: &[Step], written: &mut dyn FnMut(&Step, Json<'_>)) -> Outcome {
     match link.ask(atomic(batch, None)).await {
-        Ok(results) => Json::new(&results).elements().zip(batch).for_each(|(result, step)| tally.add(step, result)),
+        Ok(results) => Json::new(&results).elements().zip(batch).for_each(|(result, step)| written(step, result)),
         Err(error) => {
             let (first, second) = halves(batch, &error)?;
-            Box::pin(write(link, first, tally)).await?;
-            Box::pin(write(link, second, tally)).await?;
+            Box::pin(write(link, first, written)).await?;
+            Box::pin(write(link, second, written)).await?;
         }
     }
-    Ok(batch.len() as u64)
+    Ok(())
 }
 
 /// Halving a refused batch finds the entry at fault, and suits a server that takes fewer steps at once.
@@ -128,7 +116,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, step: &Step, result: Json<'_>) {
+    pub fn add(&mut self, step: &Step, result: Json<'_>) {
         self.steps += 1;
         if let Some(reason) = NOT_STORED.iter().position(|reason| result.field(reason).is_some()) {
             self.not_stored[reason] += 1;

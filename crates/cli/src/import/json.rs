@@ -5,14 +5,14 @@ use tupled_model::json::Json;
 use tupled_model::limits::check_name;
 use tupled_model::type_name::check_type_name;
 
-use super::batches::{Step, Steps};
 use super::options::WriteOptions;
 use super::records::Record;
+use super::step::{Step, Steps, Ties};
 use crate::failure::{Failure, Outcome};
 use crate::values::{self, quoted};
 
-/// What a whole entry may have. The last two are shown to whoever claims it.
-pub const MEMBERS: [&str; 23] = [
+/// What a whole entry may have. Some are shown only by `show`, `list` or `claim`.
+pub const MEMBERS: [&str; 42] = [
     "id",
     "type",
     "data",
@@ -34,6 +34,25 @@ pub const MEMBERS: [&str; 23] = [
     "origin",
     "graph",
     "rdf",
+    "record_ttl",
+    "time_limit",
+    "backoff",
+    "meta",
+    "on_conflict",
+    "needs",
+    "on_failure",
+    "content_type",
+    "body",
+    "body_size",
+    "started_at",
+    "finished_at",
+    "delay",
+    "progress",
+    "errors",
+    "result",
+    "moved_to",
+    "inputs",
+    "outstanding",
     "claim",
     "fence",
 ];
@@ -54,11 +73,13 @@ pub fn steps(
             None => whole_entry(value),
         };
         let members = members.map_err(|failure| failure.within(format_args!("line {}", record.line)))?;
-        let text = format!(r#"{{"op":"write",{members}{options}}}"#);
+        let text = format!(r#"{{"op":"write"{options},{members}}}"#);
         let own = |member| type_name.is_none().then(|| value.field(member)).flatten();
         let version = own("version").and_then(Json::integer).unwrap_or(1);
         let is_link = own("type").and_then(Json::string).is_some_and(|name| name == "sys.link");
-        Ok(Step { text, line: record.line, depth: record.depth, version, is_link })
+        let ties = if type_name.is_none() { Ties::of(value) } else { Ok(Ties::default()) };
+        let ties = ties.map_err(|failure| failure.within(format_args!("line {}", record.line)))?;
+        Ok(Step { text, line: record.line, depth: record.depth, version, is_link, ties })
     })))
 }
 
@@ -86,6 +107,7 @@ fn key(data: Json<'_>, name: &str) -> Outcome<String> {
     Ok(key)
 }
 
+/// Without its [`Ties`], and with `imported` last.
 fn whole_entry(entry: Json<'_>) -> Outcome<String> {
     let (Some(type_name), Some(data)) = (entry.field("type").filter(|name| name.is_string()), entry.field("data"))
     else {
@@ -113,6 +135,8 @@ fn whole_entry(entry: Json<'_>) -> Outcome<String> {
         _ => return Err(Failure::invalid(r#"an exported graph has both "graph" and "rdf""#)),
     };
     let rest = entry.members().map(|(name, value)| (values::plain(name), value.text()));
-    let rest = values::members(rest.filter(|(name, _)| !used.contains(&name.as_str())));
+    let rest = values::members(
+        rest.filter(|(name, _)| !used.iter().chain(&["needs", "inputs", "outstanding"]).any(|used| used == name)),
+    );
     Ok(format!(r#""type":{},"data":{content},"imported":{rest}"#, type_name.text()))
 }

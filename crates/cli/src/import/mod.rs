@@ -1,12 +1,14 @@
 //! `tupled import`: checks a whole file, then writes its entries in order.
 
 mod batches;
+mod flows;
 mod format;
 mod json;
 mod options;
 mod rdf;
 mod records;
 mod source;
+mod step;
 mod table;
 
 use std::path::PathBuf;
@@ -17,13 +19,15 @@ use tupled_model::json::Json;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
-use self::batches::{Step, Steps, Tally};
+use self::batches::Tally;
+use self::flows::{Flows, Survey};
 use self::format::{Format, Hints};
 pub use self::json::MEMBERS;
 use self::options::WriteOptions;
 use self::rdf::Graphs;
 use self::records::Records;
 use self::source::Source;
+use self::step::{Step, Steps};
 pub use self::table::{MOST_COLUMNS, default_name};
 use self::table::{Table, TableOptions};
 use crate::connection::{Connection, Link};
@@ -82,17 +86,18 @@ impl Import {
         if let Content::Table(table) = &content {
             table.notes.iter().for_each(|note| output::note(&format!("{}: {note}", source.name)));
         }
-        let total = self.check(&link, &source, &content).await?;
+        let (total, mut flows) = self.check(&link, &source, &content).await?;
         if total == 0 {
             output::note(&format!("{} holds no entries", source.name));
         }
         let mut tally = Tally::default();
-        let written = self.write(&link, &source, &content, total, &mut tally).await;
+        let written = write(&link, self.steps(&source, &content)?, total, &mut flows, &mut tally).await;
         tally.notes().for_each(|note| output::note(&note));
         if written.is_err() && tally.steps > 0 {
-            output::note(&format!("only the first {} of {} were imported", tally.steps, output::entries(total)));
+            let which = if flows.has_reordered { "only" } else { "only the first" };
+            output::note(&format!("{which} {} of {} were imported", tally.steps, output::entries(total)));
         }
-        written?;
+        written.map_err(|failure| failure.within(&source.name))?;
         output::print(&self.output.render(Json::new(&tally.to_json()), |_| tally.to_sentence()))
     }
 
@@ -133,12 +138,12 @@ impl Import {
         }
     }
 
-    /// Counts the entries, having made sure of them as far as that can be done without writing any.
-    async fn check(&self, link: &Link, source: &Source, content: &Content) -> Outcome<u64> {
+    /// Counts the entries and finds their flows, having made sure of them as far as that can be done without writing any.
+    async fn check(&self, link: &Link, source: &Source, content: &Content) -> Outcome<(u64, Flows)> {
         let (bar, progress) = (progress::bytes("checking", source.size), source.progress());
         // Only the server can judge the members of a whole entry.
         let guarded = self.type_name.is_none() || self.options.refuse_conflicts() || has_guards(link).await;
-        let (mut total, mut longest, mut deepest) = (0, 0, 0);
+        let (mut total, mut longest, mut deepest, mut survey) = (0, 0, 0, Survey::default());
         let mut batches = batches::read_ahead(self.steps(source, content)?);
         while let Some(batch) = batches.recv().await {
             let batch = batch.map_err(|failure| failure.within(&source.name))?;
@@ -149,27 +154,38 @@ impl Import {
                 batches::rehearse(link, &batch).await.map_err(|failure| failure.within(&source.name))?;
                 (longest, deepest) = (longest.max(length), deepest.max(depth));
             }
+            batch.iter().for_each(|step| survey.add(step));
             total += batch.len() as u64;
             bar.set_position(progress());
         }
-        Ok(total)
+        Ok((total, survey.finish().map_err(|failure| failure.within(&source.name))?))
     }
+}
 
-    async fn write(&self, link: &Link, source: &Source, content: &Content, total: u64, tally: &mut Tally) -> Outcome {
-        let bar = progress::entries("importing", total);
-        let mut signals = Signals::catch()?;
-        let mut batches = batches::read_ahead(self.steps(source, content)?);
-        while let Some(batch) = batches.recv().await {
-            let mut writing = std::pin::pin!(async { batches::write(link, &batch?, tally).await });
-            let written = tokio::select! {
-                biased;
-                // The batch under way is seen through, so that the count that is reported is exact.
-                interrupted = signals.next() => signals.unless_interrupted(&mut writing).await.and(Err(interrupted)),
-                written = &mut writing => written,
-            };
-            bar.inc(written.map_err(|failure| failure.within(&source.name))?);
+/// Writes the steps, each as soon as its needs allow.
+async fn write(link: &Link, steps: Steps, total: u64, flows: &mut Flows, tally: &mut Tally) -> Outcome {
+    let bar = progress::entries("importing", total);
+    let mut signals = Signals::catch()?;
+    let mut ahead = batches::read_ahead(steps);
+    loop {
+        let (batch, _) = batches::next_batch(&mut std::iter::from_fn(|| flows.pop()).map(Ok))?;
+        if batch.is_empty() {
+            let Some(read) = ahead.recv().await else { return Ok(()) };
+            read?.into_iter().for_each(|step| flows.offer(step));
+            continue;
         }
-        Ok(())
+        let mut written = |step: &Step, result: Json<'_>| {
+            tally.add(step, result);
+            flows.written(step, result);
+        };
+        let mut writing = std::pin::pin!(batches::write(link, &batch, &mut written));
+        tokio::select! {
+            biased;
+            // The batch under way is seen through, so that the count that is reported is exact.
+            interrupted = signals.next() => signals.unless_interrupted(&mut writing).await.and(Err(interrupted))?,
+            written = &mut writing => written?,
+        }
+        bar.inc(batch.len() as u64);
     }
 }
 

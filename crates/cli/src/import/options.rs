@@ -7,8 +7,23 @@ use crate::failure::Outcome;
 use crate::operations::arguments;
 use crate::values::quoted;
 
-const OFFERED: [Param; 7] =
-    [Param::Ttl, Param::Delay, Param::Priority, Param::OnConflict, Param::Lane, Param::MaxAttempts, Param::To];
+const OFFERED: [Param; 15] = [
+    Param::Ttl,
+    Param::Delay,
+    Param::Priority,
+    Param::OnConflict,
+    Param::Lane,
+    Param::MaxAttempts,
+    Param::To,
+    Param::ReadyAt,
+    Param::ExpiresAt,
+    Param::RecordTtl,
+    Param::TimeLimit,
+    Param::Backoff,
+    Param::Meta,
+    Param::Needs,
+    Param::OnFailure,
+];
 
 pub struct WriteOptions(ArgMatches);
 

@@ -8,10 +8,10 @@ use tupled_model::error::{Error, Exceeded};
 use tupled_model::type_name::check_type_name;
 use tupled_rdf::Syntax;
 
-use super::batches::{Step, Steps};
 use super::format::without_gz;
 use super::options::WriteOptions;
 use super::source::{Source, unreadable};
+use super::step::{Step, Steps, Ties};
 use crate::failure::Outcome;
 use crate::values::quoted;
 
@@ -41,7 +41,7 @@ impl Graphs {
             let (iri, triples) = &graphs[position];
             let name = iri.as_ref().map(|iri| format!(r#","graph":{}"#, quoted(iri))).unwrap_or_default();
             let text = format!(r#"{{{common}{name},"data":{}}}"#, quoted(triples));
-            Ok(Step { text, line: 0, depth: 0, version: 1, is_link: false })
+            Ok(Step { text, line: 0, depth: 0, version: 1, is_link: false, ties: Ties::default() })
         })))
     }
 }

@@ -64,6 +64,10 @@ pub fn typed(name: &str, kind: Kind, value: Json<'_>) -> Outcome<String> {
     match kind {
         Kind::Json if value.is_string() => match json::check(&text, json::DEEPEST) {
             Ok(inner) if inner.starts_with(['{', '[']) => Ok(inner.into_owned()),
+            _ if [Param::Result, Param::Progress].map(Param::name).contains(&name) => Ok(value.text().to_owned()),
+            _ if name == Param::Needs.name() => {
+                Ok(serde_json::Value::from_iter(text.split(',').map(str::trim)).to_string())
+            }
             _ if name == RESULTS => Err(refuse("a JSON array of entries")),
             _ => Err(refuse(r#"a JSON object, such as {"text":"…"}"#)),
         },

@@ -41,7 +41,7 @@ impl Request {
         call.get(Param::Pattern).map(Json::new).map(check_comparisons).transpose()?;
         bound(&mut call)?;
         if let Some(results) = results {
-            call = ack_with(call.get(Param::Claim).unwrap_or_default(), Json::new(&results))?;
+            call = ack_with(&call, Json::new(&results))?;
         }
         let offset = offset.map_or(Ok(0), |offset| offset.parse());
         let offset = offset.map_err(|_| Failure::invalid("offset must be a whole number, 0 or more"))?;
@@ -56,7 +56,7 @@ impl Request {
 
     pub async fn send(self, link: &Link) -> Outcome<String> {
         let Request { tool, call, offset } = self;
-        if let (Op::Show | Op::Update | Op::Delete, Some(id)) = (call.op, call.get(Param::Id)) {
+        if let (Op::Show | Op::Outcome | Op::Update | Op::Delete, Some(id)) = (call.op, call.get(Param::Id)) {
             check_entry(link, id).await?;
         }
         let options = tool.options.iter().map(|param| (param.name(), param.kind()));
@@ -64,6 +64,10 @@ impl Request {
         let doubt = slips::check(link, &call, options, spell).await?;
         Ok(match link.request(call.clone()).await? {
             Some(reply) => replies::shorten(call.op, Json::new(&reply), offset),
+            None if call.op == Op::Outcome => replies::no_match(
+                None,
+                Some("it has not ended yet; call again with wait, or use show to see its state".into()),
+            ),
             None => replies::no_match(call.get(Param::Wait), doubt),
         })
     }
@@ -104,12 +108,14 @@ fn bound(call: &mut Call<'static>) -> Outcome {
     Ok(())
 }
 
-fn ack_with(claim: &str, results: Json<'_>) -> Outcome<Call<'static>> {
+fn ack_with(ack: &Call<'_>, results: Json<'_>) -> Outcome<Call<'static>> {
     let misshapen = || Failure::invalid(r#"write must be an array of entries, such as [{"type":"done","data":{}}]"#);
     if !results.is_array() {
         return Err(misshapen());
     }
-    let mut steps = vec![format!(r#"{{"op":"ack","claim":{}}}"#, quoted(claim))];
+    let mut first = vec![("op", quoted("ack")), ("claim", quoted(ack.get(Param::Claim).unwrap_or_default()))];
+    first.extend(ack.get(Param::Result).map(|result| ("result", result.to_owned())));
+    let mut steps = vec![values::members(first)];
     for result in results.elements() {
         let (Some(type_name), Some(data), 2) = (result.field("type"), result.field("data"), result.members().count())
         else {

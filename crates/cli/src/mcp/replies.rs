@@ -23,7 +23,7 @@ pub fn no_match(wait: Option<&str>, doubt: Option<String>) -> String {
 /// What `take` returns is never cut, as there is no other copy.
 pub fn shorten(op: Op, reply: Json<'_>, offset: usize) -> String {
     match op {
-        Op::Read | Op::Claim | Op::Show | Op::Update => entry(reply, offset, DATA_OF_ONE),
+        Op::Read | Op::Claim | Op::Show | Op::Outcome | Op::Update => entry(reply, offset, DATA_OF_ONE),
         Op::List => {
             let entries = elements(reply, "entries").into_iter().map(|each| entry(each, 0, DATA_IN_A_LIST));
             members([("entries", array(entries).as_str()), ("next", reply.field("next").map_or("null", Json::text))])
@@ -56,6 +56,10 @@ fn entry(entry: Json<'_>, offset: usize, room: usize) -> String {
                 shown.push(("next_offset".to_owned(), end.to_string()));
                 shown.push(("hint".to_owned(), quoted("the data is cut short; show gives more")));
             }
+        } else if name == "inputs" && text.len() > room {
+            // Their ids lead to the rest.
+            let hint = "the inputs are too long to give together; outcome gives the result of each id in needs";
+            shown.push(("inputs_left_out".to_owned(), quoted(hint)));
         } else {
             shown.push((name, cut(value, room)));
         }

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use tupled_model::error::clip;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Kind;
-use tupled_model::parameter::Param::{self, *};
+use tupled_model::parameter::Param::{
+    self, After, By, Claim, Data, Delay, Error, Id, IfVersion, Key, Lease, Limit, Mediation, Needs, Order, Patch,
+    Pattern, Priority, Progress, Reader, RecordTtl, Retry, State, To, Ttl, Type, Wait,
+};
 
 /// Lets `ack` write its results in the same atomic step.
 pub const RESULTS: &str = "write";
@@ -22,10 +25,10 @@ const fn tool(op: Op, options: &'static [Param], description: &'static str) -> T
     Tool { op, options, description }
 }
 
-pub static TOOLS: [Tool; 14] = [
+pub static TOOLS: [Tool; 15] = [
     tool(
         Op::Write,
-        &[Key, Priority, Delay, Ttl, To],
+        &[Key, Priority, Delay, Ttl, To, RecordTtl, Needs],
         "Put an entry on the board: a task, a message, a result or a note. Returns its id.",
     ),
     tool(Op::Read, &[Wait, Id, Key, Order, Reader], "Get one matching entry and leave it on the board."),
@@ -40,15 +43,30 @@ pub static TOOLS: [Tool; 14] = [
         "Reserve one matching entry so that nobody else gets it, and return it with a `claim` token. Then do the work \
          and call ack, or else release or fail. If the lease ends first, the entry goes back to the others.",
     ),
-    tool(Op::Ack, &[], "Finish a claimed entry, which removes it. Results given in `write` appear in the same step."),
-    tool(Op::Renew, &[Lease], "Extend a claim's lease. Call it before `lease_until` if the work is not done yet."),
-    tool(Op::Release, &[Delay], "Give a claimed entry back for someone else, with no attempt counted."),
+    tool(
+        Op::Ack,
+        &[Param::Result],
+        "Finish a claimed entry, which removes it. Its `result` goes to whoever asks for its outcome, and to the entries \
+         that need it. Entries given in `write` appear in the same step.",
+    ),
+    tool(
+        Op::Renew,
+        &[Lease, Progress],
+        "Extend a claim's lease. Call it before `lease_until` if the work is not done yet.",
+    ),
+    tool(Op::Release, &[Delay, Needs], "Give a claimed entry back for someone else, with no attempt counted."),
     tool(
         Op::Fail,
         &[Error, Retry],
         "Report that a claimed entry could not be done. It comes back after a delay, or is set aside as dead.",
     ),
     tool(Op::Show, &[], "Get one entry by its id, whatever its state, with more of its data than list gives."),
+    tool(
+        Op::Outcome,
+        &[Wait],
+        "Find out how a task ended: the `state` done with its `result`, or dead with its `error`, or another way in \
+         which it went. The task must have been written with a `record_ttl`.",
+    ),
     tool(
         Op::Update,
         &[IfVersion, Claim, Priority],
@@ -72,7 +90,7 @@ pub static TOOLS: [Tool; 14] = [
     ),
 ];
 
-pub fn find(name: &str) -> std::result::Result<&'static Tool, String> {
+pub fn find(name: &str) -> Result<&'static Tool, String> {
     TOOLS.iter().find(|tool| tool.op.name() == name).ok_or_else(|| {
         let names: Vec<_> = TOOLS.iter().map(|tool| tool.op.name()).collect();
         format!("there is no tool {:?}; the tools are {}", clip(name), names.join(", "))
@@ -118,6 +136,8 @@ impl Tool {
 
 fn schema(op: Op, param: Param) -> Value {
     let mut schema = match param.kind() {
+        Kind::Json if param == Needs => json!({"type": "array", "items": {"type": "string"}}),
+        Kind::Json if matches!(param, Param::Result | Progress) => json!({"type": "string"}),
         // An array is accepted too, but some models refuse every tool if one schema has a union or an untyped part.
         Kind::Json => json!({"type": "object"}),
         Kind::Integer => json!({"type": "integer"}),
@@ -153,6 +173,17 @@ fn help(op: Op, param: Param) -> &'static str {
         (_, Patch) => "The fields to set; null removes one",
         (_, Key) => "Only the entry with this key",
         (Op::Read | Op::Take | Op::Claim, Id) => "Only the entry with this id",
+        (Op::Write, Needs) => {
+            "The ids of tasks that must be done first, each written with a `record_ttl`. Whoever claims this entry gets \
+             their results as `inputs`"
+        }
+        (_, Needs) => {
+            "The ids of tasks, each with a `record_ttl`, that must be done before this one is handed out again"
+        }
+        (_, RecordTtl) => "Keep its outcome for this long, such as `1h`, so that outcome and `needs` can name it",
+        (_, Param::Result) => "What the work came to, as text or JSON",
+        (_, Progress) => "How far the work has got, as text or JSON. Others, and whoever claims it next, can see it",
+        (Op::Outcome, Wait) => "How long to wait for it to end, such as `20s`: 30s at most, and no wait unless given",
         (_, Wait) => "How long to wait for a match, such as `20s`: 30s at most, and no wait unless given",
         (Op::Claim, Lease) => "How long the work may take, such as `30m`; 10m unless given",
         (_, Lease) => "How much longer, such as `30m`; the last lease again unless given",

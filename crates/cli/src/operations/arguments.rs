@@ -89,7 +89,9 @@ fn help(op: Op, param: Param) -> String {
 
 fn option_help(param: Param) -> String {
     match param {
-        Param::Needs => "The ids of entries that must be done first: repeated, with commas, a JSON list or @file".into(),
+        Param::Needs => {
+            "The ids of entries that must be done first: repeated, with commas, a JSON list or @file".into()
+        }
         Param::Body => format!("{}, from @file, or - for standard input", param.help()),
         Param::Result | Param::Progress => {
             format!("{}. It is text if it does not parse. Also @file, or - for standard input", param.help())

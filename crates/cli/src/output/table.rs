@@ -68,10 +68,10 @@ impl Table {
 pub fn colour_of(word: &str) -> Style {
     match word {
         "ready" | "written" => Style::new().green(),
-        "claimed" | "released" | "updated" => Style::new().yellow(),
-        "delayed" | "moving" | "moved" | "current" | "synced" => Style::new().cyan(),
+        "claimed" | "released" | "updated" | "progress" => Style::new().yellow(),
+        "blocked" | "delayed" | "moving" | "moved" | "current" | "synced" => Style::new().cyan(),
         "dead" | "expired" | "deleted" => Style::new().red(),
-        "taken" | "acked" => Style::new().magenta(),
+        "taken" | "acked" | "done" => Style::new().magenta(),
         _ => Style::new(),
     }
 }

@@ -5,13 +5,14 @@ use indicatif::HumanBytes;
 use jiff::Timestamp;
 use tupled_model::json::Json;
 use tupled_model::operation::Op;
+use tupled_model::time::Span;
 
 pub use super::pretty::{or_else, pretty};
 use super::table::{Table, colour_of};
 use super::terminal::visible;
 use crate::json_text::{elements, field, plain};
 
-const STATES: [&str; 5] = ["ready", "delayed", "claimed", "dead", "moving"];
+const STATES: [&str; 6] = ["ready", "blocked", "delayed", "claimed", "dead", "moving"];
 
 pub fn result(op: Op, reply: Json<'_>) -> String {
     match op {
@@ -26,12 +27,18 @@ pub fn result(op: Op, reply: Json<'_>) -> String {
 }
 
 pub fn entry_table() -> Table {
-    Table::new(&["id", "type", "state", "key", "lane", "priority", "attempts", "age", "error", "data"])
+    Table::new(&[
+        "id", "type", "state", "key", "lane", "priority", "attempts", "age", "needs", "body", "progress", "error",
+        "result", "data",
+    ])
 }
 
 pub fn entry_row(entry: Json<'_>) -> Vec<String> {
     let mut row = cells(entry, &["id", "type", "state", "key", "lane", "priority", "attempts"]);
-    row.extend([age(&field(entry, "written_at"), Timestamp::now()), field(entry, "error"), content(entry)]);
+    let needs: Vec<_> = elements(entry, "needs").into_iter().take(20).map(plain).collect();
+    row.extend([age(&field(entry, "written_at"), Timestamp::now()), needs.join(","), size(entry, "body_size")]);
+    row.extend(cells(entry, &["progress", "error", "result"]));
+    row.push(content(entry));
     row
 }
 
@@ -45,7 +52,12 @@ pub fn event(event: Json<'_>) -> String {
     let mut line = format!("{:13}  {:8}", style(time).dim(), colour_of(&kind).apply_to(visible(&kind)));
     if let Some(entry) = event.field("entry") {
         let mut words = vec![field(entry, "id"), field(entry, "type")];
-        let wanted: &[_] = if matches!(&*kind, "released" | "dead") { &["key", "error"] } else { &["key"] };
+        let wanted: &[_] = match &*kind {
+            "released" | "dead" => &["key", "error"],
+            "progress" => &["key", "progress"],
+            "acked" => &["key", "result"],
+            _ => &["key"],
+        };
         words.extend(wanted.iter().filter_map(|name| Some(format!("{name}={}", entry.field(name)?.text()))));
         words.extend(event.field("matches").map(|_| "(no longer matches)".to_owned()));
         words.push(content(entry));
@@ -84,15 +96,32 @@ fn stats(reply: Json<'_>) -> String {
     let summary = Table::new(&headings).render([figures]);
     let types = elements(reply, "types").into_iter().map(|of_type| {
         let mut row = cells(of_type, &["type", "entries"]);
-        let states = cells(of_type.field("states").unwrap_or(Json::new("{}")), &STATES);
+        let mut states = cells(of_type.field("states").unwrap_or(Json::new("{}")), &STATES);
+        states.push(field(of_type, "held_back"));
         row.extend(states.into_iter().map(|count| if count == "0" { String::new() } else { count }));
         let indexes: Vec<_> = elements(of_type, "indexes").into_iter().map(plain).collect();
         row.extend([age(&field(of_type, "oldest_ready_at"), now), indexes.join(", ")]);
         row
     });
-    let types = Table::new(&[&["type", "entries"][..], &STATES, &["oldest ready", "indexes"]].concat()).render(types);
+    let types = Table::new(&[&["type", "entries"][..], &STATES, &["held back", "oldest ready", "indexes"]].concat())
+        .render(types);
     let events = labelled("events", reply.field("events"));
-    [summary, types, events].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    let shed = reply.field("records_shed").map(plain).filter(|count| count != "0");
+    let shed = shed.map(|count| line("records shed for memory", &count)).unwrap_or_default();
+    let totals = labelled("records", reply.field("records")) + &shed + &events;
+    [summary, types, timings(reply), totals].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn timings(stats: Json<'_>) -> String {
+    let mean = |histogram: Option<Json<'_>>| {
+        let figure = |name| histogram?.field(name)?.integer::<u64>();
+        Some(Span(figure("sum_ms")?.checked_div(figure("count")?)?).to_string())
+    };
+    let row = |of_type: Json<'_>| {
+        let [waiting, running] = ["waiting", "running"].map(|name| mean(of_type.field(name)).unwrap_or_default());
+        vec![field(of_type, "type"), waiting, running]
+    };
+    Table::new(&["type", "mean wait", "mean run"]).render(elements(stats, "timings").into_iter().map(row))
 }
 
 /// A line such as `blocked: 2 delayed, 1 dead` from an object of counts, or nothing if all are zero.
@@ -120,6 +149,7 @@ fn waiters(reply: Json<'_>) -> String {
 fn explanation(reply: Json<'_>) -> String {
     let mut out = line("matches", &field(reply, "matches")) + &line("available", &field(reply, "available"));
     out += &labelled("blocked", reply.field("blocked"));
+    out.extend(elements(reply, "in_the_way").into_iter().map(|held| line(&field(held, "id"), &obstacle(held))));
     out += &line("examined", &field(reply, "examined"));
     for search in elements(reply, "search") {
         out += &line("search", cells(search, &["type", "method", "field"]).join(" ").trim_end());
@@ -133,6 +163,22 @@ fn explanation(reply: Json<'_>) -> String {
         out += &line(&cells(near, &["id", "type"]).join(" "), &reasons.join("; "));
     }
     out
+}
+
+/// Such as `the limit tenants (running); waits for e7 job claimed, 28s left`.
+fn obstacle(held: Json<'_>) -> String {
+    let time_left =
+        |of: Json<'_>| of.field("time_left").map(|left| format!(", {} left", plain(left))).unwrap_or_default();
+    let cause = match (field(held, "obstacle").as_str(), held.field("limit").map(plain)) {
+        ("limit", Some(name)) => format!("the limit {name} ({}{})", field(held, "reason"), time_left(held)),
+        ("limit", None) => format!("a limit ({}{})", field(held, "reason"), time_left(held)),
+        ("lane", _) => format!("the lane {}", field(held, "lane")),
+        _ => "its needs".to_owned(),
+    };
+    elements(held, "waits_for").into_iter().fold(format!("held back by {cause}"), |text, other| {
+        let holder = other.field("holder").map(|holder| format!(" by {}", holder.text())).unwrap_or_default();
+        format!("{text}; waits for {}{holder}{}", cells(other, &["id", "type", "state"]).join(" "), time_left(other))
+    })
 }
 
 fn size(object: Json<'_>, name: &str) -> String {

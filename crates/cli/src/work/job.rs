@@ -186,7 +186,12 @@ impl Job<'_> {
     }
 
     /// Nobody asked for the output to be kept, so the job succeeds whatever it is like.
-    async fn ack_with_what_fits(&self, text: Option<&str>, output: &[u8], length: u64) -> Result<Option<String>, Error> {
+    async fn ack_with_what_fits(
+        &self,
+        text: Option<&str>,
+        output: &[u8],
+        length: u64,
+    ) -> Result<Option<String>, Error> {
         let ack = |result: String| self.worker.link.request(self.call(Op::Ack).with(Param::Result, result));
         let does_not_fit = |acked: &Result<_, Error>| acked.as_ref().is_err_and(|error| error.code == Code::Limit);
         if length > 0 {
@@ -223,7 +228,8 @@ impl Job<'_> {
             // The input is only an echo, and must not cost the job its result.
             Err(error) if error.code == Code::Limit => {
                 let short = values::members([("job", &job), ("output", &output)]);
-                let acked = self.worker.link.request(self.ack_and_write(&ack, result_type, short, "short-result")).await?;
+                let acked =
+                    self.worker.link.request(self.ack_and_write(&ack, result_type, short, "short-result")).await?;
                 log(format!("{}: its result leaves out the input, which does not fit", self.id)).await;
                 Ok(acked)
             }

@@ -67,7 +67,10 @@ pub struct Ended {
 
 impl Launcher<'_> {
     /// A variable with no value is removed, since this worker may itself be a job's command.
-    pub fn start(&self, environment: impl Iterator<Item = (&'static str, Option<OsString>)>) -> io::Result<Process<'_>> {
+    pub fn start(
+        &self,
+        environment: impl Iterator<Item = (&'static str, Option<OsString>)>,
+    ) -> io::Result<Process<'_>> {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).envs(self.environment.iter().cloned());
         for (name, value) in environment {
