@@ -50,6 +50,8 @@ def test_bodies_pass_unchanged_through_a_follower_node_and_outlive_the_leader(ne
         assert [next(events).entry.body, next(events).entry.body] == [BYTES, BYTES[::-1]]
         assert [(entry.body, entry.body_size) for entry in space.list("image")] == [(None, len(BYTES))] * 2
         assert space.show(written.id).body == BYTES
+        note = space.write("note", {}, body=b"plain")
+        assert node.send("GET", f"/v1/spaces/main/entries/{note.id}/body") == (200, "plain")
         leader.kill()
         claimed = space.claim("image")
         assert (claimed.body, claimed.content_type) == (BYTES, "image/png")
