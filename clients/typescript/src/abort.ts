@@ -35,3 +35,8 @@ export function pause(milliseconds: number, signal?: AbortSignal): Promise<void>
     forget = onAbort(signal, end);
   });
 }
+
+/** As `pause`, for a time of any length. */
+export async function pauseFor(milliseconds: number, signal: AbortSignal): Promise<void> {
+  for (let left = milliseconds; left > 0 && !signal.aborted; left -= LONGEST_TIMER) await pause(left, signal);
+}

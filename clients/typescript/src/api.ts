@@ -1,5 +1,6 @@
 // Everything that the package exports, but for `connect`, which differs between Node.js and browsers.
 
+export type { RunningJob } from "./attempt.js";
 export type { CallResult } from "./call.js";
 export type { Claim } from "./claim.js";
 export type { Duration } from "./duration.js";
@@ -10,6 +11,7 @@ export {
   type ErrorCode,
   InDoubtError,
   InvalidError,
+  JobFailedError,
   LimitError,
   LostError,
   NoAuthError,
@@ -18,9 +20,12 @@ export {
   TooOldError,
   TryAgainError,
   TupledError,
+  UnfinishedError,
 } from "./errors.js";
 export type { Follower } from "./follower.js";
+export type { Job } from "./job.js";
 export type * from "./options.js";
 export type { Presence } from "./presence.js";
 export type { Space } from "./space.js";
 export type { Transaction } from "./transaction.js";
+export { type Handler, PermanentError, RetryError, Worker, type WorkerOptions } from "./worker.js";

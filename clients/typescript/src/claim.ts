@@ -7,10 +7,10 @@ import type { Lease } from "./lease.js";
 import type {
   CommonOptions,
   FailOptions,
-  LeaseOptions,
   NewEntry,
   Patch,
   ReleaseOptions,
+  RenewOptions,
   Step,
   UpdateOptions,
 } from "./options.js";
@@ -42,7 +42,7 @@ export class ClaimControls<T> {
     this.#written = written;
   }
 
-  /** Aborts when the claim is lost, because its entry was deleted or its lease ran out unrenewed. Pass it to the work. */
+  /** Aborts when the claim is lost, to a delete, its `time_limit`, or a lease that ran out unrenewed. Pass it to the work. */
   get signal(): AbortSignal {
     return this.#lease.lost;
   }
@@ -64,10 +64,17 @@ export class ClaimControls<T> {
     }
   }
 
-  /** Finishes the entry, and in the same atomic step writes any results. */
-  async ack({ write = [], ...options }: CommonOptions & { write?: NewEntry[] } = {}): Promise<Acked> {
-    if (write.length === 0) return this.#end("ack", this.#token, options);
-    const steps: Step[] = [{ op: "ack", ...this.#token }, ...write.map((entry): Step => ({ ...entry, op: "write" }))];
+  /** Finishes the entry, stores its `result`, and in the same atomic step writes any other entries. */
+  async ack({
+    write = [],
+    result,
+    ...options
+  }: CommonOptions & { write?: NewEntry[]; result?: unknown } = {}): Promise<Acked> {
+    if (write.length === 0) return this.#end("ack", { ...this.#token, result }, options);
+    const steps: Step[] = [
+      { op: "ack", ...this.#token, result },
+      ...write.map((entry): Step => ({ ...entry, op: "write" })),
+    ];
     return (await this.#end<[Acked]>("atomic", { steps }, { ...options, wait: 0 }))[0];
   }
 
@@ -89,7 +96,8 @@ export class ClaimControls<T> {
     await this.#end("release", this.#token, options);
   }
 
-  async renew(options: LeaseOptions = {}): Promise<{ lease_until: string }> {
+  /** Renews it now, for another `lease` or to store `progress`. */
+  async renew(options: RenewOptions = {}): Promise<{ lease_until: string }> {
     const renewed = await this.#session.request<{ lease_until: string }>("renew", this.#token, options);
     if (options.lease !== undefined) this.#lease.resize(options.lease);
     return renewed;

@@ -6,7 +6,33 @@ export type Json = null | boolean | number | bigint | string | Json[] | { [name:
 /** The type of an entry's data when the caller names none. */
 export type Data = { [name: string]: Json };
 
-export type State = "ready" | "delayed" | "claimed" | "dead" | "moving";
+export type LiveState = "blocked" | "ready" | "delayed" | "claimed" | "dead" | "moving";
+
+/** How an entry with a `record_ttl` went. Only `ack` gives `done`. */
+export type RecordState = "done" | "taken" | "deleted" | "expired" | "moved";
+
+export type State = LiveState | RecordState;
+
+/** The pauses between attempts. */
+export interface Backoff {
+  first?: string | 0;
+  factor?: number;
+  max?: string | 0;
+  /** 0.5 takes up to half off each pause, at random. */
+  jitter?: number;
+}
+
+/** How one of an entry's needs ended. */
+export interface Input {
+  id: string;
+  state: State;
+  type?: string;
+  /** Missing if its ack gave none, or the caller may not read it. */
+  result?: Json;
+  error?: string;
+  /** The results together are over the server's limit on a reply, and this one is left out. */
+  too_large?: true;
+}
 
 /** Who is calling. It is used for routing, and is no proof. */
 export interface Identity {
@@ -40,6 +66,30 @@ export interface Entry<T = Data> {
   origin?: string;
   graph?: string;
   rdf?: string;
+  record_ttl?: string;
+  time_limit?: string;
+  backoff?: Backoff;
+  meta?: Data;
+  on_conflict?: "once";
+  needs?: string[];
+  on_failure?: "run";
+  /** From `show` of a blocked entry: the needs that it still waits for. */
+  outstanding?: string[];
+  /** From `take` and `claim`: one for each need, in order. */
+  inputs?: Input[];
+  /** The delay that starts once it is unblocked. */
+  delay?: string;
+  body?: Uint8Array;
+  /** Takes the place of `body` in `list` and `follow`, unless they are given `bodies`. */
+  body_size?: number;
+  content_type?: string;
+  started_at?: string;
+  finished_at?: string;
+  progress?: Json;
+  /** The last five failures. */
+  errors?: { at: string; error: string }[];
+  result?: Json;
+  moved_to?: string;
 }
 
 export interface ClaimedEntry<T = Data> extends Entry<T> {
@@ -52,8 +102,8 @@ export interface Written {
   id: string;
   version: number;
   kept?: true;
-  /** Set if the entry that was kept is dead, and so will not run until it is retried. */
-  state?: "dead";
+  /** Set if the entry that was kept is dead, and so will not run until it is retried, or is done. */
+  state?: "dead" | "done";
   consumed?: true;
   graph?: string;
 }
@@ -67,7 +117,7 @@ export interface Acked extends Ok {
   again?: true;
 }
 
-export type StepResult<T = Data> = Entry<T> | ClaimedEntry<T> | Entry<T>[] | Written | Acked;
+export type StepResult<T = Data> = Entry<T> | ClaimedEntry<T> | Entry<T>[] | Written | Acked | { state: State };
 
 export interface Page<T = Data> {
   entries: Entry<T>[];
@@ -88,6 +138,7 @@ export type ChangeKind =
   | "updated"
   | "ready"
   | "claimed"
+  | "progress"
   | "released"
   | "dead"
   | "taken"
@@ -105,10 +156,23 @@ export interface Changes<T = Data> {
   cursor: string;
 }
 
+/** What keeps a matching entry from being handed out. */
+export interface Obstacle {
+  id: string;
+  obstacle: "needs" | "lane" | "limit";
+  lane?: string;
+  /** The limit's name, which only admins see. */
+  limit?: string;
+  reason?: "paused" | "running" | "rate";
+  time_left?: string;
+  waits_for?: { id: string; type: string; state: State; holder?: Identity; time_left?: string }[];
+}
+
 export interface Explanation {
   matches: number;
   available: number;
-  blocked: Partial<Record<"delayed" | "claimed" | "dead" | "moving" | "lane" | "routed", number>>;
+  blocked: Partial<Record<"delayed" | "claimed" | "dead" | "moving" | "lane" | "routed" | "needs" | "limit", number>>;
+  in_the_way?: Obstacle[];
   examined: number;
   nearest: { id: string; type: string; reasons: string[] }[];
   search: { type: string; method: "index" | "scan"; field?: string }[];
@@ -135,6 +199,13 @@ export interface OpenTransaction {
   [member: string]: Json;
 }
 
+export interface Histogram {
+  count: number;
+  sum_ms: number;
+  /** Cumulative. */
+  buckets: { up_to_ms: number; count: number }[];
+}
+
 export interface Stats {
   space: string;
   now: string;
@@ -144,12 +215,19 @@ export interface Stats {
   followers: number;
   transactions: number;
   history_bytes: number;
-  states: Partial<Record<State, number>>;
+  states: Partial<Record<LiveState, number>>;
+  /** Ready entries that a limit keeps from being handed out. */
+  held_back: number;
+  records: Partial<Record<RecordState, number>>;
+  /** Records that went early, to make room. */
+  records_shed: number;
+  timings: { type: string; waiting: Histogram; running: Histogram }[];
   events: Partial<Record<ChangeKind, number>>;
   types: {
     type: string;
     entries: number;
-    states: Partial<Record<State, number>>;
+    states: Partial<Record<LiveState, number>>;
+    held_back?: number;
     oldest_ready_at?: string;
     indexes?: string[];
   }[];

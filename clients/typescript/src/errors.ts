@@ -1,6 +1,6 @@
 import type { Entry } from "./entry.js";
 
-/** The server's codes, and `FAILED` for a `call` whose request ended with no result. */
+/** The server's codes, `FAILED` for a `call` or job that ended with no result, and `UNFINISHED`. */
 export type ErrorCode =
   | "INVALID"
   | "NOTFOUND"
@@ -12,7 +12,8 @@ export type ErrorCode =
   | "INDOUBT"
   | "NOAUTH"
   | "NOPERM"
-  | "FAILED";
+  | "FAILED"
+  | "UNFINISHED";
 
 /** The base of every error that this package throws. */
 export class TupledError extends Error {
@@ -73,6 +74,21 @@ export class CallFailedError extends withCode("FAILED", "CallFailedError") {
     this.request = request;
   }
 }
+
+/** The job ended in another state than `done`. */
+export class JobFailedError extends withCode("FAILED", "JobFailedError") {
+  /** The dead entry or the record, with its `state` and `error`. */
+  readonly entry: Entry<unknown>;
+
+  constructor(entry: Entry<unknown>) {
+    const fate = entry.state === "dead" ? `failed: ${entry.error ?? "no reason was given"}` : `was ${entry.state}`;
+    super(`the job ${entry.id} (${entry.type}) ${fate}`);
+    this.entry = entry;
+  }
+}
+
+/** The `wait` for a job's result ran out. The job goes on. */
+export class UnfinishedError extends withCode("UNFINISHED", "UnfinishedError") {}
 
 const CLASSES = new Map<string, ErrorClass>([
   ["INVALID", InvalidError],

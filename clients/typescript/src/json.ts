@@ -14,8 +14,9 @@ export class Verbatim {
 /**
  * Writes a value as JSON, or refuses it and names the part at fault, starting from `root`.
  * An undefined member is left out, unless the value selects entries, when that would select more of them.
+ * `replace` may put something else in the place of any object.
  */
-export function stringify(value: unknown, root: string, selects = false): string {
+export function stringify(value: unknown, root: string, selects = false, replace?: (value: object) => unknown): string {
   const path: (string | number)[] = [];
 
   function refuse(fault: string): never {
@@ -44,8 +45,11 @@ export function stringify(value: unknown, root: string, selects = false): string
         return spell(value);
       case "undefined":
         return refuse("is undefined, which JSON lacks; use null, or leave it out");
-      case "object":
-        return value === null ? "null" : writeObject(value);
+      case "object": {
+        if (value === null) return "null";
+        const replaced = replace ? replace(value) : value;
+        return replaced === value ? writeObject(value) : write(replaced);
+      }
       default:
         return refuse(`is a ${typeof value}, which JSON lacks`);
     }

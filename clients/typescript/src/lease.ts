@@ -1,12 +1,17 @@
-import { onAbort, pause } from "./abort.js";
+import { onAbort, pause, pauseFor } from "./abort.js";
 import { type Duration, milliseconds } from "./duration.js";
 import { LostError } from "./errors.js";
 import { Renewer } from "./renewer.js";
 import type { Session } from "./session.js";
 
-const DEFAULT_LEASE = "30s";
+export const DEFAULT_LEASE = "30s";
 /** Between renewals, so that the holder of a long lease still hears that its entry was deleted. */
 const LONGEST_GAP = 10_000;
+
+export const overdue = (): LostError =>
+  new LostError("no renewal has reached the server for a whole lease, so it may have lapsed");
+
+export const overTime = (limit: string): LostError => new LostError(`the time_limit of ${limit} has ended the claim`);
 
 /** Keeps a claim or a transaction renewed until it ends. */
 export class Lease {
@@ -50,6 +55,13 @@ export class Lease {
     this.#grantedAt = performance.now();
   }
 
+  /** The server ends the claim after this long, whatever is renewed. */
+  async limit(timeLimit: string): Promise<void> {
+    await pauseFor(milliseconds(timeLimit, "time_limit"), this.#ended.signal);
+    await this.#ending;
+    this.lose(overTime(timeLimit));
+  }
+
   /** Ends the lease if the request succeeds. Until then it is still renewed. */
   async endWith<T>(request: Promise<T>): Promise<T> {
     this.#ending = Promise.allSettled([this.#ending, request]);
@@ -75,7 +87,7 @@ export class Lease {
 
   #warnIfOverdue(): void {
     if (!this.#renews || !this.#isWatched || this.isOver || this.#timeLeft() > 0) return;
-    this.#lost.abort(new LostError("no renewal has reached the server for a whole lease, so it may have lapsed"));
+    this.#lost.abort(overdue());
   }
 
   async #renew(): Promise<void> {
@@ -118,10 +130,11 @@ export class Leases {
     this.#session = session;
   }
 
-  start(token: string, length: Duration | undefined, renews = true): Lease {
+  start(token: string, length: Duration | undefined, renews = true, timeLimit?: string): Lease {
     const lease = new Lease(this.#session, token, length);
     if (!renews) return lease;
     this.#renewed.set(token, lease);
+    if (timeLimit !== undefined) void lease.limit(timeLimit);
     void lease.keepRenewed().then(() => this.#renewed.delete(token));
     return lease;
   }

@@ -28,7 +28,7 @@ export type PatternFor<T> = Pattern<NoInfer<T>>;
 
 /** The operations that work both on a space and inside a transaction. */
 export abstract class Operations {
-  /** Sends a request which, if it succeeds, acks these claims. */
+  /** Sends a request which, if it succeeds, ends these claims. */
   protected abstract send<T>(op: string, operands: object, options?: object, acked?: string[]): Promise<T>;
 
   protected async match<T>(op: string, type: string, rest: Matching<unknown, object>): Promise<T> {
@@ -77,7 +77,10 @@ export abstract class Operations {
   atomic<Results extends unknown[] = StepResult[]>(steps: Step[], options?: AtomicOptions & Endless): Promise<Results>;
   atomic<Results extends unknown[] = StepResult[]>(steps: Step[], options: AtomicOptions): Promise<Results | null>;
   atomic(steps: Step[], options?: AtomicOptions): Promise<unknown> {
-    const acked = Array.isArray(steps) ? steps.flatMap((step) => (step?.op === "ack" ? [step.claim] : [])) : [];
-    return this.send("atomic", { steps }, options, acked);
+    return this.send("atomic", { steps }, options, Array.isArray(steps) ? steps.flatMap(claimEndedBy) : []);
   }
+}
+
+function claimEndedBy(step: Step): string[] {
+  return step?.op === "ack" || step?.op === "release" || step?.op === "fail" ? [step.claim] : [];
 }

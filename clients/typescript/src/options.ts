@@ -1,7 +1,7 @@
 // What callers send. Options keep the names that they have in every other interface.
 
 import type { Duration } from "./duration.js";
-import type { Data, Identity, Json, State } from "./entry.js";
+import type { Backoff, Data, Identity, Json, State } from "./entry.js";
 
 /** Each member may be left out or undefined. */
 type Optional<T> = { [Name in keyof T]?: T[Name] | undefined };
@@ -72,18 +72,41 @@ type InTransaction = Optional<{ txn: string }>;
 /** With no `wait`, a call waits until there is a match. */
 export type Waiting = Optional<{ wait: Duration }>;
 
-export type Placement = Optional<{
+/** An id, or anything that has one, such as a job or the result of a write. In `atomic`, also an earlier step's `name`. */
+export type Need = string | { id: string } | { step: string };
+
+type Timing = Optional<{
   ttl: Duration;
   delay: Duration;
-  priority: number | bigint;
-  key: string;
-  on_conflict: "replace" | "keep" | "error";
-  lane: string;
-  max_attempts: number;
-  to: Identity;
-  format: RdfFormat;
-  graph: string;
+  /** In place of `delay`. As text, it is RFC 3339 with an offset. */
+  ready_at: Date | string;
+  /** In place of `ttl`. */
+  expires_at: Date | string;
+  /** How long its record stays once it has gone. */
+  record_ttl: Duration;
 }>;
+
+export type Placement = Timing &
+  Optional<{
+    priority: number | bigint;
+    key: string;
+    on_conflict: "replace" | "keep" | "once" | "error";
+    lane: string;
+    max_attempts: number;
+    to: Identity;
+    format: RdfFormat;
+    graph: string;
+    /** A claim ends this long after it began, however it is renewed. */
+    time_limit: Duration;
+    backoff: Backoff;
+    /** A small object that patterns do not see, for trace context and the like. */
+    meta: object;
+    /** It is blocked until each of these is done. */
+    needs: readonly Need[];
+    on_failure: "die" | "run";
+    body: Uint8Array;
+    content_type: string;
+  }>;
 
 export type WriteOptions = CommonOptions & Placement & InTransaction & Optional<{ imported: object }>;
 
@@ -113,26 +136,33 @@ export type One = { limit?: undefined };
 export type Many = { limit: number };
 export type Endless = { wait?: undefined | "forever" };
 
-export type AckOptions = CommonOptions & InTransaction;
-export type ReleaseOptions = CommonOptions & Optional<{ delay: Duration }>;
-export type FailOptions = ReleaseOptions & Optional<{ error: string; retry: boolean }>;
+type Release = Optional<{ delay: Duration; needs: readonly Need[] }>;
+type Failure = Optional<{ delay: Duration; error: string; retry: boolean }>;
+type Bodies = Optional<{ bodies: boolean }>;
+
+export type AckOptions = CommonOptions & InTransaction & { result?: unknown };
+export type RenewOptions = LeaseOptions & { progress?: unknown };
+export type ReleaseOptions = CommonOptions & Release;
+export type FailOptions = CommonOptions & Failure;
 export type ShowOptions = CommonOptions & Format & Optional<{ mediation: boolean }>;
+export type OutcomeOptions = ShowOptions & Waiting;
 export type DeleteOptions = CommonOptions & InTransaction & Optional<{ if_version: number }>;
-type Revision = Optional<{
-  if_version: number;
-  claim: string;
-  ttl: Duration;
-  delay: Duration;
-  priority: number | bigint;
-}>;
+type Revision = Timing &
+  Optional<{
+    if_version: number;
+    claim: string;
+    needs: readonly Need[];
+    priority: number | bigint;
+  }>;
 export type UpdateOptions = CommonOptions & InTransaction & Revision;
-export type RetryOptions = TemplateOptions & Optional<{ state: State }>;
-export type ListOptions = RetryOptions & Scope & Format & Optional<{ limit: number; after: string }>;
+export type RetryOptions = TemplateOptions & Optional<{ state: State | "all" }>;
+export type ListOptions = RetryOptions & Scope & Format & Bodies & Optional<{ limit: number; after: string }>;
 export type CountOptions = RetryOptions & Scope & Optional<{ by: "type" | "state" | `data.${string}` }>;
 export type PurgeOptions = RetryOptions & Scope & Optional<{ dry_run: boolean }>;
 export type ExplainOptions = CommonOptions & Narrowing;
 export type FollowOptions = TemplateOptions &
   Format &
+  Bodies &
   Waiting &
   Optional<{ after: string; current: boolean; limit: number }>;
 export type ChangesOptions = FollowOptions & Optional<{ cursors: boolean }>;
@@ -140,6 +170,8 @@ export type AtomicOptions = CommonOptions & Waiting & InTransaction;
 export type BeginOptions = LeaseOptions & Optional<{ mode: "locking" | "optimistic" }>;
 export type QueryOptions = CommonOptions & Waiting & Format & Optional<{ mediation: boolean }>;
 export type CallOptions = Omit<CommonOptions, "request_id"> & Placement & Waiting & { result: string };
+export type SubmitOptions = CommonOptions & Omit<Placement, "format" | "graph"> & InTransaction;
+export type ResultOptions = Waiting & Optional<{ signal: AbortSignal }>;
 export type PresenceOptions = Omit<CommonOptions, "request_id"> & Pick<Placement, "ttl" | "priority" | "to">;
 
 /** An entry to be written as part of something else. */
@@ -149,11 +181,13 @@ type StepTemplate = { type: string; pattern?: Pattern } & Narrowing;
 
 export type Step = Optional<{ as: Identity }> &
   (
-    | ({ op: "write" } & NewEntry)
+    | ({ op: "write"; name?: string } & NewEntry)
     | ({ op: "read" | "take" } & StepTemplate & Selection)
     | ({ op: "claim"; lease?: Duration; counted?: boolean } & StepTemplate & Selection)
     | ({ op: "absent" } & StepTemplate)
-    | { op: "ack"; claim: string }
+    | { op: "ack"; claim: string; result?: unknown }
+    | ({ op: "release"; claim: string } & Release)
+    | ({ op: "fail"; claim: string } & Failure)
     | ({ op: "update"; id: string; patch: Patch } & Revision)
     | { op: "delete"; id: string; if_version?: number }
   );

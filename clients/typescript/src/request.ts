@@ -1,5 +1,6 @@
 // Turns a caller's values into text once, so that a resend is the same request whatever the caller changes later.
 
+import { toBase64 } from "./bytes.js";
 import { durationText } from "./duration.js";
 import { InvalidError } from "./errors.js";
 import { stringify } from "./json.js";
@@ -9,6 +10,8 @@ export interface Value {
   text: string;
   /** Whether JSON must put the text in quotes. */
   quoted: boolean;
+  /** For a body, in place of the text. */
+  bytes?: Uint8Array;
 }
 
 export interface Request {
@@ -17,9 +20,12 @@ export interface Request {
   values: Map<string, Value>;
 }
 
-const JSON_VALUES = new Set(["data", "pattern", "patch", "steps", "to", "from", "as", "imported"]);
+const JSON_VALUES = new Set(
+  "data pattern patch steps to from as imported backoff meta needs result progress".split(" "),
+);
 const SELECTING = new Set(["pattern", "from", "to"]);
-const DURATIONS = new Set(["ttl", "delay", "wait", "lease"]);
+const DURATIONS = new Set(["ttl", "delay", "wait", "lease", "record_ttl", "time_limit"]);
+const TIMES = new Set(["ready_at", "expires_at"]);
 const TEMPLATE = ["type", "pattern"];
 
 /** What RESP takes by position, after the space. */
@@ -33,6 +39,7 @@ const ARGUMENTS: Record<string, string[]> = {
   release: ["claim"],
   fail: ["claim"],
   show: ["id"],
+  outcome: ["id"],
   update: ["id", "patch"],
   delete: ["id"],
   list: TEMPLATE,
@@ -71,6 +78,13 @@ function encodeAll(given: object, prefix: string): Map<string, Value> {
 function encode(name: string, value: unknown, isRdf: boolean, place: string): Value {
   if (DURATIONS.has(name)) return { text: durationText(value, place), quoted: true };
   if (name === "steps" && Array.isArray(value)) return { text: encodeSteps(value), quoted: false };
+  if (TIMES.has(name) && value instanceof Date) return { text: JSON.parse(stringify(value, place)), quoted: true };
+  if (name === "body") {
+    if (value instanceof Uint8Array) return { text: "", quoted: true, bytes: new Uint8Array(value) };
+    throw new InvalidError(`${place} must be a Uint8Array; for text, use new TextEncoder().encode(text)`);
+  }
+  if (name === "needs" && Array.isArray(value)) return { text: stringify(value.map(needed), place), quoted: false };
+  if (name === "imported") return { text: stringify(value, place, false, bodyAsText), quoted: false };
   // No entry's data is anything else, so a wait would never end.
   if (name === "pattern" && (typeof value !== "object" || value === null))
     throw new InvalidError(`${place} must be an object or an array; {} matches anything`);
@@ -86,6 +100,15 @@ function encode(name: string, value: unknown, isRdf: boolean, place: string): Va
   return { text: stringify(value, place, SELECTING.has(name)), quoted: false };
 }
 
+/** An entry, a job or the result of a write stands for its id. */
+export function needed(need: unknown): unknown {
+  return typeof need === "object" && need !== null && "id" in need ? need.id : need;
+}
+
+function bodyAsText(value: object): unknown {
+  return value instanceof Uint8Array ? toBase64(value) : value;
+}
+
 function encodeSteps(steps: unknown[]): string {
   const texts = Array.from(steps, (step, index) => {
     if (typeof step !== "object" || step === null) throw new InvalidError(`steps[${index}] must be an object`);
@@ -98,22 +121,27 @@ function encodeSteps(steps: unknown[]): string {
 /** The values as one JSON object, as HTTP and the steps of `atomic` take them. */
 export function toObject(values: Map<string, Value>): string {
   const members = [...values].map(
-    ([name, { text, quoted }]) => `${JSON.stringify(name)}:${quoted ? JSON.stringify(text) : text}`,
+    ([name, { text, quoted, bytes }]) =>
+      `${JSON.stringify(name)}:${quoted ? JSON.stringify(bytes ? toBase64(bytes) : text) : text}`,
   );
   return `{${members.join(",")}}`;
 }
 
+export type Word = string | Uint8Array;
+
 /** The request as a RESP command. */
-export function toWords({ op, space, values }: Request): string[] {
+export function toWords({ op, space, values }: Request): Word[] {
   const positional = ARGUMENTS[op] ?? [];
-  const words = op === "spaces" ? [op] : [op, space, ...positional.map((name) => values.get(name)?.text ?? "")];
-  for (const [name, { text }] of values) {
-    if (!positional.includes(name)) words.push(name, text);
+  const words: Word[] = op === "spaces" ? [op] : [op, space, ...positional.map((name) => values.get(name)?.text ?? "")];
+  for (const [name, { text, bytes }] of values) {
+    if (!positional.includes(name)) words.push(name, bytes ?? text);
   }
   return words;
 }
 
-const UNCHANGING = new Set("read show list count follow explain query waiters stats spaces transactions".split(" "));
+const UNCHANGING = new Set(
+  "read show outcome list count follow explain query waiters stats spaces transactions".split(" "),
+);
 const SLOW = new Set("list count purge retry explain query drop".split(" "));
 
 export function changesSpace({ op, values }: Request): boolean {

@@ -1,12 +1,24 @@
 // The part of RESP 2 that a tupled server speaks to this client.
 
 import { errorFromCode } from "./errors.js";
+import type { Word } from "./request.js";
 import { type Answer, WrongServer } from "./transport.js";
 
-export function encodeCommand(words: string[]): string {
+/** Gives the parts to send, which are one text unless the command has bytes. */
+export function encodeCommand(words: Word[]): Word[] {
+  const parts: Word[] = [];
   let text = `*${words.length}\r\n`;
-  for (const word of words) text += `$${Buffer.byteLength(word)}\r\n${word}\r\n`;
-  return text;
+  for (const word of words) {
+    text += `$${Buffer.byteLength(word)}\r\n`;
+    if (typeof word === "string") {
+      text += `${word}\r\n`;
+    } else {
+      parts.push(text, word);
+      text = "\r\n";
+    }
+  }
+  parts.push(text);
+  return parts;
 }
 
 const LONGEST_LINE = 1 << 20;

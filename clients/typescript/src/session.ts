@@ -1,6 +1,7 @@
 // One client's calls: their request ids, their cancelling, and closing.
 
 import { onAbort, pause } from "./abort.js";
+import { restoreBodies } from "./bytes.js";
 import { milliseconds } from "./duration.js";
 import type { Identity } from "./entry.js";
 import { InvalidError } from "./errors.js";
@@ -10,7 +11,7 @@ import type { CommonOptions, Waiting } from "./options.js";
 import { changesSpace, makeRequest, type Request } from "./request.js";
 import { Slot } from "./slots.js";
 
-const WAIT_UNLESS_TOLD = new Set(["read", "take", "claim", "atomic"]);
+const WAIT_UNLESS_TOLD = new Set(["read", "take", "claim", "atomic", "outcome"]);
 const NEED_NO_ID = new Set(["follow", "cancel"]);
 
 /** Who the client is. */
@@ -64,6 +65,20 @@ export class Session {
     return this.#send(op, operands, options);
   }
 
+  /** Checks a request that does not wait, and fixes its text, for `perform` to send later. */
+  prepare(op: string, operands: object): Request {
+    return makeRequest(op, this.space, { ...operands, as: this.#caller.identity });
+  }
+
+  async perform<T>(request: Request): Promise<T> {
+    return decode(await this.#exchange(request, 0));
+  }
+
+  /** The `instance` that tells this program from others. */
+  get instance(): string {
+    return this.#caller.instance;
+  }
+
   /** For tidying up, which `close` waits for. */
   async requestWhileClosing<T>(op: string, operands: object): Promise<T> {
     return decode(await this.#send(op, operands));
@@ -77,6 +92,11 @@ export class Session {
     const patience = wait === undefined ? (WAIT_UNLESS_TOLD.has(op) ? Infinity : 0) : milliseconds(wait, "wait");
     const given: Record<string, unknown> = { ...rest, ...operands, as: this.#identityFor(op, rest) };
     if (typeof given.error === "string") given.error = this.withoutToken(given.error);
+    if (Array.isArray(given.steps)) {
+      given.steps = given.steps.map((step) =>
+        typeof step?.error === "string" ? { ...step, error: this.withoutToken(step.error) } : step,
+      );
+    }
     return this.#exchange(makeRequest(op, this.space, given), patience, signal, resendsUntil);
   }
 
@@ -149,6 +169,8 @@ export class Session {
   }
 }
 
-function decode<T>(text: string | null): T {
-  return (text === null ? null : parse(text)) as T;
+export function decode<T>(text: string | null): T {
+  const reply = text === null ? null : parse(text);
+  if (text?.includes('"body":"')) restoreBodies(reply);
+  return reply as T;
 }

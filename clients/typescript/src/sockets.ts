@@ -3,7 +3,7 @@
 import net from "node:net";
 import tls from "node:tls";
 import type { Host } from "./address.js";
-import { toWords } from "./request.js";
+import { toWords, type Word } from "./request.js";
 import { encodeCommand, ReplyReader } from "./resp.js";
 import { type Answer, type Line, OPEN_TIMEOUT, type Transport, type Use, WrongServer } from "./transport.js";
 
@@ -48,11 +48,18 @@ class Connection {
     return this.isOpen && this.#due.size === 0;
   }
 
-  send(words: string[]): Promise<Answer> {
+  send(words: Word[]): Promise<Answer> {
     if (this.#broken) return Promise.resolve(this.#broken);
     // Requests made in one turn of the event loop share a system call.
     if (this.#unwritten === "") process.nextTick(() => this.#flush());
-    this.#unwritten += encodeCommand(words);
+    for (const part of encodeCommand(words)) {
+      if (typeof part === "string") {
+        this.#unwritten += part;
+      } else {
+        this.#flush();
+        this.#socket.write(part);
+      }
+    }
     if (this.#unwritten.length > 1 << 20) this.#flush();
     return new Promise((resolve) => this.#due.set(this.#sent++, resolve));
   }

@@ -6,21 +6,32 @@ import type * as Reply from "./entry.js";
 import type { ClaimedEntry, Data, Entry, Json, Ok } from "./entry.js";
 import { InvalidError } from "./errors.js";
 import { Follower } from "./follower.js";
-import { parse, type Verbatim, verbatimData } from "./json.js";
+import { type Job, Jobs } from "./job.js";
+import { type Verbatim, verbatimData } from "./json.js";
 import { Leases } from "./lease.js";
 import { type ClaimRef, Operations, type PatternFor, tokenOf } from "./operations.js";
 import type * as Given from "./options.js";
 import type { ClaimOptions, CommonOptions, Endless, HoldOptions, Many, One, Pattern } from "./options.js";
 import { Presence } from "./presence.js";
-import type { Session } from "./session.js";
+import { decode, type Session } from "./session.js";
 import { type Matching, template } from "./template.js";
 import { Transaction } from "./transaction.js";
+
+const sessions = new WeakMap<Space, Session>();
+
+/** For the classes that users make from a space. */
+export function sessionOf(space: Space): Session {
+  const session = sessions.get(space);
+  if (!session) throw new InvalidError("this needs a space; pass the result of await connect(url)");
+  return session;
+}
 
 /** A client of one space. Get one from `connect`, and share it freely: a wait never delays its other calls. */
 export class Space extends Operations {
   readonly name: string;
   readonly #session: Session;
   readonly #leases: Leases;
+  readonly #jobs: Jobs;
   /** False if it is `main` only because nothing names another. */
   readonly #isNamed: boolean;
 
@@ -29,7 +40,9 @@ export class Space extends Operations {
     this.name = session.space;
     this.#session = session;
     this.#leases = new Leases(session);
+    this.#jobs = new Jobs(session);
     this.#isNamed = isNamed;
+    sessions.set(this, session);
   }
 
   protected send<T>(op: string, operands: object, options?: object, ended: string[] = []): Promise<T> {
@@ -45,10 +58,10 @@ export class Space extends Operations {
     const { renew = true, ...options } = rest[1] ?? {};
     const reply = await this.#session.requestText("claim", template("claim", type, rest), options);
     if (reply === null) return null;
-    const found = parse(reply) as unknown as ClaimedEntry | ClaimedEntry[];
+    const found = decode<ClaimedEntry | ClaimedEntry[]>(reply);
     let written: Verbatim[] | undefined;
     const adopt = (entry: ClaimedEntry, position: number): Claim =>
-      makeClaim(this.#session, entry, this.#leases.start(entry.claim, options.lease, renew), () => {
+      makeClaim(this.#session, entry, this.#leases.start(entry.claim, options.lease, renew, entry.time_limit), () => {
         written ??= verbatimData(reply);
         return written[position];
       });
@@ -68,7 +81,7 @@ export class Space extends Operations {
   }
 
   /** Extends the lease of a claim or a transaction. */
-  async renew(claim: ClaimRef, options: Given.LeaseOptions = {}): Promise<{ lease_until: string }> {
+  async renew(claim: ClaimRef, options: Given.RenewOptions = {}): Promise<{ lease_until: string }> {
     const renewed = await this.send<{ lease_until: string }>("renew", { claim: tokenOf(claim) }, options);
     if (options.lease !== undefined) this.#leases.get(tokenOf(claim))?.resize(options.lease);
     return renewed;
@@ -84,7 +97,27 @@ export class Space extends Operations {
     return this.send("fail", { claim: tokenOf(claim) }, options, [tokenOf(claim)]);
   }
 
-  /** Gets an entry by its id, in any state. */
+  /**
+   * Writes a job for a `Worker`, with 3 attempts and a record that lasts a day unless told otherwise.
+   * Jobs inside the data become its needs, and reach the worker as their results.
+   */
+  submit<Result = Json>(type: string, data: object = {}, options: Given.SubmitOptions = {}): Promise<Job<Result>> {
+    return this.#jobs.submit(type, data, options);
+  }
+
+  /** The handle of a job that was submitted elsewhere. */
+  job<Result = Json>(id: string): Job<Result> {
+    return this.#jobs.handle(id);
+  }
+
+  /** Waits until an entry with a `record_ttl` has gone or is dead, and gives its record. Null if `wait` runs out. */
+  outcome<T = Data>(id: string, options?: Given.OutcomeOptions & Endless): Promise<Entry<T>>;
+  outcome<T = Data>(id: string, options: Given.OutcomeOptions): Promise<Entry<T> | null>;
+  outcome(id: string, options?: Given.OutcomeOptions): Promise<unknown> {
+    return this.send("outcome", { id }, options);
+  }
+
+  /** Gets an entry by its id, in any state, or its record. */
   show<T = Data>(id: string, options?: Given.ShowOptions): Promise<Entry<T>> {
     return this.send("show", { id }, options);
   }

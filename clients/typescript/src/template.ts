@@ -13,7 +13,13 @@ const OPTIONS = new Map<string, [string[], RegExp]>([
   ["lease", [["claim"], DURATION]],
   ["limit", [[...FETCHING, "list", "follow"], /^\d+$/]],
   ["order", [FETCHING, /^(oldest|newest|random|-?data\..+)$/]],
-  ["state", [["list", "count", "purge", "retry"], /^(ready|delayed|claimed|dead|moving)$/]],
+  [
+    "state",
+    [
+      ["list", "count", "purge", "retry"],
+      /^(blocked|ready|delayed|claimed|dead|moving|done|taken|deleted|expired|moved|all)$/,
+    ],
+  ],
   ["by", [["count"], /^(type|state|data\..+)$/]],
   ["dry_run", [["purge"], /^(true|false)$/]],
   ["current", [["follow"], /^true$/]],

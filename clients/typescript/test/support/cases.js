@@ -7,7 +7,7 @@ const ARGUMENTS = {
   atomic: ["steps"],
   cancel: ["request_id"],
   query: ["sparql"],
-  ...Object.fromEntries(["show", "delete"].map((op) => [op, ["id"]])),
+  ...Object.fromEntries(["show", "outcome", "delete"].map((op) => [op, ["id"]])),
   ...Object.fromEntries(["commit", "abort"].map((op) => [op, ["txn"]])),
   ...Object.fromEntries(["ack", "renew", "release", "fail"].map((op) => [op, ["claim"]])),
   ...Object.fromEntries("read take claim list count purge retry follow explain".split(" ").map((op) => [op, TEMPLATE])),

@@ -1,0 +1,154 @@
+// One run of a job in a worker. Most are short, so it makes no timer or signal until one is needed.
+
+import { pauseFor } from "./abort.js";
+import { milliseconds } from "./duration.js";
+import type { ClaimedEntry, Data, Json } from "./entry.js";
+import { InvalidError, isPassing, LimitError, LostError } from "./errors.js";
+import { withInputs } from "./inputs.js";
+import { parse, stringify } from "./json.js";
+import { overdue, overTime } from "./lease.js";
+import { type Progress, pack, unpack } from "./progress.js";
+import type { Session } from "./session.js";
+
+/** What a worker's handler is given. */
+export interface RunningJob<T = Data> {
+  readonly id: string;
+  /** With results in the places of the jobs that it was submitted with. */
+  readonly data: T;
+  /** From 1. */
+  readonly attempt: number;
+  /** As it was claimed, with its `type`, `meta`, `body`, `inputs` and `fence`. */
+  readonly entry: ClaimedEntry<unknown>;
+  /** Aborts when the job is cancelled, its claim is lost, its `time_limit` ends, or its worker gives it back. */
+  readonly signal: AbortSignal;
+  /** The last progress that was stored, by this attempt or an earlier one. */
+  readonly lastProgress: Json | undefined;
+  /** Stores any JSON value, for `Job.progress`, followers and later attempts. */
+  progress(value: unknown): Promise<void>;
+  /** Runs the work at least once, and never again once its result is stored. Gives the result as JSON keeps it. */
+  step<R>(name: string, work: () => R | Promise<R>): Promise<R>;
+}
+
+export class Attempt<T> implements RunningJob<T> {
+  readonly id: string;
+  readonly attempt: number;
+  readonly entry: ClaimedEntry<unknown>;
+  data: T;
+  readonly #session: Session;
+  #grantedAt = performance.now();
+  #isRenewing = false;
+  /** Why the work should stop. */
+  #loss: unknown;
+  #stopper: AbortController | undefined;
+  #timing: AbortController | undefined;
+  #progress: Progress | undefined;
+  /** Each store replaces the whole progress, so they go one at a time. */
+  #lastStore: Promise<unknown> | undefined;
+
+  constructor(session: Session, entry: ClaimedEntry<unknown>) {
+    this.#session = session;
+    this.id = entry.id;
+    this.attempt = entry.attempts ?? 1;
+    this.entry = entry;
+    this.data = entry.data as T;
+  }
+
+  /** Throws if the data cannot be given its inputs. */
+  begin(): void {
+    const { data, inputs, time_limit } = this.entry;
+    if (inputs) this.data = withInputs(data, inputs) as T;
+    if (time_limit === undefined) return;
+    this.#timing = new AbortController();
+    const { signal } = this.#timing;
+    void pauseFor(milliseconds(time_limit, "time_limit"), signal).then(() => {
+      if (!signal.aborted) this.lose(overTime(time_limit));
+    });
+  }
+
+  end(): void {
+    this.#timing?.abort(null);
+  }
+
+  get signal(): AbortSignal {
+    this.#stopper ??= new AbortController();
+    if (this.isLost) this.#stopper.abort(this.#loss);
+    return this.#stopper.signal;
+  }
+
+  get isLost(): boolean {
+    return this.#loss !== undefined;
+  }
+
+  lose(reason: unknown): void {
+    this.#loss ??= reason;
+    this.#stopper?.abort(this.#loss);
+    this.end();
+  }
+
+  /** For the worker to call at least three times in each lease. */
+  keepClaim(lease: number): void {
+    // Work that never looks at its signal goes on through an outage, and its ack may yet succeed.
+    if (this.#stopper && performance.now() - this.#grantedAt >= lease) this.lose(overdue());
+    if (this.isLost || this.#isRenewing) return;
+    this.#isRenewing = true;
+    void this.#renew()
+      .catch((error: unknown) => isPassing(error) || error instanceof LimitError || this.lose(error))
+      .finally(() => {
+        this.#isRenewing = false;
+      });
+  }
+
+  async #renew(progress?: unknown): Promise<void> {
+    const askedAt = performance.now();
+    await this.#session.request("renew", { claim: this.entry.claim, progress });
+    this.#grantedAt = Math.max(this.#grantedAt, askedAt);
+  }
+
+  get #stored(): Progress {
+    this.#progress ??= unpack(this.entry.progress);
+    return this.#progress;
+  }
+
+  get lastProgress(): Json | undefined {
+    return this.#stored.value;
+  }
+
+  /** The methods are bound, so that a handler can destructure them. */
+  readonly progress = (given: unknown): Promise<void> => {
+    const value = asJson(given, "progress");
+    const storing = this.#store(({ steps }) => ({ value, steps }));
+    // A handler need not await its progress, and must not bring the process down if the job is cancelled meanwhile.
+    storing.catch(() => {});
+    return storing;
+  };
+
+  readonly step = async <R>(name: string, work: () => R | Promise<R>): Promise<R> => {
+    if (typeof name !== "string" || typeof work !== "function")
+      throw new InvalidError("step needs a name and a function");
+    if (!this.#stored.steps.has(name)) {
+      if (this.isLost) throw this.#loss;
+      const result = asJson(await work(), `the result of step ${name}`);
+      await this.#store(({ value, steps }) => ({ value, steps: new Map(steps).set(name, result) }));
+    }
+    return structuredClone(this.#stored.steps.get(name)) as R;
+  };
+
+  /** Resolves once no progress is on its way. */
+  get stores(): Promise<unknown> | undefined {
+    return this.#lastStore;
+  }
+
+  #store(change: (stored: Progress) => Progress): Promise<void> {
+    const storing = Promise.resolve(this.#lastStore).then(async () => {
+      const changed = change(this.#stored);
+      await this.#renew(pack(changed));
+      this.#progress = changed;
+    });
+    this.#lastStore = storing.catch((error: unknown) => error instanceof LostError && this.lose(error));
+    return storing;
+  }
+}
+
+function asJson(value: unknown, place: string): Json {
+  return parse(stringify(value ?? null, place));
+}
