@@ -32,6 +32,20 @@ choices! {
         Dead "dead"
         /// It is on its way to a linked space.
         Moving "moving"
+        /// It waits for its needs.
+        Blocked "blocked"
+        /// The record of an entry that was acked.
+        Done "done"
+        /// The record of an entry that was taken.
+        Taken "taken"
+        /// The record of an entry that was deleted or purged.
+        Deleted "deleted"
+        /// The record of an entry whose `ttl` ended.
+        Expired "expired"
+        /// The record of an entry that went to a linked space.
+        Moved "moved"
+        /// Only for the option `state`: live entries and records alike.
+        All "all"
         /// Something that only a newer server knows of.
         #[serde(other)]
         Other "other"
@@ -44,6 +58,15 @@ choices! {
         Keep "keep"
         /// Refuses with `CONFLICT`.
         Error "error"
+        /// As `Keep`, and also keeps a `done` record that had the key.
+        Once "once"
+    }
+    /// What becomes of an entry when one of its needs fails.
+    OnFailure {
+        /// It is dead. This is the default.
+        Die "die"
+        /// It runs once all its needs have ended in any way.
+        Run "run"
     }
     /// How a transaction keeps others away.
     Mode {

@@ -88,7 +88,7 @@ impl Client {
         let needs_one = match (&self.backend, call.op) {
             (_, Op::Cancel) => return RequestId::None,
             (_, Op::Read) if call.get(Param::Reader).is_some() => true,
-            (Backend::Remote(_), op) => op.changes() || (op == Op::Read && waits(call)),
+            (Backend::Remote(_), op) => op.changes() || (matches!(op, Op::Read | Op::Outcome) && waits(call)),
             // Nothing is resent, so an id serves only to undo.
             #[cfg(feature = "embedded")]
             (Backend::Embedded(_), op) => matches!(op, Op::Take | Op::Claim | Op::Atomic),

@@ -36,6 +36,13 @@ impl Values {
         self.checked(param, to_json(param.name(), value))
     }
 
+    pub fn body(mut self, body: Vec<u8>) -> Values {
+        if let Ok(call) = &mut self.0 {
+            call.set_body(body);
+        }
+        self
+    }
+
     pub fn checked(mut self, param: Param, value: Result<String>) -> Values {
         match (&mut self.0, value) {
             (Ok(call), Ok(value)) => call.set(param, value),

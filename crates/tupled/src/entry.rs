@@ -7,8 +7,9 @@ use tupled_model::identity::Identity;
 use tupled_model::response::Response;
 use tupled_model::time::{Now, Time};
 
-use crate::choice::State;
+use crate::choice::{OnConflict, OnFailure, State};
 use crate::error::{Error, Result};
+use crate::members::{FailedAttempt, Input, Json};
 use crate::payload::{FromResponse, RawJson, named};
 use crate::time::Timestamp;
 
@@ -80,6 +81,63 @@ pub struct Entry<T = Value> {
     /// Its triples, if it is a graph.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rdf: Option<String>,
+    /// How long its record stays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record_ttl: Option<String>,
+    /// The longest that a claim on it lasts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<String>,
+    /// The pauses between its attempts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backoff: Option<Json>,
+    /// What was written beside the data, where patterns do not see it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meta: Option<Json>,
+    /// [`OnConflict::Once`] if it was written so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_conflict: Option<OnConflict>,
+    /// The ids of the entries that it waits, or waited, for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<String>,
+    /// [`OnFailure::Run`] if it was written so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_failure: Option<OnFailure>,
+    /// The needs that it still waits for; only from `show`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outstanding: Vec<String>,
+    /// How each need ended, in order; only from a take or claim, or a list with `bodies`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Input>,
+    /// The delay that starts once it is unblocked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay: Option<String>,
+    /// Its bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::members::body")]
+    pub body: Option<Vec<u8>>,
+    /// Takes the place of `body` in a list or an event, unless `bodies` was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_size: Option<u64>,
+    /// The media type of its body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<String>,
+    /// When it was claimed, if it has a `record_ttl`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
+    /// When it went, if this is its record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Timestamp>,
+    /// What a holder last stored. It outlasts the attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Json>,
+    /// Its last five failures, if it has a `record_ttl`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<FailedAttempt>,
+    /// What its ack stored, unless that was `null`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Json>,
+    /// The linked space that it went to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<String>,
 }
 
 /// An entry whose data is still text, so that a refusal of the data can name the entry.
@@ -93,8 +151,12 @@ impl FromResponse for RawEntry {
 }
 
 impl RawEntry {
+    /// `None` for an entry with a job's members, which is read from its JSON.
     pub(crate) fn of(entry: &tupled_model::entry::Entry, now: Now) -> Option<RawEntry> {
         let (status, labels) = (entry.status(), entry.labels());
+        if labels.job.is_some() || status.run.is_some() {
+            return None;
+        }
         let text = |text: Option<&str>| text.map(str::to_owned);
         let time = |time: Time, unset: Time| (time != unset).then(|| Timestamp::of(time, now));
         let identity = |identity: &Option<Identity>| serde_json::from_str(identity.as_ref()?.text()).ok();
@@ -122,6 +184,25 @@ impl RawEntry {
             fence: None,
             graph: text(labels.graph.as_ref().map(|graph| &*graph.iri)),
             rdf: text(labels.graph.as_ref().map(|graph| &*graph.rdf)),
+            record_ttl: None,
+            time_limit: None,
+            backoff: None,
+            meta: None,
+            on_conflict: None,
+            needs: Vec::new(),
+            on_failure: None,
+            outstanding: Vec::new(),
+            inputs: Vec::new(),
+            delay: None,
+            body: None,
+            body_size: None,
+            content_type: None,
+            started_at: None,
+            finished_at: None,
+            progress: None,
+            errors: Vec::new(),
+            result: None,
+            moved_to: None,
         })
     }
 
@@ -163,6 +244,25 @@ impl RawEntry {
             fence: self.fence,
             graph: self.graph,
             rdf: self.rdf,
+            record_ttl: self.record_ttl,
+            time_limit: self.time_limit,
+            backoff: self.backoff,
+            meta: self.meta,
+            on_conflict: self.on_conflict,
+            needs: self.needs,
+            on_failure: self.on_failure,
+            outstanding: self.outstanding,
+            inputs: self.inputs,
+            delay: self.delay,
+            body: self.body,
+            body_size: self.body_size,
+            content_type: self.content_type,
+            started_at: self.started_at,
+            finished_at: self.finished_at,
+            progress: self.progress,
+            errors: self.errors,
+            result: self.result,
+            moved_to: self.moved_to,
         };
         (entry, self.data)
     }

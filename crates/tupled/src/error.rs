@@ -14,7 +14,7 @@ macro_rules! codes {
         #[non_exhaustive]
         pub enum Code {
             $(#[$doc] $code,)*
-            /// The request of a [`call`](crate::Space::call) died or was removed, and no result came.
+            /// A [`Job`](crate::Job) or the request of a [`call`](crate::Space::call) ended with no result.
             Failed,
             /// Something that only a newer server knows of. The message quotes it.
             Other,

@@ -39,6 +39,8 @@ pub enum EventKind {
     Ready,
     /// It was claimed.
     Claimed,
+    /// Its holder stored its progress.
+    Progress,
     /// Its claim was released, failed or lapsed.
     Released,
     /// It will not be tried again.
@@ -108,7 +110,10 @@ impl FromResponse for Batch {
             Some(RawEvent {
                 event: named(event.name())?,
                 at: Timestamp::of(event.at, now),
-                entry: event.entry.as_ref().and_then(|entry| RawEntry::of(entry, now)),
+                entry: match &event.entry {
+                    Some(entry) => Some(RawEntry::of(entry, now)?),
+                    None => None,
+                },
                 matches: event.matches,
                 cursor: event.cursor.map(|cursor| cursor.spelled().to_string()),
             })

@@ -36,7 +36,12 @@ pub(crate) enum OnDrop {
 impl Lease {
     /// `length` is `None` for forever.
     pub fn keep(space: &Space, token: String, length: Option<Duration>, on_drop: OnDrop) -> Lease {
-        let renewer = space.renewer(token.clone(), length, LONGEST_GAP, Resend::QUIETLY);
+        Lease::keep_every(LONGEST_GAP, space, token, length, on_drop)
+    }
+
+    /// Renews at least once in each `gap`.
+    pub fn keep_every(gap: Duration, space: &Space, token: String, length: Option<Duration>, on_drop: OnDrop) -> Lease {
+        let renewer = space.renewer(token.clone(), length, gap, Resend::QUIETLY);
         Lease { space: space.clone(), token, renewer, on_drop }
     }
 

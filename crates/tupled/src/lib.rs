@@ -49,9 +49,11 @@ mod entry;
 mod error;
 mod events;
 mod identity;
+mod inputs;
 mod lease;
 #[cfg(feature = "links")]
 pub mod links;
+mod members;
 #[cfg(feature = "embedded")]
 mod open;
 mod outcome;
@@ -64,18 +66,21 @@ mod space;
 mod time;
 
 pub use builder::Builder;
-pub use choice::{Format, Mode, OnConflict, Scope, State};
+pub use choice::{Format, Mode, OnConflict, OnFailure, Scope, State};
 pub use entry::Entry;
 pub use error::{Code, Error, Result};
 pub use events::{Event, EventKind, Events};
+pub use members::{FailedAttempt, Input, Json};
 pub use outcome::{Acked, Answer, Count, Group, Page, Results, Written};
 pub use presence::Presence;
 #[doc(inline)]
 pub use request::Step;
 pub use request::claim::{Claim, Hold};
+pub use request::job::Job;
 pub use request::transaction::Transaction;
+pub use request::work::{Failure, RunningJob};
 pub use space::Space;
-pub use time::{IntoDuration, Timestamp};
+pub use time::{IntoDuration, IntoTime, Timestamp};
 pub use tupled_model::error::Exceeded;
 pub use tupled_net::Address;
 // For tupled's other crates. What is hidden from the documentation may change in any release.

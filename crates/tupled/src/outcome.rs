@@ -41,7 +41,8 @@ pub struct Written {
     /// The entry with the same key was left as it was.
     #[serde(default)]
     pub kept: bool,
-    /// [`State::Dead`] if the entry that was kept is dead, and so will not run until it is retried.
+    /// [`State::Dead`] if the entry that was kept is dead, and so will not run until it is retried, and
+    /// [`State::Done`] if it is a record.
     pub state: Option<State>,
     /// A rule consumed the entry, so it never became visible.
     #[serde(default)]
@@ -131,8 +132,12 @@ impl FromResponse for Written {
         Some(Written {
             id: written.id.to_string(),
             version: written.version,
-            kept: matches!(written.effect, Effect::Kept | Effect::KeptDead),
-            state: (written.effect == Effect::KeptDead).then_some(State::Dead),
+            kept: matches!(written.effect, Effect::Kept | Effect::KeptDead | Effect::KeptDone),
+            state: match written.effect {
+                Effect::KeptDead => Some(State::Dead),
+                Effect::KeptDone => Some(State::Done),
+                _ => None,
+            },
             consumed: written.effect == Effect::Consumed,
             graph: written.graph.as_deref().map(str::to_owned),
         })

@@ -85,6 +85,7 @@ impl<T: FromResponse> FromResponse for Vec<T> {
 }
 
 /// JSON text that is known to be valid. Making a [`RawValue`] would check it again.
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct RawJson(pub Box<str>);
 
 impl<'de> Deserialize<'de> for RawJson {

@@ -36,6 +36,37 @@ impl IntoDuration for String {
     }
 }
 
+/// A [`SystemTime`], a [`Timestamp`], or RFC 3339 text with an offset.
+pub trait IntoTime {
+    /// The time as the space spells it.
+    fn into_time_text(self) -> String;
+}
+
+impl IntoTime for Timestamp {
+    fn into_time_text(self) -> String {
+        self.to_string()
+    }
+}
+
+impl IntoTime for SystemTime {
+    fn into_time_text(self) -> String {
+        let milliseconds = self.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
+        Timestamp::of(Time(milliseconds.try_into().unwrap_or(u64::MAX)), Now::default()).to_string()
+    }
+}
+
+impl IntoTime for &str {
+    fn into_time_text(self) -> String {
+        self.to_owned()
+    }
+}
+
+impl IntoTime for String {
+    fn into_time_text(self) -> String {
+        self
+    }
+}
+
 /// An instant on the space's clock. It is shown in RFC 3339 form, and converts into a [`SystemTime`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(Time);

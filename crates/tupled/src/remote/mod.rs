@@ -108,7 +108,7 @@ impl Remote {
     async fn leg(&self, call: &mut Call<'static>, wait: Wait, state: &mut CallState) -> Reply {
         let waits = !matches!(wait, Wait::No);
         let is_slow = is_slow(call);
-        let alone = waits || is_slow || call.values().any(|(_, value)| value.len() > LARGEST_SHARED);
+        let alone = waits || is_slow || is_large(call);
         let is_once = call.op.changes() || call.get(Param::Reader).is_some();
         let patience = match (is_slow, waits) {
             (true, _) => SLOW_PATIENCE + self.heartbeat * 2,
@@ -173,4 +173,8 @@ impl Remote {
 fn is_slow(call: &Call<'_>) -> bool {
     matches!(call.op, Op::List | Op::Count | Op::Purge | Op::Retry | Op::Explain | Op::Query | Op::Drop)
         || call.values().any(|(param, _)| matches!(param, Param::Where | Param::Scope | Param::Format))
+}
+
+fn is_large(call: &Call<'_>) -> bool {
+    call.values().map(|(_, value)| value.as_bytes()).chain(call.body()).any(|value| value.len() > LARGEST_SHARED)
 }

@@ -1,5 +1,7 @@
 //! Steps that run all or not at all.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 use tupled_model::json::{Object, write_array};
 use tupled_model::operation::Op;
@@ -25,6 +27,7 @@ awaited!(Atomic<[S]> -> S::Of<Results>, |draft| async {
 #[must_use]
 pub struct Step {
     op: &'static str,
+    name: Option<String>,
     values: Values,
     /// For a job's result: the data to write if the whole is over a limit.
     without_input: Option<String>,
@@ -32,7 +35,7 @@ pub struct Step {
 
 impl Step {
     fn new(op: Op, param: Param, value: impl Into<String>) -> Step {
-        Step { op: op.name(), values: Values::new(op).text(param, value), without_input: None }
+        Step { op: op.name(), name: None, values: Values::new(op).text(param, value), without_input: None }
     }
 
     fn edit(self, change: impl FnOnce(Values) -> Values) -> Step {
@@ -85,6 +88,16 @@ impl Step {
         Step::new(Op::Ack, Param::Claim, token)
     }
 
+    /// Gives back the claim with this token, without counting the attempt.
+    pub fn release(token: impl Into<String>) -> Step {
+        Step::new(Op::Release, Param::Claim, token)
+    }
+
+    /// Ends the claim with this token as a failed attempt.
+    pub fn fail(token: impl Into<String>) -> Step {
+        Step::new(Op::Fail, Param::Claim, token)
+    }
+
     /// Changes an entry with a JSON Merge Patch.
     pub fn update(id: impl Into<String>, patch: impl Serialize) -> Step {
         Step::new(Op::Update, Param::Id, id).edit(|values| values.json(Param::Patch, patch))
@@ -95,17 +108,26 @@ impl Step {
         Step::new(Op::Delete, Param::Id, id)
     }
 
-    options!(matching id from graph order limit min reader lease counted entry if_version under_claim);
+    /// Names a write, so that the `needs` of later steps can list it as `{"step": NAME}`.
+    pub fn name(self, name: impl Into<String>) -> Step {
+        Step { name: Some(name.into()), ..self }
+    }
+
+    options!(matching id from graph order limit min reader lease counted entry if_version under_claim result error retry);
 }
 
-fn steps_text(steps: impl IntoIterator<Item = Step>) -> Result<String> {
-    let steps = steps.into_iter().map(|step| Ok((step.op, *step.values.0?))).collect::<Result<Vec<_>>>()?;
+fn steps_text(space: &Space, steps: impl IntoIterator<Item = Step>) -> Result<String> {
+    let steps = steps.into_iter().map(|step| Ok((step.op, step.name, *step.values.0?))).collect::<Result<Vec<_>>>()?;
     let mut text = Vec::new();
-    write_array(&steps, &mut text, |(op, call), out| {
+    write_array(&steps, &mut text, |(op, name, call), out| {
         let mut step = Object::new(out);
-        step.string("op", op);
+        step.string("op", op).optional("name", name.as_deref());
+        if let Some(body) = call.body() {
+            step.string(Param::Body.name(), &BASE64_STANDARD.encode(body));
+        }
         for (param, value) in call.values() {
             match param.kind() {
+                _ if param == Param::Error => step.string(param.name(), &space.without_token(value)),
                 Kind::Json | Kind::Integer | Kind::Boolean => step.raw(param.name(), value),
                 _ => step.string(param.name(), value),
             };
@@ -132,7 +154,7 @@ impl Space {
     /// # Ok(()) });
     /// ```
     pub fn atomic(&self, steps: impl IntoIterator<Item = Step>) -> Atomic {
-        let values = Values::new(Op::Atomic).checked(Param::Steps, steps_text(steps));
+        let values = Values::new(Op::Atomic).checked(Param::Steps, steps_text(self, steps));
         Atomic::new(Draft::new(self, values.text(Param::Wait, "forever")))
     }
 }

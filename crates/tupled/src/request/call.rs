@@ -45,7 +45,7 @@ impl<T, S> Call<T, S> {
         Call { write: self.write, result: self.result, wait: wait.into_text(), types: PhantomData }
     }
 
-    options!(ttl delay priority lane max_attempts to);
+    options!(ttl delay priority lane max_attempts to job);
 }
 
 impl<T: DeserializeOwned + Send + 'static, S: Shape> IntoFuture for Call<T, S> {

@@ -21,7 +21,7 @@ awaited!(Write -> Written, |draft| draft.result());
 
 request! {
     /// From [`Space::update`].
-    Update<T>: if_version under_claim ttl delay priority txn request_id
+    Update<T>: if_version under_claim ttl delay priority ready_at expires_at record_ttl needs txn request_id
 }
 awaited!(Update<T, []> -> Entry<T>, |draft| async { draft.result::<RawEntry>().await?.typed() });
 

@@ -13,7 +13,7 @@ use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
 use super::atomic::Step;
-use super::settle::{Ack, Fail, Release};
+use super::settle::{Ack, Fail, Release, Renew};
 use crate::draft::Draft;
 use crate::entry::{Entry, RawEntry};
 use crate::error::{Code, Result};
@@ -67,7 +67,7 @@ impl<T: DeserializeOwned> Claim<T> {
     }
 }
 
-fn shortened(error: &str) -> &str {
+pub(super) fn shortened(error: &str) -> &str {
     &error[..error.floor_char_boundary(LONGEST_ERROR)]
 }
 
@@ -94,6 +94,11 @@ impl<T> Claim<T> {
     /// Resolves once [`is_lost`](Claim::is_lost) is true. A deleted entry is noticed at the next renewal.
     pub async fn lost(&self) {
         self.lease.renewer.lost().await;
+    }
+
+    /// Stores any value as the entry's `progress`, which outlasts this attempt.
+    pub fn report(&self, progress: impl Serialize) -> Renew {
+        self.lease.space().renew(self.token()).progress(progress)
     }
 
     /// Finishes the claim. The entry is removed, unless it was replaced meanwhile: see [`Ack::outcome`].

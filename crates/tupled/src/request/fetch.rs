@@ -61,7 +61,7 @@ macro_rules! in_batches {
 }
 in_batches!(Read Take Claim);
 
-fn raw_entries(reply: Option<Payload>) -> Result<Vec<RawEntry>> {
+pub(super) fn raw_entries(reply: Option<Payload>) -> Result<Vec<RawEntry>> {
     match reply {
         None => Ok(Vec::new()),
         Some(many) if many.is_array() => many.decode(),

@@ -21,7 +21,7 @@ awaited!(Show<T, []> -> Entry<T>, |draft| async { draft.result::<RawEntry>().awa
 
 request! {
     /// From [`Space::list`].
-    List<T>: template rdf state limit after scope format
+    List<T>: template rdf state limit after bodies scope format
 }
 awaited!(List<T, []> -> Page<T>, |draft| page(draft));
 
@@ -66,7 +66,7 @@ impl<T: DeserializeOwned> List<T> {
 
 /// # Looking
 impl Space {
-    /// Gets an entry by its id, in any state, or gives `NOTFOUND`.
+    /// Gets an entry by its id, in any state, or its record, or gives `NOTFOUND`.
     pub fn show<T: DeserializeOwned>(&self, id: impl Into<String>) -> Show<T> {
         Show::new(Draft::new(self, Values::new(Op::Show).text(Param::Id, id)))
     }

@@ -20,6 +20,12 @@ macro_rules! options {
             self.edit(|values| values.text(tupled_model::parameter::Param::$param, $name.into_text()))
         }
     };
+    (@ $name:ident $param:ident time $doc:literal) => {
+        #[doc = $doc]
+        pub fn $name(self, time: impl $crate::time::IntoTime) -> Self {
+            self.edit(|values| values.text(tupled_model::parameter::Param::$param, time.into_time_text()))
+        }
+    };
     (@ $name:ident $param:ident ($kind:ty) $doc:literal) => {
         #[doc = $doc]
         pub fn $name(self, $name: $kind) -> Self {
@@ -28,7 +34,8 @@ macro_rules! options {
     };
     (@ template) => { options!(matching id key from graph); };
     (@ rdf) => { options!(r#where mediation); };
-    (@ entry) => { options!(ttl delay priority key on_conflict lane max_attempts to); };
+    (@ entry) => { options!(ttl delay priority key on_conflict lane max_attempts to job); };
+    (@ job) => { options!(ready_at expires_at record_ttl time_limit backoff meta needs on_failure body content_type); };
     (@ matching) => {
         options!(@ matching Pattern json
             r#"Narrows the type by a pattern, which is JSON by example: `json!({"w": {"$lte": 1024}})`."#);
@@ -66,6 +73,31 @@ macro_rules! options {
             "The claims allowed before the entry is dead: 20 unless given, and 0 for no limit.");
     };
     (@ to) => { options!(@ to To json "Only callers whose identity has these values get the entry."); };
+    (@ ready_at) => { options!(@ ready_at ReadyAt time "When the entry is ready, in place of `delay`."); };
+    (@ expires_at) => { options!(@ expires_at ExpiresAt time "When the entry expires, in place of `ttl`."); };
+    (@ record_ttl) => { options!(@ record_ttl RecordTtl duration "How long its record stays once it has gone."); };
+    (@ time_limit) => {
+        options!(@ time_limit TimeLimit duration "A claim ends this long after it began, however it is renewed.");
+    };
+    (@ backoff) => {
+        options!(@ backoff Backoff json "The pauses between attempts: any of `first`, `factor`, `max` and `jitter`.");
+    };
+    (@ meta) => { options!(@ meta Meta json "A small object that patterns do not see, such as trace context."); };
+    (@ needs) => {
+        options!(@ needs Needs json
+            r#"A list of the ids of entries that must be done first. A step may also list `{"step": NAME}`."#);
+    };
+    (@ on_failure) => { options!(@ on_failure OnFailure ($crate::choice::OnFailure) "What to do if a need fails."); };
+    (@ body) => {
+        /// Bytes to store beside the data.
+        pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
+            self.edit(|values| values.body(body.into()))
+        }
+    };
+    (@ content_type) => { options!(@ content_type ContentType text "The media type of the body."); };
+    (@ bodies) => { options!(@ bodies Bodies (bool) "Gives each entry's `body` in place of its `body_size`."); };
+    (@ result) => { options!(@ result Result json "Any value, for the entry's record and the entries that need it."); };
+    (@ progress) => { options!(@ progress Progress json "Any value, stored as the entry's `progress`."); };
     (@ txn) => { options!(@ txn Txn text "Joins the transaction with this token."); };
     (@ if_version) => {
         options!(@ if_version IfVersion (u64)

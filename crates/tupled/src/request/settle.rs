@@ -18,7 +18,7 @@ use crate::time::Timestamp;
 
 request! {
     /// From [`Space::ack`] and [`Claim::ack`](crate::Claim::ack).
-    Ack: txn request_id
+    Ack: result txn request_id
 }
 awaited!(Ack -> (), |draft| draft.done());
 
@@ -31,13 +31,13 @@ impl Ack {
 
 request! {
     /// From [`Space::renew`].
-    Renew: lease request_id
+    Renew: lease progress request_id
 }
 awaited!(Renew -> Timestamp, |draft| async { Ok(draft.result::<Renewed>().await?.lease_until) });
 
 request! {
     /// From [`Space::release`] and [`Claim::release`](crate::Claim::release).
-    Release: delay request_id
+    Release: delay needs request_id
 }
 awaited!(Release -> (), |draft| draft.done());
 

@@ -28,6 +28,7 @@ macro_rules! everywhere {
 }
 
 mod entries;
+mod jobs;
 mod leases;
 mod outcomes;
 mod together;
