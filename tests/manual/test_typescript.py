@@ -20,6 +20,7 @@ const resize = async (job: Resize, signal: AbortSignal) => { signal.throwIfAbort
 const scan = async (signal: AbortSignal) => signal.throwIfAborted();
 """
 GIVEN = {
+    "docs/typescript.md#jobs-and-workers": ("", "grep -x 'small-cat.png small-dog.png' printed"),
     "docs/typescript.md#claims": ("tupled write job.resize w=640", "! tupled list job | grep ."),
     "docs/typescript.md#locks-transactions-and-calls": (
         'tupled write account total=50 --key ada; "$TUPLED_BIN" work ask --result answer -- echo 7 &',
