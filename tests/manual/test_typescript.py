@@ -1,6 +1,8 @@
 """The TypeScript in the manual passes the type checker, and it and the JavaScript for Node.js run."""
 
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -55,6 +57,42 @@ def test_the_stock_clients_blocks_run_in_turn(tmp_path):
     (tmp_path / "writer.mjs").write_text(writer)
     (tmp_path / "worker.mjs").write_text(worker)
     sandbox.run("node writer.mjs; node worker.mjs; tupled count job | grep '\"count\":0'", tmp_path)
+
+
+TASKS = """
+import tupled
+
+app = tupled.App()
+
+@app.task(name="square")
+def square(n: int) -> int:
+    return n * n
+
+@app.task(name="join")
+def join(parts: list[int]) -> str:
+    raise NotImplementedError("Node.js runs it")
+
+if __name__ == "__main__":
+    print(join.submit(square.map([2, 3])).result(wait="60s"))
+"""
+NODE_WORKER = """
+import { connect, Worker } from "tupled";
+const space = await connect();
+new Worker(space, "join", async ({ data }) => {
+  const twice = await space.submit("square", { n: await space.submit("square", { n: data.parts[0] }) });
+  return [...data.parts, await twice.result()].join("+");
+});
+"""
+
+
+def test_python_and_node_run_each_others_jobs(tmp_path):
+    (tmp_path / "node_modules").mkdir()
+    (tmp_path / "node_modules/tupled").symlink_to(PACKAGE)
+    (tmp_path / "tasks.py").write_text(TASKS)
+    (tmp_path / "worker.mjs").write_text(NODE_WORKER)
+    tools = Path(sys.executable).parent
+    workers = f"node worker.mjs & '{tools}/tupled-worker' tasks:app --processes 1 &"
+    sandbox.run(f"{workers}\n'{sys.executable}' tasks.py | grep -x 4+9+256", tmp_path)
 
 
 def test_nothing_is_given_to_a_section_that_has_gone():
