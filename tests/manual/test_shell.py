@@ -9,6 +9,8 @@ from pages import blocks
 
 # What the first block of a section takes for granted.
 GIVEN = {
+    "docs/cli.md#waiting-for-a-job": """
+        for _ in 1 2; do tupled ack "$(tupled claim job.resize | jq -r .claim)" --result ok; done &""",
     "docs/cli.md#running-jobs": "tupled write job.resize w=640; cp /bin/cat resize.py",
     "docs/cluster.md#security": "certify one.example; tupled token add ops --file tokens --allow admin",
     "docs/concepts.md#templates": """

@@ -65,12 +65,12 @@ fn progress_reaches_a_stream_and_an_outcome_does_not_wait_in_multi() {
     follower.send_request("GET /v1/spaces/main/events", &[], "");
     assert_eq!(follower.response().status, 200);
     server.inspect(&format!("renew main {claim} progress 0.5"));
-    assert_contains(&follower.events_until(r#""event":"progress""#), r#""progress":0.5"#);
+    assert_contains(follower.events_until(r#""event":"progress""#), r#""progress":0.5"#);
 
     let (mut client, outcome) = (server.connect(), format!("OUTCOME main {id} wait forever"));
     assert_eq!(client.ask("MULTI"), "+OK");
     for command in [&outcome, &format!("ACK main {claim} result 7"), &outcome] {
         assert_eq!(client.ask(command), "+QUEUED");
     }
-    assert_contains(&client.ask("EXEC"), r#""result":7"#);
+    assert_contains(client.ask("EXEC"), r#""result":7"#);
 }
