@@ -149,6 +149,10 @@ class Channel(virtual.Channel):  # type: ignore[misc]
                 self._queue_feed = QueueFeed(self._link, self.connection.bell, stored, self._claims, self.qos)
         return [*self._broadcast_feeds.values(), *filter(None, [self._queue_feed])]
 
+    @property
+    def hears_broadcasts(self) -> bool:
+        return bool(self._broadcast_feeds)
+
     def deliver_one(self) -> bool:
         for feed in self._feeds():
             if arrival := feed.next():
@@ -274,7 +278,8 @@ class Transport(virtual.Transport):  # type: ignore[misc]
             self.bell.ring()
 
     def _deliver_one(self) -> bool:
-        for channel in list(self.channels):
+        # Broadcasts go first, so that a revoke is heard before a task that arrived beside it.
+        for channel in sorted(self.channels, key=lambda channel: not channel.hears_broadcasts):
             if channel.deliver_one():
                 if channel in self.channels:
                     self.channels.remove(channel)
