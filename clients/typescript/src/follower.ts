@@ -6,7 +6,7 @@ import type { Session } from "./session.js";
 
 const WAIT = 10_000;
 /** Between replies that came early and empty, as they do when a browser has no connection to spare for a wait. */
-const POLL_GAP = 250;
+export const POLL_GAP = 250;
 
 /**
  * The changes to a template, in order. It resumes by itself, for as long as the server keeps the history.

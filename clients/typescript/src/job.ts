@@ -6,7 +6,7 @@ import { InvalidError, JobFailedError, UnfinishedError } from "./errors.js";
 import { isMarker } from "./inputs.js";
 import { stringify, Verbatim } from "./json.js";
 import type { ResultOptions, SubmitOptions } from "./options.js";
-import { Outcomes } from "./outcomes.js";
+import { type Known, Outcomes } from "./outcomes.js";
 import { unpack } from "./progress.js";
 import { needed } from "./request.js";
 import type { Session } from "./session.js";
@@ -18,12 +18,14 @@ const SENT_ALONE = ["signal", "request_id", "txn", "as", "lane", "key"] as const
 export class Job<Result = Json> {
   readonly id: string;
   readonly #session: Session;
-  readonly #outcome: (options: ResultOptions) => Promise<Entry | null>;
+  readonly #outcomes: Outcomes;
+  readonly #known: Known | undefined;
 
-  constructor(session: Session, id: string, outcome: (options: ResultOptions) => Promise<Entry | null>) {
+  constructor(session: Session, outcomes: Outcomes, id: string, known?: Known) {
     this.id = id;
     this.#session = session;
-    this.#outcome = outcome;
+    this.#outcomes = outcomes;
+    this.#known = known;
   }
 
   /** The name of its space. */
@@ -32,16 +34,17 @@ export class Job<Result = Json> {
   }
 
   /** Waits for its result. Throws `JobFailedError` unless it ends `done`, and `UnfinishedError` if `wait` runs out. */
-  async result(options: ResultOptions = {}): Promise<Result> {
-    const entry = await this.#outcome(options);
-    if (entry === null) throw new UnfinishedError(`the job ${this.id} has not finished within ${options.wait}`);
-    if (entry.state !== "done") throw new JobFailedError(entry);
-    return (entry.result ?? null) as Result;
+  result(options: ResultOptions = {}): Promise<Result> {
+    return this.outcome(options).then((entry) => {
+      if (entry === null) throw new UnfinishedError(`the job ${this.id} has not finished within ${options.wait}`);
+      if (entry.state !== "done") throw new JobFailedError(entry);
+      return (entry.result ?? null) as Result;
+    });
   }
 
   /** Waits until it has ended in any way, and gives its record or dead entry. Gives null if `wait` runs out. */
   outcome(options: ResultOptions = {}): Promise<Entry | null> {
-    return this.#outcome(options);
+    return this.#outcomes.wait(this.id, this.#known, options);
   }
 
   /** Gets its entry or record as it is now. */
@@ -72,8 +75,8 @@ export class Jobs {
     this.#outcomes = new Outcomes(session);
   }
 
-  handle<Result>(id: string, type?: string): Job<Result> {
-    return new Job(this.#session, id, (options) => this.#outcomes.wait(id, type, options));
+  handle<Result>(id: string, known?: Known): Job<Result> {
+    return new Job(this.#session, this.#outcomes, id, known);
   }
 
   async submit<Result>(type: string, given: object, options: SubmitOptions): Promise<Job<Result>> {
@@ -81,10 +84,13 @@ export class Jobs {
     const { data, needs } = this.#withMarkers(given, options.needs ?? []);
     const { max_attempts = 3, record_ttl = "1d" } = options;
     const operands = { type, data, needs, max_attempts, record_ttl };
-    const { id } = await (SENT_ALONE.some((name) => options[name] !== undefined)
+    const isAlone = SENT_ALONE.some((name) => options[name] !== undefined);
+    // With a key or a request id, the write may name a job that ended long ago.
+    const era = isAlone ? undefined : this.#outcomes.era(type);
+    const { id, consumed } = await (isAlone
       ? this.#session.request<Written>("write", operands, options)
       : this.#writes.send<Written>("write", { ...options, ...operands }));
-    return this.handle(id, options.to === undefined ? type : undefined);
+    return this.handle(id, options.to === undefined && !consumed ? { type, era } : undefined);
   }
 
   #withMarkers(given: object, named: readonly unknown[]): { data: Verbatim; needs: unknown[] | undefined } {

@@ -17,6 +17,8 @@ export class Verbatim {
  * `replace` may put something else in the place of any object.
  */
 export function stringify(value: unknown, root: string, selects = false, replace?: (value: object) => unknown): string {
+  if (value instanceof Verbatim) return value.text;
+  if (Number.isSafeInteger(value) && value !== 0) return String(value);
   const path: (string | number)[] = [];
 
   function refuse(fault: string): never {
@@ -88,7 +90,8 @@ function spell(value: number): string {
   return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : String(value);
 }
 
-const MAY_OVERFLOW = /[\d.]{16}|\d[eE]\+?\d{3}/;
+/** Sixteen digits, as a `fence` has, are safe unless the first is a 9. */
+const MAY_OVERFLOW = /[\d.]{16}(?:[\d.eE]|(?<=9\d{15}))|\d[eE]\+?\d{3}/;
 
 /** Reads JSON, with a `bigint` for each integer that a `number` cannot hold safely. */
 export function parse(text: string): Json {

@@ -3,13 +3,18 @@
 import { onAbort, pauseFor } from "./abort.js";
 import { milliseconds } from "./duration.js";
 import type { Entry } from "./entry.js";
-import { TooOldError } from "./errors.js";
-import { Follower } from "./follower.js";
 import type { ResultOptions } from "./options.js";
 import type { Session } from "./session.js";
+import { Watch } from "./watch.js";
 
 const MOST_ALONE = 3;
-const ENDINGS = new Set(["dead", "taken", "acked", "deleted", "expired", "moved"]);
+
+/** What a submitter knows of its job, which saves asking. */
+export interface Known {
+  type: string;
+  /** From `Outcomes.era`, just before a write that made a new entry. */
+  era: symbol | undefined;
+}
 
 export class Outcomes {
   readonly #session: Session;
@@ -20,15 +25,34 @@ export class Outcomes {
     this.#session = session;
   }
 
-  /** `type` saves asking for it. It is left out for a job that is addressed, which a follower may not see. */
-  async wait(id: string, type: string | undefined, options: ResultOptions): Promise<Entry | null> {
+  /** Names the time for which a follower has been seeing, and remembering, every end of this type's jobs. */
+  era(type: string): symbol | undefined {
+    return this.#watches.get(type)?.era;
+  }
+
+  /** `known` is left out for a job that is addressed, which a follower may not see. */
+  wait(id: string, known: Known | undefined, options: ResultOptions): Promise<Entry | null> {
+    // A large run has very many of these, so each is kept to one promise.
+    if (known && this.#alone >= MOST_ALONE && options.wait === undefined && !options.signal) {
+      return new Promise((resolve, reject) => this.#watch(known.type).add(id, { resolve, reject }, known.era));
+    }
+    return this.#waitAtMost(id, known, options);
+  }
+
+  #watch(type: string): Watch {
+    const watch = this.#watches.get(type) ?? new Watch(this.#session, type, () => this.#watches.delete(type));
+    this.#watches.set(type, watch);
+    return watch;
+  }
+
+  async #waitAtMost(id: string, known: Known | undefined, options: ResultOptions): Promise<Entry | null> {
     const { wait = "forever", signal } = options;
     const patience = milliseconds(wait, "wait");
     if (patience === 0) return this.#session.request("outcome", { id }, options);
     if (this.#alone < MOST_ALONE) return this.#waitAlone(id, options);
-    if (type !== undefined) return this.#waitWithOthers(id, type, patience, signal);
-    const entry = await this.#session.request<Entry>("show", { id }, { signal });
-    return entry.to ? this.#waitAlone(id, options) : this.#waitWithOthers(id, entry.type, patience, signal);
+    if (known) return this.#waitWithOthers(id, known, patience, signal);
+    const { to, type } = await this.#session.request<Entry>("show", { id }, { signal });
+    return to ? this.#waitAlone(id, options) : this.#waitWithOthers(id, { type, era: undefined }, patience, signal);
   }
 
   async #waitAlone(id: string, options: ResultOptions): Promise<Entry | null> {
@@ -40,113 +64,27 @@ export class Outcomes {
     }
   }
 
-  async #waitWithOthers(id: string, type: string, patience: number, signal?: AbortSignal): Promise<Entry | null> {
+  async #waitWithOthers(id: string, known: Known, patience: number, signal?: AbortSignal): Promise<Entry | null> {
     signal?.throwIfAborted();
-    let watch = this.#watches.get(type);
-    if (!watch) {
-      watch = new Watch(this.#session, type, () => this.#watches.delete(type));
-      this.#watches.set(type, watch);
-    }
-    const timing = patience < Infinity ? new AbortController() : undefined;
-    const cleanups: (() => void)[] = [];
+    const watch = this.#watch(known.type);
+    const ended = new AbortController();
     try {
       return await new Promise((resolve, reject) => {
         const waiter = { resolve, reject };
-        const checked = watch.add(id, waiter);
-        cleanups.push(
-          () => watch.remove(id, waiter),
+        watch.add(id, waiter, known.era);
+        onAbort(ended.signal, () => watch.remove(id, waiter));
+        onAbort(
+          ended.signal,
           onAbort(signal, () => reject(signal?.reason)),
         );
-        // A job that is already over is never reported as unfinished, however short the wait.
-        if (timing) void Promise.all([checked, pauseFor(patience, timing.signal)]).then(() => resolve(null));
+        void pauseFor(patience, ended.signal).then(async () => {
+          // The follower may lag, and a job that is over must not be reported as unfinished.
+          if (!ended.signal.aborted) await watch.check(id);
+          resolve(null);
+        });
       });
     } finally {
-      timing?.abort(null);
-      for (const cleanup of cleanups) cleanup();
+      ended.abort(null);
     }
-  }
-}
-
-interface Waiter {
-  resolve(entry: Entry): void;
-  reject(error: unknown): void;
-}
-
-/** Follows one type for as long as anyone waits for one of its jobs. */
-class Watch {
-  readonly #session: Session;
-  readonly #template: object;
-  readonly #onEnd: () => void;
-  readonly #ended = new AbortController();
-  readonly #waiters = new Map<string, Set<Waiter>>();
-  #follower: Follower;
-
-  constructor(session: Session, type: string, onEnd: () => void) {
-    this.#session = session;
-    this.#template = { type: `=${type}`, pattern: {} };
-    this.#onEnd = onEnd;
-    this.#follower = this.#follow();
-    void this.#run();
-  }
-
-  /** Resolves once the server has said whether the job is over already. */
-  add(id: string, waiter: Waiter): Promise<void> {
-    this.#waiters.set(id, (this.#waiters.get(id) ?? new Set<Waiter>()).add(waiter));
-    return this.#check(id);
-  }
-
-  remove(id: string, waiter: Waiter): void {
-    const waiters = this.#waiters.get(id);
-    if (waiters?.delete(waiter) && waiters.size === 0) this.#waiters.delete(id);
-    if (this.#waiters.size === 0) this.#end();
-  }
-
-  #end(): void {
-    if (this.#ended.signal.aborted) return;
-    this.#ended.abort();
-    this.#onEnd();
-  }
-
-  #follow(): Follower {
-    return new Follower(this.#session, this.#template, { signal: this.#ended.signal });
-  }
-
-  async #run(): Promise<void> {
-    for (;;) {
-      try {
-        for await (const { event, entry } of this.#follower) {
-          if (!entry || !ENDINGS.has(event) || !this.#waiters.has(entry.id)) continue;
-          // An event has no body, and any end but `done` may have been undone since, as by `retry`.
-          if (entry.state === "done" && entry.body_size === undefined) this.#resolve(entry);
-          else void this.#check(entry.id);
-        }
-      } catch (error) {
-        if (!(error instanceof TooOldError)) {
-          for (const id of this.#waiters.keys()) this.#reject(id, error);
-          return this.#end();
-        }
-      }
-      this.#follower = this.#follow();
-      for (const id of this.#waiters.keys()) void this.#check(id);
-    }
-  }
-
-  /** Asks only once the follower has its starting point, so that no end falls between the two. */
-  async #check(id: string): Promise<void> {
-    try {
-      await this.#follower.started;
-      const entry = await this.#session.request<Entry | null>("outcome", { id }, { wait: 0 });
-      if (entry) this.#resolve(entry);
-    } catch (error) {
-      this.#reject(id, error);
-    }
-  }
-
-  #resolve(entry: Entry): void {
-    for (const waiter of this.#waiters.get(entry.id) ?? []) waiter.resolve(entry);
-  }
-
-  #reject(id: string, error: unknown): void {
-    for (const waiter of this.#waiters.get(id) ?? []) waiter.reject(error);
   }
 }

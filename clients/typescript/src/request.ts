@@ -55,7 +55,7 @@ const ARGUMENTS: Record<string, string[]> = {
   query: ["sparql"],
 };
 
-export function makeRequest(op: string, space: string, given: Record<string, unknown>): Request {
+export function makeRequest(op: string, space: string, given: object): Request {
   const values = encodeAll(given, "");
   const missing = ARGUMENTS[op]?.find((name) => !values.has(name));
   if (missing) throw new InvalidError(`${op} needs its ${missing}, which is undefined`);
@@ -69,7 +69,8 @@ export function withText(request: Request, name: string, text: string): Request 
 function encodeAll(given: object, prefix: string): Map<string, Value> {
   const values = new Map<string, Value>();
   const isRdf = "format" in given && given.format !== undefined;
-  for (const [name, value] of Object.entries(given)) {
+  for (const name of Object.keys(given)) {
+    const value = (given as Record<string, unknown>)[name];
     if (value !== undefined) values.set(name, encode(name, value, isRdf, prefix + name));
   }
   return values;
@@ -120,11 +121,11 @@ function encodeSteps(steps: unknown[]): string {
 
 /** The values as one JSON object, as HTTP and the steps of `atomic` take them. */
 export function toObject(values: Map<string, Value>): string {
-  const members = [...values].map(
-    ([name, { text, quoted, bytes }]) =>
-      `${JSON.stringify(name)}:${quoted ? JSON.stringify(bytes ? toBase64(bytes) : text) : text}`,
-  );
-  return `{${members.join(",")}}`;
+  let members = "";
+  for (const [name, { text, quoted, bytes }] of values) {
+    members += `,${JSON.stringify(name)}:${quoted ? JSON.stringify(bytes ? toBase64(bytes) : text) : text}`;
+  }
+  return `{${members.slice(1)}}`;
 }
 
 export type Word = string | Uint8Array;

@@ -67,7 +67,8 @@ export class Session {
 
   /** Checks a request that does not wait, and fixes its text, for `perform` to send later. */
   prepare(op: string, operands: object): Request {
-    return makeRequest(op, this.space, { ...operands, as: this.#caller.identity });
+    const as = this.#caller.identity;
+    return makeRequest(op, this.space, as ? { ...operands, as } : operands);
   }
 
   async perform<T>(request: Request): Promise<T> {

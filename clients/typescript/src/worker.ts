@@ -149,6 +149,8 @@ export class Worker<T = Data> {
         const entries = await this.#session.request<ClaimedEntry[]>("claim", { ...template, limit }, { signal });
         isTroubled = false;
         for (const entry of entries) void this.#run(new Attempt(this.#session, entry));
+        // Jobs that end at once make room first, or the batches would stay as uneven as they began.
+        await Promise.resolve();
       } catch (error) {
         if (signal.aborted) return;
         if (!isPassing(error) && !(error instanceof LimitError)) throw error;

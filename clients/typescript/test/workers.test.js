@@ -182,10 +182,16 @@ test("many waits for results share a few connections, and each ends when its own
   await assert.rejects(jobs[9].result({ wait: "20ms" }), UnfinishedError);
   await assert.rejects(space.job(jobs[9].id).result({ signal: AbortSignal.timeout(20) }), { name: "TimeoutError" });
   assert.ok((await space.waiters()).waiters.length <= 4);
+  const early = await space.submit("job", { n: 1000 });
+  await early.cancel();
   await jobs[599].cancel();
   assert.equal(await results[599], "deleted");
+  await assert.rejects(early.result(), /was deleted/);
+  await assert.rejects((await space.submit("job", { early })).result(), JobFailedError);
+  const late = (await space.submit("job", { n: 1001 })).result();
   work("job", ({ data }) => data.n, { concurrency: 50, pattern: { n: { $gte: 300 } } });
   assert.equal(await results[598], 598);
+  assert.equal(await late, 1001);
   work("job", ({ data }) => data.n, { concurrency: 50 });
   assert.deepEqual(await Promise.all(results.slice(0, 599)), [...Array(599).keys()]);
 });
