@@ -141,7 +141,7 @@ def test_a_bad_option_is_refused(space, options, message):
 
 
 def test_an_oversized_entry_is_refused_and_the_client_goes_on(space):
-    with pytest.raises(tupled.Limit, match="^data") as refusal:
+    with pytest.raises(tupled.Limit, match=r"^data") as refusal:
         space.write("big", {"text": "x" * 2_000_000})
     assert refusal.value.exceeded == "size"
     assert space.count() == 0

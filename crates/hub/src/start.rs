@@ -7,9 +7,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::RwLock;
 use tokio::sync::watch;
 use tupled_engine::{Shares, Space};
-use tupled_journal::{Journal, Local, LogPosition, OpenError, Options, Summary};
+use tupled_journal::{Journal, Local, LogPosition, OpenError, Options, Recovered, Summary};
 use tupled_model::error::{Code, Error};
-use tupled_model::time::Now;
 
 use crate::clock::{Clock, wall};
 use crate::config::Config;
@@ -21,7 +20,7 @@ use crate::upkeep;
 
 impl Hub {
     pub fn in_memory(config: Config) -> Hub {
-        Hub::start(Recovery::new(config), None, Now::default(), false)
+        Hub::start(Recovery::new(config), None, Recovered::default())
     }
 
     /// Opens or creates a data folder. To close it, call [`Hub::stop`] and then [`Local::close`].
@@ -29,7 +28,7 @@ impl Hub {
         let mut recovery = Recovery::new(config);
         let (journal, recovered) = Local::open(dir, options, &mut recovery)?;
         let journal = Arc::new(journal);
-        let hub = Hub::start(recovery, Some(journal.clone()), recovered.now, recovered.new_history);
+        let hub = Hub::start(recovery, Some(journal.clone()), recovered);
         if recovered.new_history {
             journal.history_started();
         }
@@ -46,9 +45,9 @@ impl Hub {
         Ok((summary, spaces))
     }
 
-    /// Starts serving recovered spaces. `last` is the time of the newest chunk ever stored, and
-    /// `new_history` says that acknowledged changes may have been lost.
-    pub fn start(recovery: Recovery, journal: Option<Arc<dyn Journal>>, last: Now, new_history: bool) -> Hub {
+    /// Starts serving recovered spaces.
+    pub fn start(recovery: Recovery, journal: Option<Arc<dyn Journal>>, recovered: Recovered) -> Hub {
+        let Recovered { now: last, new_history, was_restored } = recovered;
         let Recovery { config, limits, spaces, shares, .. } = recovery;
         let spaces = spaces.into_iter().map(|(name, space)| (name, HostedSpace::handle(space, LogPosition::default())));
         let shared = Arc::new(Shared {
@@ -70,6 +69,9 @@ impl Hub {
         let hub = Hub { shared };
         for mut guard in hub.handles().iter().filter_map(|handle| hub.lock(handle)) {
             guard.hosted.space.resume(guard.now, seed(), new_history);
+            if was_restored {
+                guard.hosted.space.start_schedules_afresh();
+            }
             guard.unlock();
         }
         let (timers, weak) = (hub.shared.timers.clone(), Arc::downgrade(&hub.shared));

@@ -102,6 +102,7 @@ fn put_run(out: &mut Vec<u8>, run: &Run, with_notes: bool) {
         text(run.inputs.as_ref()),
         text(run.progress.as_ref().filter(|_| with_notes)),
         text(run.errors.as_ref().filter(|_| with_notes)),
+        span(run.claim_limit),
     ];
     put_members(out, members);
 }
@@ -239,6 +240,7 @@ impl<'a> Decoder<'a> {
             inputs: members.text()?,
             progress: members.text()?,
             errors: members.text()?,
+            claim_limit: members.number()?.map(Span),
             outstanding: None,
         };
         members.finish(run)

@@ -401,6 +401,11 @@ impl Entry {
         self.status().claim.as_ref().map(|claim| claim.fence)
     }
 
+    /// How long its present claim may last.
+    pub fn claim_limit(&self) -> Span {
+        self.run().claim_limit.or(self.job().time_limit).unwrap_or(Span::FOREVER)
+    }
+
     pub fn runs_again(&self) -> bool {
         self.status().claim.as_ref().is_some_and(|claim| claim.again)
     }

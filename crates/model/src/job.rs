@@ -47,6 +47,8 @@ pub struct Run {
     pub held_ttl: Option<Span>,
     /// The limits and values that its claim began under, once its data has changed.
     pub gates: Option<Vec<[u64; 2]>>,
+    /// The time limit that its claim began under, once a replacement has another.
+    pub claim_limit: Option<Span>,
     /// JSON arrays that only the entry in a reply has.
     pub inputs: Option<ArcStr>,
     pub outstanding: Option<ArcStr>,
@@ -77,6 +79,7 @@ pub(crate) static NO_RUN: Run = Run {
     held_delay: Span::ZERO,
     held_ttl: None,
     gates: None,
+    claim_limit: None,
     inputs: None,
     outstanding: None,
 };

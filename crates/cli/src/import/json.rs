@@ -12,7 +12,7 @@ use crate::failure::{Failure, Outcome};
 use crate::values::{self, quoted};
 
 /// What a whole entry may have. Some are shown only by `show`, `list` or `claim`.
-pub const MEMBERS: [&str; 42] = [
+pub const MEMBERS: [&str; 43] = [
     "id",
     "type",
     "data",
@@ -47,6 +47,7 @@ pub const MEMBERS: [&str; 42] = [
     "started_at",
     "finished_at",
     "delay",
+    "ttl",
     "progress",
     "errors",
     "result",

@@ -54,7 +54,9 @@ pub(super) async fn run(node: &Shared, member: &Member, id: LeaderId) -> bool {
     let Some((spaces, new_history)) = member.machine.lend(epoch).await else { return false };
     let rounds = Arc::new(Rounds::new(node.guard.clone()));
     let journal = rounds.clone();
-    let hub = aside(move || Hub::start(spaces.recovery, Some(journal), spaces.now, new_history)).await;
+    // A cluster loses nothing by a crash, so its new history is that of an older copy.
+    let recovered = tupled_journal::Recovered { now: spaces.now, new_history, was_restored: new_history };
+    let hub = aside(move || Hub::start(spaces.recovery, Some(journal), recovered)).await;
     (node.attach)(&hub);
     node.leaderships.fetch_add(1, Relaxed);
     node.dialer.serves.store(true, Relaxed);

@@ -83,6 +83,7 @@ impl Draft {
             match (&change.before, &change.after) {
                 (_, Some(entry)) | (Some(entry), _)
                     if is_system(entry.type_name()) || change.kind == EventKind::Expired.into() => {}
+                (Some(before), _) if before.state().is_record() => {}
                 (None, _) => added += 1,
                 (_, None) => removed += 1,
                 (_, Some(after)) if after.state().is_record() => removed += 1,

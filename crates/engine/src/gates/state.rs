@@ -33,6 +33,8 @@ pub(crate) struct Gates {
     charges: Vec<Charge>,
     /// Gates that have made room since the last commit, and have turned someone away.
     freed: Vec<Gate>,
+    /// The limits have changed, so an entry may no longer be behind a gate that is still closed.
+    frees_all: bool,
     /// A search only reads the entries, but leaves word here.
     refusals: RefCell<Refusals>,
 }
@@ -71,6 +73,7 @@ impl Gates {
         let refusals = self.refusals.get_mut();
         refusals.forget_openings();
         self.freed.extend(refusals.by_gate.keys());
+        self.frees_all = true;
     }
 
     #[inline]
@@ -83,10 +86,12 @@ impl Gates {
     }
 
     fn hold(&mut self, entry: &Entry) {
-        let gates = match &entry.run().gates {
-            Some(began_under) => began_under.iter().map(|&[limit, value]| Gate { limit, value }).collect(),
-            None => self.limits.gates_of(entry),
-        };
+        let mut gates = self.limits.gates_of(entry);
+        if let Some(began_under) = &entry.run().gates {
+            // A limit that has come since can only go by the data as it is.
+            gates.retain(|gate| began_under.iter().all(|[limit, _]| *limit != gate.limit));
+            gates.extend(began_under.iter().map(|&[limit, value]| Gate { limit, value }));
+        }
         if !gates.is_empty() {
             gates.iter().for_each(|gate| *self.running.entry(*gate).or_default() += 1);
             self.held.insert(entry.id, gates);
@@ -203,7 +208,8 @@ impl Gates {
         if self.refusals.get_mut().is_overgrown() {
             self.free_all();
         }
-        self.freed.drain(..).for_each(|gate| wake(gate, self.refusals.get_mut().take(gate)));
+        let always_open = std::mem::take(&mut self.frees_all).then(Gate::default);
+        self.freed.drain(..).for_each(|gate| wake(always_open.unwrap_or(gate), self.refusals.get_mut().take(gate)));
     }
 
     pub fn next_reopening(&self) -> Option<Time> {

@@ -39,7 +39,7 @@ pub(super) fn claim(
     status.claim = Some(Claim { fence, since, until, lease, counted, again: false, former_lane: None });
     if is_recorded || status.run.is_some() {
         let run = status.run_mut();
-        (run.started_at, run.gates) = (if is_recorded { since } else { Time(0) }, None);
+        (run.started_at, run.gates, run.claim_limit) = (if is_recorded { since } else { Time(0) }, None, None);
     }
     draft.put(EventKind::Claimed, entry.clone());
     entry
@@ -47,8 +47,7 @@ pub(super) fn claim(
 
 /// When the time limit ends the entry's claim.
 fn deadline(entry: &Entry) -> Time {
-    let limited = entry.status().claim.as_ref().zip(entry.job().time_limit);
-    limited.map_or(Time::NEVER, |(claim, most)| claim.since.after(most))
+    entry.status().claim.as_ref().map_or(Time::NEVER, |claim| claim.since.after(entry.claim_limit()))
 }
 
 /// The entry on which this claim is still in force.

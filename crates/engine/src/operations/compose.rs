@@ -78,8 +78,8 @@ pub(super) fn import(draft: &mut Draft, entry: &Entry, members: &str) -> Result<
         (Fate::Die, State::Dead) => conform(draft, &mut entry, Fate::Die),
         (Fate::Run, _) | (_, State::Dead) => {}
         _ => {
-            let delay = entry.run().held_delay;
-            hold_new(&mut entry, delay, None);
+            let (delay, ttl) = (entry.run().held_delay, entry.run().held_ttl);
+            hold_new(&mut entry, delay, ttl);
         }
     }
     Ok(entry)

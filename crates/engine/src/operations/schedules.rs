@@ -84,7 +84,6 @@ fn write_all(draft: &mut Draft, schedule: &Schedule, tick: u64) -> Attempt<Vec<u
     Ok(draft.admit(start).map(|()| ids)?)
 }
 
-/// For a space that has been restored, whose schedules are not to make up for the time since its backup.
 pub(crate) fn start_from_now(draft: &mut Draft) {
     let schedules = draft.config().schedule_ids().filter_map(|id| draft.store().get(id).cloned());
     for mut entry in schedules.collect::<Vec<Entry>>() {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use tupled_model::access::Access;
+use tupled_model::access::{Access, Right};
+use tupled_model::error::Error;
 use tupled_model::request::{Action, Order, Step};
 use tupled_model::response::Response;
 use tupled_model::template::Template;
@@ -53,7 +54,13 @@ fn step(
         Step::Delete { id, if_version } => update::delete(draft, *id, *if_version, access)?,
         Step::Absent(template) => absent(draft, template, access)?,
     };
-    rules::react(draft, start, allowance).map(|()| response)
+    rules::react(draft, start, allowance).map(|()| response).map_err(|halt| match (halt, step) {
+        // The reasons quote the entry.
+        (Halt::Refused(error), Step::Update(_)) if !access.has(Right::Read) => {
+            Halt::Refused(Error { message: "a rule refuses this update".into(), ..error })
+        }
+        (halt, _) => halt,
+    })
 }
 
 pub(crate) fn absent(draft: &mut Draft, template: &Arc<Template>, access: &Arc<Access>) -> Attempt<Response> {

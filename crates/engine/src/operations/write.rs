@@ -14,10 +14,11 @@ use tupled_model::token::Id;
 
 use super::allowance::Allowance;
 use super::compose::{compose, import};
-use super::needs::require_no_cycle;
+use super::needs::{fate_of, require_no_cycle};
 use crate::config::{Rule, require_authority};
 use crate::draft::Draft;
 use crate::halt::Attempt;
+use crate::store::Fate;
 
 /// The rules that have led to a write.
 pub(super) type Chain = Vec<ArcStr>;
@@ -140,7 +141,11 @@ pub(crate) fn replacement(old: &Entry, mut new: Entry) -> Entry {
     let same_lane = alive && old.lane() == new.lane();
     let claimed_in = was.claim.as_ref().and_then(|claim| claim.former_lane.as_deref().or(old.lane()));
     let former_lane = claimed_in.filter(|name| Some(*name) != new.lane()).map(ArcStr::from);
+    let claim_limit = was.claim.as_ref().map(|_| old.claim_limit()).filter(|limit| *limit != new.claim_limit());
     let status = new.status_mut();
+    if claim_limit.is_some() {
+        status.run_mut().claim_limit = claim_limit;
+    }
     (status.version, status.locked) = (was.version + 1, was.locked);
     status.lane_place = if same_lane { was.lane_place } else { serial };
     let visible = status.reader_position != Serial::PENDING;
@@ -217,6 +222,13 @@ pub(super) fn write_outputs(
         let prepared = form.write(cause, &draft.limits).map_err(Into::into).and_then(|write| {
             allowance.count_step()?;
             let entry = compose(draft, &write, Access::full(), &[])?;
+            // Its end would be a new event at once, which could fire the same rule without limit.
+            if cause.entry.is_some() && (entry.is_expired(draft.now().time) || fate_of(draft, &entry) == Fate::Die) {
+                return Err(invalid!(
+                    "its output would die or expire at once; give it on_failure run, or a longer ttl"
+                )
+                .into());
+            }
             prepare(draft, entry, &write, Access::full(), allowance)
         });
         let prepared = prepared.map_err(|halt| halt.within(format_args!("rule {:?}", clip(&rule.name))))?;

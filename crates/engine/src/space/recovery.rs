@@ -199,9 +199,7 @@ impl Space {
         self.tidy_at = now.after(TIDY_EVERY);
         let grace = now.after(GRACE);
         draft.grace_until = grace;
-        if new_history {
-            schedules::start_from_now(draft);
-        }
+
         for mut entry in
             draft.store().claimed_until(if new_history { Time::NEVER } else { grace }).cloned().collect::<Vec<_>>()
         {
@@ -218,6 +216,12 @@ impl Space {
             self.log.counters_due = true;
         }
         self.wake();
+    }
+
+    /// After a restore, so that they do not make up for the time since the backup.
+    pub fn start_schedules_afresh(&mut self) {
+        schedules::start_from_now(&mut self.draft);
+        self.commit();
     }
 
     fn emptied(&mut self) -> Space {

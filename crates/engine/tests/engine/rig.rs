@@ -133,6 +133,7 @@ impl Rig {
             space.replay(Chunk { space: "main", now: *now, weight: 0, records }).unwrap();
         }
         self.resume(space, downtime, new_history);
+        self.settle();
     }
 
     /// Starts again from what a journal would have folded the log into: each key's last put, and the last patch since.
@@ -150,6 +151,7 @@ impl Rig {
         folded.values().flatten().for_each(|record| space.restore(*record).unwrap());
         self.stored_keys = folded.len();
         self.resume(space, Span::ZERO, false);
+        self.settle();
     }
 
     fn blank(&self) -> Space {
@@ -166,6 +168,8 @@ impl Rig {
         restored.unwrap();
         self.log = vec![(self.now, records)];
         self.resume(space, downtime, true);
+        self.space.start_schedules_afresh();
+        self.settle();
     }
 
     fn resume(&mut self, space: Space, downtime: Span, new_history: bool) {
@@ -174,7 +178,6 @@ impl Rig {
         self.space = space;
         self.space.resume(self.now, self.callers + 1000, new_history);
         self.collect();
-        self.settle();
     }
 }
 

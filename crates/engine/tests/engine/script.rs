@@ -5,7 +5,7 @@
 //! | `a: COMMAND -> EXPECTED` | caller `a` sends a command; without `->` it must give a result |
 //! | `a <- EXPECTED` | `a`'s wait has just ended; a wait that ends unexpectedly fails the scenario |
 //! | `advance 30s`, `restart 1m`, `restore`, `hangup a` | time passes; a restart after that downtime; a new history |
-//! | `checkpoint`, `skew -5000` | a restart from the folded log; the wall clock is off by so many milliseconds |
+//! | `checkpoint`, `crash 1m`, `skew -5000` | a restart from the folded log; one that may have lost changes; the wall clock is off by so many milliseconds |
 //! | `token JSON`, `short on`, `short off` | later commands have that access; memory is short, or not |
 //!
 //! `EXPECTED` is `waits`, `nil`, an error's code and part of its message, or JSON in which an object
@@ -43,6 +43,7 @@ impl Scenario {
             ("advance", span) => self.rig.advance(span.parse().unwrap()),
             ("restart", downtime) => self.rig.restart(downtime.parse().unwrap_or(Span::ZERO), false),
             ("restore", downtime) => self.rig.restore(downtime.parse().unwrap_or(Span::ZERO)),
+            ("crash", downtime) => self.rig.restart(downtime.parse().unwrap(), true),
             ("checkpoint", _) => self.rig.restart_from_checkpoint(),
             ("skew", skew) => {
                 self.rig.now.skew = skew.parse().unwrap();

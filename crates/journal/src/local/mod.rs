@@ -30,6 +30,8 @@ pub struct Recovered {
     pub now: Now,
     /// Acknowledged changes may be missing. It stays set on later opens until [`Local::history_started`].
     pub new_history: bool,
+    /// That is because the folder was made from a backup, and not because of a crash.
+    pub was_restored: bool,
 }
 
 /// A journal in a folder on this machine. It stops the process if the disk fails.
@@ -51,8 +53,10 @@ impl Local {
             Some(_) => Err(StoreError::Clustered { dir: dir.into() }),
             None => store.view()?.replay(u64::MAX, &|_| true, replay),
         })?;
+        // A crash sets this only as the journal starts.
+        let was_restored = store.metadata(Store::NEW_HISTORY)?.is_some();
         let (local, new_history) = Local::start(store, dir, &options)?;
-        Ok((local, Recovered { now, new_history }))
+        Ok((local, Recovered { now, new_history, was_restored }))
     }
 
     /// Also says whether a new history is due.

@@ -17,12 +17,12 @@ pub struct Item {
     pub attempts: u64,
     /// Its token and its end.
     pub claim: Option<(u64, u64)>,
-    pub claimed_at: u64,
+    pub overtime_at: Option<u64>,
     /// If it was replaced during its claim, the lane that it was claimed in.
     pub again: Option<Value>,
     pub locked_by: Option<u64>,
-    /// What it counts under while it is held, and whether its data has changed since.
-    pub gates: (Vec<String>, bool),
+    /// What it counts under while it is held, and what it did when its data last changed.
+    pub gates: (Vec<String>, Option<Vec<String>>),
     pub held_delay: u64,
     pub died_of_need: bool,
     /// The needs whose inputs it has held since its take was cancelled.

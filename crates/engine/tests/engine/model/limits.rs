@@ -37,6 +37,12 @@ impl Gates {
             .collect()
     }
 
+    /// What an entry counts under once it has been written over.
+    pub fn carried_from(&self, old: &Item, new: &Item) -> (Vec<String>, Option<Vec<String>>) {
+        let freezes = old.claim.is_some() && old.spec["data"] != new.spec["data"] && self.are_in_force();
+        (old.gates.0.clone(), freezes.then(|| old.gates.0.clone()).or(old.gates.1.clone()))
+    }
+
     pub fn of(&self, item: &Item) -> Vec<String> {
         self.limits.iter().flat_map(|(name, limit)| Gates::of_limit(name, limit, item)).collect()
     }
@@ -129,8 +135,12 @@ impl Model {
     }
 
     fn recount(&mut self) {
-        for item in self.items.iter_mut().filter(|item| item.held() && !item.gates.1) {
-            item.gates.0 = self.gates.of(item);
+        for item in self.items.iter_mut().filter(|item| item.held()) {
+            let (began_under, limit) =
+                (item.gates.1.clone().unwrap_or_default(), |gate: &str| gate[..gate.rfind(',').unwrap()].to_owned());
+            let others =
+                self.gates.of(item).into_iter().filter(|gate| began_under.iter().all(|old| limit(old) != limit(gate)));
+            item.gates.0 = others.chain(began_under.clone()).collect();
         }
     }
 

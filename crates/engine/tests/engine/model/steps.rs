@@ -120,7 +120,7 @@ impl Model {
 
     fn replacement(&self, old: Item, new: Item) -> Item {
         let (alive, has_same_data) = (old.state != "dead", old.spec["data"] == new.spec["data"]);
-        let gates = (old.gates.0, old.gates.1 || (old.claim.is_some() && !has_same_data && self.gates.are_in_force()));
+        let gates = self.gates.carried_from(&old, &new);
         let mut item = Item {
             id: old.id,
             version: old.version + 1,
@@ -134,7 +134,7 @@ impl Model {
         }
         if old.claim.is_some() || (alive && has_same_data) {
             item.again = old.claim.and(old.again.filter(|lane| !lane.is_null()).or(Some(old.spec["lane"].clone())));
-            (item.attempts, item.claim, item.claimed_at) = (old.attempts, old.claim, old.claimed_at);
+            (item.attempts, item.claim, item.overtime_at) = (old.attempts, old.claim, old.overtime_at);
             item.state = if old.claim.is_some() { "claimed" } else { item.state };
         }
         item
@@ -217,8 +217,9 @@ impl Model {
             self.set(item.clone().into_record("taken", self.now));
         } else {
             let lease = millis(&request["lease"]).unwrap().min(millis(&item.spec["time_limit"]).unwrap_or(u64::MAX));
-            (item.state, item.attempts, item.gates) = ("claimed", item.attempts + 1, (self.gates.of(&item), false));
-            (item.claim, item.claimed_at) = (Some((self.next(), self.now + lease)), self.now);
+            (item.state, item.attempts, item.gates) = ("claimed", item.attempts + 1, (self.gates.of(&item), None));
+            item.claim = Some((self.next(), self.now + lease));
+            item.overtime_at = millis(&item.spec["time_limit"]).map(|most| self.now + most);
             self.set(item.clone());
         }
         self.given.extend((!request["request_id"].is_null()).then(|| item.clone()));
@@ -246,7 +247,7 @@ impl Model {
     }
 
     pub(super) fn lapse(&mut self, item: Item) {
-        let is_overtime = millis(&item.spec["time_limit"]).is_some_and(|most| item.claimed_at + most <= self.now);
+        let is_overtime = item.overtime_at.is_some_and(|time| time <= self.now);
         self.end_attempt(item.clone(), if is_overtime { pause(&item) } else { 0 });
     }
 

@@ -35,7 +35,7 @@ impl Model {
             }
             let locks = |item: &Item| txn.locking && request["op"] == "take" && item.state == "ready" && !item.held();
             if let Some(item) = self.entry(touched).filter(locks) {
-                self.set(Item { locked_by: Some(id), gates: (self.gates.of(&item), false), ..item });
+                self.set(Item { locked_by: Some(id), gates: (self.gates.of(&item), None), ..item });
             }
         }
         self.txns.insert(id, txn);
@@ -101,8 +101,7 @@ impl Model {
         item.turn = renewed(item.turn, seen.map(|seen| seen.turn));
         item.lane_place = renewed(Some(item.lane_place), seen.map(|seen| Some(seen.lane_place))).unwrap();
         if let Some(current) = self.entry(item.id).filter(|current| current.claim.is_some()) {
-            let has_new_data = current.spec["data"] != item.spec["data"];
-            item.gates = (current.gates.0, current.gates.1 || (has_new_data && self.gates.are_in_force()));
+            item.gates = self.gates.carried_from(&current, &item);
         }
         self.set(Item { locked_by: None, ..item });
         Ok(())
