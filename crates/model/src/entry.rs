@@ -354,12 +354,6 @@ impl Entry {
         details
     }
 
-    /// The same for two entries only while they share their text.
-    #[inline]
-    pub fn text_address(&self) -> usize {
-        str::as_ptr(&self.text).addr()
-    }
-
     /// Whether `other` is this entry with at most another status.
     #[inline]
     pub fn differs_only_in_status(&self, other: &Entry) -> bool {

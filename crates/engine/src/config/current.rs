@@ -75,7 +75,10 @@ impl Config {
         let Some(either) = new.or(old).filter(|entry| is_system(entry.type_name())) else { return };
         let [old, new] = [old, new].map(|entry| entry.filter(|entry| !entry.state().is_record()));
         old.into_iter().for_each(|old| self.forget(old));
-        let parsed = new.and_then(|new| self.learn(new));
+        // While a checkpoint is read, an entry that has gone may have displaced a live one with its key.
+        let is_known_by_key = matches!(either.type_name().as_str(), "sys.space" | "sys.type" | LIMIT);
+        let displaced = old.filter(|_| is_known_by_key).and_then(|old| store.by_key(old.type_name(), old.key()?));
+        let parsed = new.or(displaced).and_then(|new| self.learn(new));
         if either.type_name() == LIMIT && old.or(new).is_some() {
             let limit = if let Some(Parsed::Limit(limit)) = parsed { Some(*limit) } else { None };
             store.set_limit(old.unwrap_or(either).key().unwrap_or_default(), limit);

@@ -20,7 +20,7 @@ use crate::log::{Log, REQUESTS};
 
 const WINDOW: Span = Span::seconds(120);
 
-/// The text of an entry this large is counted once, however many results refer to it.
+/// A part of an entry this large is counted once, however many results refer to it.
 const LARGE: usize = 1024;
 
 /// The latest request under one id or slot.
@@ -71,16 +71,20 @@ impl Scale {
     }
 
     fn weigh_entry(&mut self, entry: &Entry, sign: isize) -> usize {
-        if entry.data().len() < LARGE {
-            return entry.weight();
+        let notes = [&entry.run().progress, &entry.run().errors].into_iter().flatten().map(|note| note.as_bytes());
+        let parts = [entry.data().as_bytes()].into_iter().chain(entry.job().body.as_deref()).chain(notes);
+        let mut weight = entry.weight();
+        for part in parts.filter(|part| part.len() >= LARGE) {
+            let users = self.large.entry(part.as_ptr().addr()).or_default();
+            if *users != usize::from(sign < 0) {
+                weight = weight.saturating_sub(part.len());
+            }
+            *users = users.saturating_add_signed(sign);
+            if *users == 0 {
+                self.large.remove(&part.as_ptr().addr());
+            }
         }
-        let users = self.large.entry(entry.text_address()).or_default();
-        let is_only_user = *users == usize::from(sign < 0);
-        *users = users.saturating_add_signed(sign);
-        if *users == 0 {
-            self.large.remove(&entry.text_address());
-        }
-        entry.weight() - if is_only_user { 0 } else { entry.data().len() }
+        weight
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
-use arcstr::ArcStr;
 use foldhash::HashMap;
 use tupled_model::entry::{Entry, State};
 use tupled_model::time::Time;
@@ -24,7 +23,8 @@ pub(crate) struct Entries {
     /// By a digest of the key and then one of the type. A tree, since growing a large table would stall the space.
     keys: BTreeSet<(u32, u32, Id)>,
     hasher: foldhash::fast::RandomState,
-    graphs: HashMap<ArcStr, Id>,
+    /// By a digest of the IRI. While a checkpoint is read, an entry that has gone may share its key or IRI with a live one.
+    graphs: BTreeSet<(u32, Id)>,
     lanes: Lanes,
     /// The ends of delays and leases have their own queues, so that a mass expiry cannot hold them up.
     delays: BTreeSet<(Time, Id)>,
@@ -99,7 +99,9 @@ impl Entries {
     }
 
     pub fn by_graph(&self, iri: &str) -> Option<&Entry> {
-        self.get(*self.graphs.get(iri)?)
+        let digest = self.digest(iri);
+        let found = self.graphs.range((digest, Id(0))..=(digest, Id(u64::MAX))).filter_map(|(_, id)| self.get(*id));
+        found.into_iter().find(|entry| entry.iri().is_some_and(|own| own == iri))
     }
 
     /// Other entries that have this one's key or graph IRI.
@@ -147,7 +149,7 @@ impl Entries {
             self.lanes.remove(old);
             old.status().place.issued().map(|place| self.placed.remove(&place));
             old_key.map(|key| self.keys.remove(&key));
-            old.iri().map(|iri| self.graphs.remove(iri));
+            old.iri().map(|iri| self.graphs.remove(&(self.digest(iri), old.id)));
             self.alarms_of(old).map(|(alarms, time)| alarms.remove(&(time, old.id)));
             old.status().locked.then(|| self.locked.remove(&old.id));
             expiry(old).map(|expiry| self.expiries.remove(&expiry));
@@ -156,7 +158,7 @@ impl Entries {
             self.lanes.add(new);
             self.placed.extend(new.status().place.issued().map(|place| (place, new.id)));
             self.keys.extend(new_key);
-            self.graphs.extend(new.iri().map(|iri| (iri.clone(), new.id)));
+            new.iri().map(|iri| self.graphs.insert((self.digest(iri), new.id)));
             self.alarms_of(new).map(|(alarms, time)| alarms.insert((time, new.id)));
             self.locked.extend(new.status().locked.then_some(new.id));
             self.expiries.extend(expiry(new));

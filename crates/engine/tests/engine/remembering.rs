@@ -9,7 +9,7 @@ use crate::rig::Rig;
 #[test]
 fn a_request_id_neither_logs_nor_keeps_an_entry_again() {
     let mut rig = Rig::new(Limits { history: 0, ..Limits::default() });
-    rig.run(&format!(r#"write job {{"text":"{}"}}"#, "x".repeat(100_000)));
+    rig.run(&(format!(r#"write job {{"text":"{}"}}"#, "x".repeat(100_000)) + " body " + &"y".repeat(100_000)));
     let (chunks, weight) = (rig.log.len(), rig.space.weight());
     for n in 0..100 {
         let claim = rig.run(&format!("claim job {{}} request_id c{n}"))["claim"].take();
@@ -17,7 +17,7 @@ fn a_request_id_neither_logs_nor_keeps_an_entry_again() {
     }
     rig.run("take job {} request_id t");
     assert!(rig.log[chunks..].iter().all(|(_, records)| records.len() < 180));
-    assert!(rig.space.weight() < weight + 200_000);
+    assert!(rig.space.weight() < weight + 300_000);
 }
 
 #[test]

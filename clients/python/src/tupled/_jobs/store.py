@@ -10,7 +10,7 @@ from .._durations import from_seconds
 from .._replies import Entry
 from .._request import step_as_json
 from .._series import Series
-from ..errors import TupledError
+from ..errors import NotFound, TupledError
 from .markers import Marked
 
 _BATCH_JOBS = 1000
@@ -81,7 +81,9 @@ class ServerStore:
     async def _each(self, op: str, words: list[bytes], ids: Sequence[str], wait: float = 0) -> list[Any]:
         start = [op.upper().encode(), self.client.settings.space.encode(), *words]
         replies: list[Any] = await Series(self.client, op, [[*start, id.encode()] for id in ids], wait).run()
-        for reply in replies:
+        for id, reply in zip(ids, replies, strict=True):
+            if isinstance(reply, NotFound):
+                raise NotFound(f"the job {id} has no record; it was deleted, outlived its record_ttl, or made room in memory")
             if isinstance(reply, TupledError):
                 raise reply
         return replies

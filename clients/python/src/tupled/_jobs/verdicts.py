@@ -15,7 +15,7 @@ class Retry(Exception):
 
     def __init__(self, reason: str = "the task asked to be run again", *, after: Duration | None = None) -> None:
         super().__init__(reason)
-        self.after = None if after is None else to_text(after, "after")
+        self.after = None if after is None else "".join(to_text(after, "after"))  # Plain text, even from an enum.
 
 
 class Failed(Untouched):
