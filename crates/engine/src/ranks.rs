@@ -130,6 +130,7 @@ impl RankSet {
         self.word_from(Bound::Included(word)).is_some_and(|(found, bits)| found == word && bits & bit != 0)
     }
 
+    #[inline]
     fn word_from(&self, from: Bound<Word>) -> Option<(Word, u64)> {
         match (&self.words, from) {
             (Words::Few(few), Bound::Unbounded) => few.first().copied(),

@@ -23,7 +23,7 @@ struct Histogram {
 impl Histogram {
     #[inline]
     fn add(&mut self, Span(time): Span) {
-        self.counts[BOUNDS.iter().filter(|bound| **bound < time).count()] += 1;
+        self.counts[BOUNDS.iter().position(|bound| time <= *bound).unwrap_or(BOUNDS.len())] += 1;
         self.sum = self.sum.saturating_add(time);
     }
 

@@ -41,8 +41,8 @@ enum Member<'a> {
 
 fn put_members<const N: usize>(out: &mut Vec<u8>, members: [Option<Member<'_>>; N]) {
     put_number(out, members.iter().rev().fold(0, |bits, member| bits << 1 | u64::from(member.is_some())));
-    for member in members.into_iter().flatten() {
-        match member {
+    for member in members.iter().flatten() {
+        match *member {
             Member::Number(number) => put_number(out, number),
             Member::Text(text) => put_bytes(out, text),
             Member::Bytes(bytes) => put_bytes(out, bytes),

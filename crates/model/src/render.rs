@@ -206,7 +206,7 @@ impl Entry {
         if run.held_delay != Span::ZERO {
             object.word("delay", run.held_delay.to_string());
         }
-        object.optional("ttl", run.held_ttl.map(|ttl| ttl.to_string()).as_deref());
+        object.optional("default_ttl", run.held_ttl.map(|ttl| ttl.to_string()).as_deref());
         object.optional_raw("progress", run.progress.as_deref()).optional_raw("errors", run.errors.as_deref());
         object.optional_raw("result", run.result.as_deref()).optional("moved_to", run.moved_to.as_deref());
         object.optional_raw("inputs", run.inputs.as_deref()).optional_raw("outstanding", run.outstanding.as_deref());

@@ -6,6 +6,16 @@ use crate::error::{Error, clip, invalid};
 
 const DIGITS: &[u8; 32] = b"0123456789abcdefghijklmnopqrstuv";
 
+/// The value of each digit, and 32 for any other byte.
+const VALUES: [u8; 256] = {
+    let (mut values, mut value) = ([32; 256], 0);
+    while value < 32 {
+        values[DIGITS[value] as usize] = value as u8;
+        value += 1;
+    }
+    values
+};
+
 /// A spelled token, on the stack.
 pub struct Spelled {
     bytes: [u8; 64],
@@ -15,10 +25,11 @@ pub struct Spelled {
 impl Spelled {
     #[inline]
     fn new<const N: usize>(letter: u8, numbers: [u64; N]) -> Spelled {
-        let mut spelled = Spelled { bytes: [0; 64], start: 64 };
+        let (mut bytes, mut start) = ([0; 64], 64usize);
+        // Four numbers take 56 bytes at most, and the remainder spares a check of the bounds.
         let mut push = |byte| {
-            spelled.start -= 1;
-            spelled.bytes[spelled.start] = byte;
+            start = start.wrapping_sub(1);
+            bytes[start % 64] = byte;
         };
         for (position, mut number) in numbers.into_iter().enumerate().rev() {
             loop {
@@ -30,7 +41,7 @@ impl Spelled {
             }
             push(if position == 0 { letter } else { b'-' });
         }
-        spelled
+        Spelled { bytes, start }
     }
 }
 
@@ -47,20 +58,21 @@ impl fmt::Display for Spelled {
 }
 
 fn numbers<const N: usize>(letter: char, text: &str) -> Option<[u64; N]> {
-    let mut parts = text.strip_prefix(letter)?.as_bytes().split(|&byte| byte == b'-');
-    let mut numbers = [0u64; N];
-    for number in &mut numbers {
-        let part = parts.next().filter(|part| !matches!(part, [] | [b'0', _, ..]))?;
-        for &digit in part {
-            let value = match digit {
-                b'0'..=b'9' => digit - b'0',
-                b'a'..=b'v' => digit - b'a' + 10,
-                _ => return None,
-            };
-            *number = number.checked_mul(32)? + u64::from(value);
+    let (mut numbers, mut rest) = ([0u64; N], text.strip_prefix(letter)?.as_bytes());
+    for (position, number) in numbers.iter_mut().enumerate() {
+        let digits = if position == 0 { rest } else { rest.strip_prefix(b"-")? };
+        rest = digits;
+        while let Some(value) = rest.first().map(|byte| VALUES[usize::from(*byte)]).filter(|value| *value < 32) {
+            (*number, rest) = (*number << 5 | u64::from(value), &rest[1..]);
+        }
+        // Thirteen digits hold 65 bits.
+        match &digits[..digits.len() - rest.len()] {
+            [] | [b'0', _, ..] => return None,
+            digits if digits.len() > 13 || (digits.len() == 13 && digits[0] > b'f') => return None,
+            _ => {}
         }
     }
-    parts.next().is_none().then_some(numbers)
+    rest.is_empty().then_some(numbers)
 }
 
 /// An entry's id. Ids rise in the order written.
@@ -163,4 +175,19 @@ pub fn spell_position(position: u64) -> String {
 
 pub fn parse_position(text: &str) -> Option<u64> {
     numbers('r', text).map(|[position]| position)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Id;
+
+    #[test]
+    fn an_id_has_one_spelling() {
+        for number in [1, 31, 32, 1 << 60, u64::MAX] {
+            assert_eq!(Id::parse(&Id(number).to_string()), Id(number));
+        }
+        for text in ["e", "e01", "e1-", "e1-1", "ew", "eA", "eg000000000001", "e10000000000001"] {
+            assert_eq!(Id::parse(text), Id(0), "{text}");
+        }
+    }
 }

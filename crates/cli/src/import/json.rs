@@ -47,7 +47,7 @@ pub const MEMBERS: [&str; 43] = [
     "started_at",
     "finished_at",
     "delay",
-    "ttl",
+    "default_ttl",
     "progress",
     "errors",
     "result",

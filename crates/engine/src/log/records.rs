@@ -67,7 +67,8 @@ impl Log {
     pub fn change(&mut self, change: &Change, keeps_taken: bool, serial: &mut u64) {
         let (Some(code), id) = (change.kind.code().filter(|_| self.enabled), change.id) else { return };
         // Replay shows notes in an entry's event only if they are stored before it, and are removed after it.
-        if change.after.is_some() {
+        let has_notes = [&change.before, &change.after].into_iter().flatten().any(|entry| entry.status().run.is_some());
+        if has_notes && change.after.is_some() {
             self.notes(change);
         }
         match (&change.before, &change.after) {
@@ -95,12 +96,11 @@ impl Log {
                 });
             }
         }
-        if change.after.is_none() {
+        if has_notes && change.after.is_none() {
             self.notes(change);
         }
     }
 
-    #[inline]
     fn notes(&mut self, change: &Change) {
         let (before, after) = (notes_of(change.before.as_ref()), notes_of(change.after.as_ref()));
         for (_, (subject, note)) in before.into_iter().zip(after).filter(|(before, after)| before != after) {

@@ -69,17 +69,21 @@ fn set_timing(
 /// What the option `imported` makes of it.
 pub(super) fn import(draft: &mut Draft, entry: &Entry, members: &str) -> Result<Entry, Error> {
     let mut entry = restore_members(entry, members, draft.now(), &draft.limits)?;
-    if entry.job().needs.is_none() || entry.state().is_record() {
+    if entry.state().is_record() {
         return Ok(entry);
     } else if let Some(id) = entry.job().needs_here().find(|id| draft.contents().any(*id).is_none()) {
         return Err(refuse!(NotFound, "needs: there is no entry {id}; import that first, and give its new id"));
     }
     match (fate_of(draft, &entry), entry.state()) {
         (Fate::Die, State::Dead) => conform(draft, &mut entry, Fate::Die),
-        (Fate::Run, _) | (_, State::Dead) => {}
-        _ => {
+        (_, State::Dead) => {}
+        (Fate::Run, _) if entry.run().held_delay == Span::ZERO && entry.run().held_ttl.is_none() => {}
+        (fate, _) => {
             let (delay, ttl) = (entry.run().held_delay, entry.run().held_ttl);
             hold_new(&mut entry, delay, ttl);
+            if fate == Fate::Run {
+                conform(draft, &mut entry, fate);
+            }
         }
     }
     Ok(entry)

@@ -129,7 +129,7 @@ fn restore_run(entry: &mut Entry, members: Members<'_>) -> Result<(), Error> {
     (run.started_at, run.progress) = (members.time("started_at")?.unwrap_or_default(), members.raw("progress"));
     run.errors = members.raw("errors").filter(|errors| errors.starts_with('['));
     run.held_delay = members.text("delay")?.map_or(Ok(run.held_delay), |delay| delay.parse())?;
-    run.held_ttl = members.text("ttl")?.map(|ttl| ttl.parse()).transpose()?;
+    run.held_ttl = members.text("default_ttl")?.map(|ttl| ttl.parse()).transpose()?;
     if entry.state().is_record() {
         (run.result, run.moved_to) = (members.raw("result"), members.text("moved_to")?.map(Into::into));
         run.finished_at = members.time("finished_at")?.unwrap_or(members.1.time);

@@ -44,23 +44,26 @@ fn step(
 ) -> Attempt<Response> {
     allowance.count_step()?;
     let start = draft.changes().len();
-    let response = match step {
-        Step::Write(write) => write::write(draft, write, access, earlier, allowance)?,
-        Step::Fetch(fetch) => fetch::fetch(draft, fetch, access, among, allowance)?,
-        Step::Ack { claim, result } => claims::ack(draft, *claim, result.as_ref(), access)?,
-        Step::Release(release) => claims::release(draft, release, earlier, access)?,
-        Step::Fail(fail) => claims::fail(draft, fail, access)?,
-        Step::Update(update) => update::update(draft, update, access, earlier, allowance)?,
-        Step::Delete { id, if_version } => update::delete(draft, *id, *if_version, access)?,
-        Step::Absent(template) => absent(draft, template, access)?,
+    let outcome = match step {
+        Step::Write(write) => write::write(draft, write, access, earlier, allowance),
+        Step::Fetch(fetch) => fetch::fetch(draft, fetch, access, among, allowance),
+        Step::Ack { claim, result } => Ok(claims::ack(draft, *claim, result.as_ref(), access)?),
+        Step::Release(release) => Ok(claims::release(draft, release, earlier, access)?),
+        Step::Fail(fail) => Ok(claims::fail(draft, fail, access)?),
+        Step::Update(update) => update::update(draft, update, access, earlier, allowance),
+        Step::Delete { id, if_version } => Ok(update::delete(draft, *id, *if_version, access)?),
+        Step::Absent(template) => absent(draft, template, access),
     };
-    rules::react(draft, start, allowance).map(|()| response).map_err(|halt| match (halt, step) {
-        // The reasons quote the entry.
-        (Halt::Refused(error), Step::Update(_)) if !access.has(Right::Read) => {
-            Halt::Refused(Error { message: "a rule refuses this update".into(), ..error })
-        }
-        (halt, _) => halt,
-    })
+    if draft.config().has_event_rules() && outcome.is_ok() {
+        rules::react(draft, start, allowance).map_err(|halt| match (halt, step) {
+            // The reasons quote the entry.
+            (Halt::Refused(error), Step::Update(_)) if !access.has(Right::Read) => {
+                Halt::Refused(Error { message: "a rule refuses this update".into(), ..error })
+            }
+            (halt, _) => halt,
+        })?;
+    }
+    outcome
 }
 
 pub(crate) fn absent(draft: &mut Draft, template: &Arc<Template>, access: &Arc<Access>) -> Attempt<Response> {

@@ -77,6 +77,7 @@ impl Space {
             }
             Action::Step(Step::Ack { claim, .. })
                 if claim.history == draft.counters.history
+                    && draft.store().get(claim.id).is_none_or(|entry| entry.fence() != Some(claim.fence))
                     && let Some(first) = self.finished.ack(claim.fence) =>
             {
                 first

@@ -152,7 +152,7 @@ fn entry() -> Value {
         "record_ttl": text(), "time_limit": text(), "backoff": named("Backoff"), "meta": {"type": "object"},
         "on_conflict": {"const": "once"}, "needs": list(text()), "on_failure": {"const": "run"},
         "content_type": text(), "body": {"type": "string", "contentEncoding": "base64"}, "body_size": count(),
-        "started_at": time(), "finished_at": time(), "delay": text(), "ttl": text(), "progress": {}, "result": {},
+        "started_at": time(), "finished_at": time(), "delay": text(), "default_ttl": text(), "progress": {}, "result": {},
         "moved_to": text(),
         "errors": list(object(json!({"at": time(), "error?": text()}))),
         "inputs": list(named("Input")), "outstanding": list(text()),
