@@ -35,8 +35,8 @@ def resident(bench: Bench, entries: int, *options: str) -> Figures:
 
 
 def logged(bench: Bench) -> Figures:
-    """Each claim is a commit of its own, with an id as long as a UUID. There are too few for a snapshot to begin."""
-    claims = bench.size(2000, 50)
+    """Each claim is a commit of its own, with an id as long as a UUID. All fit in the log's tail, where no page is padded."""
+    claims = bench.size(200, 50)
     with Tupled(bench, durable=True) as server, closing(Connection(server.port)) as connection:
 
         def on_disk() -> int:

@@ -8,6 +8,7 @@ mod hosted;
 mod hub;
 mod memory;
 mod pending;
+mod reclaim;
 mod recovery;
 mod routing;
 mod service;

@@ -15,6 +15,9 @@ pub(crate) struct Memory {
     used: AtomicUsize,
     /// Some space may have records that can go early.
     pub has_records: AtomicBool,
+    pub reclaiming: parking_lot::Mutex<()>,
+    /// With this much in use, it is time to reclaim again.
+    reclaim_at: AtomicUsize,
 }
 
 impl Memory {
@@ -24,6 +27,8 @@ impl Memory {
             limit: usize::try_from(limit).unwrap_or(usize::MAX),
             used: AtomicUsize::new(0),
             has_records: AtomicBool::new(false),
+            reclaiming: Default::default(),
+            reclaim_at: AtomicUsize::new(limit / 2),
         }
     }
 
@@ -32,7 +37,28 @@ impl Memory {
     }
 
     pub fn spare(&self) -> usize {
-        self.limit.saturating_sub(self.used())
+        self.short_at().saturating_sub(self.used())
+    }
+
+    /// The last fifth is for buffers, the journal and the allocator's slack.
+    #[inline]
+    fn short_at(&self) -> usize {
+        self.limit / 5 * 4
+    }
+
+    pub fn is_half_full(&self) -> bool {
+        self.used() > self.limit / 2
+    }
+
+    #[inline]
+    pub fn has_grown(&self) -> bool {
+        self.used() > self.reclaim_at.load(Relaxed)
+    }
+
+    /// The next time is after real growth, so that a server that is simply full does not reclaim at every request.
+    pub fn note_reclaimed(&self) {
+        let after = |part: usize| self.used().saturating_add(self.limit / part);
+        self.reclaim_at.store(after(8).max(self.limit / 2).min(self.short_at()).max(after(128)), Relaxed);
     }
 
     #[inline]
@@ -59,15 +85,14 @@ impl Memory {
         self.used.fetch_add(to.wrapping_sub(from), Relaxed);
     }
 
-    /// The last fifth is for buffers, the journal and the allocator's slack.
     #[inline]
     pub fn is_short(&self) -> bool {
-        self.used() > self.limit / 5 * 4
+        self.used() > self.short_at()
     }
 
     /// What must go for it not to be short, and a little more, so that the next write finds room too.
     pub fn excess(&self) -> usize {
-        self.used().saturating_sub(self.limit / 5 * 4 - (self.limit / 100).min(1 << 20))
+        self.used().saturating_sub(self.short_at() - (self.limit / 100).min(1 << 20))
     }
 
     pub fn refusal(&self) -> Error {

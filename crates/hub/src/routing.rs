@@ -83,9 +83,10 @@ impl Hub {
     pub async fn parse_aside(&self, call: Arc<Call<'static>>, access: Arc<Access>) -> Result<Request, Error> {
         let ((sender, receiver), limits, most) =
             (oneshot::channel(), *self.limits(), self.shared.memory.for_expressions());
+        let hub = self.clone();
         self.shared.helpers.run(move || {
             if expression::bytes_in_use() > most {
-                expression::forget_unused();
+                hub.reclaim();
             }
             let too_many =
                 "the regular expressions in use take too much memory; try again, or raise the server's --max-memory";

@@ -1,7 +1,6 @@
 //! Finds a space by name, makes one on first use, and does all that must happen as its lock is let go.
 
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use parking_lot::{ArcMutexGuard, RawMutex};
 use smallvec::SmallVec;
@@ -80,37 +79,14 @@ impl Hub {
     /// `None` if the space has been evicted or the hub has stopped.
     #[inline]
     pub(crate) fn lock(&self, handle: &SpaceHandle) -> Option<SpaceGuard<'_>> {
-        let memory = &self.shared.memory;
-        if memory.is_short() && memory.has_records.load(Ordering::Relaxed) {
-            self.shed_records();
-        }
-        let mut hosted = handle.lock_arc();
+        self.reclaim_if_due();
+        let (mut hosted, memory) = (handle.lock_arc(), &self.shared.memory);
         if hosted.evicted || self.is_stopped() {
             return None;
         }
         let on_disk = || self.shared.journal.as_ref().and_then(|journal| journal.shortage());
         hosted.space.set_shortage(memory.is_short().then(|| memory.refusal()).or_else(on_disk), memory.is_exhausted());
         Some(SpaceGuard { hub: self, hosted, now: self.now(), gives_way: false })
-    }
-
-    /// Removes the oldest records of all spaces, so that no write is refused for their sake.
-    #[cold]
-    fn shed_records(&self) {
-        // The caller may hold another space's lock, so no wait here may last.
-        let lock = |handle: &SpaceHandle| handle.try_lock_arc_for(Duration::from_millis(100)).filter(|it| !it.evicted);
-        let (memory, mut handles) = (&self.shared.memory, self.handles());
-        memory.has_records.store(false, Ordering::Relaxed);
-        while memory.excess() > 0 && !self.is_stopped() {
-            let mut oldest = Vec::new();
-            handles.retain(|handle| {
-                lock(handle).and_then(|it| it.space.oldest_record()).map(|at| oldest.push(at)).is_some()
-            });
-            let position = (0..handles.len()).min_by_key(|position| oldest[*position]);
-            let Some(mut hosted) = position.and_then(|position| lock(&handles[position])) else { return };
-            hosted.space.shed_records(memory.excess());
-            SpaceGuard { hub: self, hosted, now: self.now(), gives_way: true }.unlock();
-        }
-        memory.has_records.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn lock_named(&self, name: &str) -> Result<SpaceGuard<'_>, Error> {

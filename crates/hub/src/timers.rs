@@ -30,6 +30,10 @@ impl Timers {
         due.insert((time, address), handle.clone());
     }
 
+    pub fn cancel(&self, handle: &SpaceHandle, was: Time) {
+        self.due.lock().remove(&(was, Arc::as_ptr(handle).addr()));
+    }
+
     pub fn clear(&self) {
         self.due.lock().clear();
         self.changed.notify_one();

@@ -4,14 +4,12 @@ use std::sync::Weak;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tupled_engine::Space;
-use tupled_model::pattern::expression;
 use tupled_model::time::{Span, Time};
 
 use crate::clock::wall;
 use crate::hosted::SpaceHandle;
 use crate::hub::{Hub, Shared};
-use crate::memory::history_cap;
+
 use crate::spaces::SpaceGuard;
 use crate::timers::{ROUND, Timers};
 
@@ -36,7 +34,7 @@ pub(crate) fn run(timers: &Timers, shared: &Weak<Shared>) {
         if now.since(last_round).0 >= ROUND {
             last_round = now;
             compare_clocks(&hub);
-            free_memory(&hub);
+            hub.reclaim();
         }
     }
 }
@@ -71,27 +69,4 @@ pub(crate) fn compare_clocks(hub: &Hub) {
         guard.hosted.space.store_clock(guard.now);
         guard.unlock();
     }
-}
-
-fn free_memory(hub: &Hub) {
-    let memory = &hub.shared.memory;
-    let (is_short, has_many_expressions) = (memory.is_short(), expression::bytes_in_use() > memory.for_expressions());
-    if memory.spare() > memory.limit() / 2 && !has_many_expressions {
-        return;
-    }
-    let handles = hub.handles();
-    let histories = handles.iter().map(|handle| handle.lock().space.history().bytes());
-    let cap = history_cap(histories, if is_short { hub.limits().history / 16 } else { memory.for_history() });
-    for mut guard in handles.iter().filter_map(|handle| hub.lock(handle)) {
-        let space: &mut Space = &mut guard.hosted.space;
-        space.shed_history(cap);
-        if is_short || has_many_expressions {
-            space.shed_views();
-        }
-        if is_short {
-            space.forget_if_emptied();
-        }
-        guard.unlock();
-    }
-    expression::forget_unused();
 }

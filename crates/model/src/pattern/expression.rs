@@ -69,7 +69,7 @@ impl Expression {
         let config = Regex::config().nfa_size_limit(Some(LARGEST)).hybrid_cache_capacity(STATES);
         let config = config.which_captures(regex_automata::nfa::thompson::WhichCaptures::Implicit);
         let regex = Regex::builder().configure(config).build_from_hir(&syntax).map_err(|fault| {
-            fault.size_limit().map_or(fault.to_string(), |most| format!("it compiles to over {most} bytes"))
+            fault.size_limit().map_or(fault.to_string(), |most| format!("its compiled size is over {most} bytes"))
         })?;
         let effort = 8 * positions(&syntax);
         // Searching adds tables in proportion to the expression, and to the states that it can meet.
