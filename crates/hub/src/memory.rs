@@ -23,8 +23,9 @@ pub(crate) struct Memory {
 impl Memory {
     pub fn new(limit: Option<u64>) -> Memory {
         let limit = limit.or_else(|| Some(available()? / 4 * 3)).unwrap_or(u64::MAX);
+        let limit = usize::try_from(limit).unwrap_or(usize::MAX);
         Memory {
-            limit: usize::try_from(limit).unwrap_or(usize::MAX),
+            limit,
             used: AtomicUsize::new(0),
             has_records: AtomicBool::new(false),
             reclaiming: Default::default(),
