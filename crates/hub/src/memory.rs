@@ -29,7 +29,7 @@ impl Memory {
             used: AtomicUsize::new(0),
             has_records: AtomicBool::new(false),
             reclaiming: Default::default(),
-            reclaim_at: AtomicUsize::new(limit / 2),
+            reclaim_at: AtomicUsize::new(limit / 4),
         }
     }
 
@@ -47,8 +47,9 @@ impl Memory {
         self.limit / 5 * 4
     }
 
-    pub fn is_half_full(&self) -> bool {
-        self.used() > self.limit / 2
+    /// Only then can the histories have more than their part.
+    pub fn is_worth_reclaiming(&self) -> bool {
+        self.used() > self.for_history()
     }
 
     #[inline]
@@ -59,7 +60,7 @@ impl Memory {
     /// The next time is after real growth, so that a server that is simply full does not reclaim at every request.
     pub fn note_reclaimed(&self) {
         let after = |part: usize| self.used().saturating_add(self.limit / part);
-        self.reclaim_at.store(after(8).max(self.limit / 2).min(self.short_at()).max(after(128)), Relaxed);
+        self.reclaim_at.store(after(16).max(self.for_history()).min(self.short_at()).max(after(128)), Relaxed);
     }
 
     #[inline]

@@ -35,7 +35,7 @@ impl Hub {
         let memory = &self.shared.memory;
         let Some(_alone) = memory.reclaiming.try_lock_for(Duration::from_secs(1)) else { return };
         let has_many_expressions = expression::bytes_in_use() > memory.for_expressions();
-        if memory.is_half_full() || has_many_expressions {
+        if memory.is_worth_reclaiming() || has_many_expressions {
             let (handles, is_short) = (self.handles(), memory.is_short());
             let histories = handles.iter().filter_map(|it| Some(self.try_lock(it)?.hosted.space.history().bytes()));
             let cap = history_cap(histories, if is_short { self.limits().history / 16 } else { memory.for_history() });

@@ -99,6 +99,9 @@ impl Draft {
     /// For an entry that is being handed out.
     pub(crate) fn charge_gates(&mut self, id: Id, takes_turn: bool) {
         let (now, takes_slot) = (self.now().time, self.isolation.as_ref().is_some_and(|it| it.is_locking));
+        if !(takes_turn || takes_slot || self.store().gates().is_some_and(|gates| gates.limits.has_rates)) {
+            return;
+        }
         if let Some((entry, gates)) = self.store().get(id).cloned().zip(self.contents.live.gates_mut()) {
             gates.charge(&entry, now, takes_turn, takes_slot);
         }

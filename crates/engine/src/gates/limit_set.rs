@@ -30,6 +30,7 @@ pub(crate) struct LimitSet {
     index: TemplateIndex<u64>,
     /// Changes when entries may belong to other classes than before.
     pub shape: u64,
+    pub has_rates: bool,
 }
 
 impl LimitSet {
@@ -55,6 +56,8 @@ impl LimitSet {
             self.shape ^= limit.shape();
             self.all.insert(position, (limit, filing));
         }
+        let mut terms = self.all.iter().flat_map(|(limit, _)| limit.overrides.values().chain([&limit.terms]));
+        self.has_rates = terms.any(|terms| terms.rate.is_some());
         self.positions = self.all.iter().enumerate().map(|(position, (limit, _))| (limit.id, position)).collect();
     }
 

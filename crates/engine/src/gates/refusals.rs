@@ -57,6 +57,7 @@ impl Refusals {
     }
 
     pub fn take(&mut self, gate: Gate) -> Templates {
+        // A view may have set a class aside again since the gate made room.
         self.note_opening(gate);
         let templates = self.by_gate.remove(&gate).unwrap_or_default();
         self.bytes -=

@@ -164,7 +164,7 @@ impl Log {
         }
         let stored = store(&self.records, std::mem::take(&mut self.weight).max(self.records.len()) as u64);
         self.records.clear();
-        self.records.shrink_to(1 << 20);
+        self.records.shrink_to(64 << 10);
         Some(stored)
     }
 

@@ -249,6 +249,7 @@ impl Classes {
         if !gates.visit_openings(&mut self.openings_seen, |gate| opened.push(gate)) {
             opened.extend(self.aside.keys().chain(self.crowds.keys()).copied());
         }
+        opened.dedup();
         for gate in opened {
             match self.crowds.get(&gate).map(|crowd| crowd.classes.is_empty()) {
                 Some(true) => _ = self.crowds.remove(&gate),
