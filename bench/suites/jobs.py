@@ -75,6 +75,9 @@ def claims_under_a_limit(bench: Bench, values: int) -> Figures:
             fill(bench, server, values)
         with closing(Connection(server.port)) as connection:
             held = pipelined(connection, [["CLAIM", "main", "job", "{}", "lease", "1h"]] * values, 200)
+            # As an index is built on the other side: a search that finds nothing files every entry once.
+            if connection.call("CLAIM", "main", "job", "{}"):
+                raise RuntimeError("a claim got an entry that was held back")
         figures = cycles(bench, server, held, lambda _: "{}")
         held_back = json.loads(server.call("STATS", "main"))["held_back"]
         if (len(held), held_back) != (values, values * HELD_BACK_FOR_EACH_VALUE):
