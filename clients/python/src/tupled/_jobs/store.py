@@ -83,7 +83,9 @@ class ServerStore:
         replies: list[Any] = await Series(self.client, op, [[*start, id.encode()] for id in ids], wait).run()
         for id, reply in zip(ids, replies, strict=True):
             if isinstance(reply, NotFound):
-                raise NotFound(f"the job {id} has no record; it was deleted, outlived its record_ttl, or made room in memory")
+                raise NotFound(
+                    f"the job {id} has no record; it was deleted, outlived its record_ttl, or made room in memory"
+                )
             if isinstance(reply, TupledError):
                 raise reply
         return replies
