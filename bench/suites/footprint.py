@@ -35,7 +35,7 @@ def resident(bench: Bench, entries: int, *options: str) -> Figures:
 
 
 def logged(bench: Bench) -> Figures:
-    """Each claim is a commit of its own, with an id as long as a UUID. All fit in the log's tail, where no page is padded."""
+    """Each claim is a commit, with a UUID for its id. All fit in the log's tail, where no page is padded."""
     claims = bench.size(200, 50)
     with Tupled(bench, durable=True) as server, closing(Connection(server.port)) as connection:
 
