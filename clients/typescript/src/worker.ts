@@ -5,7 +5,7 @@ import { Attempt, type RunningJob } from "./attempt.js";
 import { Batcher } from "./batch.js";
 import { type Duration, milliseconds } from "./duration.js";
 import type { ClaimedEntry, Data } from "./entry.js";
-import { InvalidError, isPassing, LimitError, LostError } from "./errors.js";
+import { InvalidError, isPassing, LimitError, LostError, TupledError } from "./errors.js";
 import { errorText } from "./failure.js";
 import { DEFAULT_LEASE } from "./lease.js";
 import type { Pattern } from "./options.js";
@@ -197,8 +197,17 @@ export class Worker<T = Data> {
     this.#wake();
   }
 
-  #end(attempt: Attempt<T>, op: string, options: object): Promise<void> {
-    return this.#endings.send(op, { claim: attempt.entry.claim, ...options });
+  /** Outlasts an outage, since the claim may too, and the job would otherwise run again. */
+  async #end(attempt: Attempt<T>, op: string, options: object): Promise<void> {
+    const { signal } = this.#stopping;
+    for (;;) {
+      try {
+        return await this.#endings.send(op, { claim: attempt.entry.claim, ...options });
+      } catch (error) {
+        if (!isPassing(error) || signal.aborted) throw error;
+        await pause(RETRY_AFTER, signal);
+      }
+    }
   }
 
   async #ack(attempt: Attempt<T>, result: unknown): Promise<void> {
@@ -206,7 +215,9 @@ export class Worker<T = Data> {
       await this.#end(attempt, "ack", { result });
       this.#tally.done++;
     } catch (error) {
-      if (!(error instanceof InvalidError || error instanceof LimitError)) throw error;
+      const isRefusal = error instanceof InvalidError || error instanceof LimitError;
+      // Any other kind of error is the result's own, such as one that its `toJSON` throws.
+      if (error instanceof TupledError && !isRefusal) throw error;
       await this.#fail(attempt, error, false);
     }
   }

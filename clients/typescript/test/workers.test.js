@@ -214,6 +214,36 @@ test("every job gets its result through a kill of the server", async (t) => {
   assert.deepEqual(await results, [...Array(300).keys()]);
 });
 
+test("a result outlasts an outage that ordinary calls give up on", async (t) => {
+  const flags = ["--data", scratchFolder()];
+  let durable = await startServer(flags);
+  const { space, work } = await fresh(t, durable.freshUrl());
+  t.after(() => durable.stop());
+  const job = await space.submit("job", {});
+  const { open, opened } = gate();
+  let runs = 0;
+  const handler = async () => {
+    await durable.stop();
+    setImmediate(open);
+    return ++runs;
+  };
+  work("job", handler, { lease: "10m" });
+  await opened;
+  // The second call is refused only after the ack has had all of its time.
+  for (const n of [1, 2]) await assert.rejects(space.write("probe", { n }));
+  durable = await startServer(flags, durable.port);
+  assert.equal(await job.result({ wait: "30s" }), 1);
+});
+
+test("a result that cannot be written as JSON makes its job dead", async (t) => {
+  const { space, work } = await fresh(t);
+  const job = await space.submit("job", {});
+  const toJSON = () => assert.fail("no JSON here");
+  work("job", () => ({ toJSON }), { lease: "10m" });
+  await assert.rejects(job.result({ wait: "30s" }), (error) => error instanceof JobFailedError);
+  assert.match(JSON.stringify(await job.show()), /no JSON here/);
+});
+
 test("bad input is refused at once, with its cause", async (t) => {
   const { space, work } = await fresh(t);
   assert.throws(() => work("job", () => {}, { concurrency: 0 }), /concurrency is 0/);
