@@ -19,8 +19,9 @@ use tupled_model::parameter::Param;
 use super::claim::shortened;
 use super::fetch::raw_entries;
 use super::options::options;
-use super::settle::Renew;
+use super::settle::{Fail, Renew};
 use crate::background::{runtime, sleep};
+use crate::call_state::Resend;
 use crate::draft::{Draft, Running, Values};
 use crate::entry::{Entry, RawEntry};
 use crate::error::{Code, Error, Result};
@@ -229,11 +230,14 @@ async fn attempt(lease: Lease, work: Task<Result<String, Failure>>, load: Arc<Lo
 /// Whether the job is done.
 async fn settle(lease: &Lease, ended: Result<String, Failure>) -> bool {
     let space = lease.space();
+    let on_claim = |op| Values::new(op).text(Param::Claim, lease.token());
+    // The claim may outlast an outage that ends other calls, and the job would then run again.
+    let patiently = |values| Draft { resend: Resend::WithinWindow, ..Draft::new(space, values) };
     let failure = match ended {
         Ok(result) => {
-            let ack = Values::new(Op::Ack).text(Param::Claim, lease.token());
+            let ack = on_claim(Op::Ack);
             let ack = if result == "null" { ack } else { ack.text(Param::Result, result) };
-            match Draft::new(space, ack).done().await {
+            match patiently(ack).done().await {
                 Err(error) if matches!(error.code(), Code::Invalid | Code::Limit) => {
                     Failure::permanent(format_args!("its result was refused: {error}"))
                 }
@@ -243,7 +247,7 @@ async fn settle(lease: &Lease, ended: Result<String, Failure>) -> bool {
         Err(failure) => failure,
     };
     let error = space.without_token(&failure.error);
-    let fail = || space.fail(lease.token()).error(shortened(&error)).retry(failure.retry);
+    let fail = || Fail::new(patiently(on_claim(Op::Fail))).error(shortened(&error)).retry(failure.retry);
     // A pause that is no duration must not keep the failure from being reported.
     match failure.after {
         Some(pause) if fail().delay(&pause).await.is_ok() => {}

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
-use tupled::{Code, Space};
+use tokio::sync::Barrier;
+use tupled::{Code, RunningJob, Space};
 use tupled_e2e::{Direction, Proxy, Server, eventually, soon, until_waiters};
 
 #[derive(Default)]
@@ -217,6 +218,33 @@ async fn a_wait_that_has_begun_outlasts_an_outage_that_ends_other_calls() {
     server.start().await;
     space.write("job", [1]).await.unwrap();
     assert_eq!(soon("the read", read).await.unwrap().unwrap().data, [1]);
+}
+
+#[tokio::test]
+async fn a_workers_result_outlasts_an_outage_that_ends_other_calls() {
+    let mut server = Server::durable().await;
+    let job = server.connect().await.submit::<u32>("job", [7]).await.unwrap();
+    let space = Space::builder(server.url()).timeout(Duration::from_millis(50)).connect().await.unwrap();
+    let meeting = Arc::new(Barrier::new(2));
+    let handlers_side = meeting.clone();
+    let worker = space.work("job", move |job: RunningJob<[u32; 1]>| {
+        let meeting = handlers_side.clone();
+        async move {
+            meeting.wait().await;
+            meeting.wait().await;
+            Ok(job.data[0])
+        }
+    });
+    tokio::spawn(worker.lease("10m").into_future());
+    soon("the job's start", meeting.wait()).await;
+    server.stop().await;
+    space.count("job").await.unwrap_err();
+    meeting.wait().await;
+    for _ in 0..3 {
+        assert_eq!(space.count("job").await.unwrap_err().code(), Code::TryAgain);
+    }
+    server.start().await;
+    assert_eq!(soon("the result", job.result()).await.unwrap(), 7);
 }
 
 #[tokio::test]
