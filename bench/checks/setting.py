@@ -4,22 +4,18 @@ import os
 import resource
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness import Bench, Server
+from harness.servers import children
 
 MOST_BYTES = 3 * 10**9
 
 
 def workers(server: Server) -> list[int]:
     """The process ids of its RDF workers."""
-    found: list[int] = []
-    for thread in Path(f"/proc/{server.process.pid}/task").iterdir():
-        # Threads come and go.
-        with suppress(FileNotFoundError, ProcessLookupError):
-            found += map(int, (thread / "children").read_text().split())
-    return found
+    return children(server.process.pid)
 
 
 def cap_memory(server: Server) -> None:
@@ -37,4 +33,4 @@ def setting(quick: bool = False) -> Iterator[Bench]:
     for name in [name for name in os.environ if name.startswith("TUPLED_")]:
         del os.environ[name]
     with tempfile.TemporaryDirectory(prefix="tupled-check-", dir="/var/tmp") as scratch:
-        yield Bench(programs, Path(scratch), Path(scratch), runs=1, quick=quick)
+        yield Bench(programs, Path(scratch), Path(scratch), quick=quick)

@@ -1,22 +1,45 @@
-"""One benchmark session: its sizes, its load generators, and taking turns."""
+"""One benchmark session: its sizes, the programs in play, and its load generators."""
 
 import csv
 import json
-import statistics
+import re
+import resource
 import subprocess
 import tempfile
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from .servers import Server
 
 Figures = dict[str, float]
-"""By name: `rate` a second; `p50`, `p99` and `cpu` for each operation, in microseconds; and any of a suite's own."""
+"""By name: `rate` a second; `p50` and `p99` in microseconds; microseconds of CPU for each operation, as `cpu` for the
+server, `generator` for a load generator and `client` for a client that is itself on trial; and any of a suite's own."""
 
 LONGEST_RUN = 600
+
+Kept = TypeVar("Kept")
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The program that is run as tupled, and the command that is run as Redis."""
+
+    tupled: Path
+    redis: tuple[str, ...] = ("redis-server",)
+
+
+@cache
+def version(command: tuple[str, ...]) -> str:
+    """Such as `Valkey 9.1.0 --io-threads 2`."""
+    said = subprocess.check_output([command[0], "--version"], text=True)
+    return " ".join([said.split()[0], re.findall(r"\d+\.\d+\.\d+", said)[0], *command[1:]])
 
 
 @dataclass
@@ -24,9 +47,15 @@ class Bench:
     programs: Path
     scratch: Path
     plots: Path
-    runs: int
     quick: bool
     most_entries: int = 10_000_000
+
+    def __post_init__(self) -> None:
+        self.lineup = Lineup(self.programs / "tupled")
+        self.started_redis = False
+        self.seconds_shared = 0.0
+        self._shared: dict[object, Any] = {}
+        self._exits = ExitStack()
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
@@ -34,40 +63,60 @@ class Bench:
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def medians(self, *sides: Callable[[], Figures], close: bool = False) -> list[Figures]:
-        """Runs the sides in turn, so that a slow spell of the machine falls on all of them, and forwards and backwards
-        by turns, so that none always inherits another's memory. A `close` contest gets three times the runs."""
-        rounds = []
-        for number in range(self.runs * (3 if close and not self.quick else 1)):
-            way = -1 if number % 2 else 1
-            rounds.append([side() for side in sides[::way]][::way])
-        return [
-            {name: statistics.median(figures[side][name] for figures in rounds) for name in rounds[0][side]}
-            for side in range(len(sides))
-        ]
+    def shared(self, set_up: Callable[..., AbstractContextManager[Kept]], *arguments: object) -> Kept:
+        """Enters `set_up(bench, *arguments)` at a side's first run, and keeps it until the last round is over."""
+        key = (set_up, arguments, self.lineup)
+        if key not in self._shared:
+            began = time.monotonic() - self.seconds_shared
+            self._shared[key] = self._exits.enter_context(set_up(self, *arguments))
+            self.seconds_shared = time.monotonic() - began
+        kept: Kept = self._shared[key]
+        return kept
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        with self._exits:
+            self._exits.callback(self._shared.clear)
+            yield
+
+    def timed(self, server: "Server", count: int, *command: object, **options: Any) -> tuple[str, Figures]:
+        """The output of a command that does `count` operations, and its `rate`, `cpu` and `client` from end to end."""
+        words, options = [str(word) for word in command], {"stdout": subprocess.PIPE, **options}
+        cpu, client, began = server.cpu(), _children_cpu(), time.perf_counter()
+        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, **options) as process:
+            # A time-out on `communicate` would poll for the exit, which is too coarse for a command of a millisecond.
+            watchdog = threading.Timer(LONGEST_RUN, process.kill)
+            watchdog.start()
+            try:
+                output, errors = process.communicate()
+            finally:
+                seconds = time.perf_counter() - began
+                watchdog.cancel()
+        if process.returncode != 0:
+            raise RuntimeError(f"{' '.join(words)} failed: {errors}")
+        used = {"cpu": server.cpu() - cpu, "client": _children_cpu() - client}
+        return output, {"rate": count / seconds, **{name: each * 1e6 / count for name, each in used.items()}}
+
+    def generate(self, server: "Server", count: int, *command: object) -> tuple[str, Figures]:
+        """As `timed`, for a load generator."""
+        output, figures = self.timed(server, count, *command)
+        return output, {"cpu": figures["cpu"], "generator": figures["client"]}
 
     def load(self, server: "Server", count: int, *work: str, connections: int = 1, pipeline: int = 1) -> Figures:
         """Runs `tupled-load`, which fails on any error or nil reply."""
         sizes = [f"--port={server.port}", f"--count={count}", f"--connections={connections}", f"--pipeline={pipeline}"]
-        output, cpu = _run(server, [str(self.programs / "tupled-load"), *sizes, *work])
-        figures: Figures = json.loads(output)
-        return {**figures, "cpu": cpu * 1e6 / count}
+        output, used = self.generate(server, count, self.programs / "tupled-load", *sizes, *work)
+        return {**json.loads(output), **used}
 
     def redis_benchmark(self, server: "Server", count: int, *words: str) -> Figures:
         """50 connections with 16 commands in flight on each. It counts a nil as a success, so check the effects."""
-        output, cpu = _run(
-            server,
-            ["redis-benchmark", "-p", str(server.port), "-c", "50", "-P", "16", "-n", str(count), "--csv", *words],
-        )
+        options = ["-p", server.port, "-c", 50, "-P", 16, "-n", count, "--csv"]
+        output, used = self.generate(server, count, "redis-benchmark", *options, *words)
         # The first column repeats the command without escaping it, so count from the right.
         rate, _, _, p50, _, p99, _ = next(csv.reader([",".join(output.strip().split(",")[-7:])]))
-        return {"rate": float(rate), "p50": float(p50) * 1e3, "p99": float(p99) * 1e3, "cpu": cpu * 1e6 / count}
+        return {"rate": float(rate), "p50": float(p50) * 1e3, "p99": float(p99) * 1e3, **used}
 
 
-def _run(server: "Server", command: list[str]) -> tuple[str, float]:
-    """A command's output, and the seconds of CPU that the server used meanwhile."""
-    before = server.cpu()
-    done = subprocess.run(command, capture_output=True, text=True, timeout=LONGEST_RUN)
-    if done.returncode != 0:
-        raise RuntimeError(f"{' '.join(command)} failed: {done.stderr}")
-    return done.stdout, server.cpu() - before
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,24 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
+
+
+def family_cpu(process: int) -> float:
+    """Seconds used by a process and all of its descendants, living or waited for, to the nearest tick."""
+    seconds = 0.0
+    with suppress(FileNotFoundError, ProcessLookupError):
+        times = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[11:15]
+        seconds = sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
+    return seconds + sum(map(family_cpu, children(process)))
+
+
+def children(process: int) -> list[int]:
+    found: list[int] = []
+    for thread in Path(f"/proc/{process}/task").glob("*"):
+        # Threads come and go.
+        with suppress(FileNotFoundError, ProcessLookupError):
+            found += map(int, (thread / "children").read_text().split())
+    return found
 
 
 class Server:
@@ -87,7 +106,7 @@ class Tupled(Server):
     def __init__(self, bench: Bench, *flags: str, durable: bool) -> None:
         super().__init__(bench)
         storage = ["--data", "data"] if durable else ["--memory"]
-        self.command = [str(bench.programs / "tupled"), "serve", "--listen", f"127.0.0.1:{self.port}", *storage, *flags]
+        self.command = [str(bench.lineup.tupled), "serve", "--listen", f"127.0.0.1:{self.port}", *storage, *flags]
 
     def expect(self, count: int, type_name: str = "job", *options: str) -> None:
         reply = self.call("COUNT", "main", type_name, "{}", *options)
@@ -96,12 +115,14 @@ class Tupled(Server):
 
 
 class Redis(Server):
-    """Its log is never rewritten, which would only slow it down."""
+    """Each build of Redis and Valkey in turn. Its log is never rewritten, which would only slow it down."""
 
     def __init__(self, bench: Bench, *, durable: bool) -> None:
         super().__init__(bench)
         log = ["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"]
-        self.command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", *log * durable]
+        address = ["--bind", "127.0.0.1", "--port", str(self.port)]
+        self.command = [*bench.lineup.redis, *address, "--save", "", *log * durable]
+        bench.started_redis = True
 
     def probe(self) -> None:
         self.call("DBSIZE")
@@ -150,6 +171,9 @@ class Postgres(Server):
             [self.programs / "pg_isready", *self.login, "-d", "postgres"], capture_output=True
         ).returncode:
             raise ConnectionError
+
+    def cpu(self) -> float:
+        return family_cpu(self.process.pid)
 
     def sql(self, *statements: str) -> str:
         command = [str(self.programs / "psql"), *self.login, "-XAtq", "-v", "ON_ERROR_STOP=1", "postgres"]

@@ -4,38 +4,32 @@ import json
 import subprocess
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from harness import Bench, Figures, Redis, Result, Row, Server, Tupled
-from harness.bench import LONGEST_RUN
+from harness.servers import family_cpu
 
-ROOT = Path(__file__).parents[2]
-PROGRAMS, CLIENT = ROOT / "bench/node", ROOT / "clients/typescript"
+from ._node import node
 
 
 def run(bench: Bench) -> Iterator[Result]:
-    for package in (PROGRAMS, CLIENT):
-        if not (package / "node_modules").exists():
-            subprocess.run(["npm", "ci", "--silent", "--no-audit", "--no-fund"], cwd=package, check=True)
-    subprocess.run(["npm", "run", "--silent", "build"], cwd=CLIENT, check=True)
     # One at a time, each side waits for a sync of the disk for each job.
     for concurrency, full, goal in [(100, 50_000, 2), (10, 20_000, 2), (1, 3000, None)][: bench.size(3, 1)]:
         jobs = bench.size(full, 100)
-        ours, theirs = bench.medians(*(partial(side, bench, concurrency, jobs) for side in (on_tupled, on_bullmq)))
+        ours, theirs = (partial(side, bench, concurrency, jobs) for side in (on_tupled, on_bullmq))
         work = f"Node.js tasks from submit to result, {concurrency} at a time"
         yield Row(work, "BullMQ on Redis, `appendfsync always`", ours, theirs, at_least=goal)
 
 
 def on_tupled(bench: Bench, concurrency: int, jobs: int) -> Figures:
     with Tupled(bench, durable=True) as server:
-        figures = measure("tupled", server, concurrency, jobs)
+        figures = measure(bench, "tupled", server, concurrency, jobs)
         server.expect(warm_up(jobs) + jobs, "task", "state", "done")
         return figures
 
 
 def on_bullmq(bench: Bench, concurrency: int, jobs: int) -> Figures:
     with Redis(bench, durable=True) as server:
-        figures = measure("bullmq", server, concurrency, jobs)
+        figures = measure(bench, "bullmq", server, concurrency, jobs)
         server.expect(warm_up(jobs) + jobs, "ZCARD", "bull:task:completed")
         return figures
 
@@ -45,14 +39,12 @@ def warm_up(jobs: int) -> int:
     return jobs // 10
 
 
-def measure(side: str, server: Server, concurrency: int, jobs: int) -> Figures:
-    def command(program: str, *sizes: int) -> list[str]:
-        return ["node", str(PROGRAMS / program), side, *map(str, (server.port, *sizes))]
-
-    with subprocess.Popen(command("worker.js", concurrency)) as worker:
+def measure(bench: Bench, side: str, server: Server, concurrency: int, jobs: int) -> Figures:
+    with subprocess.Popen(node("worker.js", side, server.port, concurrency)) as worker:
         try:
-            output = subprocess.check_output(command("submit.js", warm_up(jobs), jobs), timeout=LONGEST_RUN)
+            submit = node("submit.js", side, server.port, warm_up(jobs), jobs)
+            output, used = bench.timed(server, warm_up(jobs) + jobs, *submit)
+            client = used["client"] + family_cpu(worker.pid) * 1e6 / (warm_up(jobs) + jobs)
         finally:
             worker.kill()
-    figures: Figures = json.loads(output)
-    return figures
+    return {**json.loads(output), "cpu": used["cpu"], "client": client}

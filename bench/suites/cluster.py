@@ -139,9 +139,9 @@ def _failover(bench: Bench, kind: type[Node]) -> Figures:
 def run(bench: Bench) -> Iterator[Result]:
     kinds = (TupledNode, EtcdNode)
     for entrance, name, goal in [(0, "the leader", 3), (1, "a follower", None)]:
-        ours, theirs = bench.medians(*(partial(_writes, bench, kind, entrance) for kind in kinds))
+        ours, theirs = (partial(_writes, bench, kind, entrance) for kind in kinds)
         yield Row(f"write at {name}, 3 nodes, 50 connections", "etcd Put", ours, theirs, at_least=goal)
-    ours, theirs = bench.medians(*(partial(_failover, bench, kind) for kind in kinds))
+    ours, theirs = (partial(_failover, bench, kind) for kind in kinds)
     yield Row(
         "first write after kill -9 of the leader, default time-outs", "etcd", ours, theirs, by="seconds", at_most=1
     )

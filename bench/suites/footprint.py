@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 
-from harness import Bench, Connection, Figures, Result, Table, Tupled
+from harness import Bench, Cells, Connection, Figures, Result, Table, Tupled
 
 from ._entries import fill
 
@@ -19,11 +19,15 @@ def run(bench: Bench) -> Iterator[Result]:
         "The same with a priority, `as`, a `ttl` and a key": (partial(resident, bench, entries, *OPTIONS), 300),
         "In the log, for a claim with a request id": (partial(logged, bench), 200),
     }
-    rows: list[list[str | float]] = []
-    for name, (measure, most) in goals.items():
-        size = bench.medians(measure)[0]["bytes"]
-        rows.append([name, size, f"≤ {most}" if size <= most else f"≤ {most}, **missed**"])
-    yield Table("Bytes, with about 100 bytes of data in each entry and `--history 1MiB`:", ["", "Bytes", "Goal"], rows)
+
+    def cells(runs: list[Figures]) -> Cells:
+        return [
+            [name, figures["bytes"], f"≤ {most}" if figures["bytes"] <= most else f"≤ {most}, **missed**"]
+            for (name, (_, most)), figures in zip(goals.items(), runs, strict=True)
+        ]
+
+    title = "Bytes, with about 100 bytes of data in each entry and `--history 1MiB`:"
+    yield Table(title, ["", "Bytes", "Goal"], [side for side, _ in goals.values()], cells)
 
 
 def resident(bench: Bench, entries: int, *options: str) -> Figures:

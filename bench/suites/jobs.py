@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from harness import Bench, Connection, Figures, Result, Row, Tupled
+from harness import Bench, Connection, Figures, Part, Result, Row, Tupled, parts
 
 from ._entries import FIELDS, NUMBERED, fill, index
 
@@ -21,20 +21,20 @@ Shape = Callable[[Connection, int], None]
 def run(bench: Bench) -> Iterator[Result]:
     values = bench.size(100_000, ROUND)
     entries = values * HELD_BACK_FOR_EACH_VALUE
-    limited, plain = bench.medians(partial(claims_under_a_limit, bench, values), partial(claims, bench, entries))
+    limited, plain = partial(claims_under_a_limit, bench, values), partial(claims, bench, entries)
     work, beside = f"under a limit by field, {values:,} values, {entries:,} held back", f"by field among {entries:,}"
-    yield Row(f"claim {work}", beside, {"cpu": limited["claim"]}, {"cpu": plain["claim"]}, "cpu", at_most=1.5)
-    yield Row(f"write, claim and ack {work}", beside, {"cpu": limited["cycle"]}, {"cpu": plain["cycle"]}, "cpu")
+    yield Row(f"claim {work}", beside, Part(limited, "claim"), Part(plain, "claim"), "cpu", at_most=1.5)
+    yield Row(f"write, claim and ack {work}", beside, Part(limited, "cycle"), Part(plain, "cycle"), "cpu")
 
     jobs = bench.size(100_000, 200)
     # A chain can only be run one job at a time, so the independent jobs beside it are too.
     for batch, shapes in [(100, {"wide": wide, "fan-in": fan_in}), (1, {"deep": deep})]:
-        *flows, apart = bench.medians(
-            *(partial(flow, bench, shape, jobs, batch) for shape in [*shapes.values(), independent])
-        )
-        for name, figures in zip(shapes, flows, strict=True):
+        apart = partial(flow, bench, independent, jobs, batch)
+        for name, shape in shapes.items():
             work = f"a {name} flow of {jobs:,} jobs, claimed {batch} at a time"
-            yield Row(work, "independent jobs with records", figures, apart, "cpu", at_most=2)
+            yield Row(
+                work, "independent jobs with records", partial(flow, bench, shape, jobs, batch), apart, "cpu", at_most=2
+            )
 
 
 def pipelined(connection: Connection, commands: Sequence[Sequence[object]], depth: int = PIPELINE) -> list[Any]:
@@ -65,7 +65,8 @@ def cycles(bench: Bench, server: Tupled, held: list[Any], pattern: Callable[[int
                 raise RuntimeError("a claim got an entry that was not free")
             for place, entry in zip(places, claimed, strict=True):
                 held[place] = entry
-    return {"claim": claiming * 1e6 / rounds / ROUND, "cycle": (server.cpu() - began) * 1e6 / rounds / ROUND}
+    each = 1e6 / rounds / ROUND
+    return parts(claim={"cpu": claiming * each}, cycle={"cpu": (server.cpu() - began) * each})
 
 
 def claims_under_a_limit(bench: Bench, values: int) -> Figures:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 
-from harness import Bench, Connection, Figures, Redis, Result, Row, Tupled
+from harness import Bench, Connection, Figures, Part, Redis, Result, Row, Tupled, parts
 
 from ._entries import WRITE, XADD, fill, index, mode
 
@@ -19,9 +19,9 @@ def run(bench: Bench) -> Iterator[Result]:
         yield from alone(bench, durable)
     entries = bench.size(1_000_000, 2000)
     for work, measure in [("an index builds", indexing), ("a checkpoint runs", folding), ("they expire", expiring)]:
-        (figures,) = bench.medians(partial(measure, bench, entries))
-        busy, quiet = ({name: figures[f"{side} {name}"] for name in ("p99", "longest")} for side in ("busy", "quiet"))
-        yield Row(f"p99 of a durable write among {entries:,} while {work}", "when quiet", busy, quiet, "p99", at_most=5)
+        side = partial(measure, bench, entries)
+        title = f"p99 of a durable write among {entries:,} while {work}"
+        yield Row(title, "when quiet", Part(side, "busy"), Part(side, "quiet"), "p99", at_most=3)
 
 
 def alone(bench: Bench, durable: bool) -> Iterator[Row]:
@@ -35,10 +35,10 @@ def alone(bench: Bench, durable: bool) -> Iterator[Row]:
         with Redis(bench, durable=durable) as server:
             return bench.load(server, count, *work)
 
-    write = bench.medians(partial(ours, "repeat", *WRITE), partial(theirs, "repeat", *XADD), close=True)
-    yield Row(f"median write, one connection, {mode(durable)}", "Redis XADD", write[0], write[1], "p50", at_most=1.1)
-    wake = bench.medians(partial(ours, "wake", "tupled"), partial(theirs, "wake", "redis"), close=True)
-    yield Row(f"median waking of a take, {mode(durable)}", "Redis BLPOP", wake[0], wake[1], "p50", at_most=1.1)
+    write = partial(ours, "repeat", *WRITE), partial(theirs, "repeat", *XADD)
+    yield Row(f"median write, one connection, {mode(durable)}", "Redis XADD", *write, "p50", at_most=1.1)
+    wake = partial(ours, "wake", "tupled"), partial(theirs, "wake", "redis")
+    yield Row(f"median waking of a take, {mode(durable)}", "Redis BLPOP", *wake, "p50", at_most=1.1)
 
 
 def writes_until(side: str, server: Tupled, is_over: Callable[[], bool]) -> Figures:
@@ -54,7 +54,7 @@ def writes_until(side: str, server: Tupled, is_over: Callable[[], bool]) -> Figu
     connection.close()
     latencies.sort()
     # One stall is one sample, however long, so the percentile alone would hide it.
-    return {f"{side} p99": latencies[len(latencies) * 99 // 100] * 1e6, f"{side} longest": latencies[-1] * 1e6}
+    return parts(**{side: {"p99": latencies[len(latencies) * 99 // 100] * 1e6, "longest": latencies[-1] * 1e6}})
 
 
 def quiet(bench: Bench, server: Tupled) -> Figures:

@@ -10,7 +10,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from harness import Bench, Connection, Figures, Result, Row, Table, Tupled
+from harness import Bench, Cells, Connection, Figures, Result, Row, Table, Tupled
 
 from ._entries import WRITE, fill
 
@@ -57,7 +57,7 @@ def remote_take(bench: Bench) -> Row:
             here.expect(0)
             return {"p50": figures["p50"], "p99": figures["p99"]}
 
-    far, near = bench.medians(partial(takes, True), partial(takes, False))
+    far, near = partial(takes, True), partial(takes, False)
     return Row("median repeated take over one link, durable", "a local take", far, near, "p50", at_most=8)
 
 
@@ -73,7 +73,7 @@ def idle_links(bench: Bench) -> Row:
             here.expect(count)
             return figures
 
-    linked, alone = bench.medians(partial(writes, 4), partial(writes, 0), close=True)
+    linked, alone = partial(writes, 4), partial(writes, 0)
     return Row("pipelined writes in memory, with 4 idle links", "with no links", linked, alone, at_least=0.95)
 
 
@@ -121,18 +121,20 @@ def transfers(bench: Bench) -> Table:
         "remote": "Both at the other site",
         "thrashing": "The same two, wanted by both sites",
     }
-    runs = bench.medians(*(partial(measure, where) for where in cases))
-    rows: list[list[str | float]] = [
-        [title, figures["rate"], figures["moves"]] for title, figures in zip(cases.values(), runs, strict=True)
-    ]
+
+    def cells(runs: list[Figures]) -> Cells:
+        return [[title, each["rate"], each["moves"]] for title, each in zip(cases.values(), runs, strict=True)]
+
     title = "Two durable sites with one teller each, whose transfer is a transaction over two accounts:"
-    return Table(title, ["Accounts", "Transfers a second", "Moves for each"], rows)
+    return Table(
+        title, ["Accounts", "Transfers a second", "Moves for each"], [partial(measure, where) for where in cases], cells
+    )
 
 
 def searches(bench: Bench) -> Table:
     repeats = bench.size(100, 5)
 
-    def measure(size: int, hub: bool) -> list[float]:
+    def measure(size: int, hub: bool) -> Figures:
         """Messages and milliseconds for a search that misses, and messages for a repeated take."""
         with Tupled(bench, durable=False) as server, closing(Connection(server.port)) as connection:
             names = [f"s{number}" for number in range(size)]
@@ -154,18 +156,18 @@ def searches(bench: Bench) -> Table:
                     times.append(time.monotonic() - began)
                 return (sent() - before) / repeats, statistics.median(times) * 1000
 
-            missing = cost(False)
+            everywhere, milliseconds = cost(False)
             for _ in range(repeats + 1):
                 connection.call("WRITE", names[0], "job", "{}")
             connection.call(*take)
-            return [*missing, cost(True)[0]]
+            return {"everywhere": everywhere, "milliseconds": milliseconds, "repeated": cost(True)[0]}
 
     sizes = [2, 4] if bench.quick else [2, 4, 8, 16, 32]
-    rows: list[list[str | float]] = [
-        [f"{size}, {shape}", *measure(size, hub)]
+    sides = {
+        f"{size}, {shape}": partial(measure, size, hub)
         for hub, shape in [(True, "around a hub"), (False, "in a line")]
         for size in sizes
-    ]
+    }
     title = "Searching from one edge of a SuperSpace. A message counts once for each link that it crosses:"
     return Table(
         title,
@@ -175,5 +177,6 @@ def searches(bench: Bench) -> Table:
             "Its time (ms)",
             "Messages for a repeated take from the hub or far end",
         ],
-        rows,
+        list(sides.values()),
+        lambda runs: [[name, *figures.values()] for name, figures in zip(sides, runs, strict=True)],
     )

@@ -7,12 +7,13 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import pyoxigraph
-from harness import Bench, Connection, Figures, Result, Row, Table, Tupled
+from harness import Bench, Connection, Figures, Part, Result, Row, Side, Table, Tupled, parts
 
 PREFIX = "PREFIX : <http://example.org/> "
 TRIPLES_AN_ORDER = 5
@@ -29,7 +30,7 @@ QUERIES = {
 
 def run(bench: Bench) -> Iterator[Result]:
     few, many = bench.size(1000, 50), bench.size(100_000, 200)
-    large, small = bench.medians(partial(take_among, bench, many), partial(take_among, bench, few))
+    large, small = partial(take_among, bench, many), partial(take_among, bench, few)
     yield Row(f"selective `where` take among {many:,} graphs", f"among {few:,}", large, small, "p50", at_most=2)
     yield from queries(bench)
     yield memory(bench)
@@ -67,9 +68,28 @@ def take_among(bench: Bench, size: int) -> Figures:
         return {"p50": statistics.median(times)}
 
 
+Ask = Callable[[str], bytes]
+
+
 def queries(bench: Bench) -> Iterator[Row]:
-    """Both sides give SPARQL JSON: tupled over HTTP, and pyoxigraph within this process."""
     orders = bench.size(200_000, 1000)
+
+    def seconds(side: int, query: str) -> Figures:
+        ask = bench.shared(both_stores, orders)[side]
+        return {"seconds": statistics.median(microseconds(partial(ask, query)) for _ in range(3)) / 1e6}
+
+    def timing(side: int) -> Side:
+        return lambda: parts(**{name: seconds(side, PREFIX + text) for name, text in QUERIES.items()})
+
+    ours, theirs = timing(0), timing(1)
+    for name in QUERIES:
+        work = f"{name}, {orders * TRIPLES_AN_ORDER:,} triples"
+        yield Row(work, "pyoxigraph in memory", Part(ours, name), Part(theirs, name), "seconds", at_most=1.5)
+
+
+@contextmanager
+def both_stores(bench: Bench, orders: int) -> Iterator[tuple[Ask, Ask]]:
+    """Both sides give SPARQL JSON: tupled over HTTP, and pyoxigraph within this process."""
     graphs = ["".join(map(order, range(first, first + 1000))) for first in range(0, orders, 1000)]
     store = pyoxigraph.Store()
     store.load(PREFIX + "".join(graphs), pyoxigraph.RdfFormat.TURTLE)
@@ -79,28 +99,23 @@ def queries(bench: Bench) -> Iterator[Row]:
         assert isinstance(solutions, pyoxigraph.QuerySolutions)
         return solutions.serialize(format=pyoxigraph.QueryResultsFormat.JSON) or b""
 
-    def seconds(ask: Callable[[str], bytes], query: str) -> Figures:
-        return {"seconds": statistics.median(microseconds(partial(ask, query)) for _ in range(3)) / 1e6}
-
     with Tupled(bench, durable=False) as server:
         for graph in graphs:
             write_each(server, [graph])
-        connection = http.client.HTTPConnection("127.0.0.1", server.port)
 
         def ours(query: str) -> bytes:
+            connection = http.client.HTTPConnection("127.0.0.1", server.port)
             connection.request("POST", "/v1/spaces/main/sparql", query, {"content-type": "application/sparql-query"})
             reply = connection.getresponse()
             if reply.status != 200:
                 raise RuntimeError(f"{query} gave {reply.read()!r}")
             return reply.read()
 
-        for name, text in QUERIES.items():
+        for text in QUERIES.values():
             query = PREFIX + text
             if rows_of(ours(query)) != rows_of(theirs(query)):
                 raise RuntimeError(f"tupled and pyoxigraph disagree on {query}")
-            tupled, oxigraph = bench.medians(partial(seconds, ours, query), partial(seconds, theirs, query))
-            work = f"{name}, {orders * TRIPLES_AN_ORDER:,} triples"
-            yield Row(work, "pyoxigraph in memory", tupled, oxigraph, "seconds", at_most=1.5)
+        yield ours, theirs
 
 
 def rows_of(results: bytes) -> list[str]:
@@ -108,8 +123,17 @@ def rows_of(results: bytes) -> list[str]:
 
 
 def memory(bench: Bench) -> Table:
-    """The history is kept small, since `follow` would otherwise rightly hold the last 64 MiB of the graphs."""
     total, at_once = bench.size(1_000_000, 1000), bench.size(10_000, 500)
+    return Table(
+        "Resident megabytes of the server and its workers as graphs come and go, with `--history 8MiB`:",
+        ["Graphs", "Start", "Peak", "Afterwards"],
+        [partial(coming_and_going, bench, total, at_once)],
+        lambda runs: [[f"{total:,}, {at_once:,} at a time", *runs[0].values()]],
+    )
+
+
+def coming_and_going(bench: Bench, total: int, at_once: int) -> Figures:
+    """The history is kept small, since `follow` would otherwise rightly hold the last 64 MiB of the graphs."""
     with Tupled(bench, "--history", "8MiB", durable=False) as server:
         write_each(server, [order(-1)])
         server.call("QUERY", "main", "ASK {}")
@@ -122,9 +146,7 @@ def memory(bench: Bench) -> Table:
             peak = max(peak, megabytes(server))
         time.sleep(bench.size(10, 0))
         server.call("QUERY", "main", "ASK {}")
-        row: list[str | float] = [f"{total:,}, {at_once:,} at a time", start, peak, megabytes(server)]
-    title = "Resident megabytes of the server and its workers as graphs come and go, with `--history 8MiB`:"
-    return Table(title, ["Graphs", "Start", "Peak", "Afterwards"], [row])
+        return {"start": start, "peak": peak, "afterwards": megabytes(server)}
 
 
 def megabytes(server: Tupled) -> float:

@@ -3,9 +3,10 @@
 import random
 import time
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 
-from harness import Bench, Connection, Figures, Redis, Result, Row, Table, Tupled
+from harness import Bench, Cells, Connection, Figures, Part, Redis, Result, Row, Table, Tupled, parts
 from harness.plot import plot
 
 from ._entries import DATA, NUMBERED, PAIRS, WRITE, XADD, fill, index
@@ -17,29 +18,38 @@ WORKS = ["write", "read by field", "take by field", "take by range"]
 def run(bench: Bench) -> Iterator[Result]:
     sizes = [1000, 2000] if bench.quick else [1000, 10_000, 100_000, 1_000_000, 10_000_000]
     sizes = [size for size in sizes if size <= max(bench.most_entries, 10_000)]
-    costs = dict(zip(sizes, bench.medians(*(partial(costs_among, bench, size) for size in sizes)), strict=True))
+    sides = {size: partial(costs_among, bench, size, random.Random(size)) for size in sizes}
     for work in WORKS[2:]:
         for size in sizes[-2:]:
-            many, few = {"cpu": costs[size][work]}, {"cpu": costs[1000][work]}
-            yield Row(f"{work} among {size:,}", "among 1,000", many, few, "cpu", at_most=2)
+            many, few = Part(sides[size], work), Part(sides[1000], work)
+            yield Row(f"{work} among {size:,}", "among 1,000", many, few, "cpu", at_most=3, difference=True)
     yield bystanders(bench)
     yield memory(bench)
     yield restart(bench)
-    rows: list[list[str | float]] = [[f"{size:,}", *(costs[size][work] for work in WORKS)] for size in sizes]
-    yield Table("Microseconds of the server's CPU for one operation, in memory:", ["Entries", *WORKS], rows)
-    lines = {work: [costs[size][work] for size in sizes] for work in WORKS}
-    plot(bench.plots / "entries.svg", "entries in the space", "server CPU for one operation (µs)", sizes, lines)
+
+    def cells(costs: list[Figures]) -> Cells:
+        lines = {work: [figures[f"{work}: cpu"] for figures in costs] for work in WORKS}
+        plot(bench.plots / "entries.svg", "entries in the space", "server CPU for one operation (µs)", sizes, lines)
+        return [[f"{size:,}", *(lines[work][place] for work in WORKS)] for place, size in enumerate(sizes)]
+
+    title = "Microseconds of the server's CPU for one operation, in memory:"
+    yield Table(title, ["Entries", *WORKS], list(sides.values()), cells)
 
 
-def costs_among(bench: Bench, size: int) -> Figures:
-    """Each round takes 480 entries and writes them back, so the size holds steady."""
-    rounds, shuffler = bench.size(60, 1), random.Random(size)
-    costs = dict.fromkeys(WORKS, 0.0)
+@contextmanager
+def space_of(bench: Bench, size: int) -> Iterator[Tupled]:
     with Tupled(bench, durable=False) as server:
         fill(bench, server, size)
         index(server)
         server.call("TAKE", "main", "job", RANGE)
-        connection = Connection(server.port)
+        yield server
+
+
+def costs_among(bench: Bench, size: int, shuffler: random.Random) -> Figures:
+    """Each round takes 480 entries and writes them back, so the size holds steady."""
+    rounds, server = bench.size(30, 1), bench.shared(space_of, size)
+    costs = dict.fromkeys(WORKS, 0.0)
+    with closing(Connection(server.port)) as connection:
 
         def spend(operation: str, arguments: list[str]) -> float:
             commands = [Connection.encode(operation, "main", "job", argument) for argument in arguments]
@@ -59,7 +69,7 @@ def costs_among(bench: Bench, size: int) -> Figures:
             spend("WRITE", [NUMBERED.replace("<n>", str(-2 - n)).replace("640", "4096") for n in chosen])
             costs["take by range"] += spend("TAKE", [RANGE] * 480)
         server.expect(size)
-    return costs
+    return parts(**{work: {"cpu": cost} for work, cost in costs.items()})
 
 
 def bystanders(bench: Bench) -> Row:
@@ -81,7 +91,7 @@ def bystanders(bench: Bench) -> Row:
                 connection.close()
             return figures
 
-    crowded, alone = bench.medians(partial(write_beside, crowd), partial(write_beside, 0), close=True)
+    crowded, alone = partial(write_beside, crowd), partial(write_beside, 0)
     return Row(
         f"write, pipelined, with {crowd:,} waiters and followers", "with none", crowded, alone, "cpu", at_most=1.2
     )
@@ -103,9 +113,8 @@ def memory(bench: Bench) -> Row:
             server.expect(entries, "ZCARD", "by-n")
             return {"megabytes": server.megabytes()}
 
-    tupled, redis = bench.medians(ours, theirs)
     work = f"resident memory, {entries:,} entries of {len(DATA)} bytes, one index"
-    return Row(work, "Redis hashes and a sorted set", tupled, redis, "megabytes", at_most=1)
+    return Row(work, "Redis hashes and a sorted set", ours, theirs, "megabytes", at_most=0.75)
 
 
 def restart(bench: Bench) -> Row:
@@ -127,7 +136,6 @@ def restart(bench: Bench) -> Row:
             server.expect(entries, "XLEN", "jobs")
             return {"seconds": seconds}
 
-    tupled, redis = bench.medians(ours, theirs)
     return Row(
-        f"restart after kill -9, {entries:,} entries", "Redis replaying a stream", tupled, redis, "seconds", at_most=1
+        f"restart after kill -9, {entries:,} entries", "Redis replaying a stream", ours, theirs, "seconds", at_most=1
     )

@@ -1,11 +1,12 @@
 """Operations a second, beside Redis, beanstalkd and PostgreSQL."""
 
+import itertools
 import re
-import subprocess
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
-from harness import Beanstalkd, Bench, Figures, Postgres, Redis, Result, Row, Tupled
+from harness import Beanstalkd, Bench, Figures, Part, Postgres, Redis, Result, Row, Tupled, parts
 
 from ._entries import DATA, NUMBERED, WRITE, XADD, fill, index, mode
 
@@ -31,7 +32,7 @@ def pipelined(bench: Bench, durable: bool) -> Iterator[Row]:
             fill(bench, server, count)
             claim = bench.redis_benchmark(server, count, "CLAIM", "main", "job", "{}", "lease", "10m")
             server.expect(count, "job", "state", "claimed")
-        return _joined(write=write, claim=claim, take=take)
+        return parts(write=write, claim=claim, take=take)
 
     def theirs() -> Figures:
         with Redis(bench, durable=durable) as server:
@@ -45,18 +46,11 @@ def pipelined(bench: Bench, durable: bool) -> Iterator[Row]:
             bench.load(server, count, "repeat", "RPUSH", "list", DATA, connections=4, pipeline=200)
             take = bench.redis_benchmark(server, count, "LPOP", "list")
             server.expect(0, "LLEN", "list")
-        return _joined(write=write, claim=claim, take=take)
+        return parts(write=write, claim=claim, take=take)
 
-    sides = bench.medians(ours, theirs, close=not durable)
-    for work, beside, goal in [("write", "XADD", 1.2), ("claim", "XREADGROUP", 2), ("take", "LPOP", 0.8)]:
-        left, right = (
-            {name.split()[1]: value for name, value in side.items() if name.startswith(work)} for side in sides
-        )
-        yield Row(f"{work}, pipelined, {mode(durable)}", f"Redis {beside}", left, right, at_least=goal)
-
-
-def _joined(**works: Figures) -> Figures:
-    return {f"{work} {name}": value for work, figures in works.items() for name, value in figures.items()}
+    for work, beside, goal in [("write", "XADD", 2), ("claim", "XREADGROUP", 3.5), ("take", "LPOP", 1)]:
+        title = f"{work}, pipelined, {mode(durable)}"
+        yield Row(title, f"Redis {beside}", Part(ours, work), Part(theirs, work), at_least=goal)
 
 
 def cycle(bench: Bench) -> Iterator[Row]:
@@ -77,9 +71,8 @@ def cycle(bench: Bench) -> Iterator[Row]:
         with Beanstalkd(bench) as server:
             return bench.load(server, count // 10, "cycle", "beanstalkd", connections=50)
 
-    tupled, streams, tubes = bench.medians(ours, redis, beanstalkd)
-    yield Row("write, claim and ack, durable", "Redis Streams", tupled, streams, at_least=1.2)
-    yield Row("write, claim and ack, durable", "beanstalkd `-f 0`", tupled, tubes, at_least=5)
+    yield Row("write, claim and ack, durable", "Redis Streams", ours, redis, at_least=1.4)
+    yield Row("write, claim and ack, durable", "beanstalkd `-f 0`", ours, beanstalkd, at_least=5)
 
 
 TAKE_SQL = """\\set i :i + 1
@@ -88,6 +81,21 @@ DELETE FROM jobs WHERE id = (
     SELECT id FROM jobs WHERE data @> jsonb_build_object('n', :n::int) ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED
 ) RETURNING data;
 """
+
+
+@contextmanager
+def table_of(bench: Bench, entries: int) -> Iterator[Postgres]:
+    with Postgres(bench) as postgres:
+        data = "'" + NUMBERED.replace("<n>", "' || n || '") + "'"
+        postgres.sql(
+            "CREATE TABLE jobs (id bigserial PRIMARY KEY, data jsonb NOT NULL)",
+            f"INSERT INTO jobs (data) SELECT ({data})::jsonb FROM generate_series(0, {entries - 1}) n",
+            "CREATE INDEX ON jobs USING gin (data jsonb_path_ops)",
+            "VACUUM ANALYZE jobs",
+            "CHECKPOINT",
+        )
+        (postgres.folder / "take.sql").write_text(TAKE_SQL.format(entries=entries))
+        yield postgres
 
 
 def by_field(bench: Bench) -> Row:
@@ -102,33 +110,32 @@ def by_field(bench: Bench) -> Row:
             server.expect(entries - entries // 10)
             return figures
 
-    with Postgres(bench) as postgres:
-        data = "'" + NUMBERED.replace("<n>", "' || n || '") + "'"
-        postgres.sql(
-            "CREATE TABLE jobs (id bigserial PRIMARY KEY, data jsonb NOT NULL)",
-            f"INSERT INTO jobs (data) SELECT ({data})::jsonb FROM generate_series(0, {entries - 1}) n",
-            "CREATE INDEX ON jobs USING gin (data jsonb_path_ops)",
-            "VACUUM ANALYZE jobs",
-            "CHECKPOINT",
+    rounds = itertools.count()
+
+    def theirs() -> Figures:
+        postgres, before = bench.shared(table_of, entries), next(rounds) * each
+        options = [
+            "-n",
+            "-M",
+            "prepared",
+            "-c",
+            50,
+            "-t",
+            each,
+            "-D",
+            f"i={before}",
+            "-f",
+            postgres.folder / "take.sql",
+        ]
+        output, used = bench.generate(
+            postgres, 50 * each, postgres.programs / "pgbench", *postgres.login, *options, "postgres"
         )
-        script = postgres.folder / "take.sql"
-        script.write_text(TAKE_SQL.format(entries=entries))
-        rounds = iter(range(bench.runs))
+        left = int(postgres.sql("SELECT count(*) FROM jobs"))
+        if left != entries - 50 * (before + each):
+            raise RuntimeError(f"PostgreSQL has {left} rows left, so some takes found nothing")
+        return {"rate": float(re.findall(r"tps = ([\d.]+)", output)[0]), **used}
 
-        def theirs() -> Figures:
-            before = next(rounds) * each
-            options = ["-n", "-M", "prepared", "-c", "50", "-t", str(each), "-D", f"i={before}", "-f", str(script)]
-            command = [str(postgres.programs / "pgbench"), *postgres.login, *options, "postgres"]
-            rate = re.findall(
-                r"tps = ([\d.]+)", subprocess.run(command, check=True, capture_output=True, text=True).stdout
-            )
-            left = int(postgres.sql("SELECT count(*) FROM jobs"))
-            if left != entries - 50 * (before + each):
-                raise RuntimeError(f"PostgreSQL has {left} rows left, so some takes found nothing")
-            return {"rate": float(rate[0])}
-
-        tupled, table = bench.medians(ours, theirs)
-    return Row(f"take by field among {entries:,}, durable", "PostgreSQL", tupled, table, at_least=8)
+    return Row(f"take by field among {entries:,}, durable", "PostgreSQL", ours, theirs, at_least=10)
 
 
 def library(bench: Bench) -> Iterator[Row]:
@@ -138,15 +145,10 @@ def library(bench: Bench) -> Iterator[Row]:
         with Tupled(bench, durable=durable) as server:
             figures = bench.load(server, count, *work, connections=50, pipeline=16)
             server.expect(count)
-            return figures
+            # Here the generator is what is on trial.
+            return {"client": figures.pop("generator"), **figures}
 
     for durable in (False, True):
         sides = partial(side, durable, "client"), partial(side, durable, "repeat", *WRITE)
-        client, plain = bench.medians(*sides, close=True)
-        yield Row(
-            f"write by the Rust library, pipelined, {mode(durable)}",
-            "plain RESP on tupled",
-            client,
-            plain,
-            at_least=0.7,
-        )
+        work = f"write by the Rust library, pipelined, {mode(durable)}"
+        yield Row(work, "plain RESP on tupled", *sides, at_least=0.85)

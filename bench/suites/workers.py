@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from harness import Bench, Figures, Redis, Result, Row, Tupled
-from harness.bench import LONGEST_RUN
+from harness.servers import children
 
-from ._crews import PROCESSES
+from ._crews import PROCESSES, WARM_UP
 
 BENCH = Path(__file__).parents[1]
 SOURCES = os.pathsep.join(map(str, [BENCH, BENCH.parent / "clients/python/src"]))
@@ -28,7 +28,7 @@ WORKERS = {
 
 def run(bench: Bench) -> Iterator[Result]:
     count = bench.size(2000, 20)
-    submitted, mapped, celery_here, celery, rq, dramatiq = bench.medians(
+    submitted, mapped, celery_here, celery, rq, dramatiq = (
         partial(crew, bench, Tupled, "tupled", count),
         partial(crew, bench, Tupled, "tupled", count * 5, "map"),
         partial(crew, bench, Tupled, "celery", count),
@@ -50,10 +50,9 @@ def crew(bench: Bench, store: type[Tupled | Redis], queue: str, count: int, *wor
         command = WORKERS[queue].format(app=app, url=url, processes=PROCESSES).split()
         workers = subprocess.Popen([*python, *command], env=env, stdout=log, stderr=log, start_new_session=True)
         try:
-            caller = [*python, app, str(count), *words]
-            figures: Figures = json.loads(subprocess.check_output(caller, env=env, timeout=LONGEST_RUN))
-            return figures
-        except subprocess.SubprocessError as fault:
+            output, used = bench.timed(server, WARM_UP + count, *python, app, count, *words, env=env)
+            return {**json.loads(output), "cpu": used["cpu"]}
+        except RuntimeError as fault:
             raise RuntimeError(f"{queue} failed, and its workers said: {Path(log.name).read_text()}") from fault
         finally:
             end_family(workers.pid)
@@ -64,9 +63,9 @@ def end_family(process: int) -> None:
     """Some workers put their children in process groups of their own, so the children are found through Linux."""
     try:
         os.kill(process, signal.SIGSTOP)
-        children = [path.read_text() for path in Path(f"/proc/{process}/task").glob("*/children")]
+        family = children(process)
         os.kill(process, signal.SIGKILL)
-    except (ProcessLookupError, FileNotFoundError):
+    except ProcessLookupError:
         return
-    for child in " ".join(children).split():
-        end_family(int(child))
+    for child in family:
+        end_family(child)

@@ -6,7 +6,6 @@ import sys
 import time
 
 from harness import Figures, Tupled
-from harness.report import render
 
 from checks.setting import cap_memory, setting, workers
 
@@ -79,7 +78,7 @@ def main() -> None:
     if arguments.minutes < SHORTEST_VERDICT:
         print(f"It takes {SHORTEST_VERDICT} minutes to tell whether the server levels off.")
         return
-    print(render([gauges.table(samples, arguments.minutes)]))
+    print(gauges.table(samples, arguments.minutes))
     if growing := gauges.still_growing(samples):
         sys.exit(f"Still growing: {'; '.join(growing)}")
     print("All have levelled off.")

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from harness import Figures, Server, Table
+from harness import Figures, Server
+from harness.report import table as markdown
 
 from checks.setting import workers
 
@@ -41,12 +42,12 @@ def _means(samples: list[Figures], gauge: str, parts: int) -> list[float]:
     return [statistics.fmean(each[gauge] for each in samples[bounds[n] : bounds[n + 1]]) for n in range(parts)]
 
 
-def table(samples: list[Figures], minutes: float) -> Table:
+def table(samples: list[Figures], minutes: float) -> str:
     header = ["Mean up to minute", *(f"{minutes * (part + 1) / PARTS:.3g}" for part in range(PARTS)), "Peak"]
     rows: list[list[str | float]] = [
         [gauge, *_means(samples, gauge, PARTS), max(each[gauge] for each in samples)] for gauge in samples[0]
     ]
-    return Table("What the server held", header, rows)
+    return markdown("What the server held", header, rows)
 
 
 def still_growing(samples: list[Figures]) -> list[str]:
