@@ -79,10 +79,11 @@ class Bench:
             self._exits.callback(self._shared.clear)
             yield
 
-    def timed(self, server: "Server", count: int, *command: object, **options: Any) -> tuple[str, Figures]:
+    def timed(self, server: "Server | None", count: int, *command: object, **options: Any) -> tuple[str, Figures]:
         """The output of a command that does `count` operations, and its `rate`, `cpu` and `client` from end to end."""
         words, options = [str(word) for word in command], {"stdout": subprocess.PIPE, **options}
-        cpu, client, began = server.cpu(), _children_cpu(), time.perf_counter()
+        clocks = {"client": _children_cpu, **({"cpu": server.cpu} if server else {})}
+        before, began = {name: clock() for name, clock in clocks.items()}, time.perf_counter()
         with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, **options) as process:
             # A time-out on `communicate` would poll for the exit, which is too coarse for a command of a millisecond.
             watchdog = threading.Timer(LONGEST_RUN, process.kill)
@@ -94,8 +95,8 @@ class Bench:
                 watchdog.cancel()
         if process.returncode != 0:
             raise RuntimeError(f"{' '.join(words)} failed: {errors}")
-        used = {"cpu": server.cpu() - cpu, "client": _children_cpu() - client}
-        return output, {"rate": count / seconds, **{name: each * 1e6 / count for name, each in used.items()}}
+        used = {name: (clock() - before[name]) * 1e6 / count for name, clock in clocks.items()}
+        return output, {"rate": count / seconds, **used}
 
     def generate(self, server: "Server", count: int, *command: object) -> tuple[str, Figures]:
         """As `timed`, for a load generator."""

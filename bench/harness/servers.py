@@ -22,6 +22,11 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def process_cpu(process: int) -> float:
+    """Seconds used by all of its threads, from Linux's CPU clock for the process."""
+    return time.clock_gettime((~process << 3) | 2)
+
+
 def family_cpu(process: int) -> float:
     """Seconds used by a process and all of its descendants, living or waited for, to the nearest tick."""
     seconds = 0.0
@@ -93,8 +98,7 @@ class Server:
             connection.close()
 
     def cpu(self) -> float:
-        """Seconds used by all of its threads, from Linux's CPU clock for the process."""
-        return time.clock_gettime((~self.process.pid << 3) | 2)
+        return process_cpu(self.process.pid)
 
     def megabytes(self) -> float:
         """Resident memory."""
@@ -107,6 +111,10 @@ class Tupled(Server):
         super().__init__(bench)
         storage = ["--data", "data"] if durable else ["--memory"]
         self.command = [str(bench.lineup.tupled), "serve", "--listen", f"127.0.0.1:{self.port}", *storage, *flags]
+
+    def cli(self, *words: object) -> list[str]:
+        """A command of the same program, aimed at this server."""
+        return [self.command[0], *map(str, words), "--url", f"tupled://127.0.0.1:{self.port}"]
 
     def expect(self, count: int, type_name: str = "job", *options: str) -> None:
         reply = self.call("COUNT", "main", type_name, "{}", *options)

@@ -4,7 +4,8 @@ import json
 
 from harness import Bench, Tupled
 
-FIELDS = {"n": 1234567, "kind": "resize", "owner": "team-images", "path": "/photos/2026/cat-0001.png", "width": 640}
+from ._shapes import FIELDS
+
 DATA = json.dumps(FIELDS, separators=(",", ":"))
 PAIRS = [str(word) for pair in FIELDS.items() for word in pair]
 

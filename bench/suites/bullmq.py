@@ -8,7 +8,7 @@ from functools import partial
 from harness import Bench, Figures, Redis, Result, Row, Server, Tupled
 from harness.servers import family_cpu
 
-from ._node import node
+from ._programs import node
 
 
 def run(bench: Bench) -> Iterator[Result]:

@@ -9,7 +9,8 @@ from typing import Any
 
 from harness import Bench, Connection, Figures, Part, Result, Row, Tupled, parts
 
-from ._entries import FIELDS, NUMBERED, fill, index
+from ._entries import NUMBERED, fill, index
+from ._shapes import FIELDS
 
 PIPELINE, ROUND, STEPS = 16, 480, 1000
 HELD_BACK_FOR_EACH_VALUE = 10

@@ -13,9 +13,7 @@ from harness import Bench, Figures, Redis, Result, Row, Tupled
 from harness.servers import children
 
 from ._crews import PROCESSES, WARM_UP
-
-BENCH = Path(__file__).parents[1]
-SOURCES = os.pathsep.join(map(str, [BENCH, BENCH.parent / "clients/python/src"]))
+from ._programs import PYTHON_ENV
 
 WORKERS = {
     "tupled": "tupled.worker {app}:app --processes {processes} --quiet",
@@ -45,7 +43,7 @@ def run(bench: Bench) -> Iterator[Result]:
 def crew(bench: Bench, store: type[Tupled | Redis], queue: str, count: int, *words: str) -> Figures:
     with store(bench, durable=True) as server, (server.folder / "workers").open("w+") as log:
         app, url = f"suites._crews.on_{queue}", f"{store.__name__.lower()}://127.0.0.1:{server.port}"
-        env = {**os.environ, "BENCH_URL": url, "PYTHONPATH": SOURCES}
+        env = {**PYTHON_ENV, "BENCH_URL": url}
         python = [sys.executable, "-m"]
         command = WORKERS[queue].format(app=app, url=url, processes=PROCESSES).split()
         workers = subprocess.Popen([*python, *command], env=env, stdout=log, stderr=log, start_new_session=True)

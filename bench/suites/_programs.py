@@ -1,11 +1,13 @@
-"""The benchmarks' Node.js programs."""
+"""The benchmarks' own programs, in Python and Node.js, which use the libraries of this checkout."""
 
+import os
 import subprocess
 from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS, CLIENT = ROOT / "bench/node", ROOT / "clients/typescript"
+PYTHON_ENV = {**os.environ, "PYTHONPATH": f"{ROOT}/bench:{ROOT}/clients/python/src"}
 
 
 @cache
