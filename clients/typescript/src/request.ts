@@ -21,7 +21,7 @@ export interface Request {
 }
 
 const JSON_VALUES = new Set(
-  "data pattern patch steps to from as imported backoff meta needs result progress".split(" "),
+  "data pattern patch steps to from as imported backoff meta needs ids result progress".split(" "),
 );
 const SELECTING = new Set(["pattern", "from", "to"]);
 const DURATIONS = new Set(["ttl", "delay", "wait", "lease", "record_ttl", "time_limit"]);

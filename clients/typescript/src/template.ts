@@ -3,7 +3,7 @@
 import { InvalidError } from "./errors.js";
 
 const PICKING = ["read", "take", "claim", "absent", "purge", "retry"];
-const SELECTORS = ["pattern", "id", "key", "state", "from", "where", "graph", "reader"];
+const SELECTORS = ["pattern", "id", "key", "state", "from", "where", "graph", "reader", "ids", "flow", "cause"];
 const FETCHING = ["read", "take", "claim"];
 const DURATION = /^([\d.]+|forever|([\d.]+(ms|[smhd]))+)$/;
 

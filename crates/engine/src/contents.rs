@@ -10,7 +10,7 @@ use tupled_model::token::Id;
 
 use crate::budget::Budget;
 use crate::halt::Stalled;
-use crate::search::{Store, Sweep, merge_by};
+use crate::search::{Store, Sweep, merge_by, turn_of};
 use crate::store::{Consequence, Standing};
 
 #[derive(Debug, Default)]
@@ -28,6 +28,8 @@ struct Finished {
     records: Store,
     /// The records that may go early, by when they finished.
     evictable: BTreeSet<(Time, Id)>,
+    /// A need, then a record that had it, so that a finished flow can be found from any of its parts.
+    edges: BTreeSet<(Id, Id)>,
     /// Records that no caller can find, kept because live entries need them.
     inputs: BTreeMap<Id, Entry>,
     input_bytes: usize,
@@ -48,6 +50,7 @@ impl Finished {
         if record.is_shown_record() {
             self.records.put(record);
             self.evictable.extend(eviction(record));
+            self.edges.extend(record.job().needs_here().map(|need| (need, record.id)));
         } else {
             self.input_bytes += record.weight();
             self.inputs.insert(record.id, record.clone());
@@ -58,6 +61,7 @@ impl Finished {
     fn remove(&mut self, id: Id) -> Option<Entry> {
         if let Some(record) = self.records.remove(id) {
             eviction(&record).map(|place| self.evictable.remove(&place));
+            record.job().needs_here().for_each(|need| _ = self.edges.remove(&(need, id)));
             return Some(record);
         }
         let input = self.inputs.remove(&id)?;
@@ -110,6 +114,13 @@ impl Contents {
         self.live.flows().is_some_and(|flows| flows.dependants(id).next().is_some())
     }
 
+    /// The live entries and the records that have this need.
+    pub fn dependants(&self, id: Id) -> impl Iterator<Item = Id> {
+        let finished = self.finished.iter().flat_map(move |it| it.edges.range((id, Id(0))..=(id, Id(u64::MAX))));
+        let live = self.live.flows().into_iter().flat_map(move |flows| flows.dependants(id));
+        live.chain(finished.map(|(_, dependant)| *dependant))
+    }
+
     pub fn oldest_evictable(&self) -> Option<&Entry> {
         let finished = self.finished.as_ref()?;
         finished.records.get(finished.evictable.first()?.1)
@@ -152,6 +163,7 @@ impl Contents {
                 Box::new(Finished {
                     records,
                     evictable: BTreeSet::new(),
+                    edges: BTreeSet::new(),
                     inputs,
                     input_bytes: 0,
                     spent: BTreeSet::new(),
@@ -196,7 +208,8 @@ impl Contents {
         let records = self.finished.as_mut().filter(|_| !wants_live || sweep.states == States::All);
         let live = wants_live.then(|| self.live.candidates(sweep, *after, budget)).transpose()?;
         let records = records.map(|finished| finished.records.candidates(sweep, *after, budget)).transpose()?;
-        for entry in merge_by(live.into_iter().flatten(), records.into_iter().flatten(), |entry| entry.id) {
+        let (live, records) = (live.into_iter().flatten(), records.into_iter().flatten());
+        for entry in merge_by(live, records, |entry| turn_of(entry.id, sweep.newest_first)) {
             budget.spend(0)?;
             if sweep.wants(entry, now, budget)? && visit(entry, budget)?.is_break() {
                 break;
@@ -209,7 +222,8 @@ impl Contents {
     /// Roughly the bytes of memory in use.
     #[inline]
     pub fn weight(&self) -> usize {
-        let of = |it: &Finished| it.records.weight() + it.input_bytes + 32 * (it.evictable.len() + it.inputs.len());
+        let in_trees = |it: &Finished| it.evictable.len() + it.edges.len() + it.inputs.len();
+        let of = |it: &Finished| it.records.weight() + it.input_bytes + 32 * in_trees(it);
         self.live.weight() + self.finished.as_deref().map_or(0, of)
     }
 

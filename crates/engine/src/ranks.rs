@@ -151,6 +151,18 @@ impl RankSet {
         Walk { rest: (bits != 0).then_some(self), word, bits: beyond(word, bits, after) }
     }
 
+    fn last_before(&self, rank: Rank) -> Option<Rank> {
+        let (until, bit) = rank.split();
+        let last = |(word, bits): (Word, u64)| {
+            let top = (if word == until { bits & (bit - 1) } else { bits }).checked_ilog2()?;
+            Some(Rank { priority: word.0, place: word.1 * 64 + u64::from(top) })
+        };
+        match &self.words {
+            Words::Few(few) => few.iter().rev().copied().filter(|(word, _)| *word <= until).find_map(last),
+            Words::Many(many) => many.range(..=until).rev().map(|(word, bits)| (*word, *bits)).find_map(last),
+        }
+    }
+
     /// Latest place first. `None` if priorities differ, since places then do not follow the order.
     pub fn newest_first(&self) -> Option<impl Iterator<Item = Rank>> {
         let mut words: Box<dyn DoubleEndedIterator<Item = (Word, u64)>> = match &self.words {
@@ -214,6 +226,13 @@ impl<'a> Posting<'a> {
             Posting::Many(set) => set.walk(after),
         }
     }
+
+    fn last_before(self, rank: Rank) -> Option<Rank> {
+        match self {
+            Posting::One(own) => (own < rank).then_some(own),
+            Posting::Many(set) => set.last_before(rank),
+        }
+    }
 }
 
 /// Sets with no member in common, seen as one.
@@ -237,6 +256,17 @@ impl<'a> Union<'a> {
         let heads =
             walks.iter_mut().enumerate().filter_map(|(which, walk)| Some(Reverse((walk.next()?, which)))).collect();
         Merge::Several { walks, heads }
+    }
+
+    pub fn walk_back(&self, before: Rank) -> impl Iterator<Item = Rank> + use<'a> {
+        let postings = self.0.clone();
+        let mut heads: BinaryHeap<_> =
+            (0..postings.len()).filter_map(|which| Some((postings[which].last_before(before)?, which))).collect();
+        std::iter::from_fn(move || {
+            let (rank, which) = heads.pop()?;
+            heads.extend(postings[which].last_before(rank).map(|next| (next, which)));
+            Some(rank)
+        })
     }
 }
 
@@ -282,6 +312,7 @@ mod tests {
             }
             assert_eq!((fast.len(), fast.contains(rank)), (plain.len(), plain.contains(&rank)));
             assert!(fast.walk(Some(rank)).take(5).eq(plain.iter().copied().filter(|other| *other > rank).take(5)));
+            assert!(Union::of(&fast).walk_back(rank).take(5).eq(plain.range(..rank).rev().copied().take(5)));
         }
     }
 }

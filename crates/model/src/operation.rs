@@ -23,6 +23,7 @@ impl Operation {
 }
 
 const NARROW: &[Param] = &[Id, Key, From, Graph];
+const SCAN: &[Param] = &[Ids, Flow, Cause];
 const RDF: &[Param] = &[Where, Mediation];
 const JOB: &[Param] = &[ReadyAt, ExpiresAt, RecordTtl, TimeLimit, Backoff, Meta, Needs, OnFailure, Body, ContentType];
 const FETCH: &[Param] = &[Wait, Limit, Min, Order, Scope, Format];
@@ -94,19 +95,19 @@ operations! {
         "Remove an entry by its id, even while it is claimed"
         r#"{"ok":true}"#
         ["ID"]
-    List "list" [Type, Pattern] [&[State, Limit, After, Bodies, Scope, Format], NARROW, RDF]
+    List "list" [Type, Pattern] [&[State, Limit, After, Order, Bodies, Scope, Format], NARROW, SCAN, RDF]
         "Page through matching entries, oldest first"
         r#"{"entries","next"}"#
         ["job", "{}", "state", "ready"]
-    Count "count" [Type, Pattern] [&[State, By, Scope], NARROW, RDF]
+    Count "count" [Type, Pattern] [&[State, By, Scope], NARROW, SCAN, RDF]
         "Count matching entries"
         r#"{"count"}, and "groups" with `by`"#
         ["job", "{}", "by", "state"]
-    Purge "purge" [Type, Pattern] [&[State, DryRun, Scope], NARROW, RDF]
+    Purge "purge" [Type, Pattern] [&[State, DryRun, Scope], NARROW, SCAN, RDF]
         "Remove every matching entry"
         r#"{"count"}"#
         ["job", "{}", "state", "dead"]
-    Retry "retry" [Type, Pattern] [&[State], NARROW, RDF]
+    Retry "retry" [Type, Pattern] [&[State], NARROW, SCAN, RDF]
         "Make matching dead entries ready again"
         r#"{"count"}"#
         ["job", "{}"]

@@ -71,7 +71,7 @@ parameters! {
     Wait "wait" Duration, "How long to wait for a match"
     Limit "limit" Integer, "The most results to return"
     Min "min" Integer, "Wait until this many can be had together"
-    Order "order" Text, "`oldest` (by priority, then age; the default), `newest`, `random`, `data.FIELD` or `-data.FIELD`"
+    Order "order" Text, "`oldest` (by priority, then age; the default), `newest`, `random`, `data.FIELD` or `-data.FIELD`. `list` has `oldest` and `newest`, by when each was written"
     Reader "reader" Text, "Give the next entry that the reader of this name has not had"
     Lease "lease" Duration, "How long it is held unless renewed; 30s unless given"
     Counted "counted" Boolean, "`false` counts no attempt, so that no lapse makes the entry dead, as a lock needs"
@@ -80,7 +80,10 @@ parameters! {
     IfVersion "if_version" Integer, "Refuse unless the entry has this version"
     State "state" Choice(&crate::state::STATE_NAMES), "Only entries or records in this state; `all` covers both"
     After "after" Text, "The cursor from the last reply; for `follow`, `start` is the oldest change kept"
-    By "by" Text, "Group by `type`, `state` or `data.FIELD`"
+    By "by" Text, "Group by `type`, `state`, `cause` or `data.FIELD`"
+    Ids "ids" Json, "Only the entries with these ids: a list"
+    Flow "flow" Text, "Only the flow of the entry with this id: it, and all that `needs` join to it in either direction"
+    Cause "cause" Text, "Only entries whose `error` has this last line, as `count` spells it with `by cause`"
     DryRun "dry_run" Boolean, "Count what would go, and remove nothing"
     Current "current" Boolean, "First list what is there, ending with a `synced` event"
     Cursors "cursors" Boolean, "Give each event a `cursor` that resumes just after it"
@@ -99,6 +102,6 @@ impl Param {
     /// Whether leaving it out makes an operation cover more entries.
     pub fn selects(self) -> bool {
         use Param::*;
-        matches!(self, Pattern | Id | Key | From | Graph | Where | State | Reader)
+        matches!(self, Pattern | Id | Key | From | Graph | Where | State | Reader | Ids | Flow | Cause)
     }
 }

@@ -221,6 +221,9 @@ pub struct Scan {
     pub template: Arc<Template>,
     pub states: States,
     pub after: Id,
+    pub newest_first: bool,
+    /// Only this entry, and those that needs join to it.
+    pub flow: Option<Id>,
 }
 
 #[derive(Clone, Debug)]
@@ -236,6 +239,7 @@ pub enum Task {
 pub enum Grouping {
     Type,
     State,
+    Cause,
     Field(Path),
 }
 

@@ -31,6 +31,9 @@ pub struct Narrowing {
     pub key: Option<ArcStr>,
     pub from: Option<Pattern>,
     pub graph: Option<ArcStr>,
+    /// Sorted.
+    pub ids: Option<Arc<[Id]>>,
+    pub cause: Option<ArcStr>,
     /// Only these entries, at these versions, sorted by id: the outcome of a test that the engine cannot run.
     pub among: Option<Arc<[(Id, u64)]>>,
     /// Only entries that are free to leave the space: those in no lane, apart from these, which are sorted.
@@ -43,6 +46,8 @@ impl Narrowing {
             && self.key.is_none()
             && self.from.is_none()
             && self.graph.is_none()
+            && self.ids.is_none()
+            && self.cause.is_none()
             && self.among.is_none()
             && self.movable_except.is_none()
     }
@@ -51,6 +56,8 @@ impl Narrowing {
         self.id.is_none_or(|id| id == entry.id)
             && (self.key.is_none() || self.key.as_deref() == entry.key())
             && (self.graph.is_none() || self.graph.as_ref() == entry.iri())
+            && self.ids.as_ref().is_none_or(|ids| ids.binary_search(&entry.id).is_ok())
+            && self.cause.as_ref().is_none_or(|wanted| wanted == cause(entry))
             && self.among.as_ref().is_none_or(|among| among.binary_search(&(entry.id, entry.status().version)).is_ok())
             && (self.movable_except.as_ref())
                 .is_none_or(|except| entry.lane().is_none() && except.binary_search(&entry.id).is_err())
@@ -99,7 +106,8 @@ impl Template {
     /// Roughly the bytes of memory that it keeps in use.
     pub fn weight(&self) -> usize {
         let from = self.narrowing.from.as_ref().map_or(0, Pattern::weight);
-        size_of::<Template>() + 4 * self.type_text.len() + self.pattern.weight() + from
+        let ids = self.narrowing.ids.as_deref().map_or(0, size_of_val);
+        size_of::<Template>() + 4 * self.type_text.len() + self.pattern.weight() + from + ids
     }
 
     /// It takes as long as it takes. Under a space's lock, match through the budget.
@@ -136,6 +144,17 @@ impl Template {
 /// What the pattern in `from` is tried on.
 pub fn writer(entry: &Entry) -> &str {
     entry.labels().from.as_ref().map_or("{}", |from| from.text())
+}
+
+/// The last line of an entry's error, which is where a traceback says what went wrong. It is never empty, so that
+/// an unset variable selects nothing.
+pub fn cause(entry: &Entry) -> &str {
+    const LONGEST: usize = 240;
+    let error = entry.status().error.as_deref().unwrap_or_default().trim_end();
+    match error.rsplit('\n').next().unwrap_or_default().trim_start() {
+        "" => "(none)",
+        line => line[..line.floor_char_boundary(LONGEST)].trim_end(),
+    }
 }
 
 impl PartialEq for Template {

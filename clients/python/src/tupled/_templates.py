@@ -11,7 +11,7 @@ ANYTHING: Mapping[str, object] = MappingProxyType({})
 """The pattern that is left out. It differs from None, which is more likely a variable that was never set."""
 
 _PICKING = {"read", "take", "claim", "absent", "purge", "retry"}
-_SELECTORS = ("pattern", "id", "key", "state", "from", "where", "graph", "reader")
+_SELECTORS = ("pattern", "id", "key", "state", "from", "where", "graph", "reader", "ids", "flow", "cause")
 _FETCHING = {"read", "take", "claim"}
 
 

@@ -47,7 +47,7 @@ pub fn option(param: Param) -> Arg {
         }
         Kind::Text => arg.value_name("TEXT").allow_negative_numbers(true).allow_hyphen_values(param == Param::Order),
         Kind::Bytes => arg.value_name("@FILE"),
-        Kind::Json if param == Param::Needs => arg.value_name("IDS").action(ArgAction::Append),
+        Kind::Json if matches!(param, Param::Needs | Param::Ids) => arg.value_name("IDS").action(ArgAction::Append),
         Kind::Json if matches!(param, Param::Result | Param::Progress) => {
             arg.value_name("VALUE").allow_negative_numbers(true)
         }
@@ -131,7 +131,7 @@ pub fn value(param: Param, matches: &ArgMatches) -> Outcome<Option<String>> {
     match words.as_slice() {
         [] => Ok(None),
         _ if param == Param::Pattern => values::pattern(param.name(), &words).map(Some),
-        _ if param == Param::Needs => values::ids(param.name(), &words).map(Some),
+        _ if matches!(param, Param::Needs | Param::Ids) => values::ids(param.name(), &words).map(Some),
         [word] if matches!(param, Param::Result | Param::Progress) => values::any(param.name(), word).map(Some),
         _ if param.kind() == Kind::Json => values::json(param.name(), &words).map(Some),
         [word] if word.is_empty() && param != Param::Error => {

@@ -3,7 +3,7 @@
 //! Running counts derive from the entries. Rates and turns do not, so they are charged here and undone with the draft.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -119,6 +119,27 @@ impl Gates {
 
     pub fn holders(&self, gate: Gate) -> impl Iterator<Item = Id> {
         self.held.iter().filter(move |(_, gates)| gates.contains(&gate)).map(|(id, _)| *id)
+    }
+
+    /// For each limit that is in use, by name: the most that any one value of its `by` has running, and has been handed
+    /// within its rate's time.
+    pub fn use_by_limit(&self, now: Time) -> BTreeMap<&str, (usize, usize)> {
+        let mut uses = BTreeMap::<&str, (usize, usize)>::new();
+        for (gate, running) in &self.running {
+            if let Some(limit) = self.limits.of(*gate) {
+                let (most, _) = uses.entry(&limit.name).or_default();
+                *most = (*running as usize).max(*most);
+            }
+        }
+        for (gate, window) in &self.windows {
+            if let Some(limit) = self.limits.of(*gate)
+                && let Some((_, period)) = limit.terms(gate.value).rate
+            {
+                let (_, most) = uses.entry(&limit.name).or_default();
+                *most = (window.len() - window.partition_point(|time| time.after(period) <= now)).max(*most);
+            }
+        }
+        uses
     }
 
     #[inline]

@@ -111,7 +111,13 @@ impl Page<'_> {
         let Some((mut after, last)) = self.cursor.listing else { return Ok(()) };
         let (now, sweep) = (
             draft.now().time,
-            Sweep { template: &self.follow.template, access: self.access, states: States::Live, last },
+            Sweep {
+                template: &self.follow.template,
+                access: self.access,
+                states: States::Live,
+                last,
+                newest_first: false,
+            },
         );
         let outcome = draft.sweep(&sweep, &mut after, |entry, _| {
             if self.is_full() {

@@ -6,6 +6,7 @@ pub(crate) mod claims;
 pub(crate) mod compose;
 pub(crate) mod explain;
 pub(crate) mod fetch;
+pub(crate) mod flow_walk;
 pub(crate) mod follow;
 pub(crate) mod import;
 pub(crate) mod inputs;

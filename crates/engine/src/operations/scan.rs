@@ -7,15 +7,17 @@ use tupled_model::entry::{Entry, State};
 use tupled_model::error::{Error, Exceeded};
 use tupled_model::event::EventKind;
 use tupled_model::identity::Identity;
-use tupled_model::json::{Json, text_digest};
+use tupled_model::json::{Json, text_digest, write_string, written};
 use tupled_model::request::{Grouping, Scan, Task};
 use tupled_model::response::{Count, Page, Response};
 use tupled_model::state::States;
+use tupled_model::template::cause;
 use tupled_model::token::Id;
 
 use super::allowance::PAGE_BYTES;
 use super::claims::revive;
 use super::explain::{Findings, explain};
+use super::flow_walk::FlowWalk;
 use super::inputs::{Audience, add_inputs};
 use crate::draft::Draft;
 use crate::halt::Attempt;
@@ -32,6 +34,7 @@ pub(crate) struct Progress {
     /// By the digest of the value: its JSON, if there is one, and how many entries have it.
     groups: foldhash::HashMap<Option<u64>, (Option<Box<str>>, usize)>,
     findings: Findings,
+    flow: FlowWalk,
 }
 
 pub(crate) fn scan(
@@ -41,10 +44,12 @@ pub(crate) fn scan(
     access: &Access,
     caller: Option<&Identity>,
 ) -> Attempt<Response> {
-    let Scan { task, template, states, after } = scan;
+    let Scan { task, template, states, after, newest_first, flow } = scan;
+    let within_flow = flow.map(|start| progress.flow.narrow(draft, start, template, access)).transpose()?;
+    let template = within_flow.as_ref().unwrap_or(template);
     let is_first_slice = progress.last.is_none();
-    let sweep =
-        Sweep { template, access, states: *states, last: *progress.last.get_or_insert(Id(draft.counters.serial)) };
+    let last = *progress.last.get_or_insert(Id(draft.counters.serial));
+    let sweep = Sweep { template, access, states: *states, last, newest_first: *newest_first };
     match task {
         Task::List { limit, bodies } => list(draft, &sweep, after, *limit, *bodies, progress),
         Task::Count(by) => {
@@ -106,7 +111,7 @@ fn count_from_totals(draft: &Draft, sweep: &Sweep<'_>, by: Option<&Grouping>, pr
     let whole_types = template.pattern.is_wildcard() && template.narrowing.is_empty() && access.graphs.is_empty();
     let stores = || [Some(draft.store()), draft.contents().records()].into_iter().flatten();
     let expiring = stores().any(|store| store.next_expiry().is_some_and(|(time, _)| time <= draft.now().time));
-    if !whole_types || expiring || matches!(by, Some(Grouping::Field(_))) {
+    if !whole_types || expiring || matches!(by, Some(Grouping::Field(_) | Grouping::Cause)) {
         return false;
     }
     for own in stores().flat_map(|store| store.types_within(&template.types, access)) {
@@ -134,6 +139,10 @@ fn count_one_by_one(
                 (value.map(|value| value.text().into()), 0)
             });
             group.1 += 1;
+        } else if let Some(Grouping::Cause) = by {
+            let cause = cause(entry);
+            let group = progress.groups.entry(Some(text_digest(cause)));
+            group.or_insert_with(|| (Some(written(|out| write_string(cause, out)).into()), 0)).1 += 1;
         }
         Ok(Continue(()))
     });

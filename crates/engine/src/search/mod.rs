@@ -14,5 +14,5 @@ mod view;
 
 pub(crate) use self::filter::{Filter, Hidden, Purpose, Search};
 pub(crate) use self::store::Store;
-pub(crate) use self::sweep::{Sweep, merge_by};
+pub(crate) use self::sweep::{Sweep, merge_by, turn_of};
 pub(crate) use self::types::TypeStore;

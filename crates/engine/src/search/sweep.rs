@@ -26,6 +26,7 @@ pub(crate) struct Sweep<'a> {
     pub states: States,
     /// Entries written later are left out, so that the sweep ends however fast they come.
     pub last: Id,
+    pub newest_first: bool,
 }
 
 impl Sweep<'_> {
@@ -40,19 +41,20 @@ impl Sweep<'_> {
 }
 
 impl Store {
-    /// Every entry beyond `after` that the sweep might want, in order of id.
+    /// Every entry beyond `after` that the sweep might want, in order of id or the reverse.
     pub fn candidates<'a>(
         &'a mut self,
         sweep: &Sweep<'_>,
         after: Id,
         budget: &mut Budget,
     ) -> Result<impl Iterator<Item = &'a Entry> + use<'a>, Stalled> {
-        let Sweep { template, access, states, last } = *sweep;
+        let Sweep { template, access, states, last, newest_first } = *sweep;
         let state = if let States::Only(state) = states { Some(state) } else { None };
         let (lookups, pinpointed) = (Lookups::new(template, None), self.pinpoint(template));
         let mut listed: Vec<Id> = pinpointed.iter().flatten().copied().collect();
         let mut walked = Union::default();
-        if pinpointed.is_none() {
+        let named = template.narrowing.ids.clone().filter(|_| pinpointed.is_none());
+        if pinpointed.is_none() && named.is_none() {
             let selection = self.types.select(&template.types, access, &self.entries, budget)?;
             for number in 0..selection.len() {
                 self.types.with_collection(&selection, number, |own| {
@@ -73,10 +75,25 @@ impl Store {
                 }
             }
         }
-        listed.retain(|id| *id > after);
-        listed.sort_unstable();
-        let (walked, entries) = (walked.walk(Some(after.into())).map(|rank| Id(rank.place)), &self.entries);
-        let ids = merge_by(listed.into_iter(), walked, |id| *id).take_while(move |id| *id <= last);
+        let beyond_last = Id(last.0.saturating_add(1));
+        let (above, below) = match after {
+            Id(0) => (Id(0), beyond_last),
+            _ if newest_first => (Id(0), after.min(beyond_last)),
+            _ => (after, beyond_last),
+        };
+        // A long list of ids is shared, since copying it in each slice would be quadratic.
+        let listed = named.unwrap_or_else(|| {
+            listed.sort_unstable();
+            listed.into()
+        });
+        let mut positions = listed.partition_point(|id| *id <= above)..listed.partition_point(|id| *id < below);
+        let listed = std::iter::from_fn(move || {
+            (if newest_first { positions.next_back() } else { positions.next() }).map(|position| listed[position])
+        });
+        let forth = (!newest_first).then(|| walked.walk(Some(above.into()))).into_iter().flatten();
+        let back = newest_first.then(|| walked.walk_back(below.into())).into_iter().flatten();
+        let (walked, entries) = (forth.chain(back).map(|rank| Id(rank.place)), &self.entries);
+        let ids = merge_by(listed, walked, move |id| turn_of(*id, newest_first)).take_while(move |id| *id < below);
         Ok(ids.filter_map(|id| entries.get(id)))
     }
 
@@ -135,6 +152,12 @@ impl Store {
             (own.name.as_str(), pinned.map(String::from).or_else(indexed))
         })
     }
+}
+
+/// Lower comes first in a sweep.
+#[inline]
+pub(crate) fn turn_of(id: Id, newest_first: bool) -> u64 {
+    if newest_first { !id.0 } else { id.0 }
 }
 
 pub(crate) fn merge_by<T, K: Ord>(

@@ -190,7 +190,13 @@ impl Space {
     ) -> bool {
         self.draft.budget.start(4 * SLICE);
         let states = state.map_or(States::Live, States::Only);
-        let sweep = Sweep { template, access: Access::full(), states, last: Id(self.draft.counters.serial) };
+        let sweep = Sweep {
+            template,
+            access: Access::full(),
+            states,
+            last: Id(self.draft.counters.serial),
+            newest_first: false,
+        };
         let is_done = self.draft.sweep(&sweep, after, |entry, _| Ok(visit(entry))).is_ok();
         // A layer has no waiter to resume, and its templates are an admin's.
         if let Some(slow) = self.draft.budget.take_slow_match() {

@@ -141,6 +141,11 @@ impl Space {
                 }
                 shown.array("indexes", own.entries.index_names(), |name, out| write_string(&name, out));
             });
+            let gates = self.draft.store().gates().filter(|_| is_open("sys.limit"));
+            let uses = gates.into_iter().flat_map(|gates| gates.use_by_limit(now.time));
+            stats.array("limits", uses, |(name, (running, handed_out)), out| {
+                Object::new(out).string("name", name).integer("running", running).integer("handed_out", handed_out);
+            });
             stats.array("timings", self.timings.types.iter().filter(|own| is_open(&own.name)), |own, out| {
                 own.render(out)
             });

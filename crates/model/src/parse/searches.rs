@@ -9,6 +9,8 @@ use crate::access::Right;
 use crate::entry::State;
 use crate::error::{Error, clip, invalid};
 use crate::identity::Identity;
+use crate::json::{self, Json};
+use crate::limits::at_most;
 use crate::operation::Op;
 use crate::parameter::Param;
 use crate::path::Path;
@@ -101,7 +103,22 @@ pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, 
         Id(0) => Err(invalid!("{:?} is not a page; pass the \"next\" of the last reply", clip(text))),
         id => Ok(id),
     })?;
-    Ok(Scan { task, template: template(values, recent)?, states, after: after.unwrap_or_default() })
+    let newest_first = values.parsed(Param::Order, |text| match text {
+        "oldest" | "newest" => Ok(text == "newest"),
+        _ => Err(invalid!("{:?} is not oldest or newest", clip(text))),
+    })?;
+    let is_here = values.get(Param::Scope).is_none_or(|scope| scope.eq_ignore_ascii_case("local"));
+    if let Some(param) = [Param::Ids, Param::Flow].into_iter().find(|param| !is_here && values.get(*param).is_some()) {
+        return Err(invalid!("{}: an id means something only in its own space; leave out scope", param.name()));
+    }
+    Ok(Scan {
+        task,
+        template: template(values, recent)?,
+        states,
+        after: after.unwrap_or_default(),
+        newest_first: newest_first.unwrap_or(false),
+        flow: values.name(Param::Flow)?.map(Id::parse),
+    })
 }
 
 pub(super) fn follow(values: Values<'_, '_>, recent: &mut Recent) -> Result<Follow, Error> {
@@ -125,9 +142,24 @@ fn narrowing(values: Values<'_, '_>) -> Result<Option<Narrowing>, Error> {
         key: values.name(Param::Key)?.map(ArcStr::from),
         from: values.parsed(Param::From, |from| Pattern::parse(from, values.limits, values.compiling))?,
         graph: values.get(Param::Graph).map(ArcStr::from),
+        ids: values.parsed(Param::Ids, |text| ids(text, values.limits.batch))?,
+        cause: values.name(Param::Cause)?.map(ArcStr::from),
         ..Narrowing::default()
     };
     Ok((!narrowing.is_empty()).then_some(narrowing))
+}
+
+fn ids(text: &str, most: usize) -> Result<Arc<[Id]>, Error> {
+    let checked = json::check(text, json::DEEPEST)?;
+    let list = Json::new(&checked);
+    if !list.is_array() || !list.elements().all(Json::is_string) {
+        return Err(invalid!(r#"it must be a list of ids, such as ["e1","e2"]"#));
+    }
+    at_most("their number", list.elements().count(), most, "--max-batch")?;
+    let mut ids: Vec<Id> = list.elements().filter_map(Json::string).map(|id| Id::parse(&id)).collect();
+    ids.sort_unstable();
+    ids.dedup();
+    Ok(ids.into())
 }
 
 fn order(text: &str) -> Result<Order, Error> {
@@ -146,8 +178,9 @@ fn grouping(text: &str) -> Result<Grouping, Error> {
     match text {
         "type" => Ok(Grouping::Type),
         "state" => Ok(Grouping::State),
+        "cause" => Ok(Grouping::Cause),
         _ => Path::of_field(text)
             .map(Grouping::Field)
-            .ok_or_else(|| invalid!("{:?} is not type, state or data.FIELD", clip(text))),
+            .ok_or_else(|| invalid!("{:?} is not type, state, cause or data.FIELD", clip(text))),
     }
 }

@@ -125,6 +125,7 @@ pub(super) fn schemas() -> Value {
             "space": text(), "now": time(), "entries": count(), "bytes": count(), "states": counts,
             "waiters?": count(), "followers?": count(), "transactions?": count(), "history_bytes?": count(), "events?": counts,
             "held_back?": count(), "records?": counts, "records_shed?": count(),
+            "limits?": list(object(json!({"name": text(), "running": count(), "handed_out": count()}))),
             "timings?": list(object(json!({"type": text(), "waiting": named("Histogram"), "running": named("Histogram")}))),
             "types": list(object(json!({
                 "type": text(), "entries": count(), "states": counts, "oldest_ready_at?": time(), "indexes?": list(text()),

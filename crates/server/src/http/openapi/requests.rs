@@ -15,6 +15,7 @@ pub(super) fn schema_of(param: Param) -> Value {
         (Param::As | Param::To, _) => named("Identity"),
         (Param::Imported | Param::Meta, _) => json!({"type": "object"}),
         (Param::Backoff, _) => named("Backoff"),
+        (Param::Ids, _) => list(text()),
         (Param::Needs, _) => list(json!({"anyOf": [text(), object(json!({"step": text()}))]})),
         (Param::ReadyAt | Param::ExpiresAt, _) => time(),
         (Param::Steps, _) => json!({
