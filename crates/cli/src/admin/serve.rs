@@ -14,7 +14,9 @@ use super::backend::Backend;
 use super::logging::STARTED;
 use super::settings::Settings;
 use crate::announce::Announcement;
+use crate::configure::Previews;
 use crate::failure::{Failure, Outcome};
+use crate::import::upload::Uploads;
 
 /// File descriptors kept back from clients, for the journal and for turning clients away.
 const SPARE_FILES: u64 = 200;
@@ -54,9 +56,12 @@ async fn serve(settings: &Settings) -> Outcome {
     let features: Vec<Arc<dyn Extension>> = vec![Arc::new(links.clone()), Arc::new(rdf.clone())];
     let attach = move |hub: &Hub| hub.attach(vec![links.layer(hub), rdf.layer(hub)]);
     let backend = Backend::open(settings, cluster, attach).await?;
-    let (service, extensions) = (backend.service(), backend.extensions(features));
+    let (service, mut extensions) = (backend.service(), backend.extensions(features));
+    extensions.extend([Arc::new(Uploads::new(service.clone())) as Arc<dyn Extension>, Arc::new(Previews)]);
     if settings.demo {
-        tupled_server::demo::start(service.clone()).await?;
+        // The demo's link dials this server, and has neither a token nor a certificate to trust.
+        let open_url = (config.auth.is_none() && config.tls.is_none()).then(|| server.url());
+        tupled_server::demo::start(service.clone(), open_url).await?;
     }
 
     let _announcement = settings.announce.then(|| Announcement::start(&server, &config, &service)).transpose()?;

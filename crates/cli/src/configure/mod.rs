@@ -2,6 +2,7 @@
 
 mod keyed;
 mod limits;
+mod previews;
 mod schedules;
 
 use clap::Subcommand;
@@ -11,6 +12,7 @@ use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
 pub use self::keyed::Keyed;
+pub use self::previews::Previews;
 use crate::connection::{Connected, Connection};
 use crate::failure::Outcome;
 use crate::output::{self, Output, views};

@@ -3,6 +3,7 @@
 use clap::{ArgGroup, Args, Subcommand};
 use jiff::Timestamp;
 use tupled_model::call::Call;
+use tupled_model::error::Error;
 use tupled_model::form::{Cause, Form};
 use tupled_model::json::Json;
 use tupled_model::limits::Limits;
@@ -125,7 +126,7 @@ async fn list(schedules: &Keyed) -> Outcome {
 }
 
 /// In the schedule's own zone, with the offset.
-fn next_times(data: Json<'_>, now: u64) -> Vec<String> {
+pub(super) fn next_times(data: Json<'_>, now: u64) -> Vec<String> {
     let Some(timetable) = Timetable::parse(data).ok().filter(|_| field(data, "paused") != "true") else {
         return Vec::new();
     };
@@ -144,18 +145,22 @@ fn next_times(data: Json<'_>, now: u64) -> Vec<String> {
 
 async fn run(schedules: &Keyed, name: &str) -> Outcome {
     let entry = schedules.find(name).await?.ok_or_else(|| schedules.missing(name))?;
-    let writes = Json::new(&entry).field("data").and_then(|data| data.field("write"));
-    let tick = values::members([("time", quoted(&Now::default().timestamp(Time(now()))))]);
+    let steps = steps_of_tick(Json::new(&entry).field("data").unwrap_or(Json::new("{}")), now())?;
+    let reply = schedules.link.ask(Call::new(Op::Atomic, "").with(Param::Steps, steps)).await?;
+    output::print(&schedules.output.render(Json::new(&reply), views::pretty))
+}
+
+/// What a schedule writes for a tick at this time, as the steps of an `atomic`.
+pub(super) fn steps_of_tick(data: Json<'_>, time: u64) -> Result<String, Error> {
+    let tick = values::members([("time", quoted(&Now::default().timestamp(Time(time))))]);
     let cause = Cause { data: Json::new(&tick), entry: None, writer: None };
     // The server has its own limit, which may be higher than the usual one.
     let limits = Limits { entry: usize::MAX, ..Limits::default() };
     let mut steps = Vec::new();
-    for form in Form::parse_list(writes.unwrap_or(Json::new("[]")), false)? {
+    for form in Form::parse_list(data.field("write").unwrap_or(Json::new("[]")), false)? {
         steps.push(step(Json::new(&form.fill(cause, &limits)?)));
     }
-    let atomic = Call::new(Op::Atomic, "").with(Param::Steps, format!("[{}]", steps.join(",")));
-    let reply = schedules.link.ask(atomic).await?;
-    output::print(&schedules.output.render(Json::new(&reply), views::pretty))
+    Ok(format!("[{}]", steps.join(",")))
 }
 
 /// A schedule may have a number as a key or a lane, where a step must have text.
@@ -168,6 +173,6 @@ fn step(write: Json<'_>) -> String {
     values::members(std::iter::once(("op".to_owned(), quoted("write"))).chain(members))
 }
 
-fn now() -> u64 {
+pub(super) fn now() -> u64 {
     Timestamp::now().as_millisecond().try_into().unwrap_or_default()
 }

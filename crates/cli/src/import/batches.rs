@@ -9,7 +9,7 @@ use tupled_model::parameter::Param;
 use tupled_model::token::Id;
 
 use super::step::{Step, Steps};
-use crate::connection::Link;
+use super::target::Target;
 use crate::failure::{Failure, Outcome};
 use crate::{output, values};
 
@@ -51,7 +51,7 @@ pub fn next_batch(steps: &mut impl Iterator<Item = Outcome<Step>>) -> Outcome<(V
 }
 
 /// Has the server try the steps and apply none, by ending them with one that cannot match.
-pub async fn rehearse(link: &Link, batch: &[Step]) -> Outcome {
+pub async fn rehearse(link: &impl Target, batch: &[Step]) -> Outcome {
     const NEVER_MATCHES: &str = r#"{"op":"read","type":"=import.rehearsal","pattern":{"$not":{}}}"#;
     let error = match link.request(atomic(batch, Some(NEVER_MATCHES))).await {
         // A token that may only write is refused the last step. The real writes will say if they are refused too.
@@ -69,8 +69,9 @@ pub async fn rehearse(link: &Link, batch: &[Step]) -> Outcome {
 }
 
 /// Tells `written` of each step and its result.
-pub async fn write(link: &Link, batch: &[Step], written: &mut dyn FnMut(&Step, Json<'_>)) -> Outcome {
-    match link.ask(atomic(batch, None)).await {
+pub async fn write(link: &impl Target, batch: &[Step], written: &mut dyn FnMut(&Step, Json<'_>)) -> Outcome {
+    let undone = || Error::new(Code::TryAgain, "the server did not carry out the atomic");
+    match link.request(atomic(batch, None)).await.and_then(|results| results.ok_or_else(undone)) {
         Ok(results) => Json::new(&results).elements().zip(batch).for_each(|(result, step)| written(step, result)),
         Err(error) => {
             let (first, second) = halves(batch, &error)?;

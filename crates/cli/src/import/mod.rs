@@ -10,10 +10,13 @@ mod records;
 mod source;
 mod step;
 mod table;
+mod target;
+pub mod upload;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::{Args, FromArgMatches};
 use tupled_model::call::Call;
 use tupled_model::json::Json;
 use tupled_model::operation::Op;
@@ -30,7 +33,9 @@ use self::source::Source;
 use self::step::{Step, Steps};
 pub use self::table::{MOST_COLUMNS, default_name};
 use self::table::{Table, TableOptions};
-use crate::connection::{Connection, Link};
+use self::target::Target;
+use self::upload::ServerPipe;
+use crate::connection::Connection;
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output, progress};
 use crate::signals::Signals;
@@ -82,6 +87,29 @@ impl Import {
     pub async fn run(self) -> Outcome {
         let source = Source::open(&self.file)?;
         let link = self.connection.open().await?;
+        self.load(source, link).await
+    }
+
+    /// As the process of an [`upload`].
+    pub async fn run_for_server() -> Outcome {
+        let server = ServerPipe::open();
+        let outcome = async {
+            let mut words = std::env::args_os().skip(2);
+            let mut source = Source::open(&PathBuf::from(words.next().unwrap_or_default()))?;
+            let command = Import::augment_args(clap::Command::new("import").no_binary_name(true));
+            let parsed = command.try_get_matches_from(words).and_then(|matches| Import::from_arg_matches(&matches));
+            let import = parsed.map_err(|error| {
+                let advice = error.to_string();
+                let cause = advice.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+                Failure::invalid(cause.split_whitespace().collect::<Vec<_>>().join(" "))
+            })?;
+            source.name = import.file.display().to_string();
+            import.load(source, server).await
+        };
+        ServerPipe::conclude(outcome.await)
+    }
+
+    async fn load(self, source: Source, link: impl Target) -> Outcome {
         let content = self.understand(&source).map_err(|failure| failure.within(&source.name))?;
         if let Content::Table(table) = &content {
             table.notes.iter().for_each(|note| output::note(&format!("{}: {note}", source.name)));
@@ -139,7 +167,7 @@ impl Import {
     }
 
     /// Counts the entries and finds their flows, having made sure of them as far as that can be done without writing any.
-    async fn check(&self, link: &Link, source: &Source, content: &Content) -> Outcome<(u64, Flows)> {
+    async fn check(&self, link: &impl Target, source: &Source, content: &Content) -> Outcome<(u64, Flows)> {
         let (bar, progress) = (progress::bytes("checking", source.size), source.progress());
         // Only the server can judge the members of a whole entry.
         let guarded = self.type_name.is_none() || self.options.refuse_conflicts() || has_guards(link).await;
@@ -157,13 +185,14 @@ impl Import {
             batch.iter().for_each(|step| survey.add(step));
             total += batch.len() as u64;
             bar.set_position(progress());
+            link.report("checking", progress(), source.size);
         }
         Ok((total, survey.finish().map_err(|failure| failure.within(&source.name))?))
     }
 }
 
 /// Writes the steps, each as soon as its needs allow.
-async fn write(link: &Link, steps: Steps, total: u64, flows: &mut Flows, tally: &mut Tally) -> Outcome {
+async fn write(link: &impl Target, steps: Steps, total: u64, flows: &mut Flows, tally: &mut Tally) -> Outcome {
     let bar = progress::entries("importing", total);
     let mut signals = Signals::catch()?;
     let mut ahead = batches::read_ahead(steps);
@@ -186,10 +215,12 @@ async fn write(link: &Link, steps: Steps, total: u64, flows: &mut Flows, tally: 
             written = &mut writing => written?,
         }
         bar.inc(batch.len() as u64);
+        link.report("writing", bar.position(), total);
     }
 }
 
 /// Whether a declared type or a rule might refuse an entry. A caller who may not look has to assume so.
-async fn has_guards(link: &Link) -> bool {
-    !matches!(link.count(Call::new(Op::Count, "").with(Param::Type, "sys.type,sys.rule")).await, Ok(0))
+async fn has_guards(link: &impl Target) -> bool {
+    let reply = link.request(Call::new(Op::Count, "").with(Param::Type, "sys.type,sys.rule")).await.ok().flatten();
+    reply.and_then(|reply| Json::new(&reply).field("count")?.integer::<u64>()) != Some(0)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tupled_hub::Service;
 use tupled_model::access::Access;
 use tupled_model::call::Call;
@@ -21,6 +21,20 @@ pub(super) struct Actor {
 impl Actor {
     pub fn named(&self, identity: Value) -> Actor {
         Actor { identity, ..self.clone() }
+    }
+
+    /// A worker called `HOST:PID`, which stays listed as the libraries' workers do.
+    pub fn worker(&self, name: &'static str, tasks: &'static str, capacity: usize) -> Actor {
+        let worker = self.named(json!({"app": "worker", "instance": name}));
+        let (host, _) = name.split_once(':').unwrap_or_default();
+        let about =
+            json!({"host": host, "language": "rust", "tasks": Vec::from_iter(tasks.split(',')), "capacity": capacity});
+        let entry = json!({"type": "worker", "key": name, "data": about, "ttl": "15s"});
+        worker.clone().repeat(4000..5000, move |worker| {
+            let entry = entry.clone();
+            async move { worker.write(entry).await }
+        });
+        worker
     }
 
     /// No match is `null`.
