@@ -6,6 +6,7 @@ mod devices;
 mod etcd;
 mod farm;
 mod load;
+mod mqtt;
 mod pipeline;
 mod tally;
 mod wake;
@@ -53,6 +54,10 @@ enum Work {
         #[arg(long)]
         flaky: bool,
     },
+    /// MQTT publishers and subscribers
+    Mqtt(mqtt::Shape),
+    /// MQTT clients that only stay connected
+    MqttIdle,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -66,6 +71,8 @@ async fn main() -> anyhow::Result<()> {
         Work::Devices { rate } => devices::run(load, rate).await?,
         Work::Etcd => etcd::run(load).await?,
         Work::Farm { sleep, flaky } => farm::run(load, sleep, flaky).await?,
+        Work::Mqtt(shape) => mqtt::run(load, shape).await?,
+        Work::MqttIdle => mqtt::idle(load).await?,
     };
     println!("{figures}");
     Ok(())
