@@ -74,6 +74,7 @@ fn suits(name: &str, kind: Kind, value: Json<'_>) -> bool {
         (Kind::Text, "by" | "order") => {
             ["type", "state", "oldest", "newest", "random"].contains(&&*text) || text.contains("data.")
         }
+        (Kind::Text, "scope") => ["local", "all"].contains(&&*text),
         (Kind::Text, "id") => text.starts_with('e'),
         (Kind::Text, "key" | "reader") => !text.is_empty(),
         _ => false,

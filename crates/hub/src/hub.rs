@@ -9,15 +9,17 @@ use parking_lot::RwLock;
 use tokio::sync::watch;
 use tupled_engine::{CallerId, Shares, Space};
 use tupled_journal::{Journal, LogPosition};
+use tupled_model::access::Access;
 use tupled_model::call::Call;
 use tupled_model::error::{Code, Error};
 use tupled_model::limits::Limits;
-use tupled_model::request::Request;
+use tupled_model::request::{Request, Scope};
 use tupled_model::response::Reply;
 use tupled_model::time::Now;
 
 use crate::clock::Clock;
 use crate::hosted::SpaceHandle;
+use crate::inquiry::{Answering, Inquiry, Surveying};
 use crate::memory::Memory;
 use crate::threads::Threads;
 use crate::timers::Timers;
@@ -61,6 +63,29 @@ pub trait Layer: Send + Sync + 'static {
 
     /// Called under the space's lock when its history has moved, before the changes are durable.
     fn changed(&self, _space: &Space) {}
+
+    /// Answers a linked space's [survey](Hub::survey), if the topic is this layer's. `access` may only read, and is
+    /// narrowed by the caller's token and by every link on the way.
+    fn answer(
+        self: Arc<Self>,
+        _hub: &Hub,
+        _space: &str,
+        _access: &Arc<Access>,
+        _inquiry: &Inquiry,
+    ) -> Option<Answering> {
+        None
+    }
+
+    /// Carries out a [survey](Hub::survey), if this is the layer that links spaces.
+    fn survey(
+        self: Arc<Self>,
+        _space: &str,
+        _scope: &Scope,
+        _access: &Arc<Access>,
+        _inquiry: &Inquiry,
+    ) -> Option<Surveying> {
+        None
+    }
 }
 
 /// The layers after this one, and then the engine.

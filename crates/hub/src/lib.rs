@@ -6,6 +6,8 @@ mod clock;
 mod config;
 mod hosted;
 mod hub;
+mod inquiry;
+mod linked;
 mod memory;
 mod pending;
 mod reclaim;
@@ -22,6 +24,7 @@ mod upkeep;
 
 pub use self::config::Config;
 pub use self::hub::{Hub, Layer, Next, Replying, Unmatched};
+pub use self::inquiry::{Answering, Heard, Inquiry, Survey, Surveying};
 pub use self::pending::{Outcome, Pending};
 pub use self::recovery::Recovery;
 pub use self::service::{ReplyingTogether, Service, TextReplying};

@@ -102,8 +102,8 @@ impl Hub {
 
 #[inline]
 fn require_no_layer(request: &Request) -> Result<(), Error> {
-    let feature = request.everywhere.then_some("scope all").or_else(|| request.rdf_feature());
-    feature.map_or(Ok(()), |name| Err(invalid!("{name} is not available here")))
+    request.scope.require_here()?;
+    request.rdf_feature().map_or(Ok(()), |name| Err(invalid!("{name} is not available here")))
 }
 
 impl Next {

@@ -6,7 +6,7 @@ use tupled_hub::Outcome;
 use tupled_model::access::{Access, Right};
 use tupled_model::call::Call;
 use tupled_model::entry::{Entry, State};
-use tupled_model::error::{Code, refuse};
+use tupled_model::error::{Code, Error, refuse};
 use tupled_model::event::EventKind;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
@@ -46,6 +46,16 @@ fn change_of(event: Followed, now: Now) -> Change {
     }
 }
 
+/// The refusals that are answers.
+fn excuse(error: Error) -> Result<Answer> {
+    match error.code {
+        // What the asker may not see is simply not there.
+        Code::NoPerm => Ok(Answer::Nothing),
+        Code::TooOld => Ok(Answer::TooOld),
+        _ => Err(error),
+    }
+}
+
 impl Site {
     /// `None` if an offer is on its way instead.
     pub async fn answer(
@@ -55,22 +65,28 @@ impl Site {
         number: u64,
         question: Question,
     ) -> Result<Option<Answer>> {
-        let answer = match question {
-            Question::Run(query) => self.run(from, &query).await.map(Some),
-            Question::Probe(query) => {
-                self.movable(from, &query).await.map(|found| Some(Answer::Count(found.len(), Vec::new())))
+        match question {
+            Question::Pull(query) => {
+                self.hand_over(from, number, &query).await.or_else(|error| excuse(error).map(Some))
             }
-            Question::Pull(query) => self.hand_over(from, number, &query).await,
-            Question::Settle => return self.settle_with(from).await.map(Some),
-            Question::Relink(wish) => return self.relink(from, back, number, wish).await.map(Some),
-            Question::Part => return self.part_from(from, back).await.map(Some),
-        };
-        match answer {
-            // What the asker may not see is simply not there.
-            Err(error) if error.code == Code::NoPerm => Ok(Some(Answer::Nothing)),
-            Err(error) if error.code == Code::TooOld => Ok(Some(Answer::TooOld)),
-            answer => answer,
+            Question::Settle => self.settle_with(from).await.map(Some),
+            Question::Relink(wish) => self.relink(from, back, number, wish).await.map(Some),
+            Question::Part => self.part_from(from, back).await.map(Some),
+            question => self.answer_aloud(from, question).await.map(Some),
         }
+    }
+
+    /// Answers a question of a kind that may be put to many sites at once.
+    pub async fn answer_aloud(&self, from: SiteId, question: Question) -> Result<Answer> {
+        let answer = match question {
+            Question::Run(query) => self.run(from, &query).await,
+            Question::Probe(query) => {
+                self.movable(from, &query).await.map(|found| Answer::Count(found.len(), Vec::new()))
+            }
+            Question::Inquire(query, foreign) => self.answer_inquiry(from, &query, foreign).await,
+            _ => Err(malformed()),
+        };
+        answer.or_else(excuse)
     }
 
     fn call_of(&self, from: SiteId, query: &Query) -> Result<(Call<'static>, Arc<Access>)> {
@@ -95,10 +111,8 @@ impl Site {
             _ => {}
         }
         call.space = self.space.clone().into();
-        // No token's name has a control character, so these request ids stay apart from local ones.
-        let name = format!("\x02{from}\x02{:.256}", query.caller);
-        let access = query.bounds.access(name, if call.op == Op::Purge { Right::Take } else { Right::Read });
-        Ok((call.into_owned(), Arc::new(access)))
+        let access = query.access(from, if call.op == Op::Purge { Right::Take } else { Right::Read });
+        Ok((call.into_owned(), access))
     }
 
     async fn run(&self, from: SiteId, query: &Query) -> Result<Answer> {

@@ -12,7 +12,10 @@ use crate::handoff::parcel::{Offer, Parcel, Purpose, Verdict};
 use crate::layer::Links;
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Permit};
-use crate::wire::{Answer, Card, Envelope, Frame, Message, Query, Question, SILENCE, Wish};
+use crate::tree;
+use crate::wire::{
+    Answer, Card, Envelope, Foreign, Frame, Message, Query, Question, Report, SILENCE, Spread, Timing, Wish,
+};
 
 const NEIGHBOUR: SiteId = SiteId(7);
 const SESSION: u64 = 1;
@@ -34,6 +37,9 @@ pub async fn hear(links: &Links, space: &str, mut input: &[u8]) {
         input = rest;
         if let Frame::Routed(envelope) = &mut frame {
             envelope.to = site.id();
+            if let Message::Spread(_, spread) = &mut envelope.message {
+                spread.stops.iter_mut().take(1).flat_map(|own| &mut own.asked).for_each(|own| own.site = site.id());
+            }
         }
         Some(frame)
     });
@@ -75,6 +81,13 @@ pub fn samples() -> Vec<Vec<u8>> {
     let lost = vec![(None, "m".into())];
     let change = Update { site: NEIGHBOUR, base: Some(1), version: 2, down: vec![2], lost, ..Update::default() };
     let wish = Wish { site: SiteId(8), url: "tupled://a/b".into(), name: "w".into(), share: None, inherit: true };
+    let spread = |question| {
+        let stops = tree::join([(SiteId(0), vec![SESSION]), (SiteId(8), vec![SESSION, 2])]);
+        let timing = Timing { hold: SILENCE, step: SILENCE / 2, eager: true };
+        routed(Message::Spread(1, Spread { origin: NEIGHBOUR, question, stops, timing }))
+    };
+    let report = Report::new(NEIGHBOUR, Ok(Answer::Nothing));
+    let foreign = Foreign { body: vec![1].into(), patience: SILENCE, most_bytes: 100 };
     let conversations = [
         vec![
             Frame::Ping(1),
@@ -91,6 +104,8 @@ pub fn samples() -> Vec<Vec<u8>> {
         vec![ask(Question::Pull(query("read main job {}"))), routed(Message::Verdicts(vec![(1, Verdict::Accepted)]))],
         vec![routed(Message::Answer(1, Ok(Answer::Count(1, Vec::new())))), ask(Question::Settle)],
         vec![ask(Question::Relink(wish)), ask(Question::Part)],
+        vec![spread(Question::Run(query("count main job {}"))), routed(Message::Reports(1, vec![report]))],
+        vec![spread(Question::Inquire(query("topic"), foreign))],
     ];
     let encode = |frames: Vec<Frame>| frames.iter().flat_map(Frame::encode).collect();
     conversations.map(encode).into()

@@ -101,8 +101,9 @@ impl Site {
     }
 
     fn map_changed(&self, state: &mut State) {
-        let State { map, asked, serving, .. } = state;
+        let State { map, asked, branches, serving, .. } = state;
         asked.retain(|_, asked| map.is_intact(&asked.route));
+        branches.retain(|_, branch| state.connections.contains_key(&branch.session));
         serving.retain(|_, serving| state.connections.contains_key(&serving.session));
         self.topology.send_replace(());
         self.courier.notify_one();

@@ -11,7 +11,8 @@ use crate::map::{MOST_SITES, Route};
 use crate::metadata::SiteId;
 use crate::site::Site;
 use crate::state::Serving;
-use crate::wire::{Envelope, Failure, Message, Question, malformed};
+use crate::tree;
+use crate::wire::{Envelope, Failure, Message, Report, malformed};
 
 /// Questions from other sites that may be open here at once.
 const MOST_SERVING: usize = 50_000;
@@ -24,7 +25,15 @@ impl Site {
             && route.len() <= if by.permit.transit { MOST_SITES } else { 1 }
             && (*hop > 0 || *from == by.peer)
             && *from != self.id()
-            && by.permit.reversed().allows(message.need());
+            && by.permit.reversed().allows(message.need())
+            && match message {
+                Message::Spread(_, spread) => {
+                    route.len() == 1
+                        && spread.origin != self.id()
+                        && (by.permit.transit || !spread.goes_beyond(by.peer))
+                }
+                _ => true,
+            };
         if !is_lawful {
             return Err(malformed());
         }
@@ -42,12 +51,27 @@ impl Site {
 
     fn deliver(self: &Arc<Self>, from: SiteId, back: Route, message: Message) -> Result {
         match message {
-            Message::Ask(number, question) if question.is_too_large() => {
-                let error = Error::limit(Exceeded::Size, "the template is too large to cross a link");
-                self.send(from, back, Message::Answer(number, Err(error.into())))
-            }
             Message::Offer(offer) if offer.parcels.len() > MOST_UNSETTLED => return Err(malformed()),
-            Message::Ask(number, question) => self.serve(from, back, number, question),
+            Message::Ask(number, question) => match self.obstacle(question.is_too_large()) {
+                Some(error) => self.send(from, back, Message::Answer(number, Err(error.into()))),
+                None => self.serve((from, number), back[0], |site| async move {
+                    let answer = site.answer(from, &back, number, question).await;
+                    if let Some(answer) = answer.map_err(Failure::from).transpose() {
+                        site.send(from, back, Message::Answer(number, answer));
+                    }
+                }),
+            },
+            Message::Spread(number, spread) => match self.obstacle(spread.is_too_large()) {
+                Some(error) => {
+                    let sites = tree::sites(&spread.stops).take(MOST_SITES);
+                    let reports = sites.map(|site| Report::new(site, Err(error.clone()))).collect();
+                    self.send(from, back, Message::Reports(number, reports))
+                }
+                None => self.serve((from, number), back[0], |site| async move {
+                    site.relay((from, back[0]), number, spread).await
+                }),
+            },
+            Message::Reports(number, reports) => self.take_reports(from, number, reports),
             Message::Forget(number) => drop(self.state.lock().serving.remove(&(from, number))),
             Message::Answer(number, answer) => {
                 if let Some(asked) = self.state.lock().take_asked(from, number) {
@@ -60,22 +84,24 @@ impl Site {
         Ok(())
     }
 
-    fn serve(self: &Arc<Self>, from: SiteId, back: Route, number: u64, question: Question) {
-        let mut state = self.state.lock();
-        if state.serving.len() >= MOST_SERVING {
-            drop(state);
-            let busy = format!("it is already answering {MOST_SERVING} questions from other spaces");
-            let busy = Error::limit(Exceeded::Count, busy);
-            return self.send(from, back, Message::Answer(number, Err(busy.into())));
+    /// Why a question cannot be taken on.
+    fn obstacle(&self, is_too_large: bool) -> Option<Error> {
+        if is_too_large {
+            return Some(Error::limit(Exceeded::Size, "the template is too large to cross a link"));
         }
-        let (site, session) = (self.clone(), back[0]);
+        let busy = || format!("it is already answering {MOST_SERVING} questions from other spaces");
+        (self.state.lock().serving.len() >= MOST_SERVING).then(|| Error::limit(Exceeded::Count, busy()))
+    }
+
+    fn serve<F>(self: &Arc<Self>, question: (SiteId, u64), session: u64, work: impl FnOnce(Arc<Site>) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let (site, work, mut state) = (self.clone(), work(self.clone()), self.state.lock());
         let task = self.spawn(async move {
-            let answer = site.answer(from, &back, number, question).await;
-            if let Some(answer) = answer.map_err(Failure::from).transpose() {
-                site.send(from, back, Message::Answer(number, answer));
-            }
-            site.state.lock().serving.remove(&(from, number));
+            work.await;
+            site.state.lock().serving.remove(&question);
         });
-        state.serving.insert((from, number), Serving { session, task });
+        state.serving.insert(question, Serving { session, task });
     }
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use tupled_engine::Space;
-use tupled_hub::{Hub, Layer, Next, Outcome, Replying};
+use tupled_hub::{Hub, Inquiry, Layer, Next, Outcome, Replying, Survey, Surveying};
 use tupled_model::access::{Access, Right};
 use tupled_model::call::check_space_name;
 use tupled_model::entry::Entry;
 use tupled_model::error::{Error, refuse};
 use tupled_model::operation::Op;
-use tupled_model::request::{Action, Request, Step, Write};
+use tupled_model::request::{Action, Request, Scope, Step, Write};
 use tupled_model::response::{Effect, Reply, Response};
 use tupled_net::Stream;
 
@@ -22,6 +22,7 @@ use crate::manage::Command;
 use crate::metadata::{self, Identity, Metadata, Private};
 use crate::mirror;
 use crate::options::Options;
+use crate::reach;
 use crate::report;
 use crate::scan;
 use crate::search;
@@ -140,13 +141,22 @@ impl Links {
         })
     }
 
-    async fn everywhere(self: Arc<Self>, mut request: Request, next: Next) -> Reply {
-        search::check(&request)?;
-        request.everywhere = false;
+    /// Refuses a name that no space has, and turns this space's own into `Here`.
+    fn settled(&self, space: &str, scope: Scope) -> Result<Scope> {
+        let Scope::Named(name) = &scope else { return Ok(scope) };
+        let site = self.site(space).ok_or_else(|| reach::unknown(name, Default::default()))?;
+        let named = site.state.lock().site_named(name)?;
+        Ok(if named == Some(site.id()) { Scope::Here } else { scope })
+    }
+
+    async fn across(self: Arc<Self>, mut request: Request, next: Next) -> Reply {
+        reach::check(&request)?;
+        let scope = self.settled(next.space(), std::mem::take(&mut request.scope))?;
         match (self.site(next.space()), request.action.fetch()) {
-            (Some(site), Some(_)) => search::fetch(site, request, next).await,
+            _ if scope.is_here() => next.run(request).await,
+            (Some(site), Some(_)) => search::fetch(site, scope, request, next).await,
             (None, Some(_)) => next.run(request).await,
-            (site, None) => scan::scan(site.as_deref(), request, next).await,
+            (site, None) => scan::scan(site.as_deref(), &scope, request, next).await,
         }
     }
 
@@ -259,15 +269,32 @@ async fn require_safe_forward(site: &Site, name: &str, settings: &Settings, toke
 impl Layer for Links {
     #[inline]
     fn wants(&self, _space: &str, request: &Request) -> bool {
-        request.everywhere || request.action.steps().iter().any(writes_link)
+        (!request.scope.is_here() && request.op != Op::Query) || request.action.steps().iter().any(writes_link)
     }
 
     fn serve(self: Arc<Self>, request: Request, next: Next) -> Replying {
         match request.op {
             Op::Write => Box::pin(self.inside_runtime(self.clone().add_link(request, next))),
             Op::Atomic => Box::pin(Links::add_links_in_steps(request, next)),
-            _ => Box::pin(self.inside_runtime(self.clone().everywhere(request, next))),
+            _ => Box::pin(self.inside_runtime(self.clone().across(request, next))),
         }
+    }
+
+    fn survey(
+        self: Arc<Self>,
+        space: &str,
+        scope: &Scope,
+        access: &Arc<Access>,
+        inquiry: &Inquiry,
+    ) -> Option<Surveying> {
+        let (site, scope) = (self.site(space), self.settled(space, scope.clone()));
+        let (access, inquiry) = (access.clone(), inquiry.clone());
+        Some(Box::pin(self.inside_runtime(async move {
+            match (site, scope?) {
+                (Some(site), scope) if !scope.is_here() => site.survey(&scope, &access, inquiry).await,
+                _ => Ok(Survey { here: true, ..Survey::default() }),
+            }
+        })))
     }
 
     fn changed(&self, space: &Space) {

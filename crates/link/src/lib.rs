@@ -2,7 +2,8 @@
 //!
 //! Each linked space is a *site*. Sites tell each other which links are up, so each has a map of the
 //! whole, and sends its questions and hand-offs along a route of its own choosing. The sites on the
-//! way store nothing: they pass a message on, within what each link permits.
+//! way store nothing: they pass a message on, within what each link permits. A question for many
+//! sites goes down a tree of such routes, and its answers come back in bundles.
 
 mod advert;
 mod amend;
@@ -16,6 +17,7 @@ mod error;
 mod forward;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod gather;
 mod gossip;
 mod greeting;
 mod handoff;
@@ -30,6 +32,8 @@ mod mirror;
 mod names;
 mod options;
 mod permit;
+mod reach;
+mod relay;
 mod report;
 mod roster;
 mod router;
@@ -42,6 +46,8 @@ mod settings;
 mod site;
 mod state;
 mod succession;
+mod survey;
+mod tree;
 mod wire;
 
 pub use self::layer::Links;

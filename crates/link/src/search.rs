@@ -1,4 +1,4 @@
-//! `read`, `take` and `claim` with `scope all`.
+//! `read`, `take` and `claim` in linked spaces.
 //!
 //! The caller is an ordinary waiter in its own space, so the engine handles its place in line, its
 //! repeats and its cancelling. Meanwhile a search brings it entries. The search asks where the last
@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
+use futures_util::stream::select_all;
+use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -20,19 +20,21 @@ use tupled_hub::Next;
 use tupled_model::access::{Access, Right};
 use tupled_model::call::Call;
 use tupled_model::entry::Entry;
-use tupled_model::error::{Code, Error, refuse};
+use tupled_model::error::{Code, Error};
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
-use tupled_model::request::{Request, Verb};
+use tupled_model::request::{Request, Scope};
 use tupled_model::response::{Reply, Response};
 use tupled_model::time::Span;
 
 use crate::answer::{LONGEST_WAIT, entries_of};
 use crate::error::Result;
+use crate::gather::Round;
 use crate::map::Route;
 use crate::metadata::{SiteId, subject};
 use crate::permit::{Bounds, Need};
 use crate::site::Site;
+use crate::tree;
 use crate::wire::{Answer, Query, Question, SILENCE};
 
 /// How long the first look everywhere may take, however short the caller's wait.
@@ -41,7 +43,12 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const MOST_HINTS: usize = 100_000;
 const MOST_REFUSED: usize = 10_000;
 
-pub async fn fetch(site: Arc<Site>, mut request: Request, next: Next) -> Reply {
+pub async fn fetch(site: Arc<Site>, scope: Scope, mut request: Request, next: Next) -> Reply {
+    if scope != Scope::All {
+        // Nothing will do but what comes for it, and the space that sends that has judged the `where`.
+        request.narrow(Vec::new());
+        request.condition = None;
+    }
     let (call, access, wait) = (next.call.clone(), request.access.clone(), request.wait);
     let amounts = request.action.fetch().map_or((None, 1), |fetch| (fetch.limit, fetch.min));
     // The search ends the wait. The engine's own deadline is only a backstop.
@@ -54,7 +61,7 @@ pub async fn fetch(site: Arc<Site>, mut request: Request, next: Next) -> Reply {
         reply = &mut reply => return reply,
         caller = unmatched => caller,
     };
-    let mut search = Search::new(&site, &call, &access, caller, amounts);
+    let mut search = Search::new(&site, scope, &call, &access, caller, amounts);
     let copy = tokio::select! {
         biased;
         reply = &mut reply => return reply,
@@ -70,6 +77,7 @@ pub async fn fetch(site: Arc<Site>, mut request: Request, next: Next) -> Reply {
 
 struct Search<'a> {
     site: &'a Site,
+    scope: Scope,
     /// The caller's template and order, as a `read`.
     read: Call<'static>,
     access: &'a Access,
@@ -93,6 +101,7 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn new(
         site: &'a Site,
+        scope: Scope,
         call: &Call<'_>,
         access: &'a Access,
         caller: CallerId,
@@ -111,6 +120,7 @@ impl<'a> Search<'a> {
                 subject(call.get(Param::Type).unwrap_or_default()),
             ],
             site,
+            scope,
             read,
             access,
             caller,
@@ -175,31 +185,51 @@ impl<'a> Search<'a> {
     }
 
     async fn read_here(&self, min: usize, wait: Span) -> Result<Vec<Entry>> {
+        if self.scope != Scope::All {
+            return Ok(Vec::new());
+        }
         let access = Arc::new(Bounds::of(self.access).access(self.access.name.clone(), Right::Read));
         self.site.hub.call(self.asking_for(min, wait), &access).await.map(entries_of)
     }
 
-    fn query(&self, to: SiteId, call: &Call<'_>) -> Query {
-        let except = self.refused.get(&to).cloned().unwrap_or_default();
+    fn refused_from(&self, site: SiteId) -> Vec<u64> {
+        self.refused.get(&site).cloned().unwrap_or_default()
+    }
+
+    fn query(&self, except: Vec<u64>, call: &Call<'_>) -> Query {
         let perishable = !self.site.card.keeps_data;
         Query { except, perishable, ..Query::new(call, &self.access.name, Bounds::of(self.access)) }
     }
 
-    /// How many matches a site has and, for a `read`, what they are.
-    async fn inquire(&self, to: SiteId, route: Route, min: usize, wait: Span) -> (SiteId, Result<(usize, Vec<Entry>)>) {
-        let query = self.query(to, &self.asking_for(min, wait));
-        let question = if self.moves { Question::Probe(query) } else { Question::Run(query) };
-        let patience = SILENCE + wait.to_duration().unwrap_or_default();
-        let answer = self.site.ask((to, route), question, None, patience).await;
-        let found = self.note_answer(to, answer).and_then(|answer| match answer {
+    /// How many matches each site has and, for a `read`, what they are. Sites that are asked the same are asked together.
+    fn inquire<R: IntoIterator<Item = (SiteId, Route)>, M: Fn(SiteId) -> usize>(
+        &self,
+        routes: R,
+        min: M,
+        wait: Span,
+    ) -> impl Stream<Item = (SiteId, Result<(usize, Vec<Entry>)>)> + Unpin + use<'_, 'a, R, M> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (to, route) in routes {
+            groups.entry((min(to), self.refused_from(to))).or_default().push((to, route));
+        }
+        let round = Round { wait: wait.to_duration().unwrap_or_default(), patience: SILENCE, eager: true };
+        let answers = select_all(groups.into_iter().map(|((min, except), routes)| {
+            let query = self.query(except, &self.asking_for(min, wait));
+            let question = if self.moves { Question::Probe(query) } else { Question::Run(query) };
+            self.site.ask_all(&tree::join(routes), question, round)
+        }));
+        answers.map(|(site, answer)| (site, self.note_answer(site, answer).and_then(|answer| self.found_in(answer))))
+    }
+
+    fn found_in(&self, answer: Answer) -> Result<(usize, Vec<Entry>)> {
+        match answer {
             Answer::Count(count, _) if self.moves => Ok((count.min(self.limit.unwrap_or(1)), Vec::new())),
             Answer::Entries(loads, _) if !self.moves => {
                 let now = self.site.hub.now();
                 Ok((loads.len(), loads.iter().map(|load| load.unpack(now)).collect::<Result<_>>()?))
             }
             _ => Ok((0, Vec::new())),
-        });
-        (to, found)
+        }
     }
 
     fn routes(&mut self) -> BTreeMap<SiteId, Route> {
@@ -208,7 +238,7 @@ impl<'a> Search<'a> {
             return BTreeMap::new();
         }
         let need = if self.moves { Need::Take } else { Need::Read };
-        self.site.state.lock().map.routes(need, self.read.get(Param::Type).unwrap_or_default())
+        self.site.state.lock().routes_in(&self.scope, need, self.read.get(Param::Type).unwrap_or_default())
     }
 
     /// Goes on until the caller is served, or no site within reach has enough.
@@ -224,7 +254,8 @@ impl<'a> Search<'a> {
                     if self.pull(to, route).await {
                         continue;
                     }
-                } else if let (_, Ok((1.., copies))) = self.inquire(to, route, 1, Span::ZERO).await {
+                } else if let Some((_, Ok((1.., copies)))) = self.inquire([(to, route)], |_| 1, Span::ZERO).next().await
+                {
                     return self.present(copies);
                 }
             }
@@ -255,8 +286,7 @@ impl<'a> Search<'a> {
             counts.insert(self.site.id(), if self.moves { self.held_here(copies.len()) } else { copies.len() });
         }
         let enough = if self.moves { self.min } else { self.limit.unwrap_or(1) };
-        let mut inquiries: FuturesUnordered<_> =
-            routes.iter().map(|(to, route)| self.inquire(*to, route.clone(), 1, Span::ZERO)).collect();
+        let mut inquiries = self.inquire(routes.clone(), |_| 1, Span::ZERO);
         while counts.values().sum::<usize>() < enough
             && let Some((site, found)) = inquiries.next().await
         {
@@ -280,7 +310,7 @@ impl<'a> Search<'a> {
 
     /// Says whether anything arrived or was ruled out.
     async fn pull(&mut self, to: SiteId, route: Route) -> bool {
-        let question = Question::Pull(self.query(to, &self.asking_for(1, Span::ZERO)));
+        let question = Question::Pull(self.query(self.refused_from(to), &self.asking_for(1, Span::ZERO)));
         let answer = self.site.ask((to, route), question, Some(self.caller), SILENCE).await;
         let Ok(Answer::Arrived(count, refused)) = self.note_answer(to, answer) else {
             return false;
@@ -303,8 +333,7 @@ impl<'a> Search<'a> {
         }
         let (routes, mut topology) = (self.routes(), self.topology.clone());
         let more_than = |site| self.counts.get(&site).map_or(1, |count| count + 1);
-        let mut inquiries: FuturesUnordered<_> =
-            routes.into_iter().map(|(to, route)| self.inquire(to, route, more_than(to), LONGEST_WAIT)).collect();
+        let mut inquiries = self.inquire(routes, more_than, LONGEST_WAIT);
         let elsewhere = async {
             // A site that fails is left alone until the next round.
             while let Some((site, found)) = inquiries.next().await {
@@ -366,22 +395,4 @@ impl<'a> Search<'a> {
             None => copies.next(),
         }
     }
-}
-
-/// Refuses the options that have no meaning across spaces.
-pub fn check(request: &Request) -> Result {
-    let fetch = request.action.fetch();
-    if fetch.is_some_and(|fetch| fetch.reader.is_some()) {
-        return Err(refuse!(Invalid, "a reader follows one space; leave out scope, or read from a mirror"));
-    }
-    if fetch.is_some_and(|fetch| fetch.verb != Verb::Read && fetch.template.narrowing.id.is_some()) {
-        return Err(refuse!(Invalid, "an entry gets a new id as it moves; with scope all, name it by its key or data"));
-    }
-    if request.txn.is_some() && request.op != Op::Take {
-        return Err(refuse!(
-            Invalid,
-            "in a transaction only take may have scope all; take the entry and write it back"
-        ));
-    }
-    Ok(())
 }

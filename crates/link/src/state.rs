@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tupled_engine::CallerId;
 use tupled_model::entry::Entry;
-use tupled_model::error::Error;
+use tupled_model::error::{Error, refuse};
 use tupled_model::token::Id;
 
 use crate::connection::{Connection, Traffic};
@@ -17,7 +17,7 @@ use crate::handoff::parcel::Verdict;
 use crate::map::{Map, Route};
 use crate::metadata::{Peer, Private, SiteId};
 use crate::settings::Settings;
-use crate::wire::{Answer, Failure, Message};
+use crate::wire::{Answer, Failure, Message, Report};
 
 #[derive(Default)]
 pub struct State {
@@ -28,6 +28,7 @@ pub struct State {
     pub map: Map,
     pub last_question: u64,
     pub asked: HashMap<u64, Asked>,
+    pub branches: HashMap<u64, Branch>,
     pub serving: HashMap<(SiteId, u64), Serving>,
     pub post: Post,
     /// Where a template, or failing that a type, last found something.
@@ -89,6 +90,23 @@ pub struct Asked {
     /// The waiter that any entries are for.
     pub caller: Option<CallerId>,
     pub answer: oneshot::Sender<Result<Answer, Failure>>,
+}
+
+/// A question that has been spread to a neighbour. Dropping it reports the sites still awaited as out of reach.
+pub struct Branch {
+    pub peer: SiteId,
+    pub session: u64,
+    pub awaited: BTreeSet<SiteId>,
+    pub reports: mpsc::UnboundedSender<Vec<Report>>,
+}
+
+impl Drop for Branch {
+    fn drop(&mut self) {
+        let lost = |site: &SiteId| Report::new(*site, Err(refuse!(TryAgain, "it is out of reach, or too slow")));
+        if !self.awaited.is_empty() {
+            _ = self.reports.send(self.awaited.iter().map(lost).collect());
+        }
+    }
 }
 
 /// A question of another site's. Dropping it stops the work.

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use tupled_model::access::{Access, Right};
 use tupled_model::call::Call;
 use tupled_model::error::{Code, Error, Exceeded, refuse};
 use tupled_model::operation::Op;
@@ -17,17 +20,20 @@ use crate::load::Load;
 use crate::map::Route;
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Need, Permit};
+use crate::tree::Stop;
 
 /// The value of the `Upgrade` header. Any change to the types below needs a new one.
 pub const PROTOCOL: &str = "tupled-link/2";
 
 const LARGEST_QUESTION: usize = 1 << 20;
+/// The body of another layer's question.
+pub const LARGEST_BODY: usize = 16 << 20;
 
 /// How long a neighbour may send nothing before its link counts as down.
 pub const SILENCE: Duration = Duration::from_secs(5);
 
 /// Updates to the map, one after another. Each is encoded once for all who hear it.
-pub type News = serde_bytes::ByteBuf;
+pub type News = ByteBuf;
 
 #[derive(Serialize, Deserialize)]
 pub enum Frame {
@@ -82,6 +88,44 @@ pub enum Message {
     Answer(u64, Result<Answer, Failure>),
     Offer(Offer),
     Verdicts(Verdicts),
+    /// To a neighbour, which sends reports until there has been one for each site that is asked.
+    Spread(u64, Spread),
+    Reports(u64, Vec<Report>),
+}
+
+/// A question for many sites.
+#[derive(Serialize, Deserialize)]
+pub struct Spread {
+    pub origin: SiteId,
+    pub question: Question,
+    /// The receiver, and then those beyond it.
+    pub stops: Vec<Stop>,
+    pub timing: Timing,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Timing {
+    /// How long the receiver may keep reports back, to send them together.
+    pub hold: Duration,
+    /// How much less that is at each further site.
+    pub step: Duration,
+    /// Refusals, and the first find, are not kept back.
+    pub eager: bool,
+}
+
+/// One site's answer to a spread question. Only the asker decodes it.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub site: SiteId,
+    pub worth: Worth,
+    answer: ByteBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Worth {
+    Nothing,
+    Found,
+    Refused,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -98,6 +142,15 @@ pub enum Question {
     Relink(Wish),
     /// Remove every link to the asker.
     Part,
+    /// For another layer. The query's one word is the topic.
+    Inquire(Query, Foreign),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Foreign {
+    pub body: ByteBuf,
+    pub patience: Duration,
+    pub most_bytes: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -135,6 +188,8 @@ pub enum Answer {
     TooOld,
     /// Made by the asker itself from an offer: how many it took in, and the ids that it refused for good.
     Arrived(usize, Vec<u64>),
+    /// From another layer.
+    Bytes(ByteBuf),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -177,15 +232,83 @@ impl Query {
     pub fn op(&self) -> Option<Op> {
         Op::from_name(self.words.first()?.as_bytes())
     }
+
+    /// What it may do at the site that answers.
+    pub fn access(&self, from: SiteId, right: Right) -> Arc<Access> {
+        // No token's name has a control character, so these request ids stay apart from local ones.
+        Arc::new(self.bounds.access(format!("\x02{from}\x02{:.256}", self.caller), right))
+    }
 }
 
 impl Question {
+    pub fn query_mut(&mut self) -> Option<&mut Query> {
+        match self {
+            Question::Run(query) | Question::Probe(query) | Question::Pull(query) | Question::Inquire(query, _) => {
+                Some(query)
+            }
+            _ => None,
+        }
+    }
+
     /// A question may stay open for a minute, so its size is bounded well below a frame's.
     pub fn is_too_large(&self) -> bool {
-        let (Question::Run(query) | Question::Probe(query) | Question::Pull(query)) = self else { return false };
+        let query = match self {
+            Question::Inquire(_, foreign) if foreign.body.len() > LARGEST_BODY => return true,
+            Question::Run(query) | Question::Probe(query) | Question::Pull(query) | Question::Inquire(query, _) => {
+                query
+            }
+            _ => return false,
+        };
         let bounds = query.bounds.types.iter().chain(&query.bounds.graphs).flatten();
-        let texts = query.words.iter().chain(bounds).chain([&query.caller]);
-        texts.map(|text| size_of::<String>() + text.len()).sum::<usize>() + 8 * query.except.len() > LARGEST_QUESTION
+        weight(query.words.iter().chain(bounds).chain([&query.caller])) + 8 * query.except.len() > LARGEST_QUESTION
+    }
+
+    pub fn need(&self) -> Need {
+        match self {
+            Question::Run(query) if query.op() != Some(Op::Purge) => Need::Read,
+            Question::Inquire(..) => Need::Read,
+            Question::Run(_) | Question::Probe(_) | Question::Pull(_) | Question::Settle => Need::Take,
+            Question::Relink(_) | Question::Part => Need::Nothing,
+        }
+    }
+}
+
+fn weight<'a>(texts: impl Iterator<Item = &'a String>) -> usize {
+    texts.map(|text| size_of::<String>() + text.len()).sum()
+}
+
+impl Spread {
+    /// Whether it concerns more than the two ends of the link that it crosses from `sender`.
+    pub fn goes_beyond(&self, sender: SiteId) -> bool {
+        self.origin != sender || self.stops.len() > 1
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        let words = self.stops.iter().flat_map(|stop| &stop.asked).flat_map(|asked| &asked.words);
+        self.question.is_too_large() || size_of_val(&*self.stops) + weight(words) > LARGEST_QUESTION
+    }
+}
+
+impl Report {
+    pub fn new(site: SiteId, answer: Result<Answer>) -> Report {
+        let worth = match &answer {
+            Ok(Answer::Nothing | Answer::Count(0, _)) => Worth::Nothing,
+            Ok(Answer::Entries(loads, _)) if loads.is_empty() => Worth::Nothing,
+            Ok(Answer::Changes(changes, ..)) if changes.is_empty() => Worth::Nothing,
+            Ok(_) => Worth::Found,
+            Err(error) if error.code == Code::TryAgain => Worth::Nothing,
+            Err(_) => Worth::Refused,
+        };
+        let answer = postcard::to_allocvec(&answer.map_err(Failure::from)).expect("an answer can be encoded");
+        Report { site, worth, answer: answer.into() }
+    }
+
+    pub fn answer(&self) -> Result<Answer> {
+        Ok(postcard::from_bytes::<Result<Answer, Failure>>(&self.answer).map_err(|_| malformed())??)
+    }
+
+    pub fn size(&self) -> usize {
+        self.answer.len()
     }
 }
 
@@ -193,9 +316,8 @@ impl Message {
     /// What the sender must be permitted on each link.
     pub fn need(&self) -> Need {
         match self {
-            Message::Ask(_, Question::Run(query)) if query.op() != Some(Op::Purge) => Need::Read,
-            Message::Ask(_, Question::Run(_) | Question::Probe(_) | Question::Pull(_) | Question::Settle)
-            | Message::Verdicts(_) => Need::Take,
+            Message::Ask(_, question) | Message::Spread(_, Spread { question, .. }) => question.need(),
+            Message::Verdicts(_) => Need::Take,
             Message::Offer(_) => Need::Give,
             _ => Need::Nothing,
         }
@@ -204,9 +326,11 @@ impl Message {
     /// Cuts it down to what a link lets through.
     pub fn confine(&mut self, Permit { bounds, allow_memory, .. }: &Permit) {
         match self {
-            Message::Ask(_, Question::Run(query) | Question::Probe(query) | Question::Pull(query)) => {
-                query.bounds.narrow(bounds);
-                query.perishable &= !allow_memory;
+            Message::Ask(_, question) | Message::Spread(_, Spread { question, .. }) => {
+                if let Some(query) = question.query_mut() {
+                    query.bounds.narrow(bounds);
+                    query.perishable &= !allow_memory;
+                }
             }
             Message::Offer(offer) => {
                 offer.parcels.iter_mut().for_each(|parcel| _ = parcel.load.take_if(|load| !bounds.covers(&load.0)))

@@ -15,7 +15,7 @@ pub enum Right {
     Write,
     /// Includes claims, `delete`, `purge` and `retry`.
     Take,
-    /// `scope all`.
+    /// Any `scope` but `local`.
     Remote,
     /// Includes every other right, `drop` and the `sys.*` types.
     Admin,

@@ -139,7 +139,7 @@ operations! {
         "Say how many entries match, and why the nearest ones do not"
         r#"{"matches","available","blocked","in_the_way","nearest","examined","search"}"#
         ["job", r#"{"w":{"$lt":100}}"#]
-    Query "query" [Sparql] [&[Wait, Mediation, Format]]
+    Query "query" [Sparql] [&[Wait, Mediation, Scope, Format]]
         "Run a SPARQL query over the space's graphs"
         r#"SPARQL JSON results, or {"rdf"} for CONSTRUCT and DESCRIBE"#
         ["ASK { ?s ?p ?o }"]

@@ -91,7 +91,7 @@ parameters! {
     From "from" Json, "A pattern for the writer's identity"
     As "as" Json, "Who is calling: any of `instance`, `app`, `device`, `person` and `group`"
     RequestId "request_id" Text, "Makes a repeat of this request harmless, and lets `cancel` name it"
-    Scope "scope" Choice(&["local", "all"]), "`all` also looks in every linked space"
+    Scope "scope" Text, "`local` (the default), `all` for every linked space as well, or the name of one linked space"
     Graph "graph" Text, "The IRI of a named graph"
     Where "where" Text, "A SPARQL graph pattern that the entry's graph must satisfy"
     Format "format" Choice(&["turtle", "ntriples", "rdfxml", "jsonld"]), "The syntax of RDF text"

@@ -36,11 +36,13 @@ impl<'a> Backlog<'a> {
         let (types, pattern) = (quoted(given(Param::Type)), given(Param::Pattern));
         let steps = format!(r#"[{{"op":"absent","type":{types},"pattern":{pattern}}}]"#);
         let (mut was_empty, mut missed) = (false, String::new());
+        let scope = self.claim.get(Param::Scope).unwrap_or("local").to_ascii_lowercase();
         loop {
-            self.link
-                .ask(Call::new(Op::Atomic, "").with(Param::Steps, steps.clone()).with(Param::Wait, "forever"))
-                .await?;
-            if given(Param::Scope) != "all" {
+            if matches!(&*scope, "local" | "all") {
+                let emptied = Call::new(Op::Atomic, "").with(Param::Steps, steps.clone());
+                self.link.ask(emptied.with(Param::Wait, "forever")).await?;
+            }
+            if scope == "local" {
                 return Ok(());
             }
             let reply = self.link.request(self.count().with(Param::By, "state")).await?.unwrap_or_default();

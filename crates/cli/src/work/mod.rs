@@ -64,8 +64,8 @@ pub struct Work {
     /// Which entry goes first: oldest, newest, random, data.FIELD or -data.FIELD
     #[arg(long, allow_hyphen_values = true)]
     order: Option<String>,
-    /// `all` also fetches entries from linked spaces
-    #[arg(long, value_parser = ["local", "all"])]
+    /// `all` also fetches entries from linked spaces, and a linked space's name only from there
+    #[arg(long)]
     scope: Option<String>,
     /// With each ack, write {"job","input","output"} as an entry of this type; output is standard output
     #[arg(long, value_name = "TYPE")]
@@ -88,7 +88,7 @@ const OPTIONS: [(&str, Kind); 6] = [
     ("concurrency", Kind::Integer),
     ("lease", Kind::Duration),
     ("order", Kind::Text),
-    ("scope", Kind::Choice(&["local", "all"])),
+    ("scope", Kind::Text),
     ("result_ttl", Kind::Duration),
     ("until_empty", Kind::Boolean),
 ];

@@ -60,10 +60,7 @@ impl Parser {
         let values = Values { call, limits: &self.limits, access, compiling, steps: None };
         let mut request = Request::new(call.op, Action::Stats, access.clone());
         if call.has_options() {
-            request.everywhere = values.choice(Param::Scope)? == Some("all");
-            if request.everywhere {
-                access.require(Right::Remote)?;
-            }
+            request.scope = values.scope()?;
             request.condition = values.get(Param::Where).map(ArcStr::from);
             if call.op != Op::Write {
                 request.rendering = values.rendering()?;

@@ -99,7 +99,7 @@ pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, 
     };
     let after = values.parsed(Param::After, |text| match Id::parse(text) {
         // A page in a linked space, which only links can read.
-        _ if text.starts_with('s') && values.choice(Param::Scope)? == Some("all") => Ok(Id(0)),
+        _ if text.starts_with('s') && !values.scope()?.is_here() => Ok(Id(0)),
         Id(0) => Err(invalid!("{:?} is not a page; pass the \"next\" of the last reply", clip(text))),
         id => Ok(id),
     })?;

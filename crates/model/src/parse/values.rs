@@ -13,7 +13,7 @@ use crate::json;
 use crate::limits::{Limits, at_most, check_name};
 use crate::parameter::{Kind, Param};
 use crate::pattern::expression::Compiling;
-use crate::request::{Format, Rendering};
+use crate::request::{Format, Rendering, Scope};
 use crate::state::States;
 use crate::template::Template;
 use crate::time::{Moment, Now, Span};
@@ -113,6 +113,11 @@ impl<'a> Values<'a, '_> {
             let chosen = choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(text));
             chosen.ok_or_else(|| invalid!("{:?} is not one of {}", clip(text), choices.join(", ")))
         })
+    }
+
+    #[inline]
+    pub fn scope(self) -> Result<Scope, Error> {
+        self.get(Param::Scope).map_or(Ok(Scope::Here), |text| Scope::parse(text, self.access))
     }
 
     pub fn states(self) -> Result<States, Error> {

@@ -1,0 +1,49 @@
+//! A layer's own question to linked spaces, and what comes of it.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use tupled_model::error::Error;
+use tupled_model::request::Scope;
+
+/// A question that changes nothing.
+#[derive(Clone, Debug)]
+pub struct Inquiry {
+    /// Says which layer is to answer, and how it is to read the body.
+    pub topic: String,
+    /// At most 16 MiB.
+    pub body: Vec<u8>,
+    /// For the whole round, and at most a minute.
+    pub patience: Duration,
+    /// For each space's answer, and at most 32 MiB. A larger one becomes that space's `LIMIT`.
+    pub most_bytes: usize,
+}
+
+/// What one space said.
+#[derive(Debug)]
+pub struct Heard {
+    /// The same for as long as the space exists.
+    pub id: u64,
+    pub name: String,
+    pub answer: Result<Vec<u8>, Error>,
+}
+
+impl Heard {
+    /// Names this space alone.
+    pub fn scope(&self) -> Scope {
+        Scope::Named(format!("s{:014x}", self.id).into())
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// Whether the scope covers the asker's own space, which is not asked.
+    pub here: bool,
+    /// Each other space once, in order of id. Those that may show the caller nothing are left out.
+    pub heard: Vec<Heard>,
+    /// The spaces that are down, were too slow, or have no layer that knows the topic.
+    pub unreachable: Vec<String>,
+}
+
+pub type Answering = Pin<Box<dyn Future<Output = Result<Vec<u8>, Error>> + Send>>;
+pub type Surveying = Pin<Box<dyn Future<Output = Result<Survey, Error>> + Send>>;

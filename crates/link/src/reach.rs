@@ -1,0 +1,96 @@
+//! Which sites a scope covers, and which of those can be reached.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tupled_model::error::{Error, clip, invalid, refuse};
+use tupled_model::operation::Op;
+use tupled_model::request::{Request, Scope, Verb};
+
+use crate::error::Result;
+use crate::map::Route;
+use crate::metadata::SiteId;
+use crate::names::require_one;
+use crate::permit::Need;
+use crate::state::State;
+
+const MOST_LISTED: usize = 40;
+
+/// The other sites in a scope.
+#[derive(Default)]
+pub struct Reach {
+    /// One that can be reached, but has nothing to show for the types, has no route.
+    pub routes: BTreeMap<SiteId, Route>,
+    pub unreachable: BTreeSet<String>,
+}
+
+impl State {
+    /// The site that a scope names, which may be this one. A link that has never been up leads to none.
+    pub fn site_named(&self, name: &str) -> Result<Option<SiteId>> {
+        if let Some(link) = self.links.get(name) {
+            return Ok(link.private.peer);
+        }
+        let (own, known, mut sites) = (&self.map.own, self.map.known(), self.sites_named(name));
+        if sites.contains(&own.site) {
+            return Ok(Some(own.site));
+        }
+        sites.retain(|site| known.contains(site));
+        require_one(name, &sites)?;
+        if sites.is_empty() && name == own.name {
+            return Ok(Some(own.site));
+        }
+        let unmet = || self.map.never_met(&self.map.reachable());
+        if sites.is_empty() && !unmet().iter().any(|link| link == name) {
+            return Err(unknown(name, known.into_iter().map(|site| self.name_of(site)).chain(unmet()).collect()));
+        }
+        Ok(sites.pop_first())
+    }
+
+    pub fn routes_in(&self, scope: &Scope, need: Need, types: &str) -> BTreeMap<SiteId, Route> {
+        let mut routes = self.map.routes(need, types);
+        if let Scope::Named(name) = scope {
+            let named = self.site_named(name).ok().flatten();
+            routes.retain(|site, _| Some(*site) == named);
+        }
+        routes
+    }
+
+    pub fn reach(&self, scope: &Scope, need: Need, types: &str) -> Reach {
+        let reachable = self.map.reachable();
+        let unreachable = match scope {
+            Scope::Named(name) => match self.site_named(name).ok().flatten() {
+                Some(site) => (!reachable.contains_key(&site)).then(|| self.name_of(site)).into_iter().collect(),
+                None => BTreeSet::from([name.to_string()]),
+            },
+            _ => {
+                let away = self.map.known().into_iter().filter(|site| !reachable.contains_key(site));
+                away.map(|site| self.name_of(site)).chain(self.map.never_met(&reachable)).collect()
+            }
+        };
+        Reach { routes: self.routes_in(scope, need, types), unreachable }
+    }
+}
+
+pub fn unknown(name: &str, known: BTreeSet<String>) -> Error {
+    let listed = Vec::from_iter(known.iter().take(MOST_LISTED).map(|name| format!("{name:.200}"))).join(", ");
+    let choices = match known.len() {
+        0 => "this space has no links, so give local or all".into(),
+        1..=MOST_LISTED => format!("give local, all or one of {listed}"),
+        count => format!("give local, all or one of {listed} and {} more", count - MOST_LISTED),
+    };
+    invalid!("scope: no linked space is called {:?}; {choices}", clip(name))
+}
+
+/// Refuses the options that have no meaning across spaces.
+pub fn check(request: &Request) -> Result {
+    let fetch = request.action.fetch();
+    if fetch.is_some_and(|fetch| fetch.reader.is_some()) {
+        return Err(refuse!(Invalid, "a reader follows one space; leave out scope, or read from a mirror"));
+    }
+    if fetch.is_some_and(|fetch| fetch.verb != Verb::Read && fetch.template.narrowing.id.is_some()) {
+        return Err(refuse!(Invalid, "an entry gets a new id as it moves; with a scope, name it by its key or data"));
+    }
+    if request.txn.is_some() && request.op != Op::Take {
+        return Err(refuse!(Invalid, "in a transaction only take may have a scope; take the entry and write it back"));
+    }
+    Ok(())
+}

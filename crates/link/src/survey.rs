@@ -1,0 +1,67 @@
+//! Carries another layer's question to linked spaces, and has that layer answer it there.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tupled_hub::{Heard, Inquiry, Survey};
+use tupled_model::access::{Access, Right};
+use tupled_model::error::{Code, Error, Exceeded, refuse};
+use tupled_model::request::Scope;
+
+use crate::error::Result;
+use crate::gather::Round;
+use crate::metadata::SiteId;
+use crate::permit::{Bounds, Need};
+use crate::reach::Reach;
+use crate::site::Site;
+use crate::tree;
+use crate::wire::{Answer, Foreign, LARGEST_BODY, Query, Question};
+
+const MOST_PATIENCE: Duration = Duration::from_secs(60);
+const LARGEST_ANSWER: usize = 32 << 20;
+
+impl Site {
+    pub async fn survey(&self, scope: &Scope, access: &Access, inquiry: Inquiry) -> Result<Survey> {
+        let Inquiry { topic, body, patience, most_bytes } = inquiry;
+        if body.len() > LARGEST_BODY {
+            return Err(Error::limit(Exceeded::Size, "the question is too large to cross a link"));
+        }
+        let types = if access.types.is_empty() { "*".into() } else { access.types.join(",") };
+        let Reach { routes, mut unreachable } = self.state.lock().reach(scope, Need::Read, &types);
+        let (caller, bounds) = (access.name.clone(), Bounds::of(access));
+        let query = Query { words: vec![topic], caller, bounds, except: Vec::new(), perishable: false };
+        let question = Question::Inquire(query, Foreign { body: body.into(), patience, most_bytes });
+        let answers = self.ask_all(&tree::join(routes), question, Round::whole(patience.min(MOST_PATIENCE)));
+        let (answers, mut heard): (Vec<_>, _) = (answers.collect().await, Vec::new());
+        let state = self.state.lock();
+        for (site, answer) in answers {
+            let (id, name) = (site.0, state.name_of(site));
+            match answer {
+                Ok(Answer::Nothing) => {}
+                Ok(Answer::Bytes(bytes)) if bytes.len() <= most_bytes => {
+                    heard.push(Heard { id, name, answer: Ok(bytes.into_vec()) })
+                }
+                Err(error) if !matches!(error.code, Code::TryAgain | Code::InDoubt) => {
+                    heard.push(Heard { id, name, answer: Err(error) })
+                }
+                _ => _ = unreachable.insert(name),
+            }
+        }
+        heard.sort_unstable_by_key(|heard| heard.id);
+        Ok(Survey { here: *scope == Scope::All, heard, unreachable: Vec::from_iter(unreachable) })
+    }
+
+    pub async fn answer_inquiry(&self, from: SiteId, query: &Query, foreign: Foreign) -> Result<Answer> {
+        let (patience, most_bytes) = (foreign.patience.min(MOST_PATIENCE), foreign.most_bytes.min(LARGEST_ANSWER));
+        let topic = query.words.first().cloned().unwrap_or_default();
+        let inquiry = Inquiry { topic, body: foreign.body.into_vec(), patience, most_bytes };
+        let answering = self.hub.answer(&self.space, &query.access(from, Right::Read), &inquiry);
+        let answering = answering.ok_or_else(|| refuse!(TryAgain, "it cannot answer such questions"))?;
+        let answer = tokio::time::timeout(patience, answering).await;
+        let bytes = answer.map_err(|_| refuse!(TryAgain, "it did not answer in time"))??;
+        if bytes.len() > most_bytes {
+            return Err(Error::limit(Exceeded::Size, format!("its answer is over the limit of {most_bytes} bytes")));
+        }
+        Ok(Answer::Bytes(bytes.into()))
+    }
+}
