@@ -11,7 +11,7 @@ use tupled_model::request::Scope;
 pub struct Inquiry {
     /// Says which layer is to answer, and how it is to read the body.
     pub topic: String,
-    /// At most 16 MiB.
+    /// At most 32 MiB.
     pub body: Vec<u8>,
     /// For the whole round, and at most a minute.
     pub patience: Duration,

@@ -27,7 +27,7 @@ pub const PROTOCOL: &str = "tupled-link/2";
 
 const LARGEST_QUESTION: usize = 1 << 20;
 /// The body of another layer's question.
-pub const LARGEST_BODY: usize = 16 << 20;
+pub const LARGEST_BODY: usize = 32 << 20;
 
 /// How long a neighbour may send nothing before its link counts as down.
 pub const SILENCE: Duration = Duration::from_secs(5);
