@@ -15,6 +15,7 @@ mod jobs;
 mod mcp;
 mod operations;
 mod reference;
+mod rooms;
 mod safekeeping;
 mod secrets;
 mod slips;

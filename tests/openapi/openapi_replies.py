@@ -143,6 +143,9 @@ call("get_sparql", query={"query": "SELECT * { ?s ?p ?o }"})
 call("post_sparql", {"query": "CONSTRUCT WHERE { ?s ?p ?o }"}, media_type="application/x-www-form-urlencoded")
 call("post_sparql", "CLEAR ALL", status=204, media_type="application/sparql-update")
 
+action = call("add_action", {"name": "bell", "write": [{"type": "bell", "data": "$"}]})
+call("fire_action", {"door": "front"}, secret=action["path"].rpartition("/")[2])
+
 call("links", space="near")
 far = {"url": f"{sys.argv[1].replace('http', 'tupled')}/far"}
 call("write", {"type": "sys.link", "key": "far", "data": far}, "near")

@@ -30,7 +30,7 @@ impl Request {
         Request { method, path: path.into(), body: String::new(), patience }
     }
 
-    pub fn with_body(self, body: serde_json::Value) -> Request {
+    pub fn with_body(self, body: impl Display) -> Request {
         Request { body: body.to_string(), ..self }
     }
 

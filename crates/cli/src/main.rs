@@ -8,6 +8,7 @@ mod command_line;
 mod configure;
 mod connection;
 mod discover;
+mod display;
 mod endpoint;
 mod exit;
 mod export;
@@ -72,6 +73,7 @@ enum Command {
     /// Join this space to others, and see how its links are doing
     #[command(after_help = links::EXAMPLES)]
     Link(connection::Connected<links::Action>),
+    Display(display::Display),
     Discover(discover::Discover),
     Bench(bench::Bench),
     Mcp(mcp::Mcp),
@@ -100,6 +102,7 @@ fn main() -> ExitCode {
         Command::Work(work) => block_on(work.run()),
         Command::Configure(command) => block_on(command.run()),
         Command::Link(links) => block_on(links.run()),
+        Command::Display(display) => block_on(display.run()),
         Command::Discover(discover) => conclude(discover.run()),
         Command::Bench(bench) => block_on(bench.run()),
         Command::Mcp(mcp) => block_on(mcp.run()),

@@ -34,7 +34,7 @@ mod intervals;
 mod ranks;
 
 pub use self::budget::{SlowMatch, Verdict};
-pub use self::config::{DefaultGraph, Settings};
+pub use self::config::{ACTION, ActionSettings, DefaultGraph, Settings};
 pub use self::draft::Draft;
 pub use self::halt::CallerId;
 pub use self::history::{Event, History};

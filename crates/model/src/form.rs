@@ -1,6 +1,6 @@
-//! The writes of a rule or a schedule, in which strings such as `"$.room"` stand for parts of their cause.
+//! The writes of a rule, a schedule or an action, in which strings such as `"$.room"` stand for parts of their cause.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use crate::call::Call;
 use crate::error::{Error, clip, invalid};
@@ -27,6 +27,13 @@ pub struct Cause<'a> {
 #[derive(Debug)]
 pub struct Form(Box<str>);
 
+/// A place in a write that its cause's data fills.
+pub struct Gap {
+    /// The member of the write that it is in.
+    pub member: String,
+    pub path: Path,
+}
+
 /// Gives the part that a path names; `true` is for a part of the entry.
 type Find<'f, 'a> = &'f dyn Fn(bool, &Path, &str) -> Result<Json<'a>, Error>;
 
@@ -40,7 +47,7 @@ impl Form {
     }
 
     /// The members of the write, as a JSON object.
-    pub fn fill(&self, cause: Cause<'_>, limits: &Limits) -> Result<String, Error> {
+    fn fill(&self, cause: Cause<'_>, limits: &Limits) -> Result<String, Error> {
         let find = |is_of_entry, path: &Path, text: &str| match cause.entry.filter(|_| is_of_entry) {
             // Most of an entry's members appear only when set, which is no fault of the rule.
             Some(entry) => Ok(path.find(entry).unwrap_or(Json::new("null"))),
@@ -52,6 +59,29 @@ impl Form {
 
     pub fn write(&self, cause: Cause<'_>, limits: &Limits) -> Result<Write, Error> {
         to_write(Json::new(&self.fill(cause, limits)?).members(), cause.writer, limits)
+    }
+
+    /// The write as a step of `atomic`, for a cause that comes from outside the space.
+    pub fn step(&self, cause: Cause<'_>, limits: &Limits) -> Result<String, Error> {
+        let (filled, mut step) = (self.fill(cause, limits)?, String::from(r#"{"op":"write""#));
+        for (name, value) in Json::new(&filled).members() {
+            step.extend([",", name.text(), ":", number_as_text(name, value).as_deref().unwrap_or(value.text())]);
+        }
+        Ok(step + "}")
+    }
+
+    /// In order, up to any path that is malformed.
+    pub fn gaps(&self) -> Vec<Gap> {
+        let gaps = RefCell::new(Vec::new());
+        for (name, value) in Json::new(&self.0).members() {
+            let note = |_, path: &Path, _: &str| {
+                gaps.borrow_mut().push(Gap { member: name.string().unwrap_or_default().into(), path: path.clone() });
+                Ok(Json::new("null"))
+            };
+            let limits = Limits { entry: usize::MAX, ..Limits::default() };
+            _ = fill(value, &note, false, &limits, &mut String::new());
+        }
+        gaps.into_inner()
     }
 
     /// Checks all that does not depend on the cause.
@@ -81,19 +111,20 @@ fn to_write<'a>(
     writer: Option<&Identity>,
     limits: &Limits,
 ) -> Result<Write, Error> {
-    // A number in the data is a natural key or lane.
-    let is_text = |name: Json<'_>| {
-        let mut texts = Op::Write.describe().options().filter(|param| param.kind() == Kind::Text);
-        texts.any(|param| name.string().is_some_and(|name| name == param.name()))
-    };
-    let quote = |name, value: Json<'_>| (value.is_number() && is_text(name)).then(|| format!("\"{}\"", value.text()));
-    let members: Vec<_> = members.map(|(name, value)| (name, value, quote(name, value))).collect();
+    let members: Vec<_> = members.map(|(name, value)| (name, value, number_as_text(name, value))).collect();
     let members = members.iter().map(|(name, value, quoted)| (*name, quoted.as_deref().map_or(*value, Json::new)));
     let write = Parser::new(*limits).configured_write(&Call::from_members(Op::Write, "", members)?, writer)?;
     if is_system(write.entry.type_name()) {
-        return Err(invalid!("a rule or a schedule cannot write {}", write.entry.type_name()));
+        return Err(invalid!("a rule, a schedule or an action cannot write {}", write.entry.type_name()));
     }
     Ok(write)
+}
+
+/// A number in the data is a natural key or lane.
+fn number_as_text(name: Json<'_>, value: Json<'_>) -> Option<String> {
+    let mut texts = Op::Write.describe().options().filter(|param| param.kind() == Kind::Text);
+    let is_due = value.is_number() && texts.any(|param| name.string().is_some_and(|name| name == param.name()));
+    is_due.then(|| format!("\"{}\"", value.text()))
 }
 
 /// Copies `form`, putting a part of the cause in place of each path. `"$$.text"` is the text `$.text`.

@@ -29,6 +29,10 @@ impl Path {
         Path::parse("data", text).filter(|_| text != "data" && text.len() <= 4096)
     }
 
+    pub fn steps(&self) -> &[Box<str>] {
+        &self.0
+    }
+
     pub fn find<'a>(&self, data: Json<'a>) -> Option<Json<'a>> {
         self.0.iter().try_fold(data, |value, step| {
             if value.is_array() { value.elements().nth(step.parse().ok()?) } else { value.field(step) }

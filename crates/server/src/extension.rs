@@ -24,6 +24,11 @@ pub trait Extension: Send + Sync + 'static {
         Router::new()
     }
 
+    /// Has some of the server's own routes run on the one node that leads, if there are several.
+    fn on_leader(&self, routes: Router) -> Router {
+        routes
+    }
+
     /// Appends OpenMetrics text, without `# EOF`.
     fn metrics(&self, _out: &mut String) {}
 

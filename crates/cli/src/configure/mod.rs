@@ -1,9 +1,11 @@
 //! Friendly forms of the keyed `sys.*` entries that configure a space.
 
+mod actions;
 mod keyed;
 mod limits;
 mod previews;
 mod schedules;
+mod writes;
 
 use clap::Subcommand;
 use tupled_model::call::Call;
@@ -59,6 +61,9 @@ pub enum Command {
     /// Manage the schedules that write entries at set times
     #[command(after_help = schedules::EXAMPLES)]
     Schedule(Connected<schedules::Action>),
+    /// Manage the secret URLs that let a link, a button or a webhook write entries
+    #[command(after_help = actions::EXAMPLES)]
+    Action(Connected<actions::Action>),
     /// Manage the patterns that entries of a type must match
     #[command(after_help = TYPE_EXAMPLES)]
     Type(Connected<Type>),
@@ -160,6 +165,7 @@ impl Command {
             Command::Schedule(Connected { action, output, connection }) => {
                 action.run(&Keyed::open("schedule", &connection, output).await?).await
             }
+            Command::Action(command) => actions::run(command).await,
             Command::Type(Connected { action, output, connection }) => {
                 let types = Keyed::open("type", &connection, output).await?;
                 match action {

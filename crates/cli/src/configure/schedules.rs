@@ -8,11 +8,12 @@ use tupled_model::form::{Cause, Form};
 use tupled_model::json::Json;
 use tupled_model::limits::Limits;
 use tupled_model::operation::Op;
-use tupled_model::parameter::{Kind, Param};
+use tupled_model::parameter::Param;
 use tupled_model::time::{Now, Time};
 use tupled_model::timetable::Timetable;
 
 use super::keyed::Keyed;
+use super::writes;
 use crate::failure::Outcome;
 use crate::output::table::Table;
 use crate::output::{self, views};
@@ -84,11 +85,7 @@ impl Action {
 }
 
 impl Schedule {
-    fn into_data(mut self) -> Outcome<String> {
-        if let Some(type_name) = &self.type_name {
-            let entry = values::members([("type", quoted(type_name)), ("data", values::json("data", &self.data)?)]);
-            self.write.insert(0, entry);
-        }
+    fn into_data(self) -> Outcome<String> {
         let texts = [
             ("cron", self.cron),
             ("zone", self.zone),
@@ -98,7 +95,7 @@ impl Schedule {
         ];
         let mut data: Vec<_> = texts.into_iter().filter_map(|(name, text)| Some((name, quoted(&text?)))).collect();
         data.extend(self.paused.then(|| ("paused", "true".to_owned())));
-        data.push(("write", values::array("--write", &self.write)?));
+        data.push(("write", writes::list(self.type_name.as_deref(), &self.data, &self.write)?));
         Ok(values::members(data))
     }
 }
@@ -158,19 +155,9 @@ pub(super) fn steps_of_tick(data: Json<'_>, time: u64) -> Result<String, Error> 
     let limits = Limits { entry: usize::MAX, ..Limits::default() };
     let mut steps = Vec::new();
     for form in Form::parse_list(data.field("write").unwrap_or(Json::new("[]")), false)? {
-        steps.push(step(Json::new(&form.fill(cause, &limits)?)));
+        steps.push(form.step(cause, &limits)?);
     }
     Ok(format!("[{}]", steps.join(",")))
-}
-
-/// A schedule may have a number as a key or a lane, where a step must have text.
-fn step(write: Json<'_>) -> String {
-    let members = write.members().map(|(name, value)| {
-        let name = plain(name);
-        let is_text = Op::Write.describe().options().any(|param| param.name() == name && param.kind() == Kind::Text);
-        (name, if is_text && value.is_number() { quoted(value.text()) } else { value.text().to_owned() })
-    });
-    values::members(std::iter::once(("op".to_owned(), quoted("write"))).chain(members))
 }
 
 pub(super) fn now() -> u64 {

@@ -40,6 +40,10 @@ impl Extension for Node {
         peers::route(self.0.clone())
     }
 
+    fn on_leader(&self, routes: Router) -> Router {
+        proxy::wrap(&self.0, routes)
+    }
+
     fn metrics(&self, out: &mut String) {
         status::write_metrics(&self.0, out);
     }

@@ -6,10 +6,9 @@ use tupled_model::json::{Json, text_digest};
 use tupled_model::limits::Limits;
 use tupled_model::path::Path;
 use tupled_model::request::Grouping;
-use tupled_model::time::Span;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::members::{flag, member, only_members, ordinary_template};
+use super::members::{flag, member, only_members, ordinary_template, rate};
 use crate::gates::{Limit, Terms};
 
 pub(super) fn parse_limit(name: &str, data: Json<'_>, limits: &Limits) -> Result<Limit, Error> {
@@ -48,21 +47,7 @@ fn terms(data: Json<'_>, usual: Terms) -> Result<Terms, Error> {
         let count = most.integer().filter(|most| *most > 0);
         count.ok_or_else(|| invalid!("it must be a whole number above 0; to hand out none, use \"paused\":true"))
     })?;
-    let (rate, paused) = (member(data, "rate", rate)?, flag(data, "paused")?);
+    let rate = member(data, "rate", |given| rate(given, "to hand out none, use \"paused\":true"))?;
+    let paused = flag(data, "paused")?;
     Ok(Terms { running: running.or(usual.running), rate: rate.or(usual.rate), paused: paused.unwrap_or(usual.paused) })
-}
-
-fn rate(json: Json<'_>) -> Result<(u32, Span), Error> {
-    let parse = || {
-        let text = json.string()?;
-        let (most, period) = text.split_once('/').map(|(most, period)| (most.trim(), period.trim()))?;
-        let period =
-            if period.starts_with(|c: char| c.is_ascii_digit()) { period.into() } else { format!("1{period}") };
-        Some((most.parse().ok()?, period.parse().ok()?))
-    };
-    match parse() {
-        Some((0, _)) => Err(invalid!("it must be above 0; to hand out none, use \"paused\":true")),
-        Some((most, period)) if period != Span::ZERO => Ok((most, period)),
-        _ => Err(invalid!("{} is not a count and a duration, such as \"100/1m\"", clip(json.text()))),
-    }
 }

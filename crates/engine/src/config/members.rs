@@ -30,6 +30,22 @@ pub(super) fn choice(data: Json<'_>, name: &str, choices: &[&str]) -> Result<usi
     Ok(position?.unwrap_or(0))
 }
 
+/// A count and a period. `instead_of_zero` is the advice for a count of 0.
+pub(super) fn rate(json: Json<'_>, instead_of_zero: &str) -> Result<(u32, Span), Error> {
+    let parse = || {
+        let text = json.string()?;
+        let (most, period) = text.split_once('/').map(|(most, period)| (most.trim(), period.trim()))?;
+        let period =
+            if period.starts_with(|c: char| c.is_ascii_digit()) { period.into() } else { format!("1{period}") };
+        Some((most.parse().ok()?, period.parse().ok()?))
+    };
+    match parse() {
+        Some((0, _)) => Err(invalid!("it must be above 0; {instead_of_zero}")),
+        Some((most, period)) if period != Span::ZERO => Ok((most, period)),
+        _ => Err(invalid!("{} is not a count and a duration, such as \"100/1m\"", clip(json.text()))),
+    }
+}
+
 /// `type` and `pattern`, which may not name configuration.
 pub(super) fn ordinary_template(data: Json<'_>, limits: &Limits) -> Result<Template, Error> {
     let types = data.field("type").and_then(Json::string);

@@ -1,5 +1,6 @@
 //! A space's configuration, which is its `sys.*` entries: their checks, and their parsed form.
 
+mod action;
 mod current;
 mod defaults;
 mod limit;
@@ -9,6 +10,7 @@ mod rule;
 mod schedule;
 mod settings;
 
+pub use self::action::{ACTION, ActionSettings};
 pub(crate) use self::current::Config;
 pub(crate) use self::parsed::{READER, require_authority};
 pub(crate) use self::rule::Rule;

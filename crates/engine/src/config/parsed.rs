@@ -11,6 +11,7 @@ use tupled_model::template::Template;
 use tupled_model::time::Span;
 use tupled_model::type_name::{check_type_name, is_system};
 
+use super::action::{ACTION, ActionSettings};
 use super::defaults::Defaults;
 use super::limit::parse_limit;
 use super::members::{member, only_members, parse_members};
@@ -21,7 +22,8 @@ use crate::gates::Limit;
 
 pub(crate) const READER: &str = "sys.reader";
 pub(super) const LIMIT: &str = "sys.limit";
-const TYPES: [&str; 8] = ["sys.space", "sys.type", "sys.rule", LIMIT, SCHEDULE, "sys.link", "sys.mapping", READER];
+const TYPES: [&str; 9] =
+    ["sys.space", "sys.type", "sys.rule", LIMIT, SCHEDULE, ACTION, "sys.link", "sys.mapping", READER];
 
 pub(super) enum Parsed {
     Settings(Settings, Option<Defaults>),
@@ -29,6 +31,7 @@ pub(super) enum Parsed {
     Rule(Arc<Rule>),
     Limit(Box<Limit>),
     Schedule(Arc<Schedule>),
+    Action(ActionSettings),
     /// It is read where it is used.
     Other,
 }
@@ -63,6 +66,7 @@ impl Parsed {
             }
             LIMIT => parse_limit(key, data, limits).map(Box::new).map(Parsed::Limit),
             SCHEDULE => Schedule::parse(data).map(Arc::new).map(Parsed::Schedule),
+            ACTION => ActionSettings::parse(data).map(Parsed::Action),
             "sys.rule" => Rule::parse(key, data, limits).map(Arc::new).map(Parsed::Rule),
             "sys.link" if data.field("token").is_some() => {
                 Err(invalid!("a token is kept apart from the entry, so give it in a write of its own"))
@@ -83,6 +87,7 @@ impl Parsed {
             }
             Parsed::Rule(rule) => rule.rehearse(limits),
             Parsed::Schedule(schedule) => schedule.rehearse(limits),
+            Parsed::Action(action) => action.rehearse(limits),
             _ => Ok(()),
         }
     }

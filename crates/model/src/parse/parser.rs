@@ -47,7 +47,7 @@ impl Parser {
     pub fn configured_write(&mut self, call: &Call<'_>, writer: Option<&Identity>) -> Result<Write, Error> {
         let barred = [Param::Txn, Param::RequestId, Param::Imported, Param::Format, Param::Graph];
         if let Some(param) = barred.into_iter().find(|param| call.get(*param).is_some()) {
-            return Err(invalid!("{} is not allowed in a rule or a schedule", param.name()));
+            return Err(invalid!("{} is not allowed in a rule, a schedule or an action", param.name()));
         }
         let values =
             Values { call, limits: &self.limits, access: Access::full(), compiling: Compiling::Allowed, steps: None };

@@ -2,6 +2,7 @@
 
 mod actor;
 mod agents;
+mod devices;
 mod farm;
 mod flows;
 mod room;
@@ -23,5 +24,6 @@ pub async fn start(service: Arc<dyn Service>, url: Option<String>) -> Result<(),
     flows::start(setup("main")).await?;
     agents::start(setup("main")).await?;
     shop::start(setup("main"), setup("branch"), url).await?;
+    devices::start(&setup("room")).await?;
     room::start(setup("room")).await
 }

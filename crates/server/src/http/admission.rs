@@ -51,7 +51,7 @@ async fn pass_on(config: &Config, mut login: Login, request: Request, next: Next
     if let Some(socket) = head.extensions.get::<Socket>() {
         socket.admit();
     }
-    let body = read_body(body, config).await?;
+    let body = read_body(body, config, config.max_request, || config.too_large()).await?;
     if !body.is_empty() && is_encoded(&head.headers) {
         let error = Error::new(Code::Invalid, "the body has a Content-Encoding; send it uncompressed");
         let refusal = Refusal::with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE, error);
@@ -74,16 +74,21 @@ fn bearer(header: &[u8]) -> Option<&[u8]> {
     scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
 }
 
-async fn read_body(body: Body, config: &Config) -> Result<Vec<u8>, Refusal> {
-    if body.size_hint().lower() > config.max_request as u64 {
-        return Err(config.too_large().into());
+pub(super) async fn read_body(
+    body: Body,
+    config: &Config,
+    most: usize,
+    too_large: impl Fn() -> Error,
+) -> Result<Vec<u8>, Refusal> {
+    if body.size_hint().lower() > most as u64 {
+        return Err(too_large().into());
     }
     let (began, mut pieces, mut bytes) = (Instant::now(), body.into_data_stream(), Vec::new());
     loop {
         match timeout_at(began + config.patience(bytes.len()), pieces.next()).await {
             Ok(None) => return Ok(bytes),
-            Ok(Some(Ok(piece))) if bytes.len() + piece.len() <= config.max_request => bytes.extend_from_slice(&piece),
-            Ok(Some(Ok(_))) => return Err(config.too_large().into()),
+            Ok(Some(Ok(piece))) if bytes.len() + piece.len() <= most => bytes.extend_from_slice(&piece),
+            Ok(Some(Ok(_))) => return Err(too_large().into()),
             Ok(Some(Err(_))) => return Err(Error::new(Code::Invalid, "the body is cut short or badly chunked").into()),
             Err(_) => return Err(Refusal::with_status(StatusCode::REQUEST_TIMEOUT, config.too_slow())),
         }

@@ -1,4 +1,4 @@
-//! The dashboard's files, built into the binary.
+//! The files of the dashboard and of the display page, built into the binary.
 
 use std::borrow::Cow;
 
@@ -15,6 +15,11 @@ use super::preconditions::Preconditions;
 /// Nothing but the server's own files may run or load, and no other page may frame it.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
                       font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
+/// A display also frames the pages that it is sent.
+const DISPLAY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+                              connect-src 'self'; frame-src http: https:; base-uri 'none'; form-action 'self'; \
+                              frame-ancestors 'none'";
+const DISPLAY: &str = "display.html";
 
 #[derive(Embed)]
 #[folder = "dashboard"]
@@ -25,8 +30,10 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     for (name, file) in Files::iter().filter_map(|name| Files::get(&name).map(|file| (name, file))) {
         let file = File::new(&name, file);
         let handler = get(async move |headers: HeaderMap| file.serve(&headers));
-        if name == "index.html" {
-            router = router.route("/", handler.clone());
+        match &*name {
+            "index.html" => router = router.route("/", handler.clone()),
+            DISPLAY => router = router.route("/display", handler.clone()),
+            _ => {}
         }
         router = router.route(&format!("/{name}"), handler);
     }
@@ -37,6 +44,7 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
 struct File {
     content: Bytes,
     media_type: &'static str,
+    policy: &'static str,
     etag: String,
 }
 
@@ -58,7 +66,7 @@ impl File {
             Cow::Borrowed(content) => Bytes::from_static(content),
             Cow::Owned(content) => content.into(),
         };
-        File { content, media_type, etag }
+        File { content, media_type, policy: if name == DISPLAY { DISPLAY_POLICY } else { POLICY }, etag }
     }
 
     fn serve(&self, request: &HeaderMap) -> Response {
@@ -66,7 +74,7 @@ impl File {
             (CONTENT_TYPE, self.media_type),
             (ETAG, &self.etag),
             (CACHE_CONTROL, "no-cache"),
-            (CONTENT_SECURITY_POLICY, POLICY),
+            (CONTENT_SECURITY_POLICY, self.policy),
             (REFERRER_POLICY, "no-referrer"),
         ];
         if matches!(Preconditions::of(request).is_unchanged(self.etag.trim_matches('"')), Ok(true)) {

@@ -1,5 +1,6 @@
 //! The HTTP API and the dashboard.
 
+mod actions;
 mod admission;
 mod backup;
 mod body;
@@ -43,6 +44,7 @@ pub(crate) fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/spaces/{space}/entries/{id}", get(entries::show).patch(entries::update).delete(entries::delete))
         .route("/v1/spaces/{space}/entries/{id}/body", get(body::get))
         .route("/v1/spaces/{space}/events", get(events::stream))
+        .route("/v1/spaces/{space}/actions", post(actions::add))
         .route("/v1/whoami", get(admission::whoami))
         .route("/v1/backup", backup::route())
         .route("/metrics", get(monitoring::metrics))
@@ -58,8 +60,9 @@ pub(crate) fn router(shared: &Arc<Shared>) -> Router {
     let open = dashboard::routes()
         .route("/healthz", get(monitoring::health))
         .route("/readyz", get(monitoring::readiness))
-        .method_not_allowed_fallback(wrong_method)
-        .with_state(shared.clone());
+        .with_state(shared.clone())
+        .merge(actions::routes(shared))
+        .method_not_allowed_fallback(wrong_method);
     (shared.extensions.iter().map(|extension| extension.self_authenticating_routes()).fold(open, Router::merge))
         .merge(guarded)
         .layer(from_fn_with_state(shared.clone(), origin::guard))

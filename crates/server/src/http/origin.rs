@@ -11,6 +11,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tupled_model::error::{Code, Error, clip};
 
+use super::actions;
 use super::response::error_response;
 use crate::shared::Shared;
 
@@ -33,7 +34,12 @@ pub(crate) fn normal_origin(given: &str) -> Option<String> {
 
 /// The outermost layer, which every request and response passes.
 pub(super) async fn guard(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
-    let mut response = match check_host(&shared, &request).and_then(|()| check_origin(&shared, &request)) {
+    let allowed = match request.uri().path().starts_with(actions::PREFIX) {
+        // An action is meant to be called from anywhere, and a stranger's page does not know its secret.
+        true => Ok(Some(HeaderValue::from_static("*"))),
+        false => check_host(&shared, &request).and_then(|()| check_origin(&shared, &request)),
+    };
+    let mut response = match allowed {
         Ok(None) => next.run(request).await,
         Ok(Some(origin)) => {
             let mut response = if is_preflight(&request) { preflight() } else { next.run(request).await };
@@ -83,9 +89,13 @@ fn check_origin(shared: &Shared, request: &Request) -> Result<Option<HeaderValue
         Error::new(Code::NoPerm, format!("{page} may not use this server; name its origin with --allow-origin"))
     };
     let Some(origin) = request.headers().get(ORIGIN) else {
-        // An image or a script tag sends no origin. A link to the dashboard is the one such request that is welcome.
+        // An image or a script tag sends no origin. Of such requests, only a link to one of our pages is welcome.
         let is_foreign = matches!(header("sec-fetch-site"), Some(b"cross-site" | b"same-site"));
-        return if is_foreign && request.uri().path() != "/" { Err(refusal("another site's page")) } else { Ok(None) };
+        return if is_foreign && !matches!(request.uri().path(), "/" | "/display") {
+            Err(refusal("another site's page"))
+        } else {
+            Ok(None)
+        };
     };
     let text = String::from_utf8_lossy(origin.as_bytes());
     // The scheme is not compared, because a proxy in front may be the one that speaks TLS.

@@ -46,8 +46,7 @@ impl FromRequestParts<Arc<Shared>> for Caller {
 
 impl Caller {
     pub fn header(&self, name: &str) -> Result<Option<&str>, Error> {
-        let text = self.headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
-        text.map_err(|_| invalid(format!("the header {name} is not UTF-8")))
+        header_text(&self.headers, name)
     }
 
     /// The call that a JSON body of arguments and options asks for. An empty body gives none.
@@ -85,8 +84,7 @@ impl Caller {
             }
         }
         // For `cancel`, the request id is that of the request to be cancelled.
-        if let Some(key) = self.header("idempotency-key")?.filter(|_| call.op != Op::Cancel) {
-            let key = key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key);
+        if let Some(key) = idempotency_key(&self.headers)?.filter(|_| call.op != Op::Cancel) {
             if call.get(Param::RequestId).is_some_and(|id| id != key) {
                 return Err(invalid("Idempotency-Key and request_id differ; give only one".into()));
             }
@@ -117,6 +115,16 @@ impl Caller {
             refusal = self.login.revoked() => Err(refusal),
         }
     }
+}
+
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, Error> {
+    let text = headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
+    text.map_err(|_| invalid(format!("the header {name} is not UTF-8")))
+}
+
+pub(super) fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Error> {
+    let key = header_text(headers, "idempotency-key")?;
+    Ok(key.map(|key| key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key)))
 }
 
 pub(super) fn invalid(message: String) -> Error {

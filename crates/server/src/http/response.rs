@@ -23,6 +23,10 @@ impl Refusal {
     pub fn with_status(status: StatusCode, error: Error) -> Refusal {
         Refusal { status, error }
     }
+
+    pub(super) fn error(&self) -> &Error {
+        &self.error
+    }
 }
 
 impl From<Error> for Refusal {

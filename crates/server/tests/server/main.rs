@@ -1,5 +1,6 @@
 //! A real server on loopback, driven through raw sockets.
 
+mod actions;
 mod client;
 mod closed;
 mod conditions;

@@ -1,5 +1,6 @@
 //! The OpenAPI document, derived from the table of operations.
 
+mod actions;
 mod cluster;
 mod links;
 mod paths;
@@ -25,7 +26,7 @@ pub(super) fn route<S: Clone + Send + Sync + 'static>(public_url: Option<PublicU
 
 fn document(public_url: Option<&PublicUrl>) -> Value {
     let mut paths = paths::all();
-    let features = cluster::paths().into_iter().chain(links::paths()).chain(w3c::paths());
+    let features = cluster::paths().into_iter().chain(links::paths()).chain(actions::paths()).chain(w3c::paths());
     paths.extend(features.map(|(path, item)| (path.into(), item)));
     json!({
         "openapi": "3.1.0",
