@@ -3,18 +3,22 @@
 /** @import { Child } from "../core/dom.js" */
 /** @import { Monitor } from "../core/monitor.js" */
 /** @import { Stats } from "../core/replies.js" */
+import { actions } from "./actions.js";
 import { callers } from "./callers.js";
 import { cluster } from "./cluster.js";
+import { displays } from "./displays.js";
 import { entries } from "./entries.js";
 import { entry } from "./entry.js";
 import { explain } from "./explain.js";
 import { links } from "./links.js";
 import { live } from "./live.js";
+import { mqttClients } from "./mqtt-clients.js";
 import { overview } from "./overview.js";
 import { rules } from "./rules.js";
 import { settings } from "./settings.js";
 import { spaces } from "./spaces.js";
 import { sparql } from "./sparql.js";
+import { topics } from "./topics.js";
 import { types } from "./types.js";
 
 /**
@@ -37,7 +41,7 @@ import { types } from "./types.js";
  * @property {(context: Context) => Child} render Called on each visit.
  * @property {string} [about]
  * @property {(context: Context) => string} [heading] Used in place of the title at the top of the page.
- * @property {"Space" | "Configure" | "Server"} [group]
+ * @property {"Space" | "Room" | "Configure" | "Server"} [group]
  * @property {string} [under] For a view that is not in the menu: the one to mark there.
  * @property {string} [icon] An SVG path on a grid of 24 by 24.
  * @property {string} [key] Pressed after `g`, it goes to the view.
@@ -53,6 +57,10 @@ export const VIEWS = [
   callers,
   explain,
   sparql,
+  mqttClients,
+  topics,
+  actions,
+  displays,
   rules,
   types,
   links,
