@@ -189,11 +189,12 @@ fn a_backup_of_a_server_in_memory_restores_to_a_folder() {
 #[test]
 fn the_demo_finishes_jobs_and_has_some_that_need_attention() {
     let server = start();
-    server.runtime.block_on(tupled_server::demo::start(Arc::new(server.hub.clone()))).unwrap();
+    server.runtime.block_on(tupled_server::demo::start(Arc::new(server.hub.clone()), None)).unwrap();
     assert!(server.inspect("count main job {} state dead")["count"].as_u64() >= Some(2));
     server.inspect(r#"write room button.press {"button":"dimmer","level":42}"#);
     eventually(|| server.inspect("count room light.state {}")["count"] == 2);
-    eventually(|| server.inspect("count room screen.state {}")["count"] != 0 && server.count("done") > 0);
+    eventually(|| server.inspect("count room screen.state {}")["count"] != 0);
+    eventually(|| server.inspect("count main job {} state done")["count"] != 0);
     assert_eq!(server.inspect(r#"read main job.render {"gpu_gb":80}"#)["state"], "ready");
 }
 
