@@ -56,7 +56,7 @@ function clients({ space }, entries) {
         h("small", {}, get("address")),
       ],
     },
-    { title: "MQTT", cell: ({ get }) => (get("version") === "4" ? "3.1.1" : get("version")) },
+    { title: "MQTT", kind: "minor", cell: ({ get }) => (get("version") === "4" ? "3.1.1" : get("version")) },
     { title: "Session", kind: "minor", cell: ({ get }) => (get("persistent") === "true" ? "persistent" : "clean") },
     { title: "Keep alive", kind: "number minor", cell: ({ get }) => keepAlive(Number(get("keep_alive"))) },
     { title: "Connected", kind: "number", cell: ({ entry }) => time(entry.written_at) },

@@ -20,7 +20,7 @@ const MOST_ROWS = 500;
 export const topics = {
   name: "topics",
   title: "Topics",
-  about: "The last MQTT message of each topic: those that are retained or recent, and those that come while you watch.",
+  about: "The last MQTT message on each topic, while you watch.",
   group: "Room",
   icon: "M4 5h8M7 5v14h5m-5-7h5m3 0h5m-5 7h5",
   render(context) {
@@ -105,14 +105,14 @@ function columns(context, tree, draw) {
   /** @param {Branch} branch */
   const actions = ({ path, topic }) => [
     topic?.retained && context.may("take") && clearButton(context, path, topic.retained),
-    topic && context.may("write") && button("Publish", () => openPublisher(context, path)),
+    topic && context.may("write") && button("Publish", () => openPublisher(context, path), { class: "minor" }),
   ];
   return [
     { title: "Topic", kind: "name", cell: level },
     { title: "Value", kind: "wide", cell: value },
     { title: "", kind: "minor", cell: ({ topic }) => topic?.retained && badge("retained") },
     { title: "Heard", kind: "number minor", cell: ({ topic }) => time(topic?.last.written_at) },
-    { title: "", kind: "actions minor", cell: actions },
+    { title: "", kind: "actions", cell: actions },
   ];
 }
 

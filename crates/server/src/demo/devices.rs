@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use tupled_model::error::Error;
+use tupled_model::operation::Op;
 
 use super::actor::{Actor, one_of};
 
@@ -32,7 +33,11 @@ pub(super) async fn start(setup: &Actor) -> Result<(), Error> {
     let welcome = json!({"text": "Welcome. The review starts at ten."});
     setup.write(json!({"type": "display.show", "key": "lobby", "to": {"device": "lobby"}, "data": welcome})).await?;
     setup.named(json!({"app": "display", "device": "lobby"})).repeat(9000..10_000, |screen| async move {
-        let data = json!({"device": "lobby", "width": 1920, "height": 1080});
+        let shown = screen.call(Op::Read, json!({"type": "display.show", "order": "newest"})).await?;
+        let mut data = json!({"device": "lobby", "width": 1920, "height": 1080});
+        if let Some(id) = shown.get("id") {
+            data["showing"] = id.clone();
+        }
         screen.write(json!({"type": "display.screen", "key": "lobby", "data": data, "ttl": "30s"})).await
     });
     Ok(())
