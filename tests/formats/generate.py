@@ -49,7 +49,7 @@ def fill(stage: Stage) -> dict[str, list[Sample]]:
     stage.run_as_admin("cluster", "add", NODES[2])
     replicated.fill(keeps_history=True)
     status = "/v1/cluster"
-    eventually("no lag", lambda: all(node["lag"] == 0 for node in json.loads(stage.send("GET", status)[1])["nodes"]))
+    eventually("no lag", lambda: all(n.get("lag") == 0 for n in json.loads(stage.send("GET", status)[1])["nodes"]))
     stage.stop()
     return {"server": [folded, kept, logged], "cluster": [folded, kept, logged, replicated]}
 

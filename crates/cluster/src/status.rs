@@ -25,7 +25,8 @@ struct Row {
 
 struct Progress {
     is_up: bool,
-    lag: u64,
+    /// Unknown until the node has answered this leader.
+    lag: Option<u64>,
 }
 
 fn rows(node: &Shared, metrics: &RaftMetrics<Types>) -> Vec<Row> {
@@ -36,7 +37,7 @@ fn rows(node: &Shared, metrics: &RaftMetrics<Types>) -> Vec<Row> {
         let matched = metrics.replication.as_ref().and_then(|matched| *matched.get(&id)?);
         let progress = leads.then(|| Progress {
             is_up: id == metrics.id || heard.is_some_and(|at| Instant::elapsed(&*at) < node.options.silence()),
-            lag: position(metrics.local_committed).saturating_sub(position(matched)),
+            lag: matched.map(|_| position(metrics.local_committed).saturating_sub(position(matched))),
         });
         let votes = metrics.membership_config.voter_ids().any(|voter| voter == id);
         let role = match votes {
@@ -75,7 +76,8 @@ pub(crate) fn own(node: &Shared) -> Value {
         let role = if leader.is_none() && row.role == "leader" { "follower" } else { row.role };
         let mut described = json!({"address": row.address, "id": format!("{:016x}", row.id), "role": role});
         if let Some(Progress { is_up, lag }) = row.progress {
-            (described["up"], described["lag"]) = (is_up.into(), lag.into());
+            described["up"] = is_up.into();
+            lag.into_iter().for_each(|lag| described["lag"] = lag.into());
         }
         if let Some(reason) = node.dialer.refusal(&row.address) {
             described["problem"] = reason.into();
@@ -136,7 +138,7 @@ pub(crate) fn write_metrics(node: &Shared, out: &mut String) {
         for Row { address, progress, .. } in rows(node, &metrics) {
             let (Some(progress), label) = (progress, [("node", address)]) else { continue };
             up.get_or_create(&label).set(progress.is_up.into());
-            lag.get_or_create(&label).set(progress.lag as i64);
+            progress.lag.into_iter().for_each(|behind| _ = lag.get_or_create(&label).set(behind as i64));
         }
         cluster.register("node_up", "On the leader, 1 for each node that answers", up);
         cluster.register("node_lag", "On the leader, committed log entries that each node lacks", lag);
