@@ -54,6 +54,7 @@ fn errors(op: Op) -> &'static str {
         Op::Delete => {
             "`NOTFOUND`; `CONFLICT` if `if_version` is given and differs, or the entry is claimed; `LOST` if `txn` has ended"
         }
+        Op::Purge | Op::Retry => "`TOOOLD` if `unchanged_since` is older than the history kept",
         Op::Follow => "`TOOOLD` if the cursor is older than the history kept",
         Op::Atomic => "*no match*; the error of the first step that has one",
         Op::Commit => "`CONFLICT` if someone else got to an entry that it used; `LOST` if it has ended",

@@ -171,7 +171,9 @@ export interface Obstacle {
 export interface Explanation {
   matches: number;
   available: number;
-  blocked: Partial<Record<"delayed" | "claimed" | "dead" | "moving" | "lane" | "routed" | "needs" | "limit", number>>;
+  blocked: Partial<
+    Record<"delayed" | "claimed" | "dead" | "moving" | "lane" | "routed" | "needs" | "limit" | "read", number>
+  >;
   in_the_way?: Obstacle[];
   examined: number;
   nearest: { id: string; type: string; reasons: string[] }[];

@@ -155,11 +155,12 @@ type Revision = Timing &
     priority: number | bigint;
   }>;
 export type UpdateOptions = CommonOptions & InTransaction & Revision;
-export type RetryOptions = TemplateOptions & Optional<{ state: State | "all" }>;
-export type ListOptions = RetryOptions & Scope & Format & Bodies & Optional<{ limit: number; after: string }>;
-export type CountOptions = RetryOptions & Scope & Optional<{ by: "type" | "state" | `data.${string}` }>;
+type InState = TemplateOptions & Optional<{ state: State | "all" }>;
+export type RetryOptions = InState & Optional<{ unchanged_since: string }>;
+export type ListOptions = InState & Scope & Format & Bodies & Optional<{ limit: number; after: string }>;
+export type CountOptions = InState & Scope & Optional<{ by: "type" | "state" | `data.${string}` }>;
 export type PurgeOptions = RetryOptions & Scope & Optional<{ dry_run: boolean }>;
-export type ExplainOptions = CommonOptions & Narrowing;
+export type ExplainOptions = CommonOptions & Narrowing & Optional<{ reader: string }>;
 export type FollowOptions = TemplateOptions &
   Format &
   Bodies &

@@ -1,4 +1,4 @@
-//! Histograms of how long entries wait and run, by type, since this process began.
+//! For each type, since this process began: its events, and histograms of how long its entries wait and run.
 
 use arcstr::ArcStr;
 use foldhash::HashMap;
@@ -42,9 +42,15 @@ pub(crate) struct TypeTimings {
     pub name: ArcStr,
     waiting: Histogram,
     running: Histogram,
+    /// By kind.
+    pub events: [u64; EventKind::ALL.len()],
 }
 
 impl TypeTimings {
+    pub fn has_times(&self) -> bool {
+        self.waiting.counts.iter().chain(&self.running.counts).any(|count| *count > 0)
+    }
+
     pub fn render(&self, out: &mut Vec<u8>) {
         let mut object = Object::new(out);
         self.waiting.render(object.word("type", &self.name).object("waiting"));
@@ -63,6 +69,9 @@ pub(crate) struct Timings {
 impl Timings {
     #[inline]
     pub fn observe(&mut self, change: &Change, now: Time) {
+        if let Some((kind, entry)) = change.kind.event().zip(change.after.as_ref().or(change.before.as_ref())) {
+            self.of(entry).into_iter().for_each(|own| own.events[kind as usize - 1] += 1);
+        }
         let Some(before) = &change.before else { return };
         if let Kind::Event(EventKind::Claimed | EventKind::Taken) = change.kind {
             self.of(before).into_iter().for_each(|own| own.waiting.add(now.since(before.ready_since())));

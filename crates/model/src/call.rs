@@ -82,7 +82,10 @@ impl<'a> Call<'a> {
                     return Err(invalid!("{} is null; give it a value, or leave it out to mean any", param.name()));
                 }
                 _ if value.is_null()
-                    && matches!((op, param), (Op::Purge, Param::DryRun) | (Op::Delete, Param::IfVersion)) =>
+                    && matches!(
+                        (op, param),
+                        (Op::Purge, Param::DryRun) | (Op::Delete, Param::IfVersion) | (_, Param::UnchangedSince)
+                    ) =>
                 {
                     return Err(invalid!(
                         "{} is null; give it a value, or leave it out to remove regardless",

@@ -103,11 +103,11 @@ operations! {
         "Count matching entries"
         r#"{"count"}, and "groups" with `by`"#
         ["job", "{}", "by", "state"]
-    Purge "purge" [Type, Pattern] [&[State, DryRun, Scope], NARROW, SCAN, RDF]
+    Purge "purge" [Type, Pattern] [&[State, DryRun, UnchangedSince, Scope], NARROW, SCAN, RDF]
         "Remove every matching entry"
         r#"{"count"}"#
         ["job", "{}", "state", "dead"]
-    Retry "retry" [Type, Pattern] [&[State], NARROW, SCAN, RDF]
+    Retry "retry" [Type, Pattern] [&[State, UnchangedSince], NARROW, SCAN, RDF]
         "Make matching dead entries ready again"
         r#"{"count"}"#
         ["job", "{}"]
@@ -135,7 +135,7 @@ operations! {
         "End a wait, or undo the take or claim that it made"
         r#"{"ok":true}"#
         ["pick-7"]
-    Explain "explain" [Type, Pattern] [NARROW]
+    Explain "explain" [Type, Pattern] [&[Reader], NARROW]
         "Say how many entries match, and why the nearest ones do not"
         r#"{"matches","available","blocked","in_the_way","nearest","examined","search"}"#
         ["job", r#"{"w":{"$lt":100}}"#]

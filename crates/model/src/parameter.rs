@@ -85,6 +85,7 @@ parameters! {
     Flow "flow" Text, "Only the flow of the entry with this id: it, and all that `needs` join to it in either direction"
     Cause "cause" Text, "Only entries whose `error` has this last line, as `count` spells it with `by cause`"
     DryRun "dry_run" Boolean, "Count what would go, and remove nothing"
+    UnchangedSince "unchanged_since" Text, "A cursor from `follow`; entries that were written or changed after it are left alone"
     Current "current" Boolean, "First list what is there, ending with a `synced` event"
     Cursors "cursors" Boolean, "Give each event a `cursor` that resumes just after it"
     Mode "mode" Choice(&["locking", "optimistic"]), "`locking` (the default) hides what is taken; `optimistic` hides nothing"

@@ -260,6 +260,8 @@ pub struct Scan {
     pub newest_first: bool,
     /// Only this entry, and those that needs join to it.
     pub flow: Option<Id>,
+    /// Entries with an event after this are passed over.
+    pub unchanged_since: Option<Cursor>,
 }
 
 #[derive(Clone, Debug)]
@@ -268,7 +270,7 @@ pub enum Task {
     Count(Option<Grouping>),
     Purge,
     Retry,
-    Explain,
+    Explain { reader: Option<ArcStr> },
 }
 
 #[derive(Clone, Debug)]

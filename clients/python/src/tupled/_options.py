@@ -145,8 +145,13 @@ class Update(Delete, Timing, total=False):
     claim: str
 
 
+class Explain(Narrowing, total=False):
+    reader: str
+
+
 class Retry(Template, total=False):
     state: State
+    unchanged_since: str
 
 
 class Listing(Template, total=False):
@@ -165,6 +170,7 @@ class Counting(Template, total=False):
 class Purge(Template, total=False):
     state: State | Literal["all"]
     dry_run: bool
+    unchanged_since: str
     scope: Scope
 
 

@@ -200,7 +200,7 @@ class Space(Operations):
         return Opening(self._appear(type, data, {"key": key, "ttl": ttl, "priority": priority, "to": to, "as_": as_}))
 
     async def explain(
-        self, type: str, pattern: object = ANYTHING, **options: Unpack[options_of.Narrowing]
+        self, type: str, pattern: object = ANYTHING, **options: Unpack[options_of.Explain]
     ) -> dict[str, Any]:
         """Says how many entries match, and why the nearest ones do not."""
         return dict(await self._match("explain", type, pattern, options))

@@ -18,5 +18,6 @@ pub(crate) mod rules;
 pub(crate) mod scan;
 pub(crate) mod schedules;
 pub(crate) mod steps;
+pub(crate) mod unchanged;
 pub(crate) mod update;
 pub(crate) mod write;

@@ -6,10 +6,12 @@ use tupled_model::identity::Identity;
 use tupled_model::json::Object;
 
 use super::inputs::outstanding;
+use super::readers::Bookmark;
 use crate::draft::Draft;
 use crate::gates::{Closure, Gate};
 
-pub(super) const OBSTACLES: [&str; 8] = ["delayed", "claimed", "dead", "moving", "needs", "lane", "limit", "routed"];
+pub(super) const OBSTACLES: [&str; 9] =
+    ["delayed", "claimed", "dead", "moving", "needs", "lane", "limit", "routed", "read"];
 
 /// Of an entry's needs, or of a limit's holders.
 const MOST_SHOWN: usize = 10;
@@ -22,6 +24,17 @@ pub(super) fn obstacle(draft: &Draft, entry: &Entry, caller: Option<&Identity>) 
         State::Ready => (!entry.reaches(caller)).then_some("routed"),
         State::Blocked => Some("needs"),
         state => Some(state.name()),
+    }
+}
+
+/// A reader gets whatever has joined its line, even if that is held or held back.
+pub(super) fn obstacle_to_reader(reader: &Bookmark, entry: &Entry, caller: Option<&Identity>) -> Option<&'static str> {
+    match entry.reader_position() {
+        None if entry.state() == State::Blocked => Some("needs"),
+        None if entry.state() == State::Dead => Some("dead"),
+        None => Some("delayed"),
+        Some(_) if !entry.reaches(caller) => Some("routed"),
+        Some(position) => reader.is_past(position).then_some("read"),
     }
 }
 

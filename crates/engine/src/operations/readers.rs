@@ -49,12 +49,7 @@ pub(crate) fn read(
     access: &Arc<Access>,
 ) -> Attempt<Response> {
     let mut reader = enrol(draft, name, &fetch.template, access)?;
-    let position = reader
-        .position
-        .as_deref()
-        .and_then(parse_position)
-        .filter(|position| *position <= draft.counters.serial)
-        .unwrap_or(0);
+    let position = position_of(draft, &reader);
     let mut line = Vec::new();
     for owed in reader.owed.iter().filter_map(|owed| parse_position(owed)) {
         let entry = draft.store().at_reader_position(owed, &fetch.template.types).cloned();
@@ -86,10 +81,9 @@ fn enrol(draft: &mut Draft, name: &str, template: &Template, access: &Access) ->
         return Err(refuse!(NoPerm, "a reader's template must name only types that this token may read"));
     }
     let (wanted, is_admin) = (describe(template, access), access.covers_type(READER));
-    let reader = match load(draft, name) {
-        Some(reader) if !reader.token.is_empty() && reader.token != access.name && !is_admin => {
-            return Err(refuse!(NoPerm, "the reader {:?} belongs to another token; use another name", clip(name)));
-        }
+    let known = load(draft, name);
+    known.iter().try_for_each(|reader| require_own(reader, name, access))?;
+    let reader = match known {
         Some(reader) if !same_template(&reader, &wanted) => {
             let name = clip(name);
             return Err(refuse!(
@@ -174,6 +168,37 @@ pub(crate) fn unread(draft: &mut Draft, name: &str, positions: &[u64]) {
     owed.dedup();
     reader.owed = owed.into_iter().map(spell_position).collect();
     save(draft, name, &reader);
+}
+
+/// How far a reader has got, for `explain`.
+pub(super) struct Bookmark {
+    position: u64,
+    owed: Vec<u64>,
+}
+
+impl Bookmark {
+    pub fn of(draft: &Draft, name: &str, access: &Access) -> Result<Bookmark, Error> {
+        let reader = load(draft, name).unwrap_or_default();
+        require_own(&reader, name, access)?;
+        let owed = reader.owed.iter().filter_map(|owed| parse_position(owed)).collect();
+        Ok(Bookmark { position: position_of(draft, &reader), owed })
+    }
+
+    pub fn is_past(&self, position: u64) -> bool {
+        position <= self.position && !self.owed.contains(&position)
+    }
+}
+
+fn position_of(draft: &Draft, reader: &Reader) -> u64 {
+    let position = reader.position.as_deref().and_then(parse_position);
+    position.filter(|position| *position <= draft.counters.serial).unwrap_or(0)
+}
+
+fn require_own(reader: &Reader, name: &str, access: &Access) -> Result<(), Error> {
+    if reader.token.is_empty() || reader.token == access.name || access.covers_type(READER) {
+        return Ok(());
+    }
+    Err(refuse!(NoPerm, "the reader {:?} belongs to another token; use another name", clip(name)))
 }
 
 fn load(draft: &Draft, name: &str) -> Option<Reader> {

@@ -19,8 +19,10 @@ use super::claims::revive;
 use super::explain::{Findings, explain};
 use super::flow_walk::FlowWalk;
 use super::inputs::{Audience, add_inputs};
+use super::unchanged::note_changes;
 use crate::draft::Draft;
 use crate::halt::Attempt;
+use crate::history::History;
 use crate::search::Sweep;
 
 /// What a scan has found in its slices so far.
@@ -35,25 +37,34 @@ pub(crate) struct Progress {
     groups: foldhash::HashMap<Option<u64>, (Option<Box<str>>, usize)>,
     findings: Findings,
     flow: FlowWalk,
+    /// What `unchanged_since` rules out.
+    changed: foldhash::HashSet<Id>,
 }
 
 pub(crate) fn scan(
     draft: &mut Draft,
+    history: &History,
     scan: &mut Scan,
     progress: &mut Progress,
     access: &Access,
     caller: Option<&Identity>,
 ) -> Attempt<Response> {
-    let Scan { task, template, states, after, newest_first, flow } = scan;
+    let Scan { task, template, states, after, newest_first, flow, unchanged_since } = scan;
     let within_flow = flow.map(|start| progress.flow.narrow(draft, start, template, access)).transpose()?;
     let template = within_flow.as_ref().unwrap_or(template);
     let is_first_slice = progress.last.is_none();
     let last = *progress.last.get_or_insert(Id(draft.counters.serial));
     let sweep = Sweep { template, access, states: *states, last, newest_first: *newest_first };
+    if let Some(since) = unchanged_since {
+        note_changes(history, since, (&sweep, *after), &mut progress.changed, &mut draft.budget)?;
+    }
     match task {
         Task::List { limit, bodies } => list(draft, &sweep, after, *limit, *bodies, progress),
         Task::Count(by) => {
-            if !(is_first_slice && count_from_totals(draft, &sweep, by.as_ref(), progress)) {
+            if !(is_first_slice
+                && progress.changed.is_empty()
+                && count_from_totals(draft, &sweep, by.as_ref(), progress))
+            {
                 count_one_by_one(draft, &sweep, after, by.as_ref(), progress)?;
             }
             let groups = by.as_ref().map(|_| std::mem::take(&mut progress.groups).into_values().collect());
@@ -67,7 +78,7 @@ pub(crate) fn scan(
             true
         }),
         Task::Retry => change_each(draft, &sweep, after, progress, revive),
-        Task::Explain => explain(draft, &sweep, after, &mut progress.findings, caller),
+        Task::Explain { reader } => explain(draft, &sweep, after, &mut progress.findings, caller, reader.as_deref()),
     }
 }
 
@@ -130,7 +141,7 @@ fn count_one_by_one(
     progress: &mut Progress,
 ) -> Attempt {
     let outcome = draft.sweep(sweep, after, |entry, budget| {
-        progress.add(by, entry.type_name(), entry.state(), 1);
+        progress.add(by, entry.type_name(), entry.state(), usize::from(!progress.changed.contains(&entry.id)));
         if let Some(Grouping::Field(path)) = by {
             budget.charge(entry.data().len() / 256);
             let value = path.find(Json::new(entry.data()));
@@ -166,7 +177,8 @@ fn change_each(
 ) -> Attempt<Response> {
     let mut entries = Vec::new();
     let outcome = draft.sweep(sweep, after, |entry, _| {
-        entries.extend((entry.state() != State::Moving).then(|| entry.clone()));
+        let is_spared = entry.state() == State::Moving || progress.changed.contains(&entry.id);
+        entries.extend((!is_spared).then(|| entry.clone()));
         Ok(Continue(()))
     });
     progress.count += entries.into_iter().map(|entry| usize::from(change(draft, entry))).sum::<usize>();

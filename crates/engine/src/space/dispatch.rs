@@ -91,7 +91,9 @@ impl Space {
             }
             Action::Show(id) => update::show(draft, *id, access)?,
             Action::Outcome(id) => update::outcome(draft, *id, access)?,
-            Action::Scan(task) => scan::scan(draft, task, progress.get_or_insert_default(), access, identity.as_ref())?,
+            Action::Scan(task) => {
+                scan::scan(draft, &self.history, task, progress.get_or_insert_default(), access, identity.as_ref())?
+            }
             Action::Follow(follow) => self.follow(follow, access)?,
             Action::Begin { lease, locking } => self.transactions.begin(draft, *lease, *locking, access)?,
             Action::RenewTxn(txn, lease) => self.transactions.renew(*txn, now.time, *lease, access)?,

@@ -195,7 +195,7 @@ impl Space {
         draft.random.seed(seed);
         self.transactions = Transactions::new(&mut draft.random);
         self.requests.restart_windows(now);
-        self.history.totals = Default::default();
+        (self.history.totals, self.timings) = Default::default();
         self.tidy_at = now.after(TIDY_EVERY);
         let grace = now.after(GRACE);
         draft.grace_until = grace;

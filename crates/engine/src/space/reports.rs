@@ -1,5 +1,6 @@
 //! `waiters`, `stats`, and a space's line in `spaces`.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use tupled_model::access::Access;
@@ -7,10 +8,11 @@ use tupled_model::entry::State;
 use tupled_model::event::EventKind;
 use tupled_model::json::{Object, write_string};
 use tupled_model::operation::Op;
-use tupled_model::request::Action;
+use tupled_model::request::{Action, Step};
 use tupled_model::response::Response;
 use tupled_model::template::Template;
 use tupled_model::time::Time;
+use tupled_model::type_name::is_system;
 
 use super::parts::Space;
 use crate::gates::Bearing;
@@ -49,9 +51,16 @@ impl Space {
         let mut shown = Object::new(out);
         shown.word("op", request.op.name());
         if let Action::Atomic(steps) = &request.action {
-            let searches = steps.iter().filter_map(|step| Some((step.name(), step.template()?)));
-            shown.array("steps", searches.take(MOST_STEPS), |(name, template), out| {
-                template.render_members(Object::new(out).word("op", name))
+            let searches = steps.iter().filter_map(|step| Some((step, step.template()?)));
+            shown.array("steps", searches.take(MOST_STEPS), |(step, template), out| {
+                let mut shown = Object::new(out);
+                template.render_members(shown.word("op", step.name()));
+                if let Step::Fetch(fetch) = step {
+                    shown.optional_raw("as", fetch.caller.as_ref().map(|caller| caller.text()));
+                    if fetch.min > 1 {
+                        shown.integer("min", fetch.min);
+                    }
+                }
             });
         } else {
             waiter.templates().for_each(|template| template.render_members(&mut shown));
@@ -74,18 +83,31 @@ impl Space {
         self.draft.store().types().filter(|own| access.graphs.is_empty() && access.covers_type(&own.name))
     }
 
+    /// The configuration and the largest of the others, in order of name.
+    fn types_shown_to<'a>(&'a self, access: &'a Access) -> Vec<&'a TypeStore> {
+        let mut types: Vec<_> = self.types_open_to(access).collect();
+        if types.len() > MOST_TYPES {
+            let rank = |own: &&'a TypeStore| (!is_system(&own.name), Reverse(own.entries.len()), own.name.as_str());
+            types.select_nth_unstable_by_key(MOST_TYPES, rank);
+            types.truncate(MOST_TYPES);
+            types.sort_unstable_by_key(|own| own.name.as_str());
+        }
+        types
+    }
+
     /// Entries and bytes that the token may read; `None` if, for all it may know, nobody has written here.
+    /// Configuration takes bytes, but is not counted among the entries, as it is not by `count *`.
     pub fn size_for(&self, access: &Access) -> Option<(usize, usize)> {
-        let size = self
-            .types_open_to(access)
-            .fold((0, 0), |(entries, bytes), own| (entries + own.entries.len(), bytes + own.entries.bytes));
-        (size.0 > 0 || (self.history.kept().end > 0 && access.types.is_empty())).then_some(size)
+        let size = self.types_open_to(access).fold((0, 0), |(entries, bytes), own| {
+            (entries + if is_system(&own.name) { 0 } else { own.entries.len() }, bytes + own.entries.bytes)
+        });
+        (size != (0, 0) || (self.history.kept().end > 0 && access.types.is_empty())).then_some(size)
     }
 
     /// For each type that is shown: how many of its ready entries the limits hold back, and since when the oldest other has waited.
     fn survey(&mut self, access: &Access) -> Attempt<Vec<(usize, Option<Time>)>> {
         let (store, mut figures, mut gated) = (self.draft.store(), Vec::new(), Vec::new());
-        for own in self.types_open_to(access).take(MOST_TYPES) {
+        for own in self.types_shown_to(access) {
             let template = store.gates().map(|_| Template::parse(&format!("={}", own.name), "{}", &self.draft.limits));
             let template = template.transpose()?.filter(|template| store.bearing_on(&template.types) != Bearing::Free);
             gated.extend(template.map(|template| (figures.len(), Arc::new(template))));
@@ -104,9 +126,12 @@ impl Space {
         let records = self.draft.contents().records().into_iter().flat_map(|records| records.types());
         let ((entries, bytes), now) = (self.size_for(access).unwrap_or_default(), self.now());
         let followers = self.waiters_open_to(access).filter(|waiter| waiter.job.request.op == Op::Follow).count();
-        let of_whole_space = |figure: u64| if access.types.is_empty() && access.graphs.is_empty() { figure } else { 0 };
+        let sees_all = access.types.is_empty() && access.graphs.is_empty();
+        let of_whole_space = |figure: u64| if sees_all { figure } else { 0 };
+        let measured = || self.timings.types.iter().filter(|own| is_open(&own.name));
         let mut by_state = [0; State::ALL.len()];
-        for own in self.types_open_to(access).chain(records.filter(|own| is_open(&own.name))) {
+        let open = self.types_open_to(access).chain(records.filter(|own| is_open(&own.name)));
+        for own in open.filter(|own| !is_system(&own.name)) {
             by_state.iter_mut().zip(own.entries.by_state).for_each(|(total, count)| *total += count);
         }
         Ok(Response::json(|out| {
@@ -124,31 +149,42 @@ impl Space {
             show_states(&mut stats, "records", by_state);
             stats.integer("records_shed", of_whole_space(self.records_shed));
             let mut events = stats.object("events");
-            for (kind, total) in EventKind::ALL.into_iter().zip(self.history.totals) {
-                events.integer(kind.name(), of_whole_space(total));
+            for (at, kind) in EventKind::ALL.into_iter().enumerate() {
+                let total: u64 =
+                    if sees_all { self.history.totals[at] } else { measured().map(|own| own.events[at]).sum() };
+                events.integer(kind.name(), total);
             }
             drop(events);
-            stats.array("types", self.types_open_to(access).zip(figures), |(own, (held_back, oldest)), out| {
+            stats.array("events_by_type", measured(), |own, out| {
                 let mut shown = Object::new(out);
-                show_states(
-                    shown.word("type", &own.name).integer("entries", own.entries.len()),
-                    "states",
-                    own.entries.by_state,
-                );
-                shown.integer("held_back", held_back);
-                if let Some(oldest) = oldest {
-                    shown.time("oldest_ready_at", now, oldest);
-                }
-                shown.array("indexes", own.entries.index_names(), |name, out| write_string(&name, out));
+                let mut events = shown.word("type", &own.name).object("events");
+                let happened = EventKind::ALL.into_iter().zip(own.events).filter(|(_, total)| *total > 0);
+                happened.for_each(|(kind, total)| _ = events.integer(kind.name(), total));
             });
+            stats.integer("type_count", self.types_open_to(access).filter(|own| !is_system(&own.name)).count());
+            stats.array(
+                "types",
+                self.types_shown_to(access).into_iter().zip(figures),
+                |(own, (held_back, oldest)), out| {
+                    let mut shown = Object::new(out);
+                    show_states(
+                        shown.word("type", &own.name).integer("entries", own.entries.len()),
+                        "states",
+                        own.entries.by_state,
+                    );
+                    shown.integer("held_back", held_back);
+                    if let Some(oldest) = oldest {
+                        shown.time("oldest_ready_at", now, oldest);
+                    }
+                    shown.array("indexes", own.entries.index_names(), |name, out| write_string(&name, out));
+                },
+            );
             let gates = self.draft.store().gates().filter(|_| is_open("sys.limit"));
             let uses = gates.into_iter().flat_map(|gates| gates.use_by_limit(now.time));
             stats.array("limits", uses, |(name, (running, handed_out)), out| {
                 Object::new(out).string("name", name).integer("running", running).integer("handed_out", handed_out);
             });
-            stats.array("timings", self.timings.types.iter().filter(|own| is_open(&own.name)), |own, out| {
-                own.render(out)
-            });
+            stats.array("timings", measured().filter(|own| own.has_times()), |own, out| own.render(out));
         }))
     }
 }

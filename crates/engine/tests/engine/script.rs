@@ -136,4 +136,4 @@ macro_rules! scripts {
 }
 
 scripts!(entries waiting claims atomic transactions following configuration repeats replacing permissions);
-scripts!(outcomes flows limits schedules selecting);
+scripts!(outcomes flows limits schedules selecting looking);

@@ -95,7 +95,7 @@ pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, 
             };
             Task::Retry
         }
-        _ => Task::Explain,
+        _ => Task::Explain { reader: values.name(Param::Reader)?.map(ArcStr::from) },
     };
     let after = values.parsed(Param::After, |text| match Id::parse(text) {
         // A page in a linked space, which only links can read.
@@ -111,6 +111,10 @@ pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, 
     if let Some(param) = [Param::Ids, Param::Flow].into_iter().find(|param| !is_here && values.get(*param).is_some()) {
         return Err(invalid!("{}: an id means something only in its own space; leave out scope", param.name()));
     }
+    let unchanged_since = values.parsed(Param::UnchangedSince, Cursor::parse)?;
+    if unchanged_since.is_some() && !is_here {
+        return Err(invalid!("unchanged_since is a point in the history of one space; leave out scope"));
+    }
     Ok(Scan {
         task,
         template: template(values, recent)?,
@@ -118,6 +122,7 @@ pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, 
         after: after.unwrap_or_default(),
         newest_first: newest_first.unwrap_or(false),
         flow: values.name(Param::Flow)?.map(Id::parse),
+        unchanged_since,
     })
 }
 

@@ -13,6 +13,9 @@ use crate::error::Error;
 use crate::json::{self, Json};
 use crate::limits::{Limits, at_most};
 
+/// Finding the parts to blame costs several matches, so it is not done where one match may cost more than this.
+const DEAREST: usize = 4 << 20;
+
 #[derive(Clone, Debug)]
 pub struct Pattern {
     text: Box<str>,
@@ -66,14 +69,26 @@ impl Pattern {
 
     /// One reason for each part of `data` that fails, calling the whole `root`. None if it matches.
     pub fn reasons(&self, root: &str, data: &str) -> Vec<String> {
-        /// Finding the parts to blame costs several matches.
-        const DEAREST: usize = 4 << 20;
         if self.cost(data.len()) > DEAREST {
             return vec![format!("{root} does not match, and is too large to say where")];
         }
         let mut reasons = Vec::new();
-        self.root.blame(root, Some(Json::new(data)), &mut reasons);
+        self.root.blame(&root, Some(Json::new(data)), &mut |place, test, value| {
+            if reasons.len() < reasons::MOST_REASONS {
+                reasons.push(test.complaint(place, value));
+            }
+        });
         reasons
+    }
+
+    /// How many parts of `data` fail.
+    pub fn distance(&self, data: &str) -> usize {
+        if self.cost(data.len()) > DEAREST {
+            return 1;
+        }
+        let mut parts = 0;
+        self.root.blame(&"", Some(Json::new(data)), &mut |_, _, _| parts += 1);
+        parts
     }
 }
 

@@ -1,32 +1,38 @@
 //! Says in words why data does not match a pattern.
 
+use std::fmt::Display;
+
 use super::test::{Comparison, Test, Values};
 use crate::error::clip;
 use crate::json::Json;
 
-const MOST_REASONS: usize = 8;
+pub(super) const MOST_REASONS: usize = 8;
+
+/// Is told the place, the test and the value of a part that fails.
+type Blamed<'a> = &'a mut dyn FnMut(&dyn Display, &Test, Option<Json<'_>>);
 
 impl Test {
-    pub fn blame(&self, place: &str, value: Option<Json<'_>>, reasons: &mut Vec<String>) {
+    pub fn blame(&self, place: &dyn Display, value: Option<Json<'_>>, blamed: Blamed<'_>) {
         match (self, value) {
-            _ if reasons.len() == MOST_REASONS || self.holds(value) => {}
-            (Test::And(tests), Some(_)) => tests.iter().for_each(|test| test.blame(place, value, reasons)),
+            (Test::And(tests), Some(_)) => tests.iter().for_each(|test| test.blame(place, value, blamed)),
             (Test::Fields(fields), Some(object)) if object.is_object() => {
                 let find = object.finder(fields.len());
                 for (name, test) in fields {
-                    test.blame(&format!("{place}.{}", clip(name)), find(name), reasons);
+                    test.blame(&format_args!("{place}.{}", clip(name)), find(name), blamed);
                 }
             }
             (Test::Tuple(tests), Some(array)) if array.is_array() && array.elements().count() == tests.len() => {
                 for (position, (test, element)) in tests.iter().zip(array.elements()).enumerate() {
-                    test.blame(&format!("{place}.{position}"), Some(element), reasons);
+                    test.blame(&format_args!("{place}.{position}"), Some(element), blamed);
                 }
             }
-            _ => {
-                let found = value.map_or("missing", |value| clip(value.text()));
-                reasons.push(format!("{place} is {found}, but must be {}", self.wish()));
-            }
+            _ if self.holds(value) => {}
+            _ => blamed(place, self, value),
         }
+    }
+
+    pub fn complaint(&self, place: &dyn Display, value: Option<Json<'_>>) -> String {
+        format!("{place} is {}, but must be {}", value.map_or("missing", |value| clip(value.text())), self.wish())
     }
 
     fn wish(&self) -> String {

@@ -33,7 +33,7 @@ awaited!(Count -> crate::outcome::Count, |draft| draft.result());
 
 request! {
     /// From [`Space::explain`].
-    Explain: template
+    Explain: template reader
 }
 awaited!(Explain -> Value, |draft| draft.result());
 

@@ -115,6 +115,9 @@ macro_rules! options {
     (@ after) => { options!(@ after After text "Starts after this cursor."); };
     (@ by) => { options!(@ by By text "Also counts by `type`, `state` or `data.FIELD`."); };
     (@ dry_run) => { options!(@ dry_run DryRun (bool) "Counts what would go, and removes nothing."); };
+    (@ unchanged_since) => {
+        options!(@ unchanged_since UnchangedSince text "Leaves alone what was written or changed after this cursor.");
+    };
     (@ current) => {
         options!(@ current Current (bool)
             "First lists what is there, ending with [`EventKind::Synced`](crate::EventKind::Synced).");

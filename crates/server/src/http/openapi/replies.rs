@@ -121,23 +121,29 @@ pub(super) fn schemas() -> Value {
             "as?": named("Identity"), "reader?": text(), "min?": count(),
             "steps?": list(object(json!({"op": text(), "type?": text(), "pattern?": {}}))),
         })),
-        "Stats": object(json!({
-            "space": text(), "now": time(), "entries": count(), "bytes": count(), "states": counts,
-            "waiters?": count(), "followers?": count(), "transactions?": count(), "history_bytes?": count(), "events?": counts,
-            "held_back?": count(), "records?": counts, "records_shed?": count(),
-            "limits?": list(object(json!({"name": text(), "running": count(), "handed_out": count()}))),
-            "timings?": list(object(json!({"type": text(), "waiting": named("Histogram"), "running": named("Histogram")}))),
-            "types": list(object(json!({
-                "type": text(), "entries": count(), "states": counts, "oldest_ready_at?": time(), "indexes?": list(text()),
-                "held_back?": count(),
-            }))),
-        })),
+        "Stats": stats(&counts),
         "Caller": object(json!({
             "auth": flag, "name?": text(), "rights": list(json!({"enum": ["read", "write", "take", "remote", "admin"]})),
             "spaces": list(text()), "types": list(text()), "graphs": list(text()), "version": text(),
             "public_url?": text(),
         })),
     })
+}
+
+fn stats(counts: &Value) -> Value {
+    let of_type = object(json!({
+        "type": text(), "entries": count(), "states": counts, "oldest_ready_at?": time(), "indexes?": list(text()),
+        "held_back?": count(),
+    }));
+    object(json!({
+        "space": text(), "now": time(), "entries": count(), "bytes": count(), "states": counts,
+        "waiters?": count(), "followers?": count(), "transactions?": count(), "history_bytes?": count(), "events?": counts,
+        "held_back?": count(), "records?": counts, "records_shed?": count(),
+        "limits?": list(object(json!({"name": text(), "running": count(), "handed_out": count()}))),
+        "type_count?": count(), "events_by_type?": list(object(json!({"type": text(), "events": counts}))),
+        "timings?": list(object(json!({"type": text(), "waiting": named("Histogram"), "running": named("Histogram")}))),
+        "types": list(of_type),
+    }))
 }
 
 fn entry() -> Value {
