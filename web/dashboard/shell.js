@@ -2,18 +2,22 @@
 
 /** @import { Caller, SpaceSize } from "./core/replies.js" */
 /** @import { Context } from "./views/registry.js" */
-import { connection, hasCode, request, storedToken } from "./core/api.js";
+import { coversSpace, homeSpace, permissions } from "./core/access.js";
+import { hasCode, request, storedToken } from "./core/api.js";
 import { h, show } from "./core/dom.js";
 import { brief } from "./core/format.js";
+import { liveness } from "./core/liveness.js";
 import { Monitor } from "./core/monitor.js";
+import { isAimedAt, watchPointer } from "./core/pointer.js";
 import { poll } from "./core/poll.js";
+import { keepPulse } from "./core/pulse.js";
 import { currentRoute, go, link } from "./core/route.js";
 import { openWriter } from "./parts/entry-editor.js";
 import { TYPE_NAMES } from "./parts/forms.js";
 import { listenForKeys, openShortcuts } from "./parts/keyboard.js";
 import { themeButton } from "./parts/theme.js";
-import { button, empty, icon, problem } from "./parts/widgets.js";
-import { VIEWS } from "./views/registry.js";
+import { button, empty, icon, problem, toast } from "./parts/widgets.js";
+import { offeredViews, rightFor, VIEWS } from "./views/registry.js";
 
 /** @param {Element} root @param {Caller} caller @param {AbortSignal} signal @param {() => void} signOut */
 export async function startShell(root, caller, signal, signOut) {
@@ -29,7 +33,7 @@ export async function startShell(root, caller, signal, signOut) {
     "footer",
     {},
     themeButton(),
-    button("Keyboard", openShortcuts, { "aria-keyshortcuts": "?", class: "minor" }),
+    button("Keyboard", () => openShortcuts(offered()), { "aria-keyshortcuts": "?", class: "minor" }),
     storedToken() && button(`Sign out ${caller.name ?? ""}`, signOut),
   );
   const page = h("div", { class: "page" }, offlineBanner(signal), main);
@@ -38,6 +42,7 @@ export async function startShell(root, caller, signal, signOut) {
   /** @type {{space: string, monitor: Monitor, end: AbortController} | undefined} */
   let watched;
   let viewing = new AbortController();
+  const offered = () => offeredViews(permissions(caller, currentRoute().space));
 
   function drawPicker() {
     const names = [...new Set([watched?.space ?? "main", ...spaces.map(({ name }) => name)])].sort();
@@ -50,9 +55,10 @@ export async function startShell(root, caller, signal, signOut) {
 
   function navigate() {
     const { space, view: name, params } = currentRoute();
-    if (!space) {
-      const first = spaces.find((known) => known.name === "main" && known.entries > 0) ?? spaces[0];
-      return location.replace(link(first?.name ?? "main", "overview"));
+    if (!space || !coversSpace(caller, space)) {
+      const home = homeSpace(caller, spaces);
+      if (space) toast(`This token may not use the space ${space}, so this is ${home}.`);
+      if (space !== home) return location.replace(link(home, "overview"));
     }
     if (watched?.space !== space) {
       watched?.end.abort();
@@ -86,10 +92,12 @@ export async function startShell(root, caller, signal, signOut) {
     drawPicker();
   };
   poll(signal, 5000, refreshSpaces, () => {});
-  listenForKeys((view) => go(link(currentRoute().space, view)), signal);
+  listenForKeys(offered, (view) => go(link(currentRoute().space, view)), signal);
+  watchPointer(signal);
   addEventListener("hashchange", navigate, { signal });
   signal.addEventListener("abort", closeDialogs);
   navigate();
+  keepPulse(() => watched?.space ?? homeSpace(caller, spaces), signal);
 }
 
 function closeDialogs() {
@@ -98,11 +106,11 @@ function closeDialogs() {
 
 /** @param {AbortSignal} signal */
 function offlineBanner(signal) {
-  const text = "The server is not answering, so what you see may be out of date. Trying again…";
-  const banner = h("p", { class: "offline", role: "alert", hidden: true }, text);
-  for (const state of ["reachable", "unreachable"]) {
-    connection.addEventListener(state, () => banner.toggleAttribute("hidden", state === "reachable"), { signal });
-  }
+  const banner = h("p", { class: "offline", role: "alert" });
+  liveness.watch(signal, () => {
+    banner.hidden = liveness.isLive;
+    show(banner, !liveness.isLive && `${liveness.trouble} What you see may be out of date. Trying again…`);
+  });
   return banner;
 }
 
@@ -110,15 +118,16 @@ function offlineBanner(signal) {
  * @param {string} space @param {URLSearchParams} params @param {Monitor} monitor @param {Caller} caller
  * @param {AbortSignal} signal @returns {Context}
  */
-function makeContext(space, params, monitor, { rights = [], public_url: publicUrl }, signal) {
+function makeContext(space, params, monitor, caller, signal) {
   const refreshers = [monitor.refresh];
   return {
     space,
     params,
     monitor,
     signal,
-    publicUrl,
-    may: (right) => rights.includes(right) || rights.includes("admin"),
+    publicUrl: caller.public_url,
+    may: permissions(caller, space),
+    mayIn: (other) => permissions(caller, other),
     changed: () => {
       for (const refresh of refreshers) refresh();
     },
@@ -126,17 +135,21 @@ function makeContext(space, params, monitor, { rights = [], public_url: publicUr
       /** @param {unknown} error */
       const onError = (error) => {
         // The banner reports an outage, and what was last seen is of more use than a second notice.
-        if (!hasCode(error, "UNREACHABLE")) show(area, problem(error));
+        if (!hasCode(error, "UNREACHABLE") && (liveness.isLive || !hasCode(error, "TRYAGAIN"))) {
+          show(area, problem(error));
+        }
       };
-      refreshers.push(poll(signal, rest, work, onError));
+      refreshers.push(
+        poll(signal, rest, async (asked) => (asked || !isAimedAt(area) ? work(asked) : undefined), onError),
+      );
     },
   };
 }
 
 /** @param {Context} context @param {string} current */
-function navigation({ space, monitor: { latest } }, current) {
+function navigation({ space, may, monitor: { latest } }, current) {
   const marked = VIEWS.find(({ name }) => name === current)?.under ?? current;
-  const listed = VIEWS.filter(({ under }) => !under);
+  const listed = offeredViews(may).filter(({ under }) => !under);
   return listed.map((view, at) => {
     const count = latest && view.count?.(latest);
     const target = { href: link(space, view.name), "aria-current": view.name === marked && "page" };
@@ -160,7 +173,11 @@ function showView(main, name, context) {
     context.may("write") && write,
   );
   document.title = `${title} · ${context.space} · tupled`;
-  const content = view?.render(context) ?? empty("This link leads nowhere", "Choose a view from the menu.");
+  const content = !view
+    ? empty("This link leads nowhere", "Choose a view from the menu.")
+    : offeredViews(context.may).includes(view)
+      ? view.render(context)
+      : empty("This token may not see this", `Sign in with one that has the ${rightFor(view)} permission here.`);
   main.replaceChildren(h("div", { class: "stack" }, head, content));
   // A search shows the view afresh, and the caret should stay where it was.
   const control = focused && main.querySelector(`input[name="${CSS.escape(focused)}"]`);

@@ -4,10 +4,9 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import { scratchFolder, startServer, tupled, until } from "../../clients/typescript/test/support/server.js";
-import { visit } from "./site.js";
+import { visit, writes } from "./site.js";
 
 const VIEWS = ["overview", "entries", "live", "callers", "explain", "sparql", "rules", "types", "settings", "spaces"];
-const writes = (count, entry) => ({ steps: Array.from({ length: count }, (_, n) => ({ op: "write", ...entry(n) })) });
 
 test("the overview counts by type and state, and its charts move", async (t) => {
   const { page, api, open, sees, rows } = await visit(t);

@@ -39,6 +39,16 @@ test("a test spelled as in another language means what it does there", () => {
   assert.throws(() => readPattern("w=>=640"), /one sign after w/);
 });
 
+test("any quotes make text, and a value that looks meant as something else is refused", () => {
+  assert.equal(
+    readPattern(`a='x y' b=“7” "c.d"='' e=O'Brien f>.5e1 g>5. h>2026-01-05 i=007 j=/a?b=1&c=2`).text,
+    `{"a":"x y","b":"7","c.d":"","e":"O'Brien","f":{"$gt":0.5e1},"g":{"$gt":5},"h":{"$gt":"2026-01-05"},"i":"007","j":"/a?b=1&c=2"}`,
+  );
+  for (const typed of ['a="x', "a='x'b=1", "a=1,b=2", "a=1, b=2", "a=True", "a=['x']", "a>1,000", "a>5k", "a=+5"]) {
+    assert.throws(() => readPattern(typed), /quotes/, typed);
+  }
+});
+
 test("a template's type covers subtypes, but `*` covers no system type", () => {
   const covered = (template) => ["job", "job.a", "jobs", "sys.rule"].filter((type) => coversType(template, type));
   assert.deepEqual(["job", "=job", "jobs,sys", "*"].map(covered), [

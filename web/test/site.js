@@ -3,10 +3,11 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:net";
+import { join } from "node:path";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
 import { launch } from "../../clients/typescript/test/support/chromium.js";
-import { startServer, until } from "../../clients/typescript/test/support/server.js";
+import { scratchFolder, startServer, tupled, until } from "../../clients/typescript/test/support/server.js";
 
 const server = await startServer();
 export const browser = await launch(chromium);
@@ -24,10 +25,26 @@ export async function freePorts(count) {
   return ports;
 }
 
-/** The test fails if the page throws, breaks its content security policy, or asks anything of another origin. */
-export async function visit(t, { on = server, token, viewport = { width: 1280, height: 800 } } = {}) {
+/** The steps of an atomic that writes so many entries. */
+export const writes = (count, entry) => ({
+  steps: Array.from({ length: count }, (_, n) => ({ op: "write", ...entry(n) })),
+});
+
+/** A file for `--auth`, and its tokens by name. Each is given as the flags of `token add`. */
+export function tokenFile(flagsByName) {
+  const file = join(scratchFolder(), "tokens");
+  const add = ([name, flags]) => [name, tupled("token", "add", name, "--file", file, ...flags.split(" "))];
+  return { file, ...Object.fromEntries(Object.entries(flagsByName).map(add)) };
+}
+
+/**
+ * The test fails if the page throws, breaks its content security policy, or asks anything of another origin.
+ * `token` is for the test's own calls, and the page starts signed in with `signedIn`.
+ */
+export async function visit(t, { on = server, token, signedIn, ...device } = {}) {
   const { origin, pathname } = new URL(on.freshUrl("http"));
-  const page = await browser.newPage({ viewport });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, ...device });
+  if (signedIn) await page.addInitScript((given) => sessionStorage.setItem("tupled.token", given), signedIn);
   page.setDefaultTimeout(60_000);
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.stack));
@@ -57,6 +74,7 @@ export async function visit(t, { on = server, token, viewport = { width: 1280, h
     api,
     exactly,
     dialog,
+    origin,
     space: pathname.slice(1),
     rows: page.locator("main tbody tr:visible"),
     open: (view) => page.goto(`${origin}/#${pathname}/${view}`),

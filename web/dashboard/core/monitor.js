@@ -22,7 +22,10 @@ export class Monitor extends EventTarget {
     const sample = async () => {
       const stats = await run(space, "stats", {}, signal);
       setServerTime(stats.now);
-      const kept = Math.max(2, Math.min(MOST_SAMPLES, Math.floor(MOST_TYPE_SAMPLES / stats.types.length)));
+      const kept = Math.max(
+        2,
+        Math.min(MOST_SAMPLES, Math.floor(MOST_TYPE_SAMPLES / (stats.types.length + stats.events_by_type.length))),
+      );
       this.samples = [...this.samples, stats].slice(-kept);
       this.#announce(undefined);
     };

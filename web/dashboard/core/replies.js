@@ -41,14 +41,17 @@
  * @property {Raw} [progress]
  * @property {Raw} [result]
  * @property {string} [moved_to]
+ * @property {string} [delay] Of a blocked entry: it starts when the entry is unblocked.
+ * @property {string} [on_conflict]
  */
 
-/** @typedef {{op: string, type?: string, pattern?: Raw, id?: string, key?: string}} Want */
-/** @typedef {Want & {as?: Identity, reader?: string, min?: number, since: string, until?: string, steps?: Want[]}} Waiter */
+/** @typedef {{type?: string, pattern?: Raw, id?: string, key?: string, from?: object, graph?: string}} Template */
+/** @typedef {Template & {op: string, as?: Identity, reader?: string, min?: number}} Want */
+/** @typedef {Want & {since: string, until?: string, steps?: Want[]}} Waiter */
 /** @typedef {{event: string, at: string, entry?: Entry, matches?: boolean}} Change */
 /** @typedef {{type: string, entries: number, states: Tally, held_back?: number, oldest_ready_at?: string, indexes?: string[]}} TypeStats */
 /** @typedef {{name: string, entries: number, bytes: number}} SpaceSize */
-/** @typedef {{name?: string, rights?: string[], public_url?: string}} Caller */
+/** @typedef {{name?: string, rights?: string[], spaces?: string[], types?: string[], graphs?: string[], public_url?: string}} Caller */
 
 /**
  * @typedef {object} Stats
@@ -63,7 +66,9 @@
  * @property {number} [held_back]
  * @property {Tally} [records]
  * @property {Tally} events
- * @property {TypeStats[]} types
+ * @property {{type: string, events: Tally}[]} events_by_type
+ * @property {number} type_count
+ * @property {TypeStats[]} types The largest, if there are very many.
  */
 
 /**

@@ -6,6 +6,7 @@
 /** @import { Context } from "../views/registry.js" */
 import { run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
+import { asShown, guarded } from "../core/guard.js";
 import { openDialog } from "./forms.js";
 import { button, empty, loading, toast } from "./widgets.js";
 
@@ -14,7 +15,8 @@ import { button, empty, loading, toast } from "./widgets.js";
  * @param {Context} context @param {string} type @param {(entries: Entry[]) => Child} render
  */
 export function configurationList(context, type, render) {
-  if (!context.may("admin")) return empty("For admins only", "Sign in with a token that has the admin permission.");
+  if (!context.may("admin", type))
+    return empty("For admins only", "Sign in with a token that has the admin permission.");
   const area = h("div", { class: "stack" }, loading());
   context.keepFresh(area, 3000, async () => {
     const entries = [];
@@ -51,16 +53,22 @@ export function configurationCards(context, type, { add, none, advice, card, edi
  * @param {Context} context @param {string} type @param {string} key @param {Raw} data @param {Entry | undefined} old
  */
 export async function saveConfiguration({ space, changed }, type, key, data, old) {
-  const removal = old ? [{ op: "delete", id: old.id, if_version: old.version }] : [];
-  await run(space, "atomic", { steps: [...removal, { op: "write", type, key, data, on_conflict: "error" }] });
+  const current = old && (await asShown(space, old));
+  const guard = current && { id: current.id, if_version: current.version };
+  // Replacing keeps what the server holds beside the data, such as a schedule's last tick. An empty patch is its guard.
+  const isReplaced = current?.key === key;
+  const first = guard ? [isReplaced ? { op: "update", ...guard, patch: {} } : { op: "delete", ...guard }] : [];
+  const write = { op: "write", type, key, data, on_conflict: isReplaced ? "replace" : "error" };
+  await run(space, "atomic", { steps: [...first, write] });
   toast(`Saved ${key}.`);
   changed();
 }
 
 /** @param {Context} context @param {Entry} entry @param {string} effect */
-export function removeButton({ space, changed }, { id, key, version }, effect) {
+export function removeButton({ space, changed }, entry, effect) {
+  const { key } = entry;
   const submit = async () => {
-    await run(space, "delete", { id, if_version: version });
+    await guarded(space, entry, ({ id, version }) => run(space, "delete", { id, if_version: version }));
     toast(`Removed ${key}.`);
     changed();
   };

@@ -8,6 +8,7 @@ import { counted, relative, who } from "../core/format.js";
 import { Raw } from "../core/json.js";
 import { coversType } from "../core/pattern.js";
 import { link } from "../core/route.js";
+import { examine, explainWant, isTaker } from "../core/wants.js";
 import { jsonLine } from "./widgets.js";
 
 const MOST_KINDS = 8;
@@ -31,9 +32,7 @@ export async function diagnose(space, entry, signal) {
   const near = all.filter(({ want }) => coversType(want.type ?? "*", entry.type));
   if (near.length === 0) return nobodyWaits(space, entry, all, signal);
   const findings = near.slice(0, MOST_KINDS).map(async (taker) => {
-    const { type, pattern } = taker.want;
-    const explanation = await run(space, "explain", { type, pattern, id: entry.id, as: taker.waiter.as }, signal);
-    return finding(taker, obstacles(entry, taker, explanation));
+    return finding(taker, await obstacles(space, entry, taker, signal));
   });
   const total = near.reduce((sum, { count }) => sum + count, 0);
   return [
@@ -72,9 +71,8 @@ function takers(waiters) {
   /** @type {Map<string, Taker>} */
   const kinds = new Map();
   for (const waiter of waiters) {
-    for (const want of (waiter.steps ?? [waiter]).filter(({ op }) => op === "take" || op === "claim")) {
-      const { op, type, pattern, id, key } = want;
-      const kind = Raw.of({ op, type, pattern, id, key, as: waiter.as, min: waiter.min, via: waiter.op }).text;
+    for (const want of (waiter.steps ?? [waiter]).filter(isTaker)) {
+      const kind = Raw.of({ ...want, since: undefined, until: undefined, steps: waiter.steps }).text;
       kinds.set(kind, { waiter, want, count: (kinds.get(kind)?.count ?? 0) + 1 });
     }
   }
@@ -95,15 +93,32 @@ async function nobodyWaits(space, { type }, others, signal) {
   ];
 }
 
-/** @param {Entry} entry @param {Taker} taker @param {Explanation} explanation */
-function obstacles(entry, { waiter, want }, { matches, blocked, nearest }) {
+/** @param {string} space @param {Entry} entry @param {Taker} taker @param {AbortSignal} signal */
+async function obstacles(space, entry, { waiter, want }, signal) {
   if (want.id !== undefined && want.id !== entry.id) return [`It wants only the entry ${want.id}.`];
-  if (want.key !== undefined && want.key !== entry.key) return [`It wants only the key “${want.key}”.`];
-  if (matches === 0) return nearest?.find(({ id }) => id === entry.id)?.reasons ?? ["The pattern does not match."];
+  const { matches, blocked, nearest } = await explainWant(space, { ...want, id: entry.id }, signal);
+  if (matches === 0) return nearest?.[0]?.reasons ?? ["The pattern does not match."];
   if (blocked?.routed) return [`The entry is addressed to ${who(entry.to)}.`];
-  if ((waiter.min ?? 1) > 1) return [`It matches, but the caller wants ${waiter.min} at once.`];
-  if (waiter.steps) return ["It matches, but the caller's other steps cannot all succeed yet."];
-  return ["The type and pattern match. The caller may also ask for a certain writer or graph."];
+  if (!waiter.steps && !want.min) return ["The template matches. The caller may also have a condition on the graph."];
+  const unmet = (await examine(space, waiter.steps ?? [want], signal)).filter(({ isMet }) => !isMet);
+  if (unmet.length === 0) return ["It matches, but the caller's steps cannot all succeed together yet."];
+  return unmet.map(({ want: other, verdict }) =>
+    other === want ? verdict : `It matches, but the step “${other.op} ${other.type}” is in the way. ${verdict}`,
+  );
+}
+
+/** What a caller waits for, in a line. @param {Want} want @returns {Child[]} */
+export function wantLine({ op, type, pattern, id, key, from, graph, reader, min = 1 }) {
+  const narrowing = [
+    id && `id ${id}`,
+    key && `key ${key}`,
+    from && `from ${JSON.stringify(from)}`,
+    graph && `graph ${graph}`,
+    reader !== undefined && `as the reader ${reader}`,
+    min > 1 && `${min} at once`,
+  ].filter(Boolean);
+  const more = narrowing.length > 0 && h("small", {}, narrowing.join(" · "));
+  return [op === "absent" ? "see no " : `${op} `, h("b", {}, type), " ", pattern && jsonLine(pattern), more];
 }
 
 /** @param {Taker} taker @param {string[]} reasons */
@@ -112,7 +127,7 @@ function finding({ waiter, want, count }, reasons) {
   return h(
     "li",
     {},
-    h("div", {}, h("b", {}, name), ` would ${want.op} ${want.type} `, jsonLine(want.pattern)),
+    h("div", {}, h("b", {}, name), " would ", ...wantLine(want)),
     reasons.map((reason) => h("div", { class: "reason" }, reason)),
   );
 }

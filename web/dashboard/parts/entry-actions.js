@@ -5,8 +5,12 @@
 import { run } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { who } from "../core/format.js";
+import { guarded } from "../core/guard.js";
 import { openDialog } from "./forms.js";
 import { button, errorText, jsonBlock, jsonLine, toast } from "./widgets.js";
+
+/** In UTF-16 units, well within the server's default limit. */
+const LONGEST_PATTERN = 10_000;
 
 /** @param {Entry} entry */
 function summary(entry) {
@@ -18,7 +22,7 @@ export function deleteButton({ space, changed, may }, entry) {
   const isRunning = entry.state === "claimed";
   const action = isRunning ? "Cancel job" : "Delete";
   const submit = async () => {
-    await run(space, "delete", { id: entry.id });
+    await guarded(space, entry, async (_, selector) => (await run(space, "purge", selector)).count > 0);
     toast(`${isRunning ? "Cancelled" : "Deleted"} ${entry.id}.`);
     changed();
   };
@@ -28,30 +32,34 @@ export function deleteButton({ space, changed, may }, entry) {
     : "The entry is removed for good.";
   const ask = () =>
     openDialog({ title: `${action} ${entry.id}?`, action, danger: true, submit }, summary(entry), h("p", {}, effect));
-  return may("take") && entry.state !== "moving" && button(action, ask, { class: "danger" });
+  return may("take", entry.type) && entry.state !== "moving" && button(action, ask, { class: "danger" });
 }
 
 /** For a dead or delayed entry. @param {Context} context @param {Entry} entry */
-export function retryButton({ space, changed, may }, { id, type, state }) {
+export function retryButton({ space, changed, may }, entry) {
+  const { id, type, state } = entry;
   const retry = async () => {
     try {
-      const { count } = await run(space, "retry", { type, id, state });
-      toast(count > 0 ? `${id} is ready.` : `${id} was no longer ${state}.`);
+      // A copy, because there is no dialog in which to go ahead after a refusal.
+      await guarded(space, { ...entry }, async (_, selector) => (await run(space, "retry", selector)).count > 0);
+      toast(`Retried ${id}.`);
     } catch (error) {
       toast(errorText(error));
     }
     changed();
   };
   const label = state === "dead" ? "Retry" : state === "delayed" && "Make ready";
-  return may("take") && label && button(label, retry);
+  return may("take", type) && label && button(label, retry);
 }
 
 /** @param {Context} context @param {Entry} entry */
 export function takeButton({ space, changed, may }, entry) {
   const submit = async () => {
-    const taken = await run(space, "take", { type: entry.type, id: entry.id, as: entry.to });
+    const taken = await guarded(space, entry, async ({ type, id, to, data }) => {
+      const pattern = data.text.length < LONGEST_PATTERN ? { $eq: data } : undefined;
+      return (await run(space, "take", { type, id, pattern, as: to })) ?? false;
+    });
     changed();
-    if (!taken) throw new Error("It cannot be taken now: someone else was first, or its lane is held up.");
     openDialog(
       { title: `Took ${taken.id}` },
       h("p", {}, "It has left the space. This was its data:"),
@@ -60,5 +68,5 @@ export function takeButton({ space, changed, may }, entry) {
   };
   const effect = h("p", {}, "The entry is removed, as if a program had taken it.");
   const ask = () => openDialog({ title: `Take ${entry.id}?`, action: "Take", submit }, summary(entry), effect);
-  return may("take") && entry.state === "ready" && button("Take", ask);
+  return may("take", entry.type) && entry.state === "ready" && button("Take", ask);
 }

@@ -1,8 +1,10 @@
 // Fields, and the dialogs that hold them.
 
 /** @import { Attributes, Child } from "../core/dom.js" */
-import { h, show } from "../core/dom.js";
-import { button, problem } from "./widgets.js";
+import { h } from "../core/dom.js";
+import { Raw } from "../core/json.js";
+import { clearRefusal, showRefusal } from "./refusals.js";
+import { button } from "./widgets.js";
 
 /** For the `list` attribute of a field that takes a type. The shell keeps the list filled. */
 export const TYPE_NAMES = "type-names";
@@ -20,6 +22,23 @@ export function editor(value, attributes = {}) {
   const area = h("textarea", { ...VERBATIM, rows, ...attributes });
   area.value = value;
   return area;
+}
+
+/** @param {[value: string, label: string][]} choices @param {string | null | undefined} chosen @param {Attributes} attributes */
+export function choice(choices, chosen, attributes = {}) {
+  const options = choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label));
+  return h("select", attributes, options);
+}
+
+/** A parser for `readField`. @param {number} [least] @param {string} [otherwise] What else the user may have meant. */
+export function wholeNumber(least = undefined, otherwise = "") {
+  /** @param {string} typed */
+  return (typed) => {
+    if (/^-?\d+$/.test(typed) && Number(typed) >= (least ?? -Infinity)) return new Raw(BigInt(typed).toString());
+    throw new Error(
+      `Write a whole number${least === undefined ? "" : ` of ${least} or more`}, in digits only${otherwise}.`,
+    );
+  };
 }
 
 let fieldCount = 0;
@@ -49,7 +68,8 @@ export function form(attributes, submit, ...content) {
 }
 
 /**
- * Opens a modal form. If its action throws, it stays open, with the error and all that was typed.
+ * Opens a modal form. If its action throws, it stays open with all that was typed, and shows the error beside the field
+ * that it is about: see refusals.js.
  * @param {{title: string, action?: string, danger?: boolean, submit?: () => Promise<unknown>}} options
  * @param {...Child} content
  */
@@ -60,12 +80,12 @@ export function openDialog({ title, action, danger, submit }, ...content) {
   const act = async () => {
     if (!confirm || confirm.disabled) return;
     confirm.disabled = true;
+    clearRefusal(body, fault);
     try {
       await submit?.();
       dialog.close();
     } catch (error) {
-      show(fault, problem(error));
-      fault.scrollIntoView({ block: "nearest" });
+      showRefusal(body, fault, error);
     } finally {
       confirm.disabled = false;
     }

@@ -1,7 +1,7 @@
 // A control gets a shortcut by its `aria-keyshortcuts` attribute, and a view by its `key`, pressed after `g`.
 
+/** @import { View } from "../views/registry.js" */
 import { h } from "../core/dom.js";
-import { VIEWS } from "../views/registry.js";
 import { openDialog } from "./forms.js";
 
 const SHORTCUTS = [
@@ -15,8 +15,9 @@ const SHORTCUTS = [
   ["Esc", "Close a dialog, or leave a field"],
 ];
 
-export function openShortcuts() {
-  const views = VIEWS.flatMap(({ key, title }) => (key ? [[`g ${key}`, `Go to ${title}`]] : []));
+/** @param {View[]} offered */
+export function openShortcuts(offered) {
+  const views = offered.flatMap(({ key, title }) => (key ? [[`g ${key}`, `Go to ${title}`]] : []));
   const rows = [...SHORTCUTS, ...views].map(([keys = "", effect]) => [
     h(
       "dt",
@@ -28,8 +29,8 @@ export function openShortcuts() {
   openDialog({ title: "Keyboard" }, h("dl", { class: "facts" }, rows));
 }
 
-/** @param {(view: string) => void} goTo @param {AbortSignal} signal */
-export function listenForKeys(goTo, signal) {
+/** @param {() => View[]} offered @param {(view: string) => void} goTo @param {AbortSignal} signal */
+export function listenForKeys(offered, goTo, signal) {
   let previous = "";
   /** @param {KeyboardEvent} event */
   const onKey = (event) => {
@@ -39,7 +40,7 @@ export function listenForKeys(goTo, signal) {
       if (key === "Escape") target.blur();
       return;
     }
-    const view = previous === "g" && VIEWS.find((known) => known.key === key);
+    const view = previous === "g" && offered().find((known) => known.key === key);
     const control = document.querySelector(`[aria-keyshortcuts="${CSS.escape(key)}"]`);
     previous = key;
     if (view) goTo(view.name);

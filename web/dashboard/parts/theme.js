@@ -10,9 +10,13 @@ export function applyTheme() {
 }
 
 export function themeButton() {
-  const toggle = button(`Theme: ${applyTheme()}`, () => {
-    localStorage.setItem(STORED, THEMES[THEMES.indexOf(applyTheme()) + 1] ?? "auto");
-    toggle.textContent = `Theme: ${applyTheme()}`;
-  });
+  const toggle = button(
+    `Theme: ${applyTheme()}`,
+    () => {
+      localStorage.setItem(STORED, THEMES[THEMES.indexOf(applyTheme()) + 1] ?? "auto");
+      toggle.textContent = `Theme: ${applyTheme()}`;
+    },
+    { "data-repeats": true },
+  );
   return toggle;
 }

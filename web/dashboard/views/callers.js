@@ -1,4 +1,4 @@
-/** @import { Entry, Waiter, Want } from "../core/replies.js" */
+/** @import { Entry, Waiter } from "../core/replies.js" */
 /** @import { Column } from "../parts/widgets.js" */
 /** @import { Context, View } from "./registry.js" */
 import { run } from "../core/api.js";
@@ -6,6 +6,7 @@ import { h, show } from "../core/dom.js";
 import { number, since, span, who, whoBriefly } from "../core/format.js";
 import { Raw } from "../core/json.js";
 import { link } from "../core/route.js";
+import { wantLine } from "../parts/diagnosis.js";
 import { deleteButton } from "../parts/entry-actions.js";
 import { card, empty, entryLink, jsonLine, loading, table, time } from "../parts/widgets.js";
 
@@ -26,9 +27,7 @@ export const callers = {
     const { space, signal } = context;
     const holding = h("div", {}, loading());
     const waiting = h("div", {}, loading());
-    context.keepFresh(holding, 1000, async (asked) => {
-      // A row must not slide away from under a pointer that is about to cancel it.
-      if (!asked && holding.querySelector("tbody:hover")) return;
+    context.keepFresh(holding, 1000, async () => {
       const { entries, next } = await run(space, "list", { type: "*", state: "claimed", limit: MOST_ROWS }, signal);
       const all = h("a", { href: link(space, "entries", { state: "claimed" }) }, "See all claimed entries");
       show(holding, holders(context, entries), next && h("footer", {}, all));
@@ -80,16 +79,19 @@ function waiters({ space }, groups) {
   if (groups.length === 0)
     return empty("Nobody is waiting", "A read, take or claim that has no match yet appears here.");
   /** @param {Group} group */
-  const why = ({ op, type, pattern, key, as }) => {
-    const template = { type, pattern: pattern?.text === "{}" ? "" : pattern?.text, key, as: as && JSON.stringify(as) };
-    return op !== "follow" && type && h("a", { href: link(space, "explain", template) }, "Why?");
+  const why = ({ steps, op, type, pattern, id, key, from, graph, as, reader, min }) => {
+    const question = steps
+      ? { steps: Raw.of(steps).text }
+      : {
+          ...{ op, type, id, key, graph, reader, min: min?.toString() },
+          pattern: pattern?.text === "{}" ? "" : pattern?.text,
+          from: from && JSON.stringify(from),
+          as: as && JSON.stringify(as),
+        };
+    return op !== "follow" && (steps || type) && h("a", { href: link(space, "explain", question) }, "Why?");
   };
   /** @param {Group} group */
-  const wants = ({ steps, reader, min, ...want }) => [
-    ...(steps ?? [want]).map(wantLine),
-    reader !== undefined && h("small", {}, `as the reader ${reader}`),
-    min !== undefined && min > 1 && h("small", {}, `${min} at once`),
-  ];
+  const wants = (group) => (group.steps ?? [group]).map((want) => h("div", {}, ...wantLine(want)));
   /** @type {Column<Group>[]} */
   const columns = [
     { title: "Caller", kind: "name", cell: ({ as, alike }) => [alike > 1 && `${number(alike)} × `, caller(as)] },
@@ -98,18 +100,4 @@ function waiters({ space }, groups) {
     { title: "", kind: "actions", cell: why },
   ];
   return table(columns, groups, ({ kind }) => kind);
-}
-
-/** @param {Want} want */
-function wantLine({ op, type, pattern, id, key }) {
-  const narrowing = [id && ` id ${id}`, key && ` key ${key}`];
-  return h(
-    "div",
-    {},
-    op === "absent" ? "see no " : `${op} `,
-    h("b", {}, type),
-    " ",
-    pattern && jsonLine(pattern),
-    narrowing,
-  );
 }

@@ -43,7 +43,11 @@ const COLUMNS = [
   { title: "Node", cell: ({ address }) => address },
   { title: "Role", cell: ({ role }) => (role === "leader" ? h("strong", {}, role) : role) },
   { title: "Health", cell: health },
-  { title: "Lag", cell: ({ lag }) => lag !== undefined && `${counted(lag, "commit")} behind` },
+  {
+    title: "Lag",
+    cell: ({ lag }) =>
+      lag === undefined ? h("span", { class: "muted" }, "unknown") : `${counted(lag, "commit")} behind`,
+  },
   { title: "Problem", kind: "wide", cell: ({ problem }) => problem ?? "" },
 ];
 

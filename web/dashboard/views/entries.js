@@ -4,14 +4,15 @@
 /** @import { Context, View } from "./registry.js" */
 import { run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
-import { counted, entries as entryCount, number } from "../core/format.js";
-import { isSystem, readPattern } from "../core/pattern.js";
+import { counted, number } from "../core/format.js";
+import { readPattern } from "../core/pattern.js";
 import { ENDINGS, statesToShow } from "../core/replies.js";
 import { go, link } from "../core/route.js";
+import { askToPurge, askToRetry } from "../parts/bulk-actions.js";
 import { deleteButton, retryButton } from "../parts/entry-actions.js";
-import { field, input, openDialog } from "../parts/forms.js";
+import { field, input } from "../parts/forms.js";
 import { searchBar } from "../parts/search-bar.js";
-import { badge, button, empty, entryLink, jsonLine, loading, table, time, toast } from "../parts/widgets.js";
+import { badge, button, empty, entryLink, jsonLine, loading, table, time } from "../parts/widgets.js";
 
 const PAGE = 50;
 
@@ -26,7 +27,7 @@ export const entries = {
   group: "Space",
   key: "e",
   icon: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zm9 16-4-4",
-  count: ({ types }) => types.reduce((sum, type) => sum + (isSystem(type.type) ? 0 : type.entries), 0),
+  count: (stats) => stats.entries,
   render(context) {
     const { space, params, signal } = context;
     const key = input(params.get("key"), { name: "key", placeholder: "any" });
@@ -39,9 +40,7 @@ export const entries = {
     const tabs = h("header", {}, stateTabs(context, undefined));
     const results = h("div", {}, loading("Searching… In a large space, a pattern can take some seconds."));
 
-    context.keepFresh(results, 2000, async (asked) => {
-      // Rows must not slide away from under the pointer.
-      if (!asked && results.querySelector("tbody:hover")) return;
+    context.keepFresh(results, 2000, async () => {
       const paging = { state: params.get("state"), limit: PAGE, after: params.get("after") };
       const page = await run(space, "list", { ...template(params), ...paging }, signal);
       const rows = page.entries.length > 0 ? entryTable(context, page.entries) : nothingFound(context);
@@ -55,7 +54,7 @@ export const entries = {
         ["", live.reduce((sum, { count }) => sum + count, 0)],
         ...groups.map((group) => /** @type {const} */ ([String(group.value), group.count])),
       ]);
-      show(tabs, stateTabs(context, counts), bulkActions(context, counts));
+      show(tabs, stateTabs(context, counts), bulkActions(context, counts, search));
     });
     return [search, h("section", { class: "card" }, tabs, results)];
   },
@@ -64,7 +63,7 @@ export const entries = {
 /** @param {URLSearchParams} params */
 function template(params) {
   return {
-    type: params.get("type") ?? "*",
+    type: params.get("type")?.trim() || "*",
     pattern: readPattern(params.get("pattern") ?? ""),
     key: params.get("key") || undefined,
   };
@@ -94,46 +93,29 @@ function stateTabs(context, counts) {
   return h("div", { class: "tabs" }, tabs);
 }
 
-/** @param {Context} context @param {Map<string, number>} counts */
-function bulkActions({ space, params, may, changed }, counts) {
+/** @param {Context} context @param {Map<string, number>} counts @param {HTMLFormElement} search */
+function bulkActions(context, counts, search) {
   // The server refuses a selector that is null, and one that is undefined is not sent.
-  const state = params.get("state") || undefined;
+  const state = context.params.get("state") || undefined;
   const matching = counts.get(state ?? "") ?? 0;
   const dead = !state || state === "dead" ? (counts.get("dead") ?? 0) : 0;
-  const { type, pattern, key } = template(params);
-  const quote = () =>
-    h("p", { class: "quote" }, h("b", {}, type), " ", jsonLine(pattern), key && ` with the key ${key}`);
-  const retry = async () => {
-    toast(`Retried ${entryCount((await run(space, "retry", template(params))).count)}.`);
-    changed();
+  /** What stands in the search bar is what the user means, searched for or not. @param {typeof askToPurge} ask */
+  const asTyped = (ask) => () => {
+    const typed = new URLSearchParams([...new FormData(search)].map(([name, value]) => [name, String(value)]));
+    try {
+      ask(context, { ...template(typed), state });
+    } catch {
+      // The search bar says what is wrong with it.
+      search.requestSubmit();
+    }
   };
-  const purge = async () => {
-    toast(`Removed ${entryCount((await run(space, "purge", { ...template(params), state })).count)}.`);
-    changed();
-  };
-  const askRetry = () =>
-    openDialog(
-      { title: `Retry ${counted(dead, "dead entry", "dead entries")}?`, action: "Retry", submit: retry },
-      quote(),
-      h("p", {}, "Each dead match becomes ready again, with no attempts."),
-    );
-  const askPurge = () =>
-    openDialog(
-      { title: `Purge ${entryCount(matching)}?`, action: "Purge", danger: true, submit: purge },
-      quote(),
-      h(
-        "p",
-        {},
-        state ? `Every ${state} match is removed for good.` : "Every match is removed for good, running jobs too.",
-      ),
-    );
   return (
-    may("take") &&
+    context.may("take") &&
     h(
       "div",
       { class: "row" },
-      dead > 0 && button("Retry all dead…", askRetry),
-      matching > 0 && button("Purge…", askPurge, { class: "danger" }),
+      dead > 0 && button("Retry all dead…", asTyped(askToRetry)),
+      matching > 0 && button("Purge…", asTyped(askToPurge), { class: "danger" }),
     )
   );
 }
@@ -166,10 +148,11 @@ function notes({ key, lane, priority, attempts, error, progress, result }) {
 }
 
 /** @param {Context} context */
-function nothingFound({ space, params }) {
+function nothingFound({ space, params, may }) {
   const [type, pattern, state] = ["type", "pattern", "state"].map((name) => params.get(name));
   if (params.has("after")) return empty("No more entries", "Nothing that matches is left beyond the last page.");
-  if (params.size === 0) return empty("This space is empty", "Press “Write entry” to put something in it.");
+  if (params.size === 0)
+    return empty("This space is empty", may("write") && "Press “Write entry” to put something in it.");
   const why =
     (type || pattern) && h("a", { href: link(space, "explain", { type, pattern }) }, "See what comes nearest");
   return empty(state ? `No ${state} entries match` : "Nothing matches", why || "They will appear here as they come.");
@@ -188,14 +171,14 @@ function pager(context, next) {
       { class: "row" },
       h("span", {}, `Oldest first, ${PAGE} a page`),
       button("First", () => go(changedLink(context, { after: null })), { disabled: !isLater }),
-      button("Previous", () => go(back), { disabled: !back, "aria-keyshortcuts": "[" }),
+      button("Previous", () => go(back), { disabled: !back, "aria-keyshortcuts": "[", "data-repeats": true }),
       button(
         "Next",
         () => {
           previousPages.set(forward, here);
           go(forward);
         },
-        { disabled: !next, "aria-keyshortcuts": "]" },
+        { disabled: !next, "aria-keyshortcuts": "]", "data-repeats": true },
       ),
     )
   );

@@ -1,13 +1,16 @@
-/** @import { Explanation } from "../core/replies.js" */
+/** @import { Want } from "../core/replies.js" */
+/** @import { Finding } from "../core/wants.js" */
 /** @import { Context, View } from "./registry.js" */
-import { run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
-import { counted, entries, number } from "../core/format.js";
+import { counted, entries } from "../core/format.js";
+import { decode, Raw } from "../core/json.js";
 import { readPattern } from "../core/pattern.js";
 import { go, link } from "../core/route.js";
+import { examine } from "../core/wants.js";
+import { wantLine } from "../parts/diagnosis.js";
 import { field, input } from "../parts/forms.js";
 import { searchBar } from "../parts/search-bar.js";
-import { card, entryLink, loading } from "../parts/widgets.js";
+import { card, empty, entryLink, loading } from "../parts/widgets.js";
 
 const OBSTACLES = new Map([
   ["delayed", "delayed"],
@@ -18,7 +21,22 @@ const OBSTACLES = new Map([
   ["limit", "held back by a limit"],
   ["lane", "behind another entry in a lane"],
   ["routed", "addressed to another caller"],
+  ["read", "already read by the reader"],
 ]);
+
+/** The fields beyond the type and the pattern: name, label and placeholder. */
+const FIELDS = [
+  ["key", "Key", "any"],
+  ["as", "Caller", "device=front"],
+];
+/** These are on show only when a link gives them. */
+const RARE_FIELDS = [
+  ["id", "Id"],
+  ["from", "From"],
+  ["graph", "Graph"],
+  ["reader", "Reader"],
+  ["min", "At once"],
+];
 
 /** @type {View} */
 export const explain = {
@@ -30,42 +48,81 @@ export const explain = {
   icon: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18zM9.5 9.5a2.5 2.5 0 1 1 4 2c-1 .7-1.5 1-1.5 2m0 3v.1",
   render(context) {
     const { space, params, signal } = context;
-    const key = input(params.get("key"), { name: "key", placeholder: "any" });
-    const caller = input(params.get("as"), { name: "as", class: "mono", placeholder: "device=front" });
+    const controls = [...FIELDS, ...RARE_FIELDS.filter(([name = ""]) => params.has(name))].map(
+      ([name = "", label = "", placeholder]) => ({
+        name,
+        label,
+        control: input(params.get(name), { name, placeholder }),
+      }),
+    );
+    /** @param {{type: string, pattern: string}} typed */
+    const ask = ({ type, pattern }) => {
+      const more = Object.fromEntries(controls.map(({ name, control }) => [name, control.value]));
+      go(link(space, "explain", { op: params.get("op"), type: type || "*", pattern, ...more }));
+    };
     const search = searchBar(
       params,
       "Explain",
-      (typed) => go(link(space, "explain", { ...typed, key: key.value, as: caller.value.trim() })),
-      field("Key", key),
-      field("Caller", caller),
+      ask,
+      controls.map(({ label, control }) => field(label, control)),
     );
-    const area = h("div", { class: "stack" }, loading());
+    // An answer looks at every entry of the type, so none is sought until there is a question.
+    if (params.size === 0) {
+      return [
+        search,
+        h("section", { class: "card" }, empty("Ask about a template", "Give a type, a pattern or both.")),
+      ];
+    }
+    const area = h("div", { class: "stack" }, loading("Looking at every entry of the type…"));
     context.keepFresh(area, 3000, async () => {
-      const identity = params.get("as");
-      const question = {
-        type: params.get("type") ?? "*",
-        pattern: readPattern(params.get("pattern") ?? ""),
-        key: params.get("key"),
-        as: identity ? readPattern(identity) : undefined,
-      };
-      show(area, answer(context, await run(space, "explain", question, signal)));
+      const findings = await examine(space, wantsIn(params), signal);
+      show(
+        area,
+        params.has("steps")
+          ? findings.map((one, at) => step(space, one, at))
+          : findings.flatMap((one) => answer(context, one)),
+      );
     });
-    return [search, area];
+    return [!params.has("steps") && search, area];
   },
 };
 
-/** @param {Context} context @param {Explanation} explanation */
-function answer({ space, params }, explanation) {
-  const { matches, available, blocked = {}, nearest = [], search = [], similar_types: similar = [] } = explanation;
-  const asked = Object.fromEntries(params);
-  const verdict =
-    matches === 0
-      ? "Nothing matches."
-      : `${counted(matches, "entry matches", "entries match")}, and ${available ? number(available) : "none"} could be taken now.`;
+/** @param {URLSearchParams} params @returns {Want[]} */
+function wantsIn(params) {
+  const steps = params.get("steps");
+  if (steps) return /** @type {Want[]} */ (Raw.read(steps, "The list of steps").items().map(decode));
+  const [op = "take", type, id, key, graph, reader, min] = ["op", "type", "id", "key", "graph", "reader", "min"].map(
+    (name) => params.get(name) || undefined,
+  );
+  const [from, as] = ["from", "as"]
+    .map((name) => params.get(name))
+    .map((text) => (text ? JSON.parse(readPattern(text).text) : undefined));
+  const pattern = readPattern(params.get("pattern") ?? "");
+  return [{ op, type, pattern, id, key, from, graph, as, reader, min: Number(min) || undefined }];
+}
+
+/** One step of an `atomic`. @param {string} space @param {Finding} finding @param {number} at */
+function step(space, finding, at) {
+  const state = h(
+    "span",
+    { class: "badge", "data-tone": finding.isMet ? "ready" : "dead" },
+    finding.isMet ? "can go" : "waits",
+  );
+  const misses = !finding.isMet && finding.want.op !== "absent" && nearestMisses(space, finding);
+  const body = h("div", { class: "body" }, h("p", {}, ...wantLine(finding.want)), verdict(finding));
+  return card(`Search ${at + 1}`, state, body, misses);
+}
+
+/** @param {Finding} finding */
+function verdict({ verdict, explanation: { blocked = {} } }) {
   const obstacles = Object.entries(blocked).flatMap(([reason, count]) =>
     count ? h("li", {}, `${counted(count, "is", "are")} ${OBSTACLES.get(reason) ?? reason}.`) : [],
   );
-  const suggestions = similar.map((type) => [" ", h("a", { href: link(space, "explain", { ...asked, type }) }, type)]);
+  return [h("p", { class: "verdict" }, verdict), obstacles.length > 0 && h("ul", {}, obstacles)];
+}
+
+/** @param {string} space @param {Finding} finding */
+function nearestMisses(space, { explanation: { nearest = [] } }) {
   const misses = nearest.map((miss) =>
     h(
       "li",
@@ -74,12 +131,23 @@ function answer({ space, params }, explanation) {
       miss.reasons.map((reason) => h("div", { class: "reason" }, reason)),
     ),
   );
+  return misses.length > 0 && h("ul", { class: "findings body" }, misses);
+}
+
+/** @param {Context} context @param {Finding} finding */
+function answer({ space, params }, finding) {
+  const { matches, examined, search = [], similar_types: similar = [] } = finding.explanation;
+  const asked = Object.fromEntries(params);
+  const suggestions = similar.map((type) => [" ", h("a", { href: link(space, "explain", { ...asked, type }) }, type)]);
+  const misses = nearestMisses(space, finding);
   const methods = search
     .slice(0, 50)
     .map(({ type, method, field }) =>
       h("li", {}, h("b", {}, type), method === "index" ? ` by its index on ${field}` : " by a scan"),
     );
-  const list = matches > 0 && h("a", { href: link(space, "entries", { ...asked, as: null }) }, "List them");
+  const { type, pattern, key, id, from, graph } = asked;
+  const isListable = matches > 0 && !(id || from || graph);
+  const list = isListable && h("a", { href: link(space, "entries", { type, pattern, key }) }, "List them");
   return [
     card(
       "Verdict",
@@ -87,17 +155,16 @@ function answer({ space, params }, explanation) {
       h(
         "div",
         { class: "body" },
-        h("p", { class: "verdict" }, verdict),
-        obstacles.length > 0 && h("ul", {}, obstacles),
+        verdict(finding),
         matches === 0 && search.length === 0 && h("p", {}, "The space has no entry of that type."),
         similar.length > 0 && h("p", {}, "Similar types:", suggestions),
       ),
     ),
-    misses.length > 0 && card("Nearest misses", null, h("ul", { class: "findings body" }, misses)),
+    misses && card("Nearest misses", null, misses),
     methods.length > 0 &&
       card(
         "How it was searched",
-        h("span", { class: "muted" }, `${entries(explanation.examined)} examined`),
+        h("span", { class: "muted" }, `${entries(examined)} examined`),
         h("div", { class: "body" }, h("ul", {}, methods)),
       ),
   ];

@@ -3,15 +3,18 @@
 import { hasCode, run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { who, whoBriefly } from "../core/format.js";
+import { liveness } from "../core/liveness.js";
 import { readPattern } from "../core/pattern.js";
 import { go, link, remember } from "../core/route.js";
 import { openDialog } from "../parts/forms.js";
 import { searchBar } from "../parts/search-bar.js";
+import { Tail } from "../parts/tail.js";
 import { badge, button, empty, entryLink, jsonBlock, jsonLine } from "../parts/widgets.js";
 
 const KINDS = "written updated ready claimed progress released acked taken dead deleted expired moved".split(" ");
-const MOST_ROWS = 300;
 const BATCH = 1000;
+/** A tail that has not heard from the server for this long is not live. */
+const QUIET = 3000;
 const CLOCK = new Intl.DateTimeFormat("en-GB", {
   hour: "2-digit",
   minute: "2-digit",
@@ -30,7 +33,7 @@ export const live = {
   render(context) {
     const { space, params, signal } = context;
     const chosen = new Set(params.get("events")?.split(",").filter(Boolean));
-    const rows = h("tbody");
+    const tail = new Tail((change) => changeRow(context, change), chosen);
     const fault = h("div");
     const idle = h("div", { class: "idle" }, empty("Nothing yet", "Changes that match appear here from now on."));
     const status = h("span", { class: "pulse", role: "status" }, "Connecting");
@@ -38,15 +41,16 @@ export const live = {
     /** @type {string | undefined} */
     let cursor;
 
-    /** @param {string | undefined} kind A gap in the tail has none, and always shows. */
-    const isWanted = (kind) => kind === undefined || chosen.size === 0 || chosen.has(kind);
+    let heardAt = -QUIET;
+
     const applyChoice = () => {
-      for (const row of rows.rows) row.hidden = !isWanted(row.dataset.event);
+      tail.redraw();
       remember({ events: [...chosen].join(",") });
     };
     const showStatus = () => {
-      status.textContent = isPaused ? "Paused" : "Live";
-      status.dataset.tone = isPaused ? "delayed" : "ready";
+      const isLive = liveness.isLive && performance.now() - heardAt < QUIET;
+      status.textContent = isPaused ? "Paused" : isLive ? "Live" : heardAt < 0 ? "Connecting" : "Not live";
+      status.dataset.tone = isPaused ? "delayed" : isLive ? "ready" : "dead";
       pause.textContent = isPaused ? "Resume" : "Pause";
     };
     const togglePause = () => {
@@ -59,7 +63,7 @@ export const live = {
     /** Goes on from the present, and says so. @param {string} why */
     const skip = (why) => {
       cursor = undefined;
-      rows.prepend(h("tr", { class: "gap" }, h("td", { colspan: 6 }, why)));
+      tail.addGap(why);
     };
     const advance = async () => {
       const template = { type: params.get("type") ?? "*", pattern: readPattern(params.get("pattern") ?? "") };
@@ -67,11 +71,9 @@ export const live = {
       // The cursor stays put during a pause, so that resuming misses nothing.
       if (isPaused && cursor !== undefined) return;
       cursor = batch.cursor;
-      const wanted = batch.events.filter(({ event }) => isWanted(event)).slice(-MOST_ROWS);
-      rows.prepend(...wanted.map((change) => changeRow(context, change)).reverse());
+      tail.add(batch.events);
       if (batch.events.length === BATCH)
         skip("Changes came faster than they can be shown. Some are skipped here; narrow the filter to see all.");
-      while (rows.rows.length > MOST_ROWS) rows.lastElementChild?.remove();
     };
     context.keepFresh(fault, 300, async () => {
       if (isPaused) return;
@@ -80,8 +82,12 @@ export const live = {
         skip("The server no longer has the changes that belong here.");
       });
       show(fault);
+      heardAt = performance.now();
       showStatus();
     });
+    liveness.watch(signal, showStatus);
+    const ticking = setInterval(showStatus, QUIET / 6);
+    signal.addEventListener("abort", () => clearInterval(ticking));
 
     const search = searchBar(params, "Filter", (typed) =>
       go(link(space, "live", { ...typed, events: [...chosen].join(",") })),
@@ -91,11 +97,11 @@ export const live = {
       { class: "row" },
       status,
       pause,
-      button("Clear", () => rows.replaceChildren()),
+      button("Clear", () => tail.clear()),
     );
     const head = h("header", {}, kindChips(chosen, applyChoice), controls);
-    const tail = h("div", { class: "scroll" }, h("table", { class: "tail", "aria-label": "Changes" }, rows));
-    return [search, h("section", { class: "card" }, head, fault, tail, idle)];
+    const table = h("div", { class: "scroll" }, h("table", { class: "tail", "aria-label": "Changes" }, tail.rows));
+    return [search, h("section", { class: "card" }, head, fault, table, idle)];
   },
 };
 

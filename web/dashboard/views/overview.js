@@ -1,9 +1,9 @@
 /** @import { Stats, TypeStats } from "../core/replies.js" */
 /** @import { Column } from "../parts/widgets.js" */
 /** @import { Context, View } from "./registry.js" */
-import { hasCode } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { brief, bytes, counted, number, span } from "../core/format.js";
+import { liveness } from "../core/liveness.js";
 import { isSystem } from "../core/pattern.js";
 import { ENDINGS, statesToShow } from "../core/replies.js";
 import { link, remember } from "../core/route.js";
@@ -39,11 +39,11 @@ export const overview = {
     const charts = h("div", { class: "charts", hidden: true }, rates.element, depth.element, age.element);
     const focus = h("select", { "aria-label": "Type to chart" });
     let charted = params.get("type") ?? "";
-    depth.element.querySelector("header")?.append(focus);
+    rates.element.querySelector("header")?.append(focus);
 
     const draw = () => {
       const { samples, latest, error } = monitor;
-      if (error && !hasCode(error, "UNREACHABLE")) return show(tiles, problem(error));
+      if (error && liveness.isLive) return show(tiles, problem(error));
       if (!latest) return;
       const times = samples.map(({ now }) => Date.parse(now));
       const chosen = samples.map((stats) => usersTypes(stats).filter(({ type }) => !charted || type === charted));
@@ -51,22 +51,24 @@ export const overview = {
       const depths = states.map((state) => ({
         name: state,
         tone: state,
-        values: chosen.map((some) => total(some, state)),
+        values: samples.map((stats, at) => (charted ? chosen[at]?.[0] : stats)?.states[state] ?? 0),
       }));
       const ages = chosen.map((some, at) =>
         some.reduce((most, type) => Math.max(most, ageOf(type, times[at] ?? 0)), 0),
       );
       rates.update(
         times,
-        RATES.map((rate) => ({ ...rate, values: perSecond(samples, rate.events) })),
+        RATES.map((rate) => ({ ...rate, values: perSecond(samples, rate.events, charted) })),
       );
       depth.update(times, depths);
       age.update(times, [{ name: charted || "any type", tone: "updated", values: ages }]);
       const names = new Set([
         "",
-        ...usersTypes(latest)
-          .slice(0, MOST_TYPES)
-          .map(({ type }) => type),
+        // Entries that are taken as fast as they come leave a type with events and no entries.
+        ...[...usersTypes(latest), ...latest.events_by_type]
+          .map(({ type }) => type)
+          .filter((type) => !isSystem(type))
+          .sort(),
         charted,
       ]);
       show(
@@ -93,11 +95,6 @@ function usersTypes({ types }) {
   return types.filter(({ type }) => !isSystem(type));
 }
 
-/** @param {TypeStats[]} types @param {string} state */
-function total(types, state) {
-  return types.reduce((sum, { states }) => sum + (states[state] ?? 0), 0);
-}
-
 /** @param {TypeStats} type @param {number} now */
 function ageOf({ oldest_ready_at: oldest }, now) {
   return oldest ? Math.max(0, now - Date.parse(oldest)) : 0;
@@ -109,10 +106,13 @@ function roundUpTime(peak) {
   return roundUp(peak / unit) * unit;
 }
 
-/** @param {Stats[]} samples @param {string[]} kinds */
-function perSecond(samples, kinds) {
+/** @param {Stats[]} samples @param {string[]} kinds @param {string} charted A type, or empty for all. */
+function perSecond(samples, kinds, charted) {
   /** @param {Stats} stats */
-  const sum = ({ events }) => kinds.reduce((count, kind) => count + (events[kind] ?? 0), 0);
+  const sum = (stats) => {
+    const events = (charted ? stats.events_by_type.find(({ type }) => type === charted) : stats)?.events;
+    return kinds.reduce((count, kind) => count + (events?.[kind] ?? 0), 0);
+  };
   const rates = samples.map((stats, at) => {
     const earlier = samples[Math.max(0, at - SMOOTHING)] ?? stats;
     const seconds = (Date.parse(stats.now) - Date.parse(earlier.now)) / 1000;
@@ -133,19 +133,20 @@ function stateTiles({ space }, stats) {
   return h(
     "div",
     { class: "tiles" },
-    states.map((state) => tile(state, total(usersTypes(stats), state), link(space, "entries", { state }))),
-    stats.held_back ? tile("held back", stats.held_back, link(space, "explain")) : null,
+    states.map((state) => tile(state, stats.states[state] ?? 0, link(space, "entries", { state }))),
+    stats.held_back ? tile("held back", stats.held_back, link(space, "explain", { type: "*" })) : null,
     records.map((state) => tile(state, stats.records?.[state] ?? 0, link(space, "entries", { state }))),
     tile("waiting", stats.waiters, link(space, "callers")),
   );
 }
 
 /** @param {Context} context @param {Stats[]} samples @param {Stats} stats */
-function typeTable({ space, publicUrl }, samples, stats) {
+function typeTable({ space, publicUrl, may }, samples, stats) {
   const all = usersTypes(stats);
   const shown = [...all].sort((a, b) => b.entries - a.entries).slice(0, MOST_TYPES);
   const facts = [bytes(stats.bytes), counted(stats.followers, "follower"), counted(stats.transactions, "transaction")];
   const aside = h("span", { class: "muted" }, facts.join(" · "));
+  if (all.length === 0 && !may("write")) return card("Types", aside, empty("This space is empty", null));
   if (all.length === 0) {
     const url = `tupled${location.protocol === "https:" ? "s" : ""}://${location.host}/${space}`;
     // A reverse proxy carries only HTTP.
@@ -188,7 +189,8 @@ function typeTable({ space, publicUrl }, samples, stats) {
   ];
   shown.sort((a, b) => (a.type < b.type ? -1 : 1));
   const more =
-    all.length > MOST_TYPES && h("footer", {}, `These are the ${MOST_TYPES} largest of ${number(all.length)} types.`);
+    all.length > MOST_TYPES &&
+    h("footer", {}, `These are the ${MOST_TYPES} largest of ${number(stats.type_count)} types.`);
   return card(
     "Types",
     aside,

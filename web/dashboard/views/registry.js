@@ -1,5 +1,6 @@
 // Every view, in the order of the menu. To add one, write a file that exports a `View`, and list it here.
 
+/** @import { May } from "../core/access.js" */
 /** @import { Child } from "../core/dom.js" */
 /** @import { Monitor } from "../core/monitor.js" */
 /** @import { Stats } from "../core/replies.js" */
@@ -28,9 +29,10 @@ import { types } from "./types.js";
  * @property {AbortSignal} signal Aborts when the view is left.
  * @property {Monitor} monitor
  * @property {string} [publicUrl] Set when the server is behind a reverse proxy.
- * @property {(right: string) => boolean} may Whether the token has a permission.
+ * @property {May} may What the token may do in this space.
+ * @property {(space: string) => May} mayIn The same for another space.
  * @property {(area: Element, rest: number, work: (asked: boolean) => Promise<void>) => void} keepFresh
- *   Polls while the view is on show, and shows any error in `area`.
+ *   Polls while the view is on show, and shows any error in `area`. It holds still while a mouse aims at its rows.
  * @property {() => void} changed Refreshes everything now.
  */
 
@@ -40,6 +42,7 @@ import { types } from "./types.js";
  * @property {string} title
  * @property {(context: Context) => Child} render Called on each visit.
  * @property {string} [about]
+ * @property {string} [right] What a token needs to be offered it: `read` unless given, or `admin` under "Configure".
  * @property {(context: Context) => string} [heading] Used in place of the title at the top of the page.
  * @property {"Space" | "Room" | "Configure" | "Server"} [group]
  * @property {string} [under] For a view that is not in the menu: the one to mark there.
@@ -68,3 +71,13 @@ export const VIEWS = [
   spaces,
   cluster,
 ];
+
+/** @param {View} view */
+export function rightFor({ right, group }) {
+  return right ?? (group === "Configure" ? "admin" : "read");
+}
+
+/** @param {May} may */
+export function offeredViews(may) {
+  return VIEWS.filter((view) => may(rightFor(view)));
+}

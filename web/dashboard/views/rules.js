@@ -3,8 +3,10 @@
 import { h } from "../core/dom.js";
 import { Raw } from "../core/json.js";
 import { readPattern } from "../core/pattern.js";
+import { loopOf } from "../core/rehearsal.js";
 import { configurationCards, removeButton, saveConfiguration } from "../parts/configuration.js";
 import { check, editor, field, input, openDialog, TYPE_NAMES } from "../parts/forms.js";
+import { FieldError, readField } from "../parts/refusals.js";
 import { button, card, jsonLine } from "../parts/widgets.js";
 
 /** @type {View} */
@@ -63,9 +65,14 @@ function ruleCard(context, entry) {
 /** @param {Context} context @param {Entry | undefined} old */
 function openRuleEditor(context, old) {
   const rule = old?.data.members() ?? new Map();
-  const name = input(old?.key, { required: true, placeholder: "switch-to-lamp" });
-  const type = input(rule.get("type")?.plain, { required: true, list: TYPE_NAMES, placeholder: "switch.pressed" });
-  const pattern = editor(rule.get("pattern")?.pretty() ?? "{}", { rows: 2 });
+  const name = input(old?.key, { name: "key", required: true, placeholder: "switch-to-lamp" });
+  const type = input(rule.get("type")?.plain, {
+    name: "type",
+    required: true,
+    list: TYPE_NAMES,
+    placeholder: "switch.pressed",
+  });
+  const pattern = editor(rule.get("pattern")?.pretty() ?? "{}", { name: "pattern", rows: 2 });
   const consume = h("input", { type: "checkbox", checked: rule.get("consume")?.text === "true" });
   const outputs = h("div", { class: "stack" });
   /** @type {Set<() => Raw>} */
@@ -74,13 +81,13 @@ function openRuleEditor(context, old) {
   /** @param {Raw} output */
   const addOutput = (output) => {
     const given = readOutput(output);
-    const outputType = input(given.type, { required: true, list: TYPE_NAMES, placeholder: "lamp.set" });
-    const data = editor(given.data?.pretty() ?? "{}", { required: true });
-    const options = input(given.options?.text, { class: "mono", placeholder: '{"ttl":"1m"}' });
+    const outputType = input(given.type, { name: "type", required: true, list: TYPE_NAMES, placeholder: "lamp.set" });
+    const data = editor(given.data?.pretty() ?? "{}", { name: "data", required: true });
+    const options = input(given.options?.text, { name: "*", class: "mono", placeholder: '{"ttl":"1m"}' });
     const read = () => {
-      const extra = Raw.read(options.value.trim() || "{}", "The text of an output's options");
-      if (!extra.isObject) throw new Error('Write the options of an output as an object, like {"ttl":"1m"}.');
-      const fixed = { type: outputType.value.trim(), data: Raw.read(data.value, "An output's data") };
+      const extra = readField(options, readPattern) ?? Raw.of({});
+      if (!extra.isObject) throw new FieldError(options, 'Write them as an object, like {"ttl":"1m"}.');
+      const fixed = { type: outputType.value.trim(), data: readField(data, (typed) => Raw.read(typed, "The data")) };
       return Raw.of({ ...fixed, ...Object.fromEntries(extra.members()) });
     };
     const remove = () => {
@@ -100,13 +107,25 @@ function openRuleEditor(context, old) {
   for (const output of rule.get("write")?.items() ?? (old ? [] : [Raw.of({})])) addOutput(output);
 
   const submit = async () => {
+    if (readers.size === 0 && !consume.checked)
+      throw new Error("The rule would do nothing. Add an output, or let it consume.");
+    for (const [at, group] of [...outputs.children].entries()) group.setAttribute("data-part", `write ${at + 1}`);
     const data = Raw.of({
       ...Object.fromEntries(rule),
       type: type.value.trim(),
-      pattern: readPattern(pattern.value),
+      pattern: readField(pattern, readPattern) ?? {},
       consume: consume.checked,
       write: [...readers].map((read) => read()),
     });
+    const loop = await loopOf(context.space, name.value.trim(), data, old);
+    if (loop) {
+      const cause =
+        loop.length > 1 ? `The rules ${loop.join(", ")} would fire each other` : "The rule would fire itself";
+      throw new FieldError(
+        pattern,
+        `${cause} in a loop, and such writes are refused. Narrow this, or write another type.`,
+      );
+    }
     await saveConfiguration(context, "sys.rule", name.value.trim(), data, old);
   };
   openDialog(

@@ -6,6 +6,7 @@ import { h, show } from "../core/dom.js";
 import { bytes, entries, number } from "../core/format.js";
 import { go, link } from "../core/route.js";
 import { field, form, input, openDialog } from "../parts/forms.js";
+import { FieldError } from "../parts/refusals.js";
 import { button, empty, loading, table, toast } from "../parts/widgets.js";
 
 const MOST_ROWS = 500;
@@ -75,7 +76,8 @@ function spaceTable(context, rows) {
     {
       title: "",
       kind: "actions",
-      cell: (row) => context.may("admin") && button("Drop…", () => askToDrop(context, row), { class: "danger" }),
+      cell: (row) =>
+        context.mayIn(row.name)("admin") && button("Drop…", () => askToDrop(context, row), { class: "danger" }),
     },
   ];
   return table(columns, rows, ({ name }) => name);
@@ -85,7 +87,7 @@ function spaceTable(context, rows) {
 function askToDrop({ changed }, { name, entries: count }) {
   const typed = input("", { required: true });
   const submit = async () => {
-    if (typed.value !== name) throw new Error(`Type ${name} to confirm.`);
+    if (typed.value !== name) throw new FieldError(typed, `Type ${name} to confirm.`);
     await run(name, "drop");
     toast(`Dropped ${name}.`);
     changed();
@@ -97,6 +99,6 @@ function askToDrop({ changed }, { name, entries: count }) {
       {},
       `This removes ${entries(count)} for good, with the space's rules and history, and ends every wait in it.`,
     ),
-    field("Type the space's name", typed),
+    field("The space's name", typed),
   );
 }

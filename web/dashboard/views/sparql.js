@@ -4,7 +4,7 @@ import { h, show } from "../core/dom.js";
 import { counted, number } from "../core/format.js";
 import { Raw } from "../core/json.js";
 import { remember } from "../core/route.js";
-import { check, editor, field, form, input } from "../parts/forms.js";
+import { choice, editor, field, form } from "../parts/forms.js";
 import { button, card, copy, empty, loading, problem, table } from "../parts/widgets.js";
 
 /**
@@ -15,6 +15,12 @@ import { button, card, copy, empty, loading, problem, table } from "../parts/wid
 
 const EXAMPLE =
   "SELECT ?graph ?subject ?predicate ?object\nWHERE { GRAPH ?graph { ?subject ?predicate ?object } }\nLIMIT 50";
+/** @type {[string, string][]} */
+const MEDIATION = [
+  ["", "As the space is set"],
+  ["true", "Add them"],
+  ["false", "Leave them out"],
+];
 const MOST_ROWS = 1000;
 const LONGEST_TEXT = 200_000;
 
@@ -28,7 +34,7 @@ export const sparql = {
   icon: "M6 4a2 2 0 1 0 0 4 2 2 0 0 0 0-4zM18 7a2 2 0 1 0 0 4 2 2 0 0 0 0-4zM10 16a2 2 0 1 0 0 4 2 2 0 0 0 0-4zM8 6.5l8 2M6.6 8l2.8 8M16.7 10.5l-5.4 6",
   render({ space, params, signal }) {
     const text = editor(params.get("query") ?? EXAMPLE, { name: "query", class: "mono", rows: 8 });
-    const mediation = input(null, { type: "checkbox", checked: params.has("mediation") });
+    const mediation = choice(MEDIATION, params.get("mediation"));
     const area = h("div", { class: "stack" });
     let running = new AbortController();
 
@@ -37,10 +43,10 @@ export const sparql = {
       running.abort();
       running = new AbortController();
       const stopped = AbortSignal.any([signal, running.signal]);
-      remember({ query: text.value, mediation: mediation.checked ? "true" : null });
+      remember({ query: text.value, mediation: mediation.value });
       show(area, loading("Running…"));
       try {
-        const body = { sparql: text.value, mediation: mediation.checked || undefined };
+        const body = { sparql: text.value, mediation: mediation.value ? mediation.value === "true" : undefined };
         const result = await request(`spaces/${encodeURIComponent(space)}/query`, { body, signal: stopped });
         show(area, answer(/** @type {Result} */ (result)));
       } catch (error) {
@@ -51,7 +57,7 @@ export const sparql = {
       if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) run();
     });
     const submit = h("button", { type: "submit", class: "primary" }, "Run");
-    const controls = h("div", { class: "row" }, submit, check("Add derived triples", mediation));
+    const controls = h("div", { class: "row end" }, field("Derived triples", mediation), submit);
     return [form({ class: "stack" }, run, field("Query", text, "Ctrl+Enter runs it."), controls), area];
   },
 };

@@ -8,6 +8,7 @@ import { readPattern } from "../core/pattern.js";
 import { link } from "../core/route.js";
 import { configurationCards, removeButton, saveConfiguration } from "../parts/configuration.js";
 import { editor, field, input, openDialog, TYPE_NAMES } from "../parts/forms.js";
+import { readField } from "../parts/refusals.js";
 import { button, card, errorText, jsonBlock } from "../parts/widgets.js";
 
 /** @type {View} */
@@ -52,9 +53,14 @@ function shapeOf(value) {
 /** @param {Context} context @param {Entry | undefined} old */
 function openTypeEditor(context, old) {
   const { space } = context;
-  const name = input(old?.key, { required: true, list: TYPE_NAMES, placeholder: "job.resize" });
+  const name = input(old?.key, { name: "key", required: true, list: TYPE_NAMES, placeholder: "job.resize" });
   const declared = old?.data.members().get("pattern")?.pretty() ?? "";
-  const pattern = editor(declared, { required: true, rows: 8, placeholder: '{"w": {"$type": "integer", "$gt": 0}}' });
+  const pattern = editor(declared, {
+    name: "pattern",
+    required: true,
+    rows: 8,
+    placeholder: '{"w": {"$type": "integer", "$gt": 0}}',
+  });
   const finding = h("p", { role: "status" });
   /** @param {(type: string) => Promise<string>} look */
   const reporting = (look) => async () =>
@@ -69,7 +75,7 @@ function openTypeEditor(context, old) {
     return count === 0 ? "Every entry in the space fits." : `${counted(count, "entry does", "entries do")} not fit.`;
   });
   const submit = async () => {
-    const data = Raw.of({ ...Object.fromEntries(old?.data.members() ?? []), pattern: readPattern(pattern.value) });
+    const data = Raw.of({ ...Object.fromEntries(old?.data.members() ?? []), pattern: readField(pattern, readPattern) });
     await saveConfiguration(context, "sys.type", name.value.trim(), data, old);
   };
   openDialog(

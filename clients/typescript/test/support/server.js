@@ -46,6 +46,8 @@ export async function startServer(flags = ["--memory"], port = 0) {
     port: bound,
     /** The URL of a space that nothing has used. */
     freshUrl: (scheme = "tupled", via = bound) => `${scheme}://127.0.0.1:${via}/space-${++spaceCount}`,
+    /** `SIGSTOP` hangs it, and `SIGCONT` lets it go on. */
+    signal: (name) => child.kill(name),
     async stop(signal = "SIGKILL") {
       child.kill(signal);
       await exited;
