@@ -99,3 +99,20 @@ test("an EventSource resumes, with no gap, after the server has been down", asyn
   await page.waitForFunction(() => window.seen.length >= 2);
   assert.deepEqual(await page.evaluate(() => window.seen), [1, 2]);
 });
+
+test("through the proxy, the tail says that the server is away, and misses nothing that is written after", async () => {
+  const page = await context.newPage();
+  await page.goto(`${base}/#/tail/live`);
+  await page.getByText(/^Live$/).waitFor();
+  await server.stop("SIGTERM");
+  await page.getByText("The server is not answering").waitFor();
+  await page.getByText("Not live").waitFor();
+  assert.equal(await page.locator(".problem").count(), 0);
+  server = await start();
+  await page.getByRole("button", { name: "Write entry" }).click();
+  await page.getByRole("dialog").getByLabel("Type").fill("afterwards");
+  await page.keyboard.press("Control+Enter");
+  await page.locator(".tail").getByText("afterwards").waitFor();
+  await page.getByText(/^Live$/).waitFor();
+  await page.close();
+});
