@@ -13,6 +13,7 @@ mod requests;
 mod draft;
 mod log;
 
+mod tap;
 mod timings;
 
 mod change;
@@ -41,3 +42,4 @@ pub use self::history::{Event, History};
 pub use self::operations::allowance::Allowance;
 pub use self::shares::Shares;
 pub use self::space::{Answer, Chore, Snapshot, Space};
+pub use self::tap::Tapped;

@@ -56,10 +56,17 @@ pub type Replying = Pin<Box<dyn Future<Output = Reply> + Send>>;
 /// until [`Hub::stopped`].
 pub trait Layer: Send + Sync + 'static {
     /// Asked of every request, so it must be quick.
-    fn wants(&self, space: &str, request: &Request) -> bool;
+    fn wants(&self, _space: &str, _request: &Request) -> bool {
+        false
+    }
 
     /// The reply must show only what is durable. Dropping the future means that the caller has gone.
-    fn serve(self: Arc<Self>, request: Request, next: Next) -> Replying;
+    fn serve(self: Arc<Self>, request: Request, next: Next) -> Replying {
+        Box::pin(next.run(request))
+    }
+
+    /// Called under the space's lock when its [tap](Space::tap) has changes. What this logs is stored together with them.
+    fn tapped(&self, _space: &mut Space) {}
 
     /// Called under the space's lock when its history has moved, before the changes are durable.
     fn changed(&self, _space: &Space) {}
@@ -136,6 +143,10 @@ impl Hub {
 
     pub fn limits(&self) -> &Limits {
         &self.shared.limits
+    }
+
+    pub fn max_memory(&self) -> usize {
+        self.shared.memory.limit()
     }
 
     /// The bytes of `--max-memory` that the spaces leave unused.

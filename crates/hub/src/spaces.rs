@@ -38,6 +38,9 @@ impl SpaceGuard<'_> {
     pub fn unlock(mut self) -> LogPosition {
         let (shared, handle) = (&*self.hub.shared, self.handle().clone());
         let hosted = &mut *self.hosted;
+        if hosted.space.has_tapped() {
+            self.hub.layers().iter().for_each(|layer| layer.tapped(&mut hosted.space));
+        }
         if let Some(position) =
             shared.journal.as_ref().and_then(|journal| hosted.space.flush(|chunk| journal.append(chunk)))
         {

@@ -60,7 +60,7 @@ pub fn samples() -> Vec<Vec<u8>> {
     let query = |words: &str| Query {
         words: words.split(' ').map(Into::into).collect(),
         caller: "c".into(),
-        bounds: Bounds { types: Some(vec!["job".into()]), graphs: None },
+        bounds: Bounds { types: Some(vec!["job".into()]), ..Bounds::default() },
         except: vec![3],
         perishable: false,
     };

@@ -66,7 +66,7 @@ impl Site {
                 Err(refuse!(Conflict, "it leads to this space itself, or to a copy of its data; remove the link"))
             }
             Frame::Welcome { card, mut permit, adverts } if card.name.len() <= LONGEST_NAME => {
-                permit.bounds.narrow(&Bounds { types: share, graphs: None });
+                permit.bounds.narrow(&Bounds { types: share, ..Bounds::default() });
                 permit.allow_memory = allow_memory;
                 Ok(Greeted { frames, session, card, permit, adverts })
             }

@@ -61,7 +61,7 @@ pub trait Metadata: Serialize + DeserializeOwned {
     }
 
     fn load_all(space: &Space) -> Vec<(u64, Self)> {
-        let values = space.all_metadata().filter(|(number, _)| number >> SUBJECT_BITS == Self::KIND);
+        let values = space.metadata_in(Self::KIND << SUBJECT_BITS..=Self::KIND << SUBJECT_BITS | SUBJECT);
         values.filter_map(|(number, value)| Some((number & SUBJECT, serde_json::from_slice(value).ok()?))).collect()
     }
 

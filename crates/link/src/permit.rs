@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tupled_model::access::{Access, Right};
 use tupled_model::entry::Entry;
+use tupled_model::topic;
 use tupled_model::type_name::{is_system, is_within};
 
 /// `None` is no bound, and an empty list lets nothing through.
@@ -10,17 +11,19 @@ use tupled_model::type_name::{is_system, is_within};
 pub struct Bounds {
     pub types: Option<Vec<String>>,
     pub graphs: Option<Vec<String>>,
+    pub topics: Option<Vec<String>>,
 }
 
 impl Bounds {
     pub fn of(access: &Access) -> Bounds {
         let list = |list: &Vec<String>| (!list.is_empty()).then(|| list.clone());
-        Bounds { types: list(&access.types), graphs: list(&access.graphs) }
+        Bounds { types: list(&access.types), graphs: list(&access.graphs), topics: list(&access.topics) }
     }
 
     pub fn narrow(&mut self, other: &Bounds) {
         intersect(&mut self.types, other.types.as_deref(), is_within);
         intersect(&mut self.graphs, other.graphs.as_deref(), |iri, prefix| iri.starts_with(prefix));
+        intersect(&mut self.topics, other.topics.as_deref(), |filter, wider| topic::includes(wider, filter));
     }
 
     /// Whether it takes in a type and all of its subtypes. Only the absence of bounds covers `*`.
@@ -34,7 +37,10 @@ impl Bounds {
 
     pub fn covers(&self, entry: &Entry) -> bool {
         let graph = |iri: &str| self.graphs.as_ref().is_none_or(|graphs| graphs.iter().any(|at| iri.starts_with(at)));
-        !is_system(entry.type_name()) && self.covers_type(entry.type_name()) && entry.iri().is_none_or(|iri| graph(iri))
+        !is_system(entry.type_name())
+            && self.covers_type(entry.type_name())
+            && entry.iri().is_none_or(|iri| graph(iri))
+            && self.topics.as_ref().is_none_or(|filters| entry.is_within_topics(filters))
     }
 
     /// Never an admin's, which is what keeps `sys.*` at home.
@@ -44,7 +50,8 @@ impl Bounds {
             Some(list) if list.is_empty() => vec!["\0".into()],
             list => list.clone().unwrap_or_default(),
         };
-        Access { name, rights: vec![right], spaces: Vec::new(), types: list(&self.types), graphs: list(&self.graphs) }
+        let [types, graphs, topics] = [&self.types, &self.graphs, &self.topics].map(list);
+        Access { name, rights: vec![right], spaces: Vec::new(), types, graphs, topics }
     }
 }
 
@@ -90,7 +97,7 @@ impl Permit {
     /// For the end that dials.
     pub fn of(access: &Access, share: Option<Vec<String>>, allow_memory: bool) -> Permit {
         let mut bounds = Bounds::of(access);
-        bounds.narrow(&Bounds { types: share, graphs: None });
+        bounds.narrow(&Bounds { types: share, ..Bounds::default() });
         let [read, take, give, transit] =
             [Right::Read, Right::Take, Right::Write, Right::Remote].map(|r| access.has(r));
         Permit { read, show: true, take, give, transit, allow_memory, bounds }
@@ -103,7 +110,13 @@ impl Permit {
 
     /// Whether only its types bound it, which is all that a link with no token can be told.
     pub fn is_whole(&self) -> bool {
-        self.read && self.show && self.take && self.give && self.transit && self.bounds.graphs.is_none()
+        self.read
+            && self.show
+            && self.take
+            && self.give
+            && self.transit
+            && self.bounds.graphs.is_none()
+            && self.bounds.topics.is_none()
     }
 
     pub fn allows(&self, need: Need) -> bool {

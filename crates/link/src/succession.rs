@@ -53,7 +53,7 @@ impl Site {
             let free = if state.links.contains_key(&name) { site.to_string() } else { name };
             (old.map_or(free, |(name, _)| name.clone()), data.unwrap_or_default(), permit.bounds.clone())
         };
-        bounds.narrow(&Bounds { types: share, graphs: None });
+        bounds.narrow(&Bounds { types: share, ..Bounds::default() });
         let raw = |value: Value| serde_json::value::to_raw_value(&value).expect("it is JSON");
         data.insert("url".into(), raw(json!(url)));
         data.extend(bounds.types.map(|types| ("share".into(), raw(json!(types)))));

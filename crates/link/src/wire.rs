@@ -259,7 +259,7 @@ impl Question {
             }
             _ => return false,
         };
-        let bounds = query.bounds.types.iter().chain(&query.bounds.graphs).flatten();
+        let bounds = query.bounds.types.iter().chain(&query.bounds.graphs).chain(&query.bounds.topics).flatten();
         weight(query.words.iter().chain(bounds).chain([&query.caller])) + 8 * query.except.len() > LARGEST_QUESTION
     }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, refuse};
+use crate::topic;
 use crate::type_name::{is_system, is_within};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -33,7 +34,7 @@ impl Right {
     }
 }
 
-/// One token's permissions. An empty list of spaces, types or graphs sets no bound.
+/// One token's permissions. An empty list of spaces, types, graphs or topics sets no bound.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Access {
     /// Request ids, transactions and readers belong to this name.
@@ -45,6 +46,8 @@ pub struct Access {
     pub types: Vec<String>,
     /// Prefixes of graph IRIs. They do not restrict entries that are not graphs.
     pub graphs: Vec<String>,
+    /// MQTT topic filters. They do not restrict entries that are not messages.
+    pub topics: Vec<String>,
 }
 
 impl Access {
@@ -61,7 +64,13 @@ impl Access {
 
     /// Whether it is an admin with no bounds, as acts on the whole server need.
     pub fn is_full(&self) -> bool {
-        self.has(Right::Admin) && self.spaces.is_empty() && self.types.is_empty() && self.graphs.is_empty()
+        self.has(Right::Admin) && self.spaces.is_empty() && self.types.is_empty() && !self.bounds_entries()
+    }
+
+    /// Whether it may use only some entries of a type that it covers.
+    #[inline]
+    pub fn bounds_entries(&self) -> bool {
+        !self.graphs.is_empty() || !self.topics.is_empty()
     }
 
     pub fn covers_space(&self, space: &str) -> bool {
@@ -75,6 +84,16 @@ impl Access {
 
     pub fn covers_graph(&self, iri: &str) -> bool {
         self.graphs.is_empty() || self.graphs.iter().any(|prefix| iri.starts_with(prefix))
+    }
+
+    /// Whether it takes in a topic, or all that a filter matches.
+    #[inline]
+    pub fn covers_topic(&self, name: &str) -> bool {
+        self.topics.is_empty() || self.topics.iter().any(|filter| topic::includes(filter, name))
+    }
+
+    pub fn topic_refusal(&self) -> Error {
+        refuse!(NoPerm, "this token may only use messages whose topics match {}", self.topics.join(" or "))
     }
 
     pub fn require(&self, right: Right) -> Result<(), Error> {
@@ -105,10 +124,10 @@ impl Access {
     /// For acts on all of a space.
     pub fn require_whole_space(&self) -> Result<(), Error> {
         self.require(Right::Admin)?;
-        if self.types.is_empty() && self.graphs.is_empty() {
+        if self.types.is_empty() && !self.bounds_entries() {
             return Ok(());
         }
-        Err(refuse!(NoPerm, "this token is bound to some types or graphs; use one that is not"))
+        Err(refuse!(NoPerm, "this token is bound to some types, graphs or topics; use one that is not"))
     }
 
     /// The types that it is bound to, with commas between.

@@ -12,6 +12,8 @@ use crate::job::{Job, NO_JOB, NO_RUN, Run};
 pub use crate::state::State;
 use crate::time::{Span, Time};
 use crate::token::Id;
+use crate::topic;
+use crate::type_name::is_within;
 
 /// Cheap to clone: the history and replies share an entry's text with the space.
 #[derive(Clone, Debug)]
@@ -380,9 +382,29 @@ impl Entry {
         self.labels().graph.as_ref().map(|graph| &graph.iri)
     }
 
-    /// Whether a token's bounds on types and graphs take it in.
+    /// Whether a token's bounds take it in.
     pub fn is_open_to(&self, access: &Access) -> bool {
-        access.covers_type(self.type_name()) && self.iri().is_none_or(|iri| access.covers_graph(iri))
+        access.covers_type(self.type_name()) && self.is_within_bounds_of(access)
+    }
+
+    /// As [`Entry::is_open_to`], for a token that is known to cover its type.
+    #[inline]
+    pub fn is_within_bounds_of(&self, access: &Access) -> bool {
+        self.iri().is_none_or(|iri| access.covers_graph(iri))
+            && (access.topics.is_empty() || self.is_within_topics(&access.topics))
+    }
+
+    /// True of any entry that is not an MQTT message.
+    pub fn is_within_topics(&self, filters: &[String]) -> bool {
+        let is_matched = |name: &str| filters.iter().any(|filter| topic::includes(filter, name));
+        !is_within(self.type_name(), topic::MESSAGE)
+            || topic::topic_in(self.data()).is_some_and(|name| is_matched(&name))
+    }
+
+    /// Its topic, if it is a retained MQTT message.
+    pub fn retained_topic(&self) -> Option<std::borrow::Cow<'_, str>> {
+        let key = self.key().filter(|_| self.type_name() == topic::MESSAGE)?;
+        topic::topic_in(self.data()).filter(|name| topic::key_for(name) == key)
     }
 
     /// Whether it is for everyone, or routed to this caller.

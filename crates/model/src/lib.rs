@@ -28,5 +28,6 @@ pub mod template;
 pub mod time;
 pub mod timetable;
 pub mod token;
+pub mod topic;
 pub mod type_name;
 pub mod type_set;

@@ -19,6 +19,10 @@ const SLOWEST_UPLOAD: usize = 16 << 10;
 pub struct Config {
     /// `HOST:PORT`. Port 0 picks a free one.
     pub listen: String,
+    /// The space that MQTT is served for, which `/v1/whoami` reports.
+    pub mqtt_space: Option<String>,
+    /// A second address, which takes only MQTT.
+    pub mqtt_listen: Option<String>,
     /// The token file. Without one, every caller is an admin.
     pub auth: Option<PathBuf>,
     /// Allows listening beyond loopback without tokens.
@@ -50,6 +54,8 @@ impl Default for Config {
     fn default() -> Config {
         Config {
             listen: DEFAULT_LISTEN.into(),
+            mqtt_space: None,
+            mqtt_listen: None,
             auth: None,
             insecure: false,
             tls: None,

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use axum::Router;
 
+use crate::mqtt::MqttService;
+
 /// Writes one whole backup. It runs on a thread that may block, and the writer is as slow as the client.
 pub type BackupSource = Arc<dyn Fn(&mut dyn Write) -> io::Result<()> + Send + Sync>;
 
@@ -27,6 +29,11 @@ pub trait Extension: Send + Sync + 'static {
     /// Has some of the server's own routes run on the one node that leads, if there are several.
     fn on_leader(&self, routes: Router) -> Router {
         routes
+    }
+
+    /// What serves MQTT connections. The first extension that has one is used.
+    fn mqtt(&self) -> Option<MqttService> {
+        None
     }
 
     /// Appends OpenMetrics text, without `# EOF`.

@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tupled_hub::Service;
-use tupled_model::error::{Code, Error, Exceeded};
+use tupled_model::error::{Code, Error, Exceeded, invalid};
 
 use crate::config::{Config, StartError};
 use crate::extension::Extension;
@@ -30,7 +30,7 @@ use crate::stream::linger;
 use crate::tls::Tls;
 use crate::token_reload;
 use crate::tokens::Keyring;
-use crate::{http, resp};
+use crate::{http, mqtt, resp};
 
 const BACKLOG: i32 = 8192;
 /// How long replies have to get out once the server is stopping.
@@ -44,6 +44,7 @@ pub struct Server {
     config: Config,
     socket: std::net::TcpListener,
     address: SocketAddr,
+    for_mqtt: Option<(std::net::TcpListener, SocketAddr)>,
     tls: Option<Arc<Tls>>,
     keyring: Option<Keyring>,
     reloader: Reloader,
@@ -62,11 +63,8 @@ impl Reloader {
 
 impl Server {
     pub fn bind(mut config: Config) -> Result<Server, StartError> {
-        let listen = config.listen.clone();
-        let wanted = resolve(&listen).map_err(|fault| StartError::Address { listen: listen.clone(), fault })?;
-        if !wanted.ip().to_canonical().is_loopback() && config.auth.is_none() && !config.insecure {
-            return Err(StartError::Exposed(listen));
-        }
+        let wanted = permitted(&config.listen, &config)?;
+        let wanted_for_mqtt = config.mqtt_listen.as_ref().map(|listen| permitted(listen, &config)).transpose()?;
         for origin in &mut config.allow_origins {
             *origin = http::normal_origin(origin).ok_or_else(|| StartError::Origin(origin.clone()))?;
         }
@@ -75,9 +73,10 @@ impl Server {
         }
         let tls = config.tls.clone().map(Tls::load).transpose()?.map(Arc::new);
         let keyring = config.auth.as_deref().map(token_reload::load).transpose()?;
-        let (socket, address) = listen_on(wanted).map_err(|fault| StartError::Bind { listen, fault })?;
+        let bind = |(address, listen)| listen_on(address).map_err(|fault| StartError::Bind { listen, fault });
+        let ((socket, address), for_mqtt) = (bind(wanted)?, wanted_for_mqtt.map(bind).transpose()?);
         let (reloader, reloads) = watch::channel(());
-        Ok(Server { config, socket, address, tls, keyring, reloader: Reloader(reloader), reloads })
+        Ok(Server { config, socket, address, for_mqtt, tls, keyring, reloader: Reloader(reloader), reloads })
     }
 
     pub fn reloader(&self) -> Reloader {
@@ -87,6 +86,11 @@ impl Server {
     /// With the real port, if port 0 was asked for.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Of the port that takes only MQTT.
+    pub fn mqtt_address(&self) -> Option<SocketAddr> {
+        self.for_mqtt.as_ref().map(|(_, address)| *address)
     }
 
     /// `tupled://HOST:PORT`, or `tupleds://` with TLS, as a client on this machine would write it.
@@ -114,8 +118,9 @@ impl Server {
         extensions: Vec<Arc<dyn Extension>>,
         stop: impl Future<Output = ()>,
     ) -> io::Result<()> {
-        let Server { config, socket, address, tls, keyring, reloads, .. } = self;
+        let Server { config, socket, address, for_mqtt, tls, keyring, reloads, .. } = self;
         let listener = TcpListener::from_std(socket)?;
+        let for_mqtt = for_mqtt.map(|(socket, _)| TcpListener::from_std(socket)).transpose()?;
         let permits = Arc::new(Semaphore::new(config.max_connections.min(Semaphore::MAX_PERMITS)));
         let refusals = Arc::new(Semaphore::new(REFUSALS));
         let status = watch::Sender::new(Status { keyring, stopping: false });
@@ -133,15 +138,17 @@ impl Server {
         let mut connections = JoinSet::new();
         let mut stop = pin!(stop);
         loop {
-            let accepted = tokio::select! {
+            let (accepted, only_mqtt) = tokio::select! {
                 () = &mut stop => break,
                 Some(_) = connections.join_next() => continue,
-                accepted = listener.accept() => accepted,
+                accepted = listener.accept() => (accepted, false),
+                Some(accepted) = async { Some(for_mqtt.as_ref()?.accept().await) } => (accepted, true),
             };
             match accepted {
                 Ok((socket, peer)) => {
                     if let Ok(permit) = permits.clone().try_acquire_owned() {
-                        connections.spawn(acceptor.clone().admit(socket, peer, ConnectionPermit::new(permit, &shared)));
+                        let permit = ConnectionPermit::new(permit, &shared);
+                        connections.spawn(acceptor.clone().admit(socket, peer, only_mqtt, permit));
                         continue;
                     }
                     shared.metrics.refused_connections.inc();
@@ -157,12 +164,21 @@ impl Server {
                 }
             }
         }
-        drop(listener);
+        drop((listener, for_mqtt));
         shared.status.send_modify(|status| status.stopping = true);
         let _ = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
         connections.shutdown().await;
         Ok(())
     }
+}
+
+/// The address, with its spelling.
+fn permitted(listen: &str, config: &Config) -> Result<(SocketAddr, String), StartError> {
+    let wanted = resolve(listen).map_err(|fault| StartError::Address { listen: listen.into(), fault })?;
+    if !wanted.ip().to_canonical().is_loopback() && config.auth.is_none() && !config.insecure {
+        return Err(StartError::Exposed(listen.into()));
+    }
+    Ok((wanted, listen.into()))
 }
 
 fn resolve(listen: &str) -> io::Result<SocketAddr> {
@@ -189,14 +205,26 @@ struct Acceptor {
 }
 
 impl Acceptor {
-    async fn admit(self: Arc<Acceptor>, socket: TcpStream, peer: SocketAddr, permit: ConnectionPermit) {
-        let id = self.shared.metrics.accepted_connections.inc() + 1;
-        if let Err(fault) = self.serve(socket, peer, id, permit).await {
+    async fn admit(
+        self: Arc<Acceptor>,
+        socket: TcpStream,
+        peer: SocketAddr,
+        only_mqtt: bool,
+        permit: ConnectionPermit,
+    ) {
+        if let Err(fault) = self.serve(socket, peer, only_mqtt, permit).await {
             tracing::debug!(%peer, %fault, "a connection broke");
         }
     }
 
-    async fn serve(&self, socket: TcpStream, peer: SocketAddr, id: u64, permit: ConnectionPermit) -> io::Result<()> {
+    async fn serve(
+        &self,
+        socket: TcpStream,
+        peer: SocketAddr,
+        only_mqtt: bool,
+        permit: ConnectionPermit,
+    ) -> io::Result<()> {
+        let id = self.shared.metrics.accepted_connections.inc() + 1;
         socket.set_nodelay(true)?;
         let probes = TcpKeepalive::new().with_time(Duration::from_secs(15)).with_interval(Duration::from_secs(5));
         SockRef::from(&socket).set_tcp_keepalive(&probes.with_retries(3))?;
@@ -210,6 +238,14 @@ impl Acceptor {
             return Box::pin(refuse(opening, &error)).await;
         }
         match opening.protocol {
+            Protocol::Mqtt if let Some(service) = self.shared.mqtt() => {
+                service(self.shared.mqtt_connection(Box::new(opening.stream), opening.received, peer)).await;
+                Ok(())
+            }
+            Protocol::Mqtt => {
+                Box::pin(refuse(opening, &invalid!("MQTT is off; start the server with --mqtt SPACE"))).await
+            }
+            _ if only_mqtt => Box::pin(refuse(opening, &invalid!("this port takes only MQTT"))).await,
             Protocol::Resp => Box::pin(resp::serve(opening, &self.shared, peer, id)).await,
             Protocol::Http => Box::pin(http::serve(opening, &self.shared, &self.router, peer, permit)).await,
         }
@@ -238,6 +274,11 @@ async fn refuse(mut opening: Opening, error: &Error) -> io::Result<()> {
     let reply = match opening.protocol {
         Protocol::Resp => resp::refusal(error),
         Protocol::Http => http::raw_refusal(error),
+        Protocol::Mqtt => {
+            // A CONNACK of version 3 has no room for a reason.
+            tracing::info!("refused an MQTT client: {}", error.message);
+            return timeout(REFUSAL_TIME, mqtt::refuse(&mut opening.stream, opening.received)).await?;
+        }
     };
     opening.stream.write_all(&reply).await?;
     linger(&mut opening.stream).await;

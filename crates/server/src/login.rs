@@ -27,7 +27,7 @@ impl Login {
 
     /// A wrong token leaves the login as it was. On a server without tokens, any token shuts its caller out: it was
     /// meant to bound the commands that follow it, and those may already be on their way.
-    pub(crate) fn present(&mut self, token: &[u8]) -> Result<(), Error> {
+    pub fn present(&mut self, token: &[u8]) -> Result<(), Error> {
         let token = token.trim_ascii();
         let digest = Digest::of(token);
         match &self.status.borrow().keyring {
@@ -68,7 +68,7 @@ impl Login {
         self.access.is_none() && self.token.is_none()
     }
 
-    pub(crate) fn is_stopping(&self) -> bool {
+    pub fn is_stopping(&self) -> bool {
         self.stopping
     }
 
@@ -80,7 +80,7 @@ impl Login {
     }
 
     /// Resolves when the tokens have changed or the server is stopping.
-    pub(crate) async fn changed(&mut self) {
+    pub async fn changed(&mut self) {
         if self.status.changed().await.is_err() {
             return std::future::pending().await;
         }
@@ -128,4 +128,5 @@ fn includes(wider: &Access, narrower: &Access) -> bool {
         && bounds(&wider.spaces, &narrower.spaces)
         && bounds(&wider.types, &narrower.types)
         && bounds(&wider.graphs, &narrower.graphs)
+        && bounds(&wider.topics, &narrower.topics)
 }

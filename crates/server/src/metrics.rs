@@ -83,4 +83,6 @@ pub(crate) fn append(registry: &Registry, out: &mut String) {
 pub(crate) enum Protocol {
     Resp,
     Http,
+    /// Its broker keeps its own figures.
+    Mqtt,
 }

@@ -12,6 +12,7 @@ use crate::extension::Extension;
 use crate::hang_ups::HangUps;
 use crate::login::Login;
 use crate::metrics::Metrics;
+use crate::mqtt::{MqttConnection, MqttService};
 use crate::status::Status;
 
 pub(crate) struct Shared {
@@ -28,6 +29,14 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn login(&self) -> Login {
         Login::new(self.status.subscribe())
+    }
+
+    pub fn mqtt(&self) -> Option<MqttService> {
+        self.extensions.iter().find_map(|extension| extension.mqtt())
+    }
+
+    pub fn mqtt_connection(&self, stream: tupled_net::Stream, received: Vec<u8>, peer: SocketAddr) -> MqttConnection {
+        MqttConnection { stream, received, peer, login: self.login(), patience: self.config.request_timeout }
     }
 
     pub async fn stopping(&self) {

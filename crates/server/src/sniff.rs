@@ -1,4 +1,4 @@
-//! Tells from a connection's first bytes whether it speaks TLS, HTTP or RESP.
+//! Tells from a connection's first bytes whether it speaks TLS, HTTP, RESP or MQTT.
 
 use std::io;
 
@@ -47,6 +47,8 @@ pub(crate) async fn open(mut socket: TcpStream, tls: Option<&Tls>) -> io::Result
 fn recognise(received: &[u8], searched: usize) -> Option<Protocol> {
     if received.starts_with(b"*") {
         return Some(Protocol::Resp);
+    } else if received.starts_with(&[crate::mqtt::CONNECT]) {
+        return Some(Protocol::Mqtt);
     }
     let is_http = match memchr::memchr(b'\n', &received[searched..]) {
         Some(end) => {

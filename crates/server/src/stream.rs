@@ -29,7 +29,7 @@ impl Stream {
 
 /// Ends a connection on which the client may still be sending. Closing with unread input would send a reset,
 /// which can destroy the last reply before the client has read it.
-pub(crate) async fn linger(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) {
+pub async fn linger(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) {
     let drain = async {
         let _ = stream.shutdown().await;
         let mut discarded = vec![0; 16 << 10];

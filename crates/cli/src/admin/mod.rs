@@ -5,6 +5,7 @@ mod backup;
 mod cluster;
 mod cluster_node;
 mod logging;
+mod mqtt;
 mod offline;
 mod parsers;
 mod rdf;

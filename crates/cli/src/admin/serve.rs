@@ -53,8 +53,14 @@ async fn serve(settings: &Settings) -> Outcome {
 
     let rdf = settings.rdf.build(&config);
     let links = tupled_link::Routes::new(link_options(&server));
-    let features: Vec<Arc<dyn Extension>> = vec![Arc::new(links.clone()), Arc::new(rdf.clone())];
-    let attach = move |hub: &Hub| hub.attach(vec![links.layer(hub), rdf.layer(hub)]);
+    let mqtt = settings.mqtt.build();
+    let mut features: Vec<Arc<dyn Extension>> = vec![Arc::new(links.clone()), Arc::new(rdf.clone())];
+    features.extend(mqtt.clone().map(|mqtt| Arc::new(mqtt) as _));
+    let attach = move |hub: &Hub| {
+        // The broker is made first, so that it hears of whatever the links bring.
+        let broker = mqtt.as_ref().map(|mqtt| mqtt.layer(hub));
+        hub.attach([links.layer(hub), rdf.layer(hub)].into_iter().chain(broker).collect());
+    };
     let backend = Backend::open(settings, cluster, attach).await?;
     let (service, mut extensions) = (backend.service(), backend.extensions(features));
     extensions.extend([Arc::new(Uploads::new(service.clone())) as Arc<dyn Extension>, Arc::new(Previews)]);
@@ -68,6 +74,10 @@ async fn serve(settings: &Settings) -> Outcome {
 
     let (url, dashboard, kept) = (server.url(), server.dashboard_url(), describe(data.as_deref(), settings.sync));
     tracing::info!(target: STARTED, "listening on {url} with the dashboard at {dashboard} and data {kept}");
+    if let Some(space) = &config.mqtt_space {
+        let address = server.mqtt_address().unwrap_or(server.address());
+        tracing::info!("serving MQTT for the space {space} on {address}");
+    }
     warn_of_risks(&server, &config, wanted_connections);
     let (stopping, reloader) = (backend.clone(), server.reloader());
     let stop = async move {

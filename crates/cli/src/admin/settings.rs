@@ -58,6 +58,8 @@ pub struct Settings {
     #[command(flatten)]
     pub cluster: super::cluster_node::ClusterFlags,
     #[command(flatten)]
+    pub mqtt: super::mqtt::MqttFlags,
+    #[command(flatten)]
     pub rdf: super::rdf::RdfFlags,
     #[command(flatten)]
     pub logging: Logging,
@@ -177,6 +179,8 @@ impl Settings {
         };
         tupled_server::Config {
             listen: self.listen.clone(),
+            mqtt_space: self.mqtt.mqtt.clone(),
+            mqtt_listen: self.mqtt.mqtt_listen.clone(),
             auth: auth.clone(),
             insecure: *insecure,
             tls: tls_cert.clone().zip(tls_key.clone()).map(|(certificate, key)| TlsFiles { certificate, key }),

@@ -39,6 +39,9 @@ pub enum Command {
         /// Only with graphs whose IRI starts like this; may be repeated
         #[arg(long = "graph", value_name = "PREFIX")]
         graphs: Vec<String>,
+        /// Only with MQTT messages whose topic matches, such as lab/#; may be repeated
+        #[arg(long = "topic", value_name = "FILTER")]
+        topics: Vec<String>,
     },
     /// Show each token's name and permissions
     List {
@@ -70,10 +73,11 @@ fn right() -> impl TypedValueParser<Value = Right> {
 impl Command {
     pub fn run(self) -> Outcome {
         match self {
-            Command::Add { name, file, allow: mut rights, spaces, types, graphs } => {
+            Command::Add { name, file, allow: mut rights, spaces, types, graphs, topics } => {
                 rights.sort();
                 rights.dedup();
-                let token = tokens::add(&file.path, Access { name, rights, spaces, types, graphs }).map_err(failure)?;
+                let token =
+                    tokens::add(&file.path, Access { name, rights, spaces, types, graphs, topics }).map_err(failure)?;
                 output::print(&format!("{token}\n"))?;
                 output::hint("keep this token now: it cannot be shown again");
                 Ok(())
@@ -88,15 +92,20 @@ impl Command {
 
 fn listing(tokens: &[Access], output: Output) -> String {
     if !output.for_people() {
-        let line = |Access { name, rights, spaces, types, graphs }: &Access| {
-            format!("{}\n", json!({"name": name, "allow": rights, "spaces": spaces, "types": types, "graphs": graphs}))
+        let line = |Access { name, rights, spaces, types, graphs, topics }: &Access| {
+            let mut line = json!({"name": name, "allow": rights, "spaces": spaces, "types": types, "graphs": graphs});
+            if !topics.is_empty() {
+                line["topics"] = json!(topics);
+            }
+            format!("{line}\n")
         };
         return tokens.iter().map(line).collect();
     }
     let bounds = |bounds: &[String]| if bounds.is_empty() { "all".into() } else { bounds.join(",") };
-    Table::new(&["name", "allow", "spaces", "types", "graphs"]).render(tokens.iter().map(|token| {
+    Table::new(&["name", "allow", "spaces", "types", "graphs", "topics"]).render(tokens.iter().map(|token| {
         let rights: Vec<_> = token.rights.iter().map(|right| right.name()).collect();
-        vec![token.name.clone(), rights.join(","), bounds(&token.spaces), bounds(&token.types), bounds(&token.graphs)]
+        let lists = [&token.spaces, &token.types, &token.graphs, &token.topics].map(|list| bounds(list));
+        [token.name.clone(), rights.join(",")].into_iter().chain(lists).collect()
     }))
 }
 

@@ -105,6 +105,6 @@ async fn remove(
 }
 
 fn require_admin(access: &Access) -> Result<(), Error> {
-    let message = "changing the members needs an admin token with no bound on spaces, types or graphs";
+    let message = "changing the members needs an admin token with no bound on spaces, types, graphs or topics";
     if access.is_full() { Ok(()) } else { Err(Error::new(Code::NoPerm, message)) }
 }

@@ -1,4 +1,4 @@
-//! Passes HTTP requests that need the hub, upgrades included, to the leader.
+//! Passes MQTT connections, and HTTP requests that need the hub, upgrades included, to the leader.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,19 +11,22 @@ use axum::http::{HeaderValue, StatusCode, Version};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use hyper_util::rt::TokioIo;
+use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep};
 use tupled_model::error::{Code, Error};
 use tupled_net::Stream;
-use tupled_server::{Extension, error_response};
+use tupled_server::{Extension, MqttConnection, MqttService, error_response};
 
 use crate::node::Node;
 use crate::peer::Peer;
-use crate::shared::Shared;
+use crate::shared::{Phase, Shared};
 
 /// Marks a request that has been passed on once, so that two confused nodes cannot pass it to and fro.
 const PASSED_ON: &str = "tupled-passed-on";
 
 const PAUSE: Duration = Duration::from_millis(25);
+/// Small, since a node may relay many thousands of devices.
+const RELAY_BUFFER: usize = 4 << 10;
 
 impl Node {
     /// Makes another feature's routes work on any node, by running them on the leader.
@@ -44,6 +47,11 @@ impl Extension for AtLeader {
 
     fn self_authenticating_routes(&self) -> Router {
         wrap(&self.node, self.extension.self_authenticating_routes())
+    }
+
+    fn mqtt(&self) -> Option<MqttService> {
+        let (node, service) = (self.node.clone(), self.extension.mqtt()?);
+        Some(Arc::new(move |connection| Box::pin(relay(node.clone(), service.clone(), connection))))
     }
 
     fn metrics(&self, out: &mut String) {
@@ -76,6 +84,33 @@ async fn route(State(node): State<Arc<Shared>>, request: Request, next: Next) ->
         sleep(PAUSE).await;
     }
     error_response(node.unavailable())
+}
+
+/// The leader checks the client's token. Losing the leader closes the connection, and the client then dials again.
+async fn relay(node: Arc<Shared>, service: MqttService, mut client: MqttConnection) {
+    let deadline = Instant::now() + node.options.patience();
+    while Instant::now() < deadline {
+        if node.hub().is_some() {
+            return service(client).await;
+        }
+        if let Some(leader) = node.live_leader()
+            && let Ok(mut stream) = Box::pin(node.dialer.open(&leader.address)).await
+        {
+            let copying = async {
+                stream.write_all(&client.received).await?;
+                stream.flush().await?;
+                tokio::io::copy_bidirectional_with_sizes(&mut client.stream, &mut stream, RELAY_BUFFER, RELAY_BUFFER)
+                    .await
+            };
+            return tokio::select! {
+                _ = copying => {}
+                () = lost(&node, &leader) => {}
+                () = node.reaches(Phase::Stopping) => {}
+            };
+        }
+        sleep(PAUSE).await;
+    }
+    Box::pin(client.refuse()).await;
 }
 
 async fn lost(node: &Shared, leader: &Peer) {

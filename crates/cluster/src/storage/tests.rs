@@ -46,7 +46,7 @@ fn batch(index: u64, epoch: u64, sequence: u64) -> Entry {
 
 async fn notes(machine: &Machine, epoch: u64) -> Vec<u64> {
     let (spaces, _) = machine.lend(epoch).await.unwrap();
-    spaces.recovery.spaces().flat_map(|space| space.all_metadata().map(|(number, _)| number)).collect()
+    spaces.recovery.spaces().flat_map(|space| space.metadata_in(..).map(|(number, _)| number)).collect()
 }
 
 #[tokio::test]

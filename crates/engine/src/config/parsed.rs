@@ -93,10 +93,11 @@ impl Parsed {
     }
 }
 
-/// Configuration acts with an admin's authority, so it must reach no further than its writer's token does.
+/// A message, and configuration, which acts with an admin's authority, must reach no further than the writer's token.
 #[inline]
 pub(crate) fn require_authority(entry: &Entry, access: &Access) -> Result<(), Error> {
     match entry.type_name().as_str() {
+        _ if !access.topics.is_empty() && !entry.is_within_topics(&access.topics) => return Err(access.topic_refusal()),
         name if !is_system(name) || name == READER => return Ok(()),
         "sys.type" => return access.require_type(entry.key().unwrap_or_default()),
         _ => access.require_whole_space()?,

@@ -29,7 +29,8 @@ pub(super) fn compose(draft: &mut Draft, write: &Write, access: &Access, earlier
         defaults.fill(&mut entry, write.has_priority);
         ttl = defaults.ttl.or(ttl);
     }
-    let default_ttl = ttl.filter(|ttl| *ttl != Span::ZERO && !write.has_ttl && takes_defaults);
+    let default_ttl =
+        ttl.filter(|ttl| *ttl != Span::ZERO && !write.has_ttl && takes_defaults && entry.retained_topic().is_none());
     let delay = write
         .timing
         .as_ref()

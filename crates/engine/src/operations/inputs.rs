@@ -65,7 +65,7 @@ impl<'a> Input<'a> {
     fn carried(id: Id, json: Json<'a>, access: &Access) -> Input<'a> {
         let text = |name| json.field(name).and_then(Json::string);
         let is_covered = text("type").map_or(access.types.is_empty(), |name| access.covers_type(&name));
-        let may_read = access.has(Right::Read) && access.graphs.is_empty() && is_covered;
+        let may_read = access.has(Right::Read) && !access.bounds_entries() && is_covered;
         Input {
             id,
             state: text("state").and_then(|name| State::from_name(&name)).unwrap_or(State::Deleted),

@@ -119,7 +119,7 @@ fn list(
 /// Says whether the running totals could answer.
 fn count_from_totals(draft: &Draft, sweep: &Sweep<'_>, by: Option<&Grouping>, progress: &mut Progress) -> bool {
     let Sweep { template, access, .. } = sweep;
-    let whole_types = template.pattern.is_wildcard() && template.narrowing.is_empty() && access.graphs.is_empty();
+    let whole_types = template.pattern.is_wildcard() && template.narrowing.is_empty() && !access.bounds_entries();
     let stores = || [Some(draft.store()), draft.contents().records()].into_iter().flatten();
     let expiring = stores().any(|store| store.next_expiry().is_some_and(|(time, _)| time <= draft.now().time));
     if !whole_types || expiring || matches!(by, Some(Grouping::Field(_) | Grouping::Cause)) {

@@ -120,7 +120,7 @@ pub(crate) fn rival(draft: &mut Draft, entry: &Entry, access: &Access) -> Result
         if rival.type_name() != entry.type_name() {
             return Err(refuse!(Conflict, "an entry of another type holds this graph's IRI; choose another IRI"));
         } else if !rival.is_open_to(access) {
-            return Err(refuse!(NoPerm, "{} is in use by a graph that this token may not change", unique_part(entry)));
+            return Err(refuse!(NoPerm, "{} is in use by an entry that this token may not change", unique_part(entry)));
         } else if found.replace(rival.clone()).is_some() {
             return Err(refuse!(
                 Conflict,

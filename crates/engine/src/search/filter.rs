@@ -84,7 +84,7 @@ impl Filter<'_> {
         };
         in_state
             && !entry.is_expired(entries.now)
-            && entry.iri().is_none_or(|iri| self.access.covers_graph(iri))
+            && entry.is_within_bounds_of(self.access)
             && self.hidden.is_none_or(|hidden| !hidden.hides(entry))
     }
 

@@ -72,6 +72,7 @@ impl View {
             && self.bearing == search.bearing
             && self.caller.as_ref().map(Option::as_ref) == routed.then_some(search.filter.caller)
             && self.access.graphs == search.filter.access.graphs
+            && self.access.topics == search.filter.access.topics
             && self.hidden == search.filter.hidden.map(|hidden| hidden.generation)
     }
 

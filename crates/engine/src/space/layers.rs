@@ -1,6 +1,6 @@
 //! What features above the engine build on: editing entries directly, metadata, and serving a waiter from outside.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, RangeBounds};
 
 use tupled_model::access::Access;
 use tupled_model::entry::{Entry, State};
@@ -23,6 +23,7 @@ use crate::log::{METADATA, SUBJECT};
 use crate::operations::allowance::Allowance;
 use crate::operations::{import, inputs, obstacles, rules, write};
 use crate::search::Sweep;
+use crate::tap::{Tap, Tapped};
 
 /// What [`Space::edit`] offers.
 impl Draft {
@@ -206,8 +207,8 @@ impl Space {
     }
 
     /// Values that a layer has stored beside the entries, by number.
-    pub fn all_metadata(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        self.metadata.iter().map(|(number, value)| (*number, &**value))
+    pub fn metadata_in(&self, numbers: impl RangeBounds<u64>) -> impl Iterator<Item = (u64, &[u8])> {
+        self.metadata.range(numbers).map(|(number, value)| (*number, &**value))
     }
 
     pub fn metadata(&self, number: u64) -> Option<&[u8]> {
@@ -217,12 +218,44 @@ impl Space {
     /// Stores or removes a value, durably with whatever else changes before the next flush. Its number is below 2^60.
     pub fn set_metadata(&mut self, number: u64, value: Option<&[u8]>) {
         assert!(number & SUBJECT == 0, "the number is too high");
+        let was_there = self.apply_metadata(number, value);
         if let Some(value) = value {
-            self.metadata.insert(number, value.into());
             self.log.record(Action::Put, METADATA | number, |out| out.extend_from_slice(value));
-        } else if self.metadata.remove(&number).is_some() {
+        } else if was_there {
             self.log.record(Action::Delete, METADATA | number, |_| {});
         }
+    }
+
+    /// Keeps each later change to an entry of exactly this type for [`Space::take_tapped`]. A space has one tap, and
+    /// stays in memory for it.
+    pub fn tap(&mut self, type_name: &'static str) {
+        self.tap = Some(Tap { type_name, changes: Vec::new() });
+    }
+
+    /// Those of exactly this type. It looks at every entry, so it is only for a layer that is starting.
+    pub fn entries_of<'a>(&'a self, type_name: &'a str) -> impl Iterator<Item = &'a Entry> {
+        self.draft.contents().all().filter(move |entry| entry.type_name() == type_name && !entry.state().is_record())
+    }
+
+    #[inline]
+    pub fn has_tapped(&self) -> bool {
+        self.tap.as_ref().is_some_and(|tap| !tap.changes.is_empty())
+    }
+
+    /// Exchanges the changes for an empty list.
+    pub fn take_tapped(&mut self, empty: &mut Vec<Tapped>) {
+        if let Some(tap) = &mut self.tap {
+            std::mem::swap(&mut tap.changes, empty);
+        }
+    }
+
+    pub fn with_key(&self, type_name: &str, key: &str) -> Option<&Entry> {
+        self.get(self.draft.store().by_key(type_name, key)?.id)
+    }
+
+    /// What requests that add data get while memory or disk is short.
+    pub fn shortage(&self) -> Option<&Error> {
+        self.draft.shortage.as_ref()
     }
 
     /// Tries a waiter that has been [narrowed](Request::narrow) on these entries too. Says whether it still waits.

@@ -24,6 +24,7 @@ use crate::operations::readers::Hints;
 use crate::operations::rules;
 use crate::requests::{Finished, RequestLog};
 use crate::shares::Shares;
+use crate::tap::Tap;
 use crate::timings::Timings;
 use crate::transactions::Transactions;
 use crate::waiters::Waiters;
@@ -55,6 +56,10 @@ pub struct Space {
     pub(super) reader_hints: Hints,
     /// Durable values that a layer keeps beside the entries.
     pub(super) metadata: BTreeMap<u64, Box<[u8]>>,
+    pub(super) metadata_bytes: usize,
+    pub(super) tap: Option<Tap>,
+    /// The memory that a layer holds on this space's behalf.
+    pub layer_bytes: usize,
     pub(super) replies: Vec<(CallerId, Reply)>,
     pub(super) chores: Vec<Chore>,
     pub(super) tidy_at: Time,
@@ -82,6 +87,9 @@ impl Space {
             finished: Finished::default(),
             reader_hints: Hints::default(),
             metadata: BTreeMap::new(),
+            metadata_bytes: 0,
+            tap: None,
+            layer_bytes: 0,
             replies: Vec::new(),
             chores: Vec::new(),
             tidy_at: Time::NEVER,
@@ -122,7 +130,7 @@ impl Space {
     /// With `keeps_taken`, a stored result is about to refer to each entry that is taken.
     #[inline]
     pub(super) fn commit_keeping(&mut self, keeps_taken: bool) {
-        let (now, Space { draft, log, history, waiters, finished, timings, .. }) = (self.now().time, self);
+        let (now, Space { draft, log, history, waiters, finished, timings, tap, .. }) = (self.now().time, self);
         rules::react_to_rest(draft);
         draft.commit_gates(|gate, templates| waiters.groups.notice_opening(gate, templates));
         draft.budget.left = 64 * SLICE;
@@ -130,6 +138,9 @@ impl Space {
             log.change(&change, keeps_taken, &mut counters.serial);
             waiters.groups.notice(&change, store, budget);
             timings.observe(&change, now);
+            if let Some(tap) = tap {
+                tap.notice(&change);
+            }
             log.weight += chronicle(change, now, history, finished);
         });
     }
@@ -194,7 +205,19 @@ impl Space {
         let parts =
             self.draft.contents().weight() + self.history.bytes() + self.waiters.weight() + self.log.buffer_bytes();
         // Twice, for the first nodes of its maps and for what holds it.
-        2 * size_of::<Space>() + 1024 + parts + self.requests.bytes() + self.transactions.bytes()
+        let of_layers = self.metadata_bytes + self.layer_bytes;
+        2 * size_of::<Space>() + 1024 + parts + self.requests.bytes() + self.transactions.bytes() + of_layers
+    }
+
+    /// Changes a value with no record of it. Says whether there was one.
+    pub(super) fn apply_metadata(&mut self, number: u64, value: Option<&[u8]>) -> bool {
+        let weight = |value: Option<&[u8]>| value.map_or(0, |value| 56 + value.len());
+        let old = match value {
+            Some(value) => self.metadata.insert(number, value.into()),
+            None => self.metadata.remove(&number),
+        };
+        self.metadata_bytes = self.metadata_bytes + weight(value) - weight(old.as_deref());
+        old.is_some()
     }
 
     /// Whether forgetting this space would lose nothing.
@@ -214,6 +237,7 @@ impl Space {
             && self.waiters.is_empty()
             && self.transactions.len() == 0
             && self.read_only.is_none()
+            && self.tap.is_none()
     }
 }
 

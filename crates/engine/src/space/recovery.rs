@@ -17,6 +17,7 @@ use crate::draft::Counters;
 use crate::log::{COMMITS, GONE, METADATA, NOTES, REQUESTS, SUBJECT, notes_of, put_counters, set_notes};
 use crate::operations::claims::give_back;
 use crate::operations::schedules;
+use crate::tap::{Tap, Tapped};
 use crate::transactions::Transactions;
 
 /// What each holder gets after a restart to renew its claim.
@@ -96,8 +97,8 @@ impl Space {
             (Action::Delete, COMMITS) => {
                 self.finished.add_commit(TxnToken { epoch: from.number()?, number: from.number()? })
             }
-            (Action::Put, METADATA) => _ = self.metadata.insert(key & !SUBJECT, value.into()),
-            (Action::Delete, METADATA) => _ = self.metadata.remove(&(key & !SUBJECT)),
+            (Action::Put, METADATA) => _ = self.apply_metadata(key & !SUBJECT, Some(value)),
+            (Action::Delete, METADATA) => _ = self.apply_metadata(key & !SUBJECT, None),
             (Action::Put | Action::Delete, subject) if let Some(which) = NOTES.iter().position(|it| *it == subject) => {
                 let note = str::from_utf8(value).map_err(|_| Damaged("a note is not UTF-8"))?;
                 self.apply_note(Id(key & !SUBJECT), which, (action == Action::Put).then(|| note.into()));
@@ -249,6 +250,7 @@ impl Space {
         std::mem::swap(&mut self.requests, &mut old.requests);
         std::mem::swap(&mut self.chores, &mut old.chores);
         (self.draft.shortage, self.tidy_at) = (old.draft.shortage.take(), old.tidy_at);
+        self.tap = old.tap.take().map(|tap| Tap { changes: vec![Tapped::Dropped], ..tap });
         self.log.clear();
         self.requests.store_afresh(&mut self.draft, &mut self.log);
         if old.weight() > 1 << 20 {

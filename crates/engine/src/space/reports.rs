@@ -80,7 +80,7 @@ impl Space {
 
     /// Running totals know nothing of graph IRIs, so a token that is bound to some is shown none.
     fn types_open_to<'a>(&'a self, access: &'a Access) -> impl Iterator<Item = &'a TypeStore> {
-        self.draft.store().types().filter(|own| access.graphs.is_empty() && access.covers_type(&own.name))
+        self.draft.store().types().filter(|own| !access.bounds_entries() && access.covers_type(&own.name))
     }
 
     /// The configuration and the largest of the others, in order of name.
@@ -122,11 +122,11 @@ impl Space {
 
     pub(super) fn report_stats(&mut self, access: &Access) -> Attempt<Response> {
         let figures = self.survey(access)?;
-        let is_open = |name: &str| access.graphs.is_empty() && access.covers_type(name);
+        let is_open = |name: &str| !access.bounds_entries() && access.covers_type(name);
         let records = self.draft.contents().records().into_iter().flat_map(|records| records.types());
         let ((entries, bytes), now) = (self.size_for(access).unwrap_or_default(), self.now());
         let followers = self.waiters_open_to(access).filter(|waiter| waiter.job.request.op == Op::Follow).count();
-        let sees_all = access.types.is_empty() && access.graphs.is_empty();
+        let sees_all = access.types.is_empty() && !access.bounds_entries();
         let of_whole_space = |figure: u64| if sees_all { figure } else { 0 };
         let measured = || self.timings.types.iter().filter(|own| is_open(&own.name));
         let mut by_state = [0; State::ALL.len()];

@@ -99,7 +99,7 @@ pub(super) async fn whoami(
     State(shared): State<Arc<Shared>>,
     Extension(access): Extension<Arc<Access>>,
 ) -> Json<Value> {
-    let Access { name, rights, spaces, types, graphs } = &*access;
+    let Access { name, rights, spaces, types, graphs, topics } = &*access;
     let mut reply = json!({
         "auth": shared.config.auth.is_some(),
         "rights": rights,
@@ -108,6 +108,12 @@ pub(super) async fn whoami(
         "graphs": graphs,
         "version": env!("CARGO_PKG_VERSION"),
     });
+    if !topics.is_empty() {
+        reply["topics"] = json!(topics);
+    }
+    if let Some(space) = &shared.config.mqtt_space {
+        reply["mqtt"] = json!(space);
+    }
     if shared.config.auth.is_some() {
         reply["name"] = json!(name);
     }

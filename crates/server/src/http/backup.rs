@@ -33,7 +33,8 @@ pub(super) fn route() -> MethodRouter<Arc<Shared>> {
 async fn send(shared: &Shared, login: Login, turns: Arc<Semaphore>) -> Result<Response, Refusal> {
     let access = login.access()?;
     if !access.is_full() {
-        let message = "a backup holds everything, so it needs an admin token with no bound on spaces, types or graphs";
+        let message =
+            "a backup holds everything, so it needs an admin token with no bound on spaces, types, graphs or topics";
         return Err(Error::new(Code::NoPerm, message).into());
     }
     let source = shared.extensions.iter().find_map(|extension| extension.backup());

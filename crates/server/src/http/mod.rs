@@ -18,6 +18,7 @@ mod origin;
 mod preconditions;
 mod request;
 mod response;
+mod websocket;
 
 use std::sync::Arc;
 
@@ -58,6 +59,7 @@ pub(crate) fn router(shared: &Arc<Shared>) -> Router {
         .layer(from_fn_with_state(shared.clone(), admission::admit));
 
     let open = dashboard::routes()
+        .route("/mqtt", get(websocket::mqtt))
         .route("/healthz", get(monitoring::health))
         .route("/readyz", get(monitoring::readiness))
         .with_state(shared.clone())

@@ -49,7 +49,7 @@ pub(super) async fn metrics(
     access.require(Right::Read)?;
     let mut text = String::new();
     // The server's totals tell of every space and type, so a token that is bounded does not get them.
-    if access.spaces.is_empty() && access.types.is_empty() && access.graphs.is_empty() {
+    if access.spaces.is_empty() && access.types.is_empty() && !access.bounds_entries() {
         shared.metrics.write(&mut text);
         shared.extensions.iter().for_each(|extension| extension.metrics(&mut text));
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use tupled_model::access::{Access, Right};
 use tupled_model::error::clip;
+use tupled_model::topic::check_filter;
 use tupled_model::type_name::check_type_name;
 
 use super::digest::Digest;
@@ -22,6 +23,8 @@ struct Line {
     types: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     graphs: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    topics: Vec<String>,
 }
 
 pub(crate) struct Token {
@@ -70,8 +73,8 @@ impl Contents {
     }
 
     /// The text with one more token.
-    pub fn with(self, digest: Digest, Access { name, rights, spaces, types, graphs }: Access) -> String {
-        let line = Line { name, sha256: digest.to_hex(), allow: rights, spaces, types, graphs };
+    pub fn with(self, digest: Digest, Access { name, rights, spaces, types, graphs, topics }: Access) -> String {
+        let line = Line { name, sha256: digest.to_hex(), allow: rights, spaces, types, graphs, topics };
         let line = serde_json::to_string(&line).expect("it is only strings and lists");
         let gap = if self.text.is_empty() || self.text.ends_with('\n') { "" } else { "\n" };
         format!("{}{gap}{line}\n", self.text)
@@ -95,12 +98,12 @@ impl Token {
 fn parse_token(text: &str) -> Result<(Digest, Access, usize), String> {
     let mut lines = serde_json::Deserializer::from_str(text).into_iter();
     // serde's message would quote the line, which may be a token that was pasted here by mistake.
-    let Some(Ok(Line { name, sha256, allow, spaces, types, graphs })) = lines.next() else {
-        let members = "name, sha256 and allow, and perhaps spaces, types and graphs";
+    let Some(Ok(Line { name, sha256, allow, spaces, types, graphs, topics })) = lines.next() else {
+        let members = "name, sha256 and allow, and perhaps spaces, types, graphs and topics";
         return Err(format!("expected a comment that starts with #, or a JSON object of {members}"));
     };
     let digest = Digest::from_hex(&sha256).ok_or("sha256 must be 64 hex digits")?;
-    let access = Access { name, rights: allow, spaces, types, graphs };
+    let access = Access { name, rights: allow, spaces, types, graphs, topics };
     check(&access).map(|()| (digest, access, lines.byte_offset()))
 }
 
@@ -120,5 +123,6 @@ pub(super) fn check(access: &Access) -> Result<(), String> {
     if access.graphs.iter().any(String::is_empty) {
         return Err("a graph prefix cannot be empty".into());
     }
+    access.topics.iter().try_for_each(|filter| check_filter(filter).map_err(|error| error.message))?;
     access.types.iter().try_for_each(|name| check_type_name(name).map_err(|error| error.message))
 }

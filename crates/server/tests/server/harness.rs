@@ -129,7 +129,7 @@ impl TokenFile {
     pub fn add(&self, name: &str, rights: &[Right], spaces: &[&str], types: &[&str]) -> String {
         let owned = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect();
         let (spaces, types) = (owned(spaces), owned(types));
-        tokens::add(&self.path, Access { name: name.into(), rights: rights.into(), spaces, types, graphs: vec![] })
+        tokens::add(&self.path, Access { name: name.into(), rights: rights.into(), spaces, types, ..Access::default() })
             .unwrap()
     }
 

@@ -125,6 +125,7 @@ pub(super) fn schemas() -> Value {
         "Caller": object(json!({
             "auth": flag, "name?": text(), "rights": list(json!({"enum": ["read", "write", "take", "remote", "admin"]})),
             "spaces": list(text()), "types": list(text()), "graphs": list(text()), "version": text(),
+            "topics?": list(text()), "mqtt?": text(),
             "public_url?": text(),
         })),
     })

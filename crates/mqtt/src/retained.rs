@@ -1,0 +1,89 @@
+//! Retained messages. Their entries are the only copy, and a new subscription gets them a slice at a time, as fast as
+//! its client reads.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use tupled_model::entry::Entry;
+use tupled_model::topic::includes;
+
+use crate::context::Context;
+use crate::delivery::Grant;
+use crate::entries::message_in;
+use crate::state::State;
+
+const SLICE_BYTES: usize = 16 << 10;
+const SLICE_TOPICS: usize = 2000;
+
+impl State {
+    /// Keeps the index in step with a change to an entry.
+    pub fn index_retained(&mut self, cx: &mut Context<'_>, before: Option<&Entry>, after: Option<&Entry>) {
+        let weight = |topic: &str| 64 + topic.len();
+        if let Some(topic) = before.and_then(Entry::retained_topic)
+            && self.retained.remove(&*topic).is_some()
+        {
+            cx.common.other_bytes -= weight(&topic);
+        }
+        if let Some((topic, entry)) = after.and_then(Entry::retained_topic).zip(after)
+            && self.retained.insert(Box::from(&*topic), entry.id).is_none()
+        {
+            cx.common.other_bytes += weight(&topic);
+        }
+    }
+
+    /// Sends a session the next slice of the retained messages that it is owed.
+    pub fn replay(&mut self, cx: &mut Context<'_>, key: usize) {
+        let (session, mut allowance) = (&mut self.sessions[key], SLICE_TOPICS);
+        while let Some(mut replay) = session.replays.pop_front() {
+            let options = session.subscriptions[&replay.filter].options;
+            let prefix = replay.filter.split(['+', '#']).next().unwrap_or_default();
+            // `a/#` matches `a` too.
+            let prefix = prefix.strip_suffix('/').unwrap_or(prefix);
+            let start = replay.after.as_deref().map_or(Bound::Included(prefix), Bound::Excluded);
+            let is_exact = !replay.filter.contains(['+', '#']);
+            let topics = self.retained.range::<str, _>((start, Bound::Unbounded));
+            let mut topics =
+                topics.take_while(|(topic, _)| topic.starts_with(prefix) && !(is_exact && ***topic > *replay.filter));
+            let mut last = None;
+            let is_finished = loop {
+                let Some((topic, id)) = topics.next() else { break true };
+                let waiting = session.link.as_ref().map(|link| link.outbox.tally()).unwrap_or_default();
+                let has_room = waiting.bytes < SLICE_BYTES && cx.has_room(waiting.messages, waiting.bytes);
+                if allowance == 0 || !has_room || !session.is_hungry(cx) {
+                    break false;
+                }
+                (last, allowance, cx.work) = (Some(topic), allowance - 1, cx.work + 64);
+                let entry = cx.space.get(*id).filter(|_| includes(&replay.filter, topic));
+                let entry = entry.filter(|entry| entry.reader_position().is_some_and(|serial| serial < replay.horizon));
+                if let Some(message) =
+                    entry.and_then(|entry| message_in(entry, cx.now)).filter(|it| !it.payload.is_empty())
+                {
+                    let grant = Grant { retain: true, ..Grant::new(&message, options) };
+                    session.offer(cx, &Arc::new(message), grant);
+                }
+            };
+            if !is_finished {
+                replay.after = last.cloned().or(replay.after);
+                return session.replays.push_front(replay);
+            }
+            if let Some(subscription) = session.subscriptions.get_mut(&replay.filter).filter(|_| session.is_durable) {
+                subscription.save(cx, session.record, &replay.filter, false);
+            }
+        }
+    }
+
+    /// Gives a session all that it has room for, from wherever that waits.
+    pub fn feed(&mut self, cx: &mut Context<'_>, key: usize) {
+        self.sessions[key].pump(cx);
+        self.replay(cx, key);
+        for position in 0..self.sessions[key].groups.len() {
+            self.distribute(cx, self.sessions[key].groups[position]);
+        }
+        // With messages in flight, their acknowledgements bring the session back here. Otherwise nothing would.
+        let session = &self.sessions[key];
+        let is_owed = !session.replays.is_empty() || !session.queue.is_empty();
+        if let Some(link) = session.link.as_ref().filter(|_| is_owed && session.in_flight.is_empty()) {
+            link.outbox.promise_more();
+        }
+    }
+}
