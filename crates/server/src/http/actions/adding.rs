@@ -12,7 +12,7 @@ use tupled_model::json::{self, Json};
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
-use super::PREFIX;
+use super::address;
 use crate::http::request::Caller;
 use crate::http::response::Refusal;
 use crate::tokens::Digest;
@@ -38,7 +38,7 @@ pub(in crate::http) async fn add(
     let settings: String = settings.map(|(name, value)| format!("{}:{},", name.text(), value.text())).collect();
     let data = format!(r#"{{{settings}"hash":"{}"}}"#, Digest::of(secret.as_bytes()).to_hex());
 
-    let path = format!("{PREFIX}{space}/{secret}");
+    let path = address::join(&space, &secret);
     let url = format!("{}{path}", base_url(&caller));
     let write = Call::new(Op::Write, space).with(Param::Type, ACTION).with(Param::Data, data);
     let write = write.with(Param::Key, name.into_owned());

@@ -15,16 +15,17 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tupled_engine::{ACTION, ActionSettings};
 use tupled_model::access::Access;
-use tupled_model::call::{Call, check_space_name};
+use tupled_model::call::Call;
 use tupled_model::error::{Error, Exceeded, refuse};
 use tupled_model::form::{Cause, Form};
 use tupled_model::json::Json;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
+use super::address::{self, PREFIX};
+use super::fields;
 use super::page::{self, Button};
 use super::rates::Rates;
-use super::{PREFIX, fields};
 use crate::http::admission::read_body;
 use crate::http::request::idempotency_key;
 use crate::http::response::{Refusal, error_response, json};
@@ -102,8 +103,7 @@ fn unknown() -> Error {
 
 impl Actions {
     async fn find(&self, path: &str) -> Result<Action, Error> {
-        let named = path.strip_prefix(PREFIX).and_then(|rest| rest.split_once('/'));
-        let (space, secret) = named.filter(|(space, _)| check_space_name(space).is_ok()).ok_or_else(unknown)?;
+        let (space, secret) = address::split(path).ok_or_else(unknown)?;
         let hash = Digest::of(secret.as_bytes()).to_hex();
         let read = Call::new(Op::Read, space.to_owned()).with(Param::Type, ACTION);
         let read = read.with(Param::Pattern, json!({"hash": hash}).to_string());
