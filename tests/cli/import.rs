@@ -103,6 +103,18 @@ fn a_bad_file_is_refused_with_its_line_before_anything_is_written() {
 }
 
 #[test]
+fn a_fault_has_its_own_line_and_column_after_many_sound_lines() {
+    let server = Server::with(&["--memory", "--max-nesting", "4"]);
+    let faults =
+        [("{\"é\":1} ?", "line 20001, column 9"), ("[[[[[]]]]]", "line 20001"), ("[1,]", "line 20001, column 4")];
+    for (end, (last, place)) in ["\n", "\r\n"].into_iter().flat_map(|end| faults.map(|fault| (end, fault))) {
+        let file = format!("{}{last}\n{}", numbered(0..20_000), numbered(0..9)).replace('\n', end);
+        server.feed(&["import", "-", "--type", "job"], file).refused(if last.starts_with("[[") { 3 } else { 2 }, place);
+    }
+    assert_eq!(server.count(&[]), 0);
+}
+
+#[test]
 fn keys_and_write_options_apply_to_every_entry() {
     let server = Server::in_memory();
     server.save("users", "{\"user\":{\"id\":7}}\n{\"user\":{\"id\":\"ada\"}}\n");

@@ -176,6 +176,20 @@ fn deleting_the_entry_stops_the_command_and_its_children() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn what_a_command_leaves_running_is_stopped_however_brief_the_command() {
+    // With `set -m`, the child has a process group of its own.
+    for start in ["", "set -m;", "set -m; sleep 0.1;"] {
+        let server = Server::in_memory();
+        server.fill("job", 1);
+        let script = format!("exec >/dev/null 2>&1; {start} sleep 1000 & echo $! >pid");
+        let ended = server.run(&["work", "job", "--until-empty", "--", "bash", "-c", &script]);
+        assert!(ended.stderr.contains("stopped what its command left running"), "{ended:?}");
+        await_end(saved_process(&server));
+    }
+}
+
+#[test]
 fn a_second_signal_stops_the_commands_and_releases_their_entries() {
     let server = Server::in_memory();
     server.fill("job", 1);

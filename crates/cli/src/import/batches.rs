@@ -38,7 +38,7 @@ pub fn read_ahead(mut steps: Steps) -> mpsc::Receiver<Outcome<Vec<Step>>> {
 
 /// Also says whether it is full.
 pub fn next_batch(steps: &mut impl Iterator<Item = Outcome<Step>>) -> Outcome<(Vec<Step>, bool)> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let (mut batch, mut bytes) = (Vec::with_capacity(MOST_STEPS), 0);
     for step in steps {
         let step = step?;
         bytes += step.text.len();
@@ -101,8 +101,12 @@ fn halves<'a>(batch: &'a [Step], error: &Error) -> Outcome<(&'a [Step], &'a [Ste
 }
 
 fn atomic(batch: &[Step], last: Option<&str>) -> Call<'static> {
-    let steps: Vec<_> = batch.iter().map(|step| step.text.as_str()).chain(last).collect();
-    Call::new(Op::Atomic, "").with(Param::Steps, format!("[{}]", steps.join(","))).with(Param::Wait, "0")
+    let mut steps = String::with_capacity(batch.iter().map(|step| step.text.len() + 1).sum::<usize>() + 1);
+    for step in batch.iter().map(|step| step.text.as_str()).chain(last) {
+        steps.push(if steps.is_empty() { '[' } else { ',' });
+        steps += step;
+    }
+    Call::new(Op::Atomic, "").with(Param::Steps, steps + "]").with(Param::Wait, "0")
 }
 
 #[derive(Default)]
@@ -119,13 +123,21 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, step: &Step, result: Json<'_>) {
         self.steps += 1;
-        if let Some(reason) = NOT_STORED.iter().position(|reason| result.field(reason).is_some()) {
-            self.not_stored[reason] += 1;
-            return;
+        let (mut id, mut version) = (Id(0), None);
+        for (name, value) in result.members() {
+            match name.text().trim_matches('"') {
+                "id" => id = Id::parse(value.text().trim_matches('"')),
+                "version" => version = value.integer(),
+                name => {
+                    if let Some(reason) = NOT_STORED.iter().position(|reason| *reason == name) {
+                        self.not_stored[reason] += 1;
+                        return;
+                    }
+                }
+            }
         }
         // A replacement keeps the id, and goes on from the version, of what it replaces.
-        let id = Id::parse(&values::field(result, "id"));
-        if id <= self.newest || result.field("version").and_then(Json::integer) != Some(step.version) {
+        if id <= self.newest || version != Some(step.version) {
             self.replaced += 1;
             if self.replaced == 1 {
                 self.first_replacement = step.line;

@@ -152,7 +152,7 @@ impl Flows {
     }
 
     pub fn written(&mut self, step: &Step, result: Json<'_>) {
-        if self.line.settle(step.ties.id) {
+        if !self.line.awaited.is_empty() && self.line.settle(step.ties.id) {
             self.new_ids.insert(step.ties.id, Id::parse(&field(result, "id")));
         }
     }

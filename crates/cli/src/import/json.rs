@@ -58,6 +58,9 @@ pub const MEMBERS: [&str; 43] = [
     "fence",
 ];
 
+/// Enough for the type and the key of most steps.
+const ROOM_FOR_NAMES: usize = 64;
+
 pub fn steps(
     records: impl Iterator<Item = Outcome<Record>> + Send + 'static,
     type_name: Option<&str>,
@@ -66,15 +69,18 @@ pub fn steps(
 ) -> Outcome<Steps> {
     type_name.map(check_type_name).transpose()?;
     let (type_name, key_field, options) = (type_name.map(quoted), key_field.map(str::to_owned), options.members()?);
+    let start = format!(r#"{{"op":"write"{options},"#);
     Ok(Box::new(records.map(move |record| {
         let record = record?;
         let value = Json::new(&record.text);
-        let members = match &type_name {
-            Some(type_name) => new_entry(type_name, value, key_field.as_deref()),
-            None => whole_entry(value),
-        };
-        let members = members.map_err(|failure| failure.within(format_args!("line {}", record.line)))?;
-        let text = format!(r#"{{"op":"write"{options},{members}}}"#);
+        let mut text = String::with_capacity(start.len() + record.text.len() + ROOM_FOR_NAMES);
+        text += &start;
+        match &type_name {
+            Some(type_name) => new_entry(&mut text, type_name, value, key_field.as_deref()),
+            None => whole_entry(value).map(|members| text += &members),
+        }
+        .map_err(|failure| failure.within(format_args!("line {}", record.line)))?;
+        text.push('}');
         let own = |member| type_name.is_none().then(|| value.field(member)).flatten();
         let version = own("version").and_then(Json::integer).unwrap_or(1);
         let is_link = own("type").and_then(Json::string).is_some_and(|name| name == "sys.link");
@@ -84,9 +90,12 @@ pub fn steps(
     })))
 }
 
-fn new_entry(quoted_type: &str, data: Json<'_>, key_field: Option<&str>) -> Outcome<String> {
-    let key = key_field.map(|name| key(data, name)).transpose()?.map(|key| format!(r#","key":{key}"#));
-    Ok(format!(r#""type":{quoted_type},"data":{}{}"#, data.text(), key.unwrap_or_default()))
+fn new_entry(step: &mut String, quoted_type: &str, data: Json<'_>, key_field: Option<&str>) -> Outcome {
+    step.extend([r#""type":"#, quoted_type, r#","data":"#, data.text()]);
+    if let Some(name) = key_field {
+        step.extend([r#","key":"#, &key(data, name)?]);
+    }
+    Ok(())
 }
 
 /// As a JSON string.

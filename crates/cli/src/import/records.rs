@@ -17,6 +17,7 @@ const NO_COMMENTS: &str = "JSON has no comments; remove this one";
 pub struct Record {
     pub text: String,
     pub line: u64,
+    /// As [`Step::depth`](super::step::Step::depth).
     pub depth: usize,
 }
 
@@ -43,6 +44,11 @@ impl Records {
 
     pub fn next(&mut self) -> Outcome<Option<Record>> {
         let scanner = &mut self.scanner;
+        if matches!(self.expect, Expect::Value)
+            && let Some(record) = scanner.next_line()
+        {
+            return Ok(Some(record));
+        }
         while let (Expect::Array, Some(b'[')) | (Expect::FirstElement | Expect::CommaOrEnd, Some(b']')) =
             (self.expect, scanner.skip_space()?)
         {
@@ -145,11 +151,13 @@ struct Scanner {
     reader: Reader,
     line: u64,
     column: u64,
+    /// Of the records so far.
+    deepest: usize,
 }
 
 impl Scanner {
     fn new(source: &Source) -> Scanner {
-        Scanner { reader: source.text(), line: 1, column: 1 }
+        Scanner { reader: source.text(), line: 1, column: 1, deepest: 0 }
     }
 
     fn ahead(&mut self) -> Outcome<&[u8]> {
@@ -158,8 +166,8 @@ impl Scanner {
 
     fn advance(&mut self, length: usize) {
         let mut passed = &self.reader.buffer()[..length];
-        if let Some(last_break) = passed.iter().rposition(|&byte| byte == b'\n') {
-            self.line += passed.iter().filter(|&&byte| byte == b'\n').count() as u64;
+        if let Some(last_break) = memchr::memrchr(b'\n', passed) {
+            self.line += memchr::memchr_iter(b'\n', passed).count() as u64;
             (self.column, passed) = (1, &passed[last_break + 1..]);
         }
         self.column += passed.iter().filter(|&&byte| byte & 0xC0 != 0x80).count() as u64;
@@ -199,6 +207,23 @@ impl Scanner {
         }
     }
 
+    /// The usual record of JSON Lines, in one pass: sound, alone on the next line, and no deeper than an earlier one.
+    /// Anything else is left unread.
+    fn next_line(&mut self) -> Option<Record> {
+        let ahead = self.reader.buffer();
+        let start = match ahead {
+            [b'\n', b'{' | b'[', ..] => 1,
+            [b'\r', b'\n', b'{' | b'[', ..] => 2,
+            _ => return None,
+        };
+        let line = &ahead[start..][..memchr::memchr(b'\n', &ahead[start..])?];
+        let line = str::from_utf8(line.strip_suffix(b"\r").unwrap_or(line)).ok()?;
+        let text = json::check(line, self.deepest).ok()?.into_owned();
+        (self.line, self.column) = (self.line + 1, 1 + line.chars().count() as u64);
+        self.reader.consume(start + line.len());
+        Some(Record { text, line: self.line, depth: self.deepest })
+    }
+
     fn element(&mut self) -> Outcome<Record> {
         match self.skip_space()? {
             Some(b'{' | b'[') => self.record(),
@@ -215,6 +240,7 @@ impl Scanner {
             bytes.extend_from_slice(more);
             bytes.len() <= longest
         })?;
+        self.deepest = self.deepest.max(depth);
         let is_cut = bytes.len() > longest;
         let text = match str::from_utf8(&bytes) {
             Ok(text) => text,

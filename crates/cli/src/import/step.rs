@@ -12,7 +12,7 @@ pub struct Step {
     pub text: String,
     /// 0 for a graph, which has no one line.
     pub line: u64,
-    /// How deep its data nests.
+    /// How deep its data nests, or that of an earlier step if that is deeper.
     pub depth: usize,
     /// The version that it will have unless it replaces an entry.
     pub version: u64,

@@ -46,6 +46,7 @@ pub struct Process<'a> {
     /// It is reaped last of all, so that the session's id cannot pass to a stranger while it is still signalled.
     child: Child,
     id: Pid,
+    started: Instant,
     stderr: Relay,
 }
 
@@ -81,9 +82,10 @@ impl Launcher<'_> {
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         set_apart(&mut command, self.file_limit);
+        let started = Instant::now();
         let child = command.spawn()?;
         let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::InvalidData)?;
-        let process = Process { launcher: self, child, id, stderr: Relay::new(Stream::Error, self.is_alone) };
+        let process = Process { launcher: self, child, id, started, stderr: Relay::new(Stream::Error, self.is_alone) };
         self.guard.watch(process.session());
         Ok(process)
     }
@@ -164,14 +166,17 @@ impl Process<'_> {
     pub async fn end(mut self) -> Outcome<Ended> {
         let (session, id, deadline) = (self.session(), self.id, Instant::now() + STOP_GRACE);
         let is_running = || session.has_followers() || !has_exited(id).unwrap_or(true);
-        let left_some_running = is_running();
+        let is_over = has_exited(id).unwrap_or(false) && session.is_surely_empty(|| self.started.elapsed());
+        let left_some_running = !is_over && is_running();
         if left_some_running {
             session.signal(Signal::TERM);
             while Instant::now() < deadline && is_running() {
                 sleep(STOP_POLL).await;
             }
         }
-        session.signal(Signal::KILL);
+        if !is_over {
+            session.signal(Signal::KILL);
+        }
         self.launcher.guard.forget(session);
         let _ = tokio::time::timeout(STOP_GRACE, self.stderr.finish()).await;
         Ok(Ended { status: self.child.wait().await.map_err(lost_track)?, left_some_running })
@@ -211,7 +216,7 @@ struct Pipe<R> {
 
 impl<R: AsyncRead + Unpin> Pipe<R> {
     fn new(source: Option<R>, due: &watch::Sender<Option<Instant>>) -> Pipe<R> {
-        let (due, chunk) = (due.subscribe(), vec![0; 1 << 16]);
+        let (due, chunk) = (due.subscribe(), Vec::with_capacity(1 << 16));
         Pipe { source, due, last_read: None, excused: Duration::ZERO, is_overdue: false, chunk }
     }
 
@@ -224,9 +229,10 @@ impl<R: AsyncRead + Unpin> Pipe<R> {
             sleep_until(due? + self.excused).await;
             Some(())
         };
+        self.chunk.clear();
         let length = tokio::select! {
             biased;
-            read = self.source.as_mut()?.read(&mut self.chunk) => read.unwrap_or(0),
+            read = self.source.as_mut()?.read_buf(&mut self.chunk) => read.unwrap_or(0),
             Some(()) = overdue => {
                 self.is_overdue = true;
                 0
