@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import math
+import os
 import re
 import resource
 import shutil
@@ -72,7 +73,10 @@ def rules_for(arguments: argparse.Namespace, usual: Lineup) -> Rules:
         return Rules(1, math.inf, [usual.redis], against)
     redises = [usual.redis]
     if shutil.which("valkey-server"):
-        redises += [("valkey-server",), ("valkey-server", "--io-threads", "2")]
+        redises.append(("valkey-server",))
+        # Its threads for input and output spin, so they only help where they leave cores for everything else.
+        if (os.cpu_count() or 1) >= 4:
+            redises.append(("valkey-server", "--io-threads", "2"))
     else:
         print("valkey-server is not on PATH, so Redis is the only peer of its kind.", file=sys.stderr)
     return Rules(arguments.runs, arguments.precision / 100, redises, against)

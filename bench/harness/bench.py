@@ -22,7 +22,7 @@ Figures = dict[str, float]
 """By name: `rate` a second; `p50` and `p99` in microseconds; microseconds of CPU for each operation, as `cpu` for the
 server, `generator` for a load generator and `client` for a client that is itself on trial; and any of a suite's own."""
 
-LONGEST_RUN = 600
+LONGEST_RUN = 120
 
 Kept = TypeVar("Kept")
 
@@ -94,7 +94,7 @@ class Bench:
                 seconds = time.perf_counter() - began
                 watchdog.cancel()
         if process.returncode != 0:
-            raise RuntimeError(f"{' '.join(words)} failed: {errors}")
+            raise RuntimeError(f"{' '.join(words)} ended with {process.returncode} after {seconds:.0f} s: {errors}")
         used = {name: (clock() - before[name]) * 1e6 / count for name, clock in clocks.items()}
         return output, {"rate": count / seconds, **used}
 
