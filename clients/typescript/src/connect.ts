@@ -27,7 +27,7 @@ export async function connectWith(platform: Platform, url: string | URL, options
   async function open({ prefix, space }: Location): Promise<Space> {
     const name = checkSpaceName(space ?? "main");
     const transport = platform.transport(address, prefix, token);
-    const session = new Session({ transport, hosts: address.hosts, preferred: 0, timeout }, name, caller);
+    const session = new Session({ transport, hosts: address.hosts, preferred: 0, timeout, unlooked: 0 }, name, caller);
     try {
       // Shows a wrong address, token or identity now. A token that may not read is still a good token.
       const probe = session.request("read", { type: "tupled.probe", pattern: {} }, { wait: 0, signal: options.signal });

@@ -2,7 +2,7 @@
 
 import type { Host } from "./address.js";
 import { InDoubtError, InvalidError, isPassing, LimitError, TryAgainError, TupledError } from "./errors.js";
-import { changesSpace, isSlow, type Request, withText } from "./request.js";
+import { changesSpace, isSlow, type Request } from "./request.js";
 import type { Slot } from "./slots.js";
 import { type Answer, type Line, type Transport, WrongServer } from "./transport.js";
 
@@ -14,6 +14,8 @@ const SLOW_REPLY_TIMEOUT = 60_000;
 const RESEND_WINDOW = 100_000;
 const LONGEST_BACKOFF = 1000;
 const LONGEST_POLL_GAP = 400;
+/** So callers who always have to wait seldom pay for a look as well. */
+const UNLOOKED_AFTER_A_MISS = 8;
 
 /** What the exchanges of one client share. */
 export interface Route {
@@ -22,6 +24,8 @@ export interface Route {
   /** The position in `hosts` of the one to try first. */
   preferred: number;
   timeout: number;
+  /** How many of the next takes and claims go straight to waiting, because a look has found nothing. */
+  unlooked: number;
 }
 
 /** `unfinished`: no match so far, and the caller has time left. */
@@ -36,6 +40,8 @@ export class Exchange {
   readonly #deadline: number;
   readonly #resendsUntil: number;
   #id: string | undefined;
+  /** A wait needs a connection to itself, so a take or a claim first looks for a match on the shared one. */
+  #isLooking: boolean;
   #everSent = false;
   /** When a copy was first sent that may have been applied unknown to us. */
   #doubtSince: number | undefined;
@@ -51,6 +57,13 @@ export class Exchange {
     this.#resendsUntil = resendsUntil;
     this.#deadline = now() + wait;
     this.#id = slot?.nextId() ?? request.values.get("request_id")?.text;
+    const mayLook =
+      wait > 0 &&
+      slot &&
+      route.transport.pipelines &&
+      (request.op === "take" || request.op === "claim") &&
+      !isSlow(request);
+    this.#isLooking = mayLook === true && route.unlooked-- <= 0;
   }
 
   /** The id of a request that the server may have received, and whose answer the caller has not had. */
@@ -73,6 +86,8 @@ export class Exchange {
       if (outcome.kind === "reply") return outcome.text;
       if (outcome.kind === "unfinished") {
         this.#doubtSince = undefined;
+        if (this.#isLooking) this.#route.unlooked = UNLOOKED_AFTER_A_MISS;
+        this.#isLooking = false;
         this.#recovered();
         this.#id = this.#slot?.nextId() ?? this.#id;
         if (outcome.polled) await this.#sleep(Math.min(25 * 2 ** polls++, LONGEST_POLL_GAP, this.#remaining()));
@@ -95,7 +110,7 @@ export class Exchange {
   }
 
   async #attempt(host: Host): Promise<Outcome> {
-    const use = this.#remaining() > 0 ? "wait" : isSlow(this.#request) ? "slow" : "quick";
+    const use = !this.#isLooking && this.#remaining() > 0 ? "wait" : isSlow(this.#request) ? "slow" : "quick";
     const startedAt = now();
     let line: Line;
     try {
@@ -146,14 +161,12 @@ export class Exchange {
 
   #send(line: Line): Leg {
     const remaining = Math.ceil(this.#remaining());
-    const wait = line.mayWait ? Math.min(remaining, LEG) : 0;
-    let request = this.#request;
-    if (this.#slot && this.#id) request = withText(request, "request_id", this.#id);
-    if (wait > 0) request = withText(request, "wait", `${wait}ms`);
+    const wait = line.mayWait && !this.#isLooking ? Math.min(remaining, LEG) : 0;
+    const varying = { request_id: this.#slot && this.#id, wait: wait > 0 ? `${wait}ms` : undefined };
     const sentAt = now();
     this.#everSent = true;
     this.#doubtSince ??= sentAt;
-    return { answer: line.send(request), wait, sentAt, isLast: wait === remaining };
+    return { answer: line.send(this.#request, varying), wait, sentAt, isLast: wait === remaining };
   }
 
   /** Keeps waiting while the server is answering what was queued ahead. */

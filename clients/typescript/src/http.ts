@@ -3,10 +3,11 @@
 import type { Host } from "./address.js";
 import { errorFromCode, InvalidError, LimitError, NoAuthError, type TupledError } from "./errors.js";
 import { park } from "./parking.js";
-import { type Request, toObject } from "./request.js";
+import { type Request, toObject, type Varying } from "./request.js";
 import { type Answer, type Line, OPEN_TIMEOUT, type Transport, type Use } from "./transport.js";
 
 export class HttpTransport implements Transport {
+  readonly pipelines = false;
   readonly #scheme: string;
   readonly #prefix: string;
   readonly #headers: Record<string, string> = { "content-type": "application/json" };
@@ -39,8 +40,8 @@ export class HttpTransport implements Transport {
       get heardAt() {
         return use === "quick" ? (heardAt.get(origin) ?? 0) : 0;
       },
-      send: async (request) => {
-        const answer = await this.#post(origin, request, hangUp.signal);
+      send: async (request, varying) => {
+        const answer = await this.#post(origin, request, varying, hangUp.signal);
         if (answer.kind !== "broken") heardAt.set(origin, performance.now());
         else if (!hangUp.signal.aborted) this.#greetings.delete(origin);
         return answer;
@@ -68,11 +69,11 @@ export class HttpTransport implements Transport {
     throw new Error(`is it running, with --allow-origin ${location.origin}?`, { cause: answer.cause });
   }
 
-  #post(origin: string, { op, space, values }: Request, signal: AbortSignal): Promise<Answer> {
+  #post(origin: string, { op, space, values }: Request, varying: Varying, signal: AbortSignal): Promise<Answer> {
     if (op === "spaces") return this.#fetch(`${origin}${this.#prefix}/v1/spaces`, { signal });
     return this.#fetch(`${origin}${this.#prefix}/v1/spaces/${space}/${op}`, {
       method: "POST",
-      body: toObject(values),
+      body: toObject(values, varying),
       signal,
     });
   }

@@ -16,9 +16,32 @@ export class Verbatim {
  * An undefined member is left out, unless the value selects entries, when that would select more of them.
  * `replace` may put something else in the place of any object.
  */
-export function stringify(value: unknown, root: string, selects = false, replace?: (value: object) => unknown): string {
+export function stringify(value: unknown, root: string, selects = false, replace?: Replace): string {
   if (value instanceof Verbatim) return value.text;
-  if (Number.isSafeInteger(value) && value !== 0) return String(value);
+  return isPlain(value, 0, selects, replace) ? JSON.stringify(value) : writeExactly(value, root, selects, replace);
+}
+
+type Replace = (value: object) => unknown;
+
+/** Whether the built-in function, which is several times faster, writes just what `writeExactly` would. */
+function isPlain(value: unknown, depth: number, selects: boolean, replace?: Replace): boolean {
+  if (typeof value === "string" || typeof value === "boolean" || value === null) return true;
+  if (typeof value === "number") return Math.abs(value) <= Number.MAX_SAFE_INTEGER && !Object.is(value, -0);
+  if (typeof value !== "object" || depth === DEEPEST || "toJSON" in value || value instanceof Verbatim) return false;
+  if (replace && replace(value) !== value) return false;
+  if (Array.isArray(value)) {
+    for (const item of value) if (!isPlain(item, depth + 1, selects, replace)) return false;
+    return true;
+  }
+  if (Object.prototype.toString.call(value) !== "[object Object]") return false;
+  for (const name in value) {
+    const item = (value as Record<string, unknown>)[name];
+    if (item === undefined ? selects : !isPlain(item, depth + 1, selects, replace)) return false;
+  }
+  return true;
+}
+
+function writeExactly(value: unknown, root: string, selects: boolean, replace?: Replace): string {
   const path: (string | number)[] = [];
 
   function refuse(fault: string): never {
@@ -90,13 +113,18 @@ function spell(value: number): string {
   return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : String(value);
 }
 
-/** Sixteen digits, as a `fence` has, are safe unless the first is a 9. */
-const MAY_OVERFLOW = /[\d.]{16}(?:[\d.eE]|(?<=9\d{15}))|\d[eE]\+?\d{3}/;
-
 /** Reads JSON, with a `bigint` for each integer that a `number` cannot hold safely. */
 export function parse(text: string): Json {
   const rounded: Json = JSON.parse(text);
-  return MAY_OVERFLOW.test(text) ? parseExactly(text) : rounded;
+  return hasUnsafeNumber(rounded) ? parseExactly(text) : rounded;
+}
+
+function hasUnsafeNumber(value: unknown): boolean {
+  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  if (typeof value !== "object" || value === null) return false;
+  if (Array.isArray(value)) return value.some(hasUnsafeNumber);
+  for (const name in value) if (hasUnsafeNumber((value as Record<string, unknown>)[name])) return true;
+  return false;
 }
 
 /** The text must be valid JSON. */

@@ -20,6 +20,12 @@ export interface Request {
   values: Map<string, Value>;
 }
 
+/** The options that can differ from one send of a request to the next. Neither needs escaping. */
+export interface Varying {
+  request_id?: string | undefined;
+  wait?: string | undefined;
+}
+
 const JSON_VALUES = new Set(
   "data pattern patch steps to from as imported backoff meta needs ids result progress".split(" "),
 );
@@ -60,10 +66,6 @@ export function makeRequest(op: string, space: string, given: object): Request {
   const missing = ARGUMENTS[op]?.find((name) => !values.has(name));
   if (missing) throw new InvalidError(`${op} needs its ${missing}, which is undefined`);
   return { op, space, values };
-}
-
-export function withText(request: Request, name: string, text: string): Request {
-  return { ...request, values: new Map(request.values).set(name, { text, quoted: true }) };
 }
 
 function encodeAll(given: object, prefix: string): Map<string, Value> {
@@ -120,23 +122,28 @@ function encodeSteps(steps: unknown[]): string {
 }
 
 /** The values as one JSON object, as HTTP and the steps of `atomic` take them. */
-export function toObject(values: Map<string, Value>): string {
+export function toObject(values: Map<string, Value>, varying?: Varying): string {
   let members = "";
   for (const [name, { text, quoted, bytes }] of values) {
     members += `,${JSON.stringify(name)}:${quoted ? JSON.stringify(bytes ? toBase64(bytes) : text) : text}`;
   }
+  if (varying?.request_id) members += `,"request_id":"${varying.request_id}"`;
+  if (varying?.wait) members += `,"wait":"${varying.wait}"`;
   return `{${members.slice(1)}}`;
 }
 
 export type Word = string | Uint8Array;
 
 /** The request as a RESP command. */
-export function toWords({ op, space, values }: Request): Word[] {
+export function toWords({ op, space, values }: Request, varying?: Varying): Word[] {
   const positional = ARGUMENTS[op] ?? [];
-  const words: Word[] = op === "spaces" ? [op] : [op, space, ...positional.map((name) => values.get(name)?.text ?? "")];
+  const words: Word[] = op === "spaces" ? [op] : [op, space];
+  for (const name of positional) words.push(values.get(name)?.text ?? "");
   for (const [name, { text, bytes }] of values) {
     if (!positional.includes(name)) words.push(name, bytes ?? text);
   }
+  if (varying?.request_id) words.push("request_id", varying.request_id);
+  if (varying?.wait) words.push("wait", varying.wait);
   return words;
 }
 

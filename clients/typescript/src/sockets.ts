@@ -3,7 +3,7 @@
 import net from "node:net";
 import tls from "node:tls";
 import type { Host } from "./address.js";
-import { toWords, type Word } from "./request.js";
+import { type Request, toWords, type Varying, type Word } from "./request.js";
 import { encodeCommand, ReplyReader } from "./resp.js";
 import { type Answer, type Line, OPEN_TIMEOUT, type Transport, type Use, WrongServer } from "./transport.js";
 
@@ -84,6 +84,29 @@ class Connection {
   }
 }
 
+class SocketLine implements Line {
+  readonly mayWait = true;
+  readonly connection: Connection;
+  readonly release: () => void;
+
+  constructor(connection: Connection, release: () => void) {
+    this.connection = connection;
+    this.release = release;
+  }
+
+  get heardAt(): number {
+    return this.connection.heardAt;
+  }
+
+  send(request: Request, varying: Varying): Promise<Answer> {
+    return this.connection.send(toWords(request, varying));
+  }
+
+  drop(): void {
+    this.connection.destroy(new Error("the server did not reply in time"));
+  }
+}
+
 export interface SocketSettings {
   secure: boolean;
   token: string | undefined;
@@ -91,42 +114,35 @@ export interface SocketSettings {
 }
 
 export class SocketTransport implements Transport {
+  readonly pipelines = true;
   readonly #settings: SocketSettings;
   readonly #all = new Set<Connection>();
-  readonly #shared = new Map<Host, Promise<Connection>>();
+  readonly #shared = new Map<Host, Promise<SocketLine>>();
   readonly #spares = new Map<Host, Connection[]>();
 
   constructor(settings: SocketSettings) {
     this.#settings = settings;
   }
 
-  async open(host: Host, use: Use): Promise<Line> {
-    const connection = await (use === "quick" ? this.#sharedWith(host) : this.#ownWith(host));
-    return {
-      mayWait: true,
-      get heardAt() {
-        return connection.heardAt;
-      },
-      send: (request) => connection.send(toWords(request)),
-      release: () => use !== "quick" && this.#keep(host, connection),
-      drop: () => connection.destroy(new Error("the server did not reply in time")),
-    };
+  open(host: Host, use: Use): Promise<Line> {
+    if (use === "quick") return this.#sharedWith(host);
+    return this.#ownWith(host).then((connection) => new SocketLine(connection, () => this.#keep(host, connection)));
   }
 
   close(): void {
     for (const connection of this.#all) connection.destroy();
   }
 
-  async #sharedWith(host: Host): Promise<Connection> {
+  async #sharedWith(host: Host): Promise<Line> {
     for (;;) {
-      const opening = this.#shared.get(host) ?? this.#dial(host);
+      const opening = this.#shared.get(host) ?? this.#dial(host).then((dialled) => new SocketLine(dialled, () => {}));
       this.#shared.set(host, opening);
-      let connection: Connection | undefined;
+      let line: SocketLine | undefined;
       try {
-        connection = await opening;
-        if (connection.isOpen) return connection;
+        line = await opening;
+        if (line.connection.isOpen) return line;
       } finally {
-        if (!connection?.isOpen && this.#shared.get(host) === opening) this.#shared.delete(host);
+        if (!line?.connection.isOpen && this.#shared.get(host) === opening) this.#shared.delete(host);
       }
     }
   }

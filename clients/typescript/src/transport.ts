@@ -1,6 +1,6 @@
 import type { Host } from "./address.js";
 import type { TupledError } from "./errors.js";
-import type { Request } from "./request.js";
+import type { Request, Varying } from "./request.js";
 
 export type Answer =
   /** JSON text, or null for no match. */
@@ -19,7 +19,7 @@ export interface Line {
   /** When the server last showed that it is working through this line's queue, by `performance.now()`. */
   readonly heardAt: number;
   /** Never rejects. */
-  send(request: Request): Promise<Answer>;
+  send(request: Request, varying: Varying): Promise<Answer>;
   /** Gives the line back. Replies that are still due are discarded. */
   release(): void;
   /** Gives up a line that seems dead. */
@@ -27,6 +27,8 @@ export interface Line {
 }
 
 export interface Transport {
+  /** Whether quick requests cost less than others, by sharing a connection and its system calls. */
+  readonly pipelines: boolean;
   /** Rejects with a `TupledError` if the server refuses, and with any other error if it cannot be reached. */
   open(host: Host, use: Use): Promise<Line>;
   close(): void;
