@@ -27,7 +27,7 @@ def test_a_burst_of_tasks_shares_a_few_connections(proxy):
             assert await space.count() == 1000
 
     asyncio.run(main())
-    assert len(proxy.links) <= 8
+    assert len(proxy.links) <= 2
 
 
 def test_many_waiting_calls_share_a_few_connections(proxy, tupled_space):

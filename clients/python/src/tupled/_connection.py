@@ -44,6 +44,8 @@ class Connection:
         return bool(self._buffer)
 
     async def answer(self, timeout: float) -> Answer:
+        if not self._buffer:
+            await self._fill(timeout)
         while (end := self._buffer.find(b"\r\n")) < 0:
             if self._buffer[:1] not in b"+-$" or len(self._buffer) > _LONGEST_LINE:
                 raise NotResp("it is not a tupled server, or it needs tupleds://")

@@ -166,8 +166,15 @@ class Exchange:
         if self.request.reply_timeout >= SLOW_REPLY_TIMEOUT:
             async with sharing.lines.slow:
                 return await self._attempt_alone(host)
-        async with sharing.lines.place(host) as place:
-            return await self._attempt_on(place)
+        sharing.lines.callers += 1
+        try:
+            # For one request, sharing would only cost turns of the loop.
+            if sharing.lines.callers == 1:
+                return await self._attempt_alone(host)
+            async with Place(sharing.lines, host) as place:
+                return await self._attempt_on(place)
+        finally:
+            sharing.lines.callers -= 1
 
     async def _attempt_alone(self, host: int) -> Answer:
         pool = self._session.pool

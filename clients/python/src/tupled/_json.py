@@ -21,6 +21,10 @@ Special: TypeAlias = Callable[[object], str | None]
 
 _DEEPEST = 200
 _quote = json.encoder.encode_basestring
+_encode_plain = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":")
+).encode
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class _NotJson(Exception):
@@ -38,9 +42,30 @@ class Encoded:
 
 def encode(value: object, name: str, special: Special | None = None) -> str:
     try:
+        if type(value) in (dict, list) and _is_plain(value, 0):
+            try:
+                return _encode_plain(value)
+            except ValueError:
+                # NaN, which needs its place named, or an integer with too many digits.
+                pass
         return _encode(value, 0, special)
     except _NotJson as fault:
         raise Invalid(f"{name}{fault.path:.120} {fault.reason}") from None
+
+
+def _is_plain(value: Any, depth: int) -> bool:
+    """Whether `json`, which is several times faster, writes this dict or list just as `_encode` would."""
+    if type(value) is dict:
+        for key in value:
+            if type(key) is not str:
+                return False
+        value = value.values()
+    elif type(value) not in (list, tuple):
+        return False
+    for item in value:
+        if type(item) not in _SCALARS and (depth == _DEEPEST or not _is_plain(item, depth + 1)):
+            return False
+    return True
 
 
 def _encode(value: object, depth: int, special: Special | None) -> str:
@@ -144,13 +169,18 @@ def _integer(text: str) -> int:
     return int(text) if len(text) <= 600 else int(Decimal(text))
 
 
+_usual_decoder = json.JSONDecoder(parse_float=_fraction)
 _decoder = json.JSONDecoder(parse_float=_fraction, parse_int=_integer)
 _verbatim_decoder = json.JSONDecoder(parse_float=Encoded, parse_int=Encoded)
 
 
 def decode(text: bytes) -> Any:
     """A number beyond the range of a float comes back as a Decimal."""
-    return _decoder.decode(text.decode())
+    try:
+        return _usual_decoder.decode(text.decode())
+    except ValueError:
+        # An integer may have more digits than `int` will read.
+        return _decoder.decode(text.decode())
 
 
 def decode_each(text: bytes) -> list[tuple[Any, str]]:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Self
 
 from . import _durations, _json
-from ._templates import check_selectors
+from ._templates import ANYTHING, check_selectors
 from .errors import Invalid
 
 REPLY_TIMEOUT = 10.0
@@ -90,8 +90,10 @@ def build(op: str, space: str, arguments: Mapping[str, object], options: Mapping
 def _word(name: str, value: object) -> bytes:
     if name == "body":
         return _body(value)
-    if name == "pattern" and value is None:
-        text = "{}"
+    if name == "pattern" and (value is ANYTHING or value is None):
+        return b"{}"
+    if name in _TEXT and type(value) is str:
+        text = value
     elif name == "steps" and isinstance(value, _json.Encoded):
         text = value.text
     elif name == "steps":

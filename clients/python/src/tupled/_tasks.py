@@ -24,18 +24,19 @@ class TransportWire(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._received: list[bytes] = []
         self._closed = False
-        self._news = TaskSignal()
+        self._news: asyncio.Future[None] | None = None
+        """Wakes the one caller of `receive`."""
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
 
     def data_received(self, data: bytes) -> None:
         self._received.append(data)
-        self._news.set()
+        self._wake()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._closed = True
-        self._news.set()
+        self._wake()
 
     async def send(self, data: bytes, timeout: float) -> None:
         if not self._transport.is_closing():
@@ -45,13 +46,22 @@ class TransportWire(asyncio.Protocol):
         while not self._received:
             if self._closed:
                 raise ConnectionResetError("the connection was closed")
-            self._news.clear()
             unsent = self._transport.get_write_buffer_size()
-            if not await self._news.wait(timeout) and self._transport.get_write_buffer_size() == unsent:
+            self._news = self._loop.create_future()
+            timer = self._loop.call_later(timeout, self._wake)
+            try:
+                await self._news
+            finally:
+                timer.cancel()
+            if not self._received and not self._closed and self._transport.get_write_buffer_size() == unsent:
                 return None
         data = b"".join(self._received)
         self._received.clear()
         return data
+
+    def _wake(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)
 
     def is_quiet(self) -> bool:
         return self._loop is asyncio.get_running_loop() and not self._received and not self._transport.is_closing()

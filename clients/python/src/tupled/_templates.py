@@ -38,8 +38,9 @@ _OPTIONS: dict[str, tuple[set[str], Callable[[object], bool]]] = {
 
 def template(op: str, type: str, pattern: object, options: Mapping[str, object]) -> dict[str, object]:
     """Gives the arguments of an operation that takes a type and a pattern."""
-    check_selectors(op, {**options, "pattern": pattern})
-    for name, value in pattern.items() if isinstance(pattern, Mapping) else ():
+    if options or pattern is None:
+        check_selectors(op, {**options, "pattern": pattern})
+    for name, value in pattern.items() if pattern is not ANYTHING and isinstance(pattern, (dict, Mapping)) else ():
         if name in _OPTIONS and op in _OPTIONS[name][0] and _OPTIONS[name][1](value) and options.get(name) is None:
             raise Invalid(
                 f"the pattern has {name!r}, which is an option of {op}; pass {name}={value!r} as a keyword, "

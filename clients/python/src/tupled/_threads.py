@@ -1,5 +1,6 @@
 """The runtime behind the blocking API. None of its coroutines ever suspends."""
 
+import select
 import socket
 import ssl
 import threading
@@ -11,6 +12,9 @@ from typing import Any, TypeVar
 from ._settings import Host
 
 T = TypeVar("T")
+
+_PIECE = 1 << 18
+"""Each has the whole time-out, which TLS would otherwise apply to all of a large request."""
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
@@ -26,16 +30,22 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
 class SocketWire:
     def __init__(self, connected: socket.socket) -> None:
         self._socket = connected
+        # Windows has none, and eventlet removes it.
+        self._news = select.poll() if hasattr(select, "poll") else None
+        if self._news:
+            self._news.register(connected, select.POLLIN)
 
     async def send(self, data: bytes, timeout: float) -> None:
-        rest = memoryview(data)
-        self._socket.settimeout(timeout)
-        with suppress(ConnectionError, ssl.SSLError):
-            while rest:
-                rest = rest[self._socket.send(rest[: 1 << 18]) :]
+        self._set_timeout(timeout)
+        try:
+            sent = self._socket.send(data[:_PIECE])
+            while sent < len(data):
+                sent += self._socket.send(memoryview(data)[sent : sent + _PIECE])
+        except (ConnectionError, ssl.SSLError):
+            pass
 
     async def receive(self, timeout: float) -> bytes | None:
-        self._socket.settimeout(timeout)
+        self._set_timeout(timeout)
         try:
             data = self._socket.recv(1 << 16)
         except TimeoutError:
@@ -45,8 +55,11 @@ class SocketWire:
         return data
 
     def is_quiet(self) -> bool:
+        if self._news and not self._news.poll(0):
+            return True
+        # With TLS, what has come may be no data.
         try:
-            self._socket.settimeout(0)
+            self._set_timeout(0)
             self._socket.recv(1)
         except OSError as fault:
             return isinstance(fault, BlockingIOError | ssl.SSLWantReadError)
@@ -62,6 +75,11 @@ class SocketWire:
             self._socket.close()
 
     disown = close
+
+    def _set_timeout(self, timeout: float) -> None:
+        # Setting it is a system call.
+        if self._socket.gettimeout() != timeout:
+            self._socket.settimeout(timeout)
 
 
 class ThreadSignal:
