@@ -64,16 +64,19 @@ pub(super) fn steps(
 ) -> Result<Vec<Step>, Error> {
     let steps = json::check(values.required(Param::Steps)?, json::DEEPEST)
         .map_err(|fault| Error::from(fault).within("steps"))?;
-    let count = Json::new(&steps).elements().count();
+    let mut elements = Json::new(&steps).elements();
+    let allowed: Vec<_> = elements.by_ref().take(values.limits.batch).collect();
+    let count = allowed.len() + elements.count();
     if count == 0 {
         return Err(invalid!(r#"steps must be an array of one or more steps, such as [{{"op":"take","type":"job"}}]"#));
     }
     at_most("the number of steps", count, values.limits.batch, "--max-batch")?;
     let (mut listed, mut names) = (Vec::with_capacity(count), foldhash::HashMap::default());
-    for (position, json) in Json::new(&steps).elements().enumerate() {
+    for (position, json) in allowed.into_iter().enumerate() {
         let within = |error: Error| error.within(format_args!("step {}", position + 1));
-        let step = listed_step(json, Values { steps: Some(&names), ..values }, recent, caller).map_err(within)?;
-        if let Some(name) = json.field("name").filter(|name| !name.is_null()) {
+        let (step, name) =
+            listed_step(json, Values { steps: Some(&names), ..values }, recent, caller).map_err(within)?;
+        if let Some(name) = name.filter(|name| !name.is_null()) {
             let text = name.string().filter(|_| matches!(step, Step::Write(_)));
             let text = text.ok_or_else(|| within(invalid!("only a write has a name, which is a string")))?;
             if names.insert(text.into_owned(), position).is_some() {
@@ -85,19 +88,27 @@ pub(super) fn steps(
     Ok(listed)
 }
 
-fn listed_step(
-    json: Json<'_>,
+/// With its `name`, which is found on the way, since each look for a member passes over the data.
+fn listed_step<'a>(
+    json: Json<'a>,
     outer: Values<'_, '_>,
     recent: &mut Recent,
     caller: Option<&Identity>,
-) -> Result<Step, Error> {
+) -> Result<(Step, Option<Json<'a>>), Error> {
     let name = json.field("op").and_then(Json::string).unwrap_or_default().to_ascii_lowercase();
     if !STEPS.contains(&name.as_str()) {
         return Err(invalid!("a step is an object whose \"op\" is one of {}", STEPS.join(", ")));
     }
     // `absent` takes a template and nothing more, as `explain` does.
     let op = Op::from_name(name.as_bytes()).unwrap_or(Op::Explain);
-    let members = json.members().filter(|(key, _)| key.string().is_none_or(|key| key != "op" && key != "name"));
+    let mut own_name = None;
+    let members = json.members().filter(|(key, value)| match key.string().as_deref() {
+        Some("name") => {
+            own_name = Some(*value);
+            false
+        }
+        key => key != Some("op"),
+    });
     let call = Call::from_members(op, "", members).map_err(|error| Error {
         message: error.message.replacen("explain", &name, usize::from(op == Op::Explain)),
         ..error
@@ -110,10 +121,10 @@ fn listed_step(
     let values = Values { call: &call, access, limits, compiling, steps: outer.steps };
     if op == Op::Explain {
         access.require(Right::Read).or_else(|refusal| access.require(Right::Take).map_err(|_| refusal))?;
-        return searches::template(values, recent).map(Step::Absent);
+        return searches::template(values, recent).map(|template| (Step::Absent(template), own_name));
     }
     let own = values.caller(recent)?;
-    step(values, recent, own.as_ref().or(caller))
+    Ok((step(values, recent, own.as_ref().or(caller))?, own_name))
 }
 
 pub(super) fn fits_transaction(step: &Step) -> Result<(), Error> {
