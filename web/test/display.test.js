@@ -3,7 +3,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { scratchFolder, tupled, until } from "../../clients/typescript/test/support/server.js";
-import { MARKUP, openPage, otherSite, PICTURE, startRoom, tokenFile } from "./room.js";
+import { MARKUP, openPage, otherSite, PICTURE, startRoom } from "./room.js";
+import { tokenFile } from "./site.js";
 
 const shows = (page, text) => page.locator("main").getByText(text, { exact: true }).waitFor();
 
@@ -99,9 +100,8 @@ test("each display shows the last entry routed to it, and goes back when that en
 });
 
 test("a display with a token carries on through restarts, and goes dark when the token is removed", async (t) => {
-  const tokens = tokenFile();
-  const admin = saved("admin", tokens.add("ops", "--allow", "admin")).slice(1);
-  const token = tokens.add("screen", "--allow", "read,write", "--type", "display");
+  const tokens = tokenFile({ ops: "--allow admin", screen: "--allow read,write --type display" });
+  const [admin, token] = [saved("admin", tokens.ops).slice(1), tokens.screen];
   const room = await startRoom(t, ["--data", scratchFolder(), "--auth", tokens.file]);
   const run = (...words) => room.run(...words, "--token-file", admin);
   run("display", "front", "Before");

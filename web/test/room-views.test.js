@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
+import { execFile, execFileSync } from "node:child_process";
 import { test } from "node:test";
-import { until } from "../../clients/typescript/test/support/server.js";
+import { promisify } from "node:util";
+import { startServer, until } from "../../clients/typescript/test/support/server.js";
 import { MARKUP, openPage, PICTURE } from "./room.js";
 import { visit } from "./site.js";
 
@@ -95,7 +97,7 @@ test("an action is made, edited with its URL kept, given a new URL, and removed"
   await press("New action");
   await fill("other");
   await press("Save");
-  await sees("is in use", dialog);
+  await sees(/Name: .* has this one already/, dialog);
   await press("Back");
 
   await press("Edit");
@@ -139,4 +141,23 @@ test("a display is added, sent text and an image, and has them withdrawn", async
   await press("Withdraw", page.getByRole("row").filter({ hasText: "plan.png" }));
   await confirm("Withdraw");
   await sees(MARKUP, screen);
+});
+
+test("a real device is listed, its bytes are counted, and it gets what the dashboard publishes", async (t) => {
+  const server = await startServer(["--memory", "--mqtt", "hall"]);
+  t.after(() => server.stop());
+  const broker = ["-h", "127.0.0.1", "-p", `${server.port}`];
+  execFileSync("mosquitto_pub", [...broker, "-t", "camera", "-r", "-q", "1", "-s"], { input: PICTURE });
+  const lamp = promisify(execFile)("mosquitto_sub", [...broker, "-i", "lamp", "-t", "lamp/set", "-C", "1", "-W", "60"]);
+  const { page, sees, rows, press, dialog, confirm } = await visit(t, { on: server });
+  await page.goto(`http://127.0.0.1:${server.port}/#/hall/mqtt-clients`);
+  await sees("3.1.1", rows.filter({ hasText: "lamp" }));
+  await page.getByRole("link", { name: "Topics" }).click();
+  await sees(`${PICTURE.length} B`, rows.filter({ hasText: "retained" }));
+  await press("Publish", page.locator(".card > header"));
+  await dialog.getByLabel("Topic").fill("lamp/set");
+  await dialog.getByLabel("Payload").fill('{"level": 1.50}');
+  await dialog.getByLabel("Retain").check();
+  await confirm("Publish");
+  assert.equal((await lamp).stdout, '{"level":1.50}\n');
 });

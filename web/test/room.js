@@ -2,8 +2,7 @@
 
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { join } from "node:path";
-import { scratchFolder, startServer, tupled } from "../../clients/typescript/test/support/server.js";
+import { startServer, tupled } from "../../clients/typescript/test/support/server.js";
 import { browser } from "./site.js";
 
 export const MARKUP = `</title><img src=x onerror="document.title='ran'">&amp;`;
@@ -27,11 +26,6 @@ export async function startRoom(t, flags = ["--memory"]) {
       server = await startServer(newFlags, port);
     },
   };
-}
-
-export function tokenFile() {
-  const file = join(scratchFolder(), "tokens");
-  return { file, add: (name, ...flags) => tupled("token", "add", name, "--file", file, ...flags) };
 }
 
 /** A page in a browser profile of its own. */

@@ -23,7 +23,8 @@ const stage = new Stage(document.querySelector("main") ?? document.body);
 
 /** @type {Ask} */
 const ask = (op, values) => {
-  const options = { body: { ...values, as: identity }, token: token.value, signal: AbortSignal.timeout(PATIENCE) };
+  const signal = AbortSignal.timeout(PATIENCE);
+  const options = { body: { ...values, as: identity }, token: token.value, signal, isUrgent: true };
   return /** @type {ReturnType<typeof ask<typeof op>>} */ (
     request(`spaces/${encodeURIComponent(space)}/${op}`, options)
   );

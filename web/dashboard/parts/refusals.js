@@ -29,7 +29,7 @@ export function readField(control, parse) {
 /** Refusals that do not start with the name of the option that they are about. @type {[RegExp, string, string?][]} */
 const UNNAMED = [
   [/^".*" is not a type;/s, "type"],
-  [/^this token may not use the type |^only an admin may touch |^a rule or a schedule cannot write /, "type"],
+  [/^this token may not use the type |^only an admin may touch |^a rule, .* cannot write /, "type"],
   [/^the declared type /, "data"],
   [/^the body: bad JSON at [^:]*: (.*)/s, "data", "$1"],
   [/^the key .* is in use by entry (\S+);.*/s, "key", "the entry $1 has this one already; choose another"],

@@ -2,9 +2,11 @@
 /** @import { Context, View } from "./registry.js" */
 import { request } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { guarded } from "../core/guard.js";
 import { Raw } from "../core/json.js";
 import { configurationCards, removeButton, saveConfiguration } from "../parts/configuration.js";
 import { check, editor, field, input, openDialog } from "../parts/forms.js";
+import { readField } from "../parts/refusals.js";
 import { button, card, copy, jsonLine } from "../parts/widgets.js";
 
 const TYPE = "sys.action";
@@ -69,15 +71,15 @@ function actionCard(context, entry) {
 /** Editing keeps the hash, and so the URL. @param {Context} context @param {Entry | undefined} old */
 function openActionEditor(context, old) {
   const action = old?.data.members() ?? new Map();
-  const name = input(old?.key, { required: true, placeholder: "doorbell" });
+  const name = input(old?.key, { name: "key", required: true, placeholder: "doorbell" });
   const label = input(action.get("label")?.plain, { placeholder: "Ring the bell" });
-  const rate = input(action.get("rate")?.plain, { placeholder: USUAL_RATE });
+  const rate = input(action.get("rate")?.plain, { name: "rate", placeholder: USUAL_RATE });
   const writes = editor(action.get("write")?.pretty() ?? "", { required: true, placeholder: EXAMPLE });
   const onGet = h("input", { type: "checkbox", checked: action.get("get")?.text === "true" });
   const submit = async () => {
-    const write = Raw.read(writes.value, "What it writes");
+    const write = readField(writes, (typed) => Raw.read(typed, "This"));
     const settings = {
-      write: write.isObject ? [write] : write,
+      write: write?.isObject ? [write] : write,
       label: label.value.trim() || undefined,
       rate: rate.value.trim() || undefined,
       get: onGet.checked || undefined,
@@ -95,8 +97,12 @@ function openActionEditor(context, old) {
 }
 
 /** @param {Context} context @param {Entry} entry */
-function openRenewal(context, { key = "", data }) {
-  const submit = () => issue(context, key, { ...Object.fromEntries(data.members()), hash: undefined });
+function openRenewal(context, entry) {
+  const { key = "" } = entry;
+  const submit = () =>
+    guarded(context.space, entry, ({ data }) =>
+      issue(context, key, { ...Object.fromEntries(data.members()), hash: undefined }),
+    );
   const effect = h("p", {}, "The present URL stops working, wherever it has been saved or printed.");
   openDialog({ title: `Give ${key} a new URL?`, action: "Replace the URL", danger: true, submit }, effect);
 }

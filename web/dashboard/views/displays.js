@@ -4,6 +4,7 @@
 import { run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { who } from "../core/format.js";
+import { guarded } from "../core/guard.js";
 import { link } from "../core/route.js";
 import { editor, field, input, openDialog } from "../parts/forms.js";
 import { button, card, empty, loading, table, time, toast } from "../parts/widgets.js";
@@ -30,7 +31,7 @@ export const displays = {
       show(open, screenTable(context, screens, shows));
       show(sent, showTable(context, shows));
     });
-    const send = context.may("write") && button("Send", () => openSender(context, ""));
+    const send = context.may("write", SHOW) && button("Send", () => openSender(context, ""));
     return [
       card(
         "Open",
@@ -56,7 +57,7 @@ function screenTable(context, screens, shows) {
     return [what, problem && h("small", { class: "failure" }, problem)];
   };
   /** @param {Entry} screen */
-  const send = ({ key = "" }) => context.may("write") && button("Send", () => openSender(context, key));
+  const send = ({ key = "" }) => context.may("write", SHOW) && button("Send", () => openSender(context, key));
   /** @type {Column<Entry>[]} */
   const columns = [
     { title: "Display", kind: "name", cell: ({ key }) => h("b", {}, key) },
@@ -78,8 +79,13 @@ function showTable(context, shows) {
   if (shows.length === 0)
     return empty("Nothing has been sent", h("code", {}, "tupled display front https://example.org"));
   /** @param {Entry} entry */
-  const withdraw = ({ id }) => {
-    const submit = () => run(context.space, "delete", { id }).then(context.changed);
+  const withdraw = (entry) => {
+    const submit = async () => {
+      await guarded(context.space, entry, ({ id, version }) =>
+        run(context.space, "delete", { id, if_version: version }),
+      );
+      context.changed();
+    };
     const effect = h("p", {}, "Displays that show it go back to what they were sent before, if that is still there.");
     return button("Withdraw", () => openDialog({ title: "Withdraw this?", action: "Withdraw", submit }, effect));
   };
@@ -89,7 +95,7 @@ function showTable(context, shows) {
     { title: "Content", kind: "wide", cell: (entry) => summary(context, entry) },
     { title: "Sent", kind: "number minor", cell: (entry) => time(entry.written_at) },
     { title: "Ends", kind: "number minor", cell: (entry) => time(entry.expires_at) ?? "never" },
-    { title: "", kind: "actions", cell: (entry) => context.may("take") && withdraw(entry) },
+    { title: "", kind: "actions", cell: (entry) => context.may("take", SHOW) && withdraw(entry) },
   ];
   shows.sort((a, b) => Date.parse(b.written_at) - Date.parse(a.written_at));
   return table(columns, shows, ({ id }) => id);
@@ -126,7 +132,7 @@ function openSender({ space, changed }, suggested) {
   const name = input(suggested, { required: true, placeholder: "front" });
   const content = editor("");
   const picture = h("input", { type: "file", accept: "image/*" });
-  const ttl = input("", { placeholder: "until it is replaced" });
+  const ttl = input("", { name: "ttl", placeholder: "until it is replaced" });
   const submit = async () => {
     const [device, text, file, lasts] = [name.value.trim(), content.value.trim(), picture.files?.[0], ttl.value.trim()];
     if (Boolean(text) === Boolean(file)) throw new Error("Give either an address or text, or an image.");

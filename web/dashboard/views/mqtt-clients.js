@@ -10,6 +10,11 @@ import { card, empty, loading, table, time } from "../parts/widgets.js";
 
 const TYPE = "mqtt.client";
 const MOST_ROWS = 200;
+/** By the number that the protocol gives them. @type {Map<unknown, string>} */
+const VERSIONS = new Map([
+  ["3", "3.1"],
+  ["4", "3.1.1"],
+]);
 
 /** @type {View} */
 export const mqttClients = {
@@ -44,7 +49,11 @@ function none(space, isSearch) {
 function clients({ space }, entries) {
   const rows = entries.map((entry) => {
     const members = entry.data.members();
-    return { entry, name: entry.key ?? entry.id, get: (/** @type {string} */ name) => members.get(name)?.plain };
+    return {
+      entry,
+      name: members.get("id")?.plain ?? entry.id,
+      get: (/** @type {string} */ name) => members.get(name)?.plain,
+    };
   });
   /** @type {Column<(typeof rows)[number]>[]} */
   const columns = [
@@ -56,7 +65,7 @@ function clients({ space }, entries) {
         h("small", {}, get("address")),
       ],
     },
-    { title: "MQTT", kind: "minor", cell: ({ get }) => (get("version") === "4" ? "3.1.1" : get("version")) },
+    { title: "MQTT", kind: "minor", cell: ({ get }) => VERSIONS.get(get("version")) ?? get("version") },
     { title: "Session", kind: "minor", cell: ({ get }) => (get("persistent") === "true" ? "persistent" : "clean") },
     { title: "Keep alive", kind: "number minor", cell: ({ get }) => keepAlive(Number(get("keep_alive"))) },
     { title: "Connected", kind: "number", cell: ({ entry }) => time(entry.written_at) },

@@ -44,7 +44,7 @@ export const topics = {
       if (!(await listen())) hasSkipped = true;
       draw();
     });
-    const publish = context.may("write") && button("Publish", () => openPublisher(context, ""));
+    const publish = context.may("write", TYPE) && button("Publish", () => openPublisher(context, ""));
     return [bar, card("Tree", publish, area)];
   },
 };
@@ -104,8 +104,8 @@ function columns(context, tree, draw) {
   };
   /** @param {Branch} branch */
   const actions = ({ path, topic }) => [
-    topic?.retained && context.may("take") && clearButton(context, path, topic.retained),
-    topic && context.may("write") && button("Publish", () => openPublisher(context, path), { class: "minor" }),
+    topic?.retained && context.may("take", TYPE) && clearButton(context, path, topic.retained),
+    topic && context.may("write", TYPE) && button("Publish", () => openPublisher(context, path), { class: "minor" }),
   ];
   return [
     { title: "Topic", kind: "name", cell: level },
