@@ -1,6 +1,8 @@
 """The examples, and the Python in the manual, do what they say."""
 
+import os
 import subprocess
+import sys
 
 import pytest
 
@@ -19,7 +21,9 @@ def test_the_block_runs(block, tupled_server, tupled_url, tupled_space, monkeypa
 
 
 @pytest.mark.parametrize("name", sorted(example.stem for example in ROOT.glob("examples/*.py")))
-def test_the_example_runs_and_checks_its_outcome(name):
+def test_the_example_runs_and_checks_its_outcome(name, monkeypatch):
+    # This Python has all that the examples import.
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     run = subprocess.run([ROOT / "examples/run", name], capture_output=True, text=True, timeout=150)
     assert (run.returncode, run.stderr) == (0, "")
     assert run.stdout.splitlines()[-1].startswith("OK: ")

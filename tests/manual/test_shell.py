@@ -28,6 +28,7 @@ GIVEN = {
         serve --memory --listen 127.0.0.2:8875 --auth tokens --tls-cert cert.pem --tls-key key.pem""",
     "docs/operating.md#behind-a-proxy": "tupled token add ops --file tokens --allow admin",
     "docs/rdf.md#the-w3c-protocols": "echo '<urn:tea> <urn:price> 3 .' > catalogue.ttl",
+    "docs/rooms.md#displays": "echo picture > plan.png",
     "docs/security.md#security": "certify queue.example; token=$(tupled token add mine --file tokens --allow admin)",
 }
 PLACEHOLDERS = {"e42": "$id", "tupled_…": "$token", "-n 100000": "-n 1000"}
