@@ -95,7 +95,7 @@ operations! {
         "Remove an entry by its id, even while it is claimed"
         r#"{"ok":true}"#
         ["ID"]
-    List "list" [Type, Pattern] [&[State, Limit, After, Order, Bodies, Scope, Format], NARROW, SCAN, RDF]
+    List "list" [Type, Pattern] [&[State, Limit, After, Order, Bodies, Holder, Scope, Format], NARROW, SCAN, RDF]
         "Page through matching entries, oldest first"
         r#"{"entries","next"}"#
         ["job", "{}", "state", "ready"]

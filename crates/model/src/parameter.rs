@@ -90,6 +90,7 @@ parameters! {
     Cursors "cursors" Boolean, "Give each event a `cursor` that resumes just after it"
     Mode "mode" Choice(&["locking", "optimistic"]), "`locking` (the default) hides what is taken; `optimistic` hides nothing"
     From "from" Json, "A pattern for the writer's identity"
+    Holder "holder" Json, "Only entries claimed by a caller whose `as` had these values, each with its `claim` and `inputs`; needs `take`"
     As "as" Json, "Who is calling: any of `instance`, `app`, `device`, `person` and `group`"
     RequestId "request_id" Text, "Makes a repeat of this request harmless, and lets `cancel` name it"
     Scope "scope" Text, "`local` (the default), `all` for every linked space as well, or the name of one linked space"

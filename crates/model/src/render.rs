@@ -21,9 +21,7 @@ impl Response {
             Response::Entry(entry) | Response::Taken(entry) | Response::Claimed(entry, _) => {
                 let mut object = Object::new(out);
                 entry.render_members(now, &mut object);
-                if let Some(claim) = self.claim() {
-                    object.word("claim", claim.spelled()).integer("fence", claim.fence);
-                }
+                self.render_claim(&mut object);
             }
             Response::Many(parts) => write_array(parts, out, |part, out| part.render(now, out)),
             Response::LeaseUntil(time) => _ = Object::new(out).time("lease_until", now, *time),
@@ -33,6 +31,13 @@ impl Response {
             Response::Count(count) => count.render(out),
             Response::Events(events) => events.render(now, out),
             Response::Json(json) => out.extend_from_slice(json.as_bytes()),
+        }
+    }
+
+    #[inline]
+    fn render_claim(&self, object: &mut Object<'_>) {
+        if let Some(claim) = self.claim() {
+            object.word("claim", claim.spelled()).integer("fence", claim.fence);
         }
     }
 
@@ -62,7 +67,11 @@ impl Page {
     fn render(&self, now: Now, out: &mut Vec<u8>) {
         let mut object = Object::new(out);
         object.array("entries", &self.entries, |listed, out| match listed.entry() {
-            Some(entry) => entry.render_listed(now, self.bodies, &mut Object::new(out)),
+            Some(entry) => {
+                let mut object = Object::new(out);
+                entry.render_listed(now, self.bodies, &mut object);
+                listed.render_claim(&mut object);
+            }
             None => listed.render(now, out),
         });
         match &self.next {

@@ -266,7 +266,7 @@ pub struct Scan {
 
 #[derive(Clone, Debug)]
 pub enum Task {
-    List { limit: usize, bodies: bool },
+    List { limit: usize, bodies: bool, holder: Option<Identity> },
     Count(Option<Grouping>),
     Purge,
     Retry,

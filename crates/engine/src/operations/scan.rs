@@ -59,7 +59,7 @@ pub(crate) fn scan(
         note_changes(history, since, (&sweep, *after), &mut progress.changed, &mut draft.budget)?;
     }
     match task {
-        Task::List { limit, bodies } => list(draft, &sweep, after, *limit, *bodies, progress),
+        Task::List { limit, bodies, holder } => list(draft, &sweep, after, *limit, *bodies, holder.as_ref(), progress),
         Task::Count(by) => {
             if !(is_first_slice
                 && progress.changed.is_empty()
@@ -88,22 +88,29 @@ fn list(
     after: &mut Id,
     limit: usize,
     bodies: bool,
+    holder: Option<&Identity>,
     progress: &mut Progress,
 ) -> Attempt<Response> {
-    let mut has_more = false;
+    let (mut has_more, history) = (false, draft.counters.history);
     draft.sweep(sweep, after, |entry, _| {
+        if holder.is_some_and(|holder| !holder.reaches(entry.status().holder.as_ref())) {
+            return Ok(Continue(()));
+        }
         has_more = progress.listed.len() == limit || progress.bytes > PAGE_BYTES;
         if has_more {
             return Ok(Break(()));
         }
         progress.bytes += entry.shown_len();
-        progress.listed.push(Response::Entry(entry.clone()));
+        let entry = entry.clone();
+        progress.listed.push(if holder.is_some() { Response::Claimed(entry, history) } else { Response::Entry(entry) });
         Ok(Continue(()))
     })?;
     let (mut entries, mut bytes) = (std::mem::take(&mut progress.listed), 0);
-    let fitting = entries.iter_mut().take_while(|_| bodies).position(|listed| {
-        if let Response::Entry(entry) = listed {
-            add_inputs(draft, entry, sweep.access, Audience::Export);
+    let fitting = entries.iter_mut().take_while(|_| bodies || holder.is_some()).position(|listed| {
+        match listed {
+            Response::Entry(entry) => add_inputs(draft, entry, sweep.access, Audience::Export),
+            Response::Claimed(entry, _) => add_inputs(draft, entry, sweep.access, Audience::Worker),
+            _ => {}
         }
         bytes += listed.shown_len();
         bytes > 2 * PAGE_BYTES

@@ -83,6 +83,7 @@ pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, 
         Op::List => Task::List {
             limit: values.amount(Param::Limit)?.unwrap_or(100),
             bodies: values.boolean(Param::Bodies)?.unwrap_or(false),
+            holder: holder(values, &mut states)?,
         },
         Op::Count => Task::Count(values.parsed(Param::By, grouping)?),
         Op::Purge if values.boolean(Param::DryRun)? == Some(true) => Task::Count(None),
@@ -124,6 +125,22 @@ pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, 
         flow: values.name(Param::Flow)?.map(Id::parse),
         unchanged_since,
     })
+}
+
+fn holder(values: Values<'_, '_>, states: &mut States) -> Result<Option<Identity>, Error> {
+    if values.get(Param::Holder).is_none() {
+        return Ok(None);
+    }
+    values.access.require(Right::Take)?;
+    if !matches!(states, States::Live | States::Only(State::Claimed)) {
+        return Err(invalid!("holder finds claimed entries; leave out state"));
+    }
+    if values.get(Param::Scope).is_some_and(|scope| !scope.eq_ignore_ascii_case("local")) {
+        return Err(invalid!("a claim holds only in its own space; leave out scope"));
+    }
+    *states = States::Only(State::Claimed);
+    let nobody = || invalid!(r#"holder names nobody; give a part of its identity, such as {{"instance":"ada"}}"#);
+    values.identity(Param::Holder)?.ok_or_else(nobody).map(Some)
 }
 
 pub(super) fn follow(values: Values<'_, '_>, recent: &mut Recent) -> Result<Follow, Error> {

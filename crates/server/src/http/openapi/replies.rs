@@ -41,7 +41,8 @@ pub(super) fn result_of(op: Op) -> Value {
         Op::Renew => object(json!({"lease_until?": time()})),
         Op::Fail => object(json!({"state": named("State")})),
         Op::List => object(json!({
-            "entries": list(named("Entry")), "next": {"type": ["string", "null"]}, "unreachable?": list(text()),
+            "entries": list(json!({"allOf": [named("Entry"), object(json!({"claim?": text(), "fence?": count()}))]})),
+            "next": {"type": ["string", "null"]}, "unreachable?": list(text()),
         })),
         Op::Count | Op::Purge | Op::Retry => named("Count"),
         Op::Follow => object(json!({"events": list(named("Event")), "cursor": text()})),
