@@ -13,7 +13,11 @@ struct Agent {
 
 impl Agent {
     fn start(server: &Server) -> Agent {
-        let mut process = Running::start(server.command(&["mcp"]).stdin(Stdio::piped()));
+        Agent::with(server, &[])
+    }
+
+    fn with(server: &Server, arguments: &[&str]) -> Agent {
+        let mut process = Running::start(server.command(&["mcp"]).args(arguments).stdin(Stdio::piped()));
         let replies = BufReader::new(process.stdout.take().unwrap()).lines();
         let mut agent = Agent { process, replies, sent: 0 };
         let hello = r#"{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}"#;
@@ -58,15 +62,15 @@ fn an_agent_lists_the_tools_then_writes_claims_and_acks_a_task() {
     let names: Vec<_> = tools.as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap()).collect();
     assert_eq!(
         names.join(" "),
-        "write read take claim ack renew release fail show outcome update delete list count query"
+        "whoami inbox write read take claim ack renew release fail retry show outcome update delete list count explain query"
     );
-    assert_eq!(tools[0]["inputSchema"]["required"], json!(["type", "data"]));
+    assert_eq!(tools[2]["inputSchema"]["required"], json!(["type", "data"]));
     let id = agent.json("write", json!({"type": "task.review", "data": {"pr": 7}}))["id"].take();
     let task = agent.json("claim", json!({"type": "task", "pattern": r#"{"pr":7}"#, "wait": "1s"}));
     assert_eq!(task["id"], id);
     assert_eq!(agent.json("claim", json!({"type": "task"}))["no_match"], true);
     let acked = agent.json("ack", json!({"claim": task["claim"], "write": [{"type": "done", "data": {"ok": true}}]}));
-    assert_eq!(server.json(&["list"])["id"], acked["written"][0]["id"]);
+    assert_eq!(server.json(&["list", "task,done"])["id"], acked["written"][0]["id"]);
 }
 
 #[test]
@@ -116,7 +120,7 @@ fn the_configuration_is_out_of_reach() {
         assert!(agent.call(tool, arguments).unwrap_err().starts_with("NOPERM"), "{tool}");
     }
     agent.send("tools/call", r#"{"name":"drop"}"#);
-    assert!(agent.reply()["error"]["message"].as_str().unwrap().contains("the tools are write"));
+    assert!(agent.reply()["error"]["message"].as_str().unwrap().contains("the tools are whoami"));
     assert_eq!(server.count(&["sys"]), 1);
 }
 
@@ -163,7 +167,7 @@ fn a_cancellation_that_crosses_its_reply_puts_the_entry_back() {
     let server = Server::in_memory();
     server.fill("job", 2);
     let before = server.list("job");
-    let mut agent = Agent::start(&server);
+    let mut agent = Agent::with(&server, &["--name", "ada"]);
     let cancel = |agent: &Agent| json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": agent.sent}});
     for tool in ["take", "claim"] {
         assert_eq!(agent.json(tool, json!({"type": "job"}))["data"]["n"], 0);
@@ -175,7 +179,7 @@ fn a_cancellation_that_crosses_its_reply_puts_the_entry_back() {
     agent.line(&cancel(&agent).to_string());
     agent.process.stdin = None;
     agent.process.finish().ok();
-    assert_eq!(Agent::start(&server).json("read", read)["data"]["n"], 0);
+    assert_eq!(Agent::with(&server, &["--name", "ada"]).json("read", read)["data"]["n"], 0);
 }
 
 #[test]
@@ -203,7 +207,7 @@ fn every_schema_has_one_plain_type_and_write_is_marked_as_replacing() {
     agent.send("tools/list", "{}");
     let tools = agent.reply()["result"]["tools"].take();
     tools.as_array().unwrap().iter().for_each(|tool| check(&tool["inputSchema"]));
-    assert_eq!((&tools[0]["name"], &tools[0]["annotations"]["destructiveHint"]), (&json!("write"), &json!(true)));
+    assert_eq!((&tools[2]["name"], &tools[2]["annotations"]["destructiveHint"]), (&json!("write"), &json!(true)));
     agent.json("write", json!({"type": "point", "data": [3, 4]}));
 }
 
@@ -237,7 +241,8 @@ fn empty_arguments_are_not_given_but_a_lone_empty_selector_hands_out_nothing() {
                 all
             })
         };
-        let write = call(json!({"type": "task", "data": {}}), &["key", "priority", "delay", "ttl", "to"]);
+        let write =
+            call(json!({"type": "task", "data": {}}), &["key", "on_conflict", "priority", "delay", "ttl", "to"]);
         (0..3).for_each(|_| drop(agent.json("write", write.clone())));
         let page = agent.json("list", call(json!({"type": "task"}), &["pattern", "state", "limit", "after"]));
         assert_eq!(page["entries"].as_array().unwrap().len(), 3);
@@ -254,7 +259,7 @@ fn empty_arguments_are_not_given_but_a_lone_empty_selector_hands_out_nothing() {
         let task =
             agent.json("claim", call(json!({"type": "task"}), &["pattern", "wait", "lease", "id", "key", "order"]));
         agent.json("ack", call(json!({"claim": task["claim"]}), &["write"]));
-        assert_eq!(server.count(&[]), 0);
+        assert_eq!(server.count(&["task"]), 0);
     }
 }
 
@@ -279,7 +284,7 @@ fn a_pattern_that_holds_an_argument_or_a_comparison_as_text_is_told_the_mend() {
 fn a_holder_updates_with_its_claim_and_is_told_when_its_entry_will_run_again() {
     let server = Server::in_memory();
     let mut agent = Agent::start(&server);
-    let write = json!({"type": "task", "key": "k", "data": {}});
+    let write = json!({"type": "task", "key": "k", "data": {}, "on_conflict": "replace"});
     agent.json("write", write.clone());
     let task = agent.json("claim", json!({"type": "task"}));
     agent.json("update", json!({"id": task["id"], "claim": task["claim"], "patch": {"note": 1}}));
@@ -301,4 +306,61 @@ fn an_agent_chains_tasks_and_gets_their_results() {
     let record = agent.json("outcome", json!({"id": id}));
     assert_eq!(json!([record["result"], record["progress"]]), json!([{"words": 9}, "half way"]));
     assert_eq!(agent.json("claim", json!({"type": "review", "wait": "30s"}))["inputs"][0]["result"]["words"], 9);
+}
+
+#[test]
+fn an_agent_overwrites_no_task_unless_it_says_so() {
+    let server = Server::in_memory();
+    let (mut ada, mut bo) = (Agent::start(&server), Agent::start(&server));
+    let task = |by: &str, on_conflict: &str| json!({"type": "task", "key": "k", "data": {"by": by}, "on_conflict": on_conflict});
+    ada.json("write", task("ada", ""));
+    assert!(bo.call("write", task("bo", "")).unwrap_err().starts_with("CONFLICT"));
+    assert_eq!(bo.json("write", task("bo", "keep"))["kept"], true);
+    bo.json("write", json!({"type": "chore", "data": {}, "on_conflict": "error"}));
+    let claim = bo.json("claim", json!({"type": "chore"}))["claim"].take();
+    assert!(bo.call("ack", json!({"claim": claim, "write": [task("bo", "")]})).unwrap_err().starts_with("CONFLICT"));
+    assert_eq!((&server.json(&["list", "task"])["data"]["by"], server.count(&["chore"])), (&json!("ada"), 1));
+}
+
+#[test]
+fn an_agent_is_told_what_is_in_the_way_and_retries_what_is_dead() {
+    let server = Server::in_memory();
+    server.run(&["limit", "add", "files", "task", "--by", "data.files", "--running", "1"]).ok();
+    let (mut ada, mut bo) = (Agent::with(&server, &["--name", "ada"]), Agent::start(&server));
+    let ids = [0, 1].map(|_| ada.json("write", json!({"type": "task", "data": {"files": ["a.rs"]}}))["id"].take());
+    let claim = ada.json("claim", json!({"type": "task"}))["claim"].take();
+    let told = bo.json("explain", json!({"type": "task", "id": ids[1]}));
+    assert!(told["available"] == 0 && told["in_the_way"].to_string().contains("ada"), "{told}");
+
+    bo.json("update", json!({"id": ids[1], "needs": [ids[0]]}));
+    ada.json("fail", json!({"claim": claim, "retry": false}));
+    assert!(bo.call("retry", json!({"type": "task", "id": ""})).unwrap_err().contains("id is empty"));
+    assert_eq!(bo.json("retry", json!({"type": "task", "id": ids[0]}))["count"], 1);
+    wait_until("it is blocked again", || server.count(&["task", "--state", "blocked"]) == 1);
+}
+
+#[test]
+fn an_agent_with_a_new_name_finds_the_claims_of_its_old_one_once_that_has_left() {
+    let server = Server::in_memory();
+    server.fill("task", 1);
+    let (mut old, mut new) = (Agent::start(&server), Agent::start(&server));
+    let task = old.json("claim", json!({"type": "task"}));
+    let was = json!({"was": old.json("whoami", json!({}))["name"]});
+    assert!(new.call("whoami", &was).unwrap_err().contains("still on the board"));
+    old.process.stdin = None;
+    old.process.finish().ok();
+    wait_until("it has left", || server.count(&["agent"]) == 1);
+    assert_eq!(new.json("whoami", was)["claims"][0]["claim"], task["claim"]);
+}
+
+#[test]
+fn an_idle_agent_stays_present_and_a_name_is_an_address() {
+    let server = Server::in_memory();
+    let mut ada = Agent::with(&server, &["--as", "instance=ada"]);
+    let first = server.json(&["read", "agent", "--key", "ada"]);
+    assert!(first["expires_at"].is_string());
+    wait_until("it is renewed", || server.json(&["read", "agent"])["expires_at"] != first["expires_at"]);
+    ada.json("write", json!({"type": "message", "data": {}, "to": "ada"}));
+    assert_eq!(ada.json("inbox", json!({}))["to"], json!({"instance": "ada"}));
+    server.run(&["mcp", "--name", ""]).refused(2, "is not a name");
 }

@@ -95,7 +95,7 @@ impl Connection {
         Ok(given.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
     }
 
-    fn identity(&self) -> Outcome<Option<String>> {
+    pub fn identity(&self) -> Outcome<Option<String>> {
         let given = self.identity.iter().any(|word| !word.is_empty());
         given.then(|| values::json("--as or TUPLED_AS", &self.identity)).transpose()
     }

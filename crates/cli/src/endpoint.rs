@@ -50,6 +50,11 @@ impl Endpoint {
         }
     }
 
+    #[must_use]
+    pub fn at(&self, url: String) -> Endpoint {
+        Endpoint { url: Some(url), ..self.clone() }
+    }
+
     pub fn address(&self) -> Outcome<Address> {
         let address = self.url()?.parse::<Address>()?;
         Ok(self.ca_file.iter().fold(address, Address::with_ca_file))

@@ -3,20 +3,8 @@
 use serde::de::IgnoredAny;
 use tupled_model::error::{Code, Error, clip};
 use tupled_model::json;
-
-/// How people spell comparisons. The longer of two that start alike is first.
-const SIGNS: [(&str, &str); 10] = [
-    (">=", "$gte"),
-    ("=>", "$gte"),
-    ("<=", "$lte"),
-    ("=<", "$lte"),
-    ("!=", "$ne"),
-    ("<>", "$ne"),
-    ("==", "$eq"),
-    ("~=", "$regex"),
-    (">", "$gt"),
-    ("<", "$lt"),
-];
+use tupled_model::json::text::quoted;
+use tupled_model::slips::{comparison, number};
 
 pub fn is_pair(word: &str) -> bool {
     word.contains('=') && !word.trim_start().starts_with(['{', '[', '"', '\''])
@@ -68,18 +56,6 @@ pub fn check_test(pair: &str) -> Result<(), Error> {
     refuse(pair, &format!("{mend}. For that very text, write {name}='{}'", quoted(clip(value))))
 }
 
-/// The operator that a text starts with, and the rest.
-pub fn comparison(text: &str) -> Option<(&'static str, &str)> {
-    SIGNS.iter().find_map(|(sign, operator)| Some((*operator, text.strip_prefix(sign)?.trim())))
-}
-
-/// A number as JSON spells it, also from one that lacks the 0 before its point.
-pub fn number(text: &str) -> Option<String> {
-    let (sign, digits) = text.split_at(usize::from(text.starts_with('-')));
-    let number = format!("{sign}{}{digits}", if digits.starts_with('.') { "0" } else { "" });
-    (number.ends_with(|c: char| c.is_ascii_digit()) && is_json(&number)).then_some(number)
-}
-
 fn to_compare(name: &str, operator: &str, operand: &str) -> String {
     let (name, operand) = (name.trim(), clip(operand));
     match (operator, number(operand)) {
@@ -98,10 +74,6 @@ fn is_json(value: &str) -> bool {
 
 fn value_json(value: &str) -> String {
     if is_json(value) { value.to_owned() } else { quoted(value) }
-}
-
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
 }
 
 enum Node {

@@ -5,11 +5,11 @@ use std::io::{self, IsTerminal, Read};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tupled_model::error::{Error, Exceeded};
+pub use tupled_model::json::text::{elements, field, members, plain, quoted};
 use tupled_model::json::{self, Json};
 use tupled_model::time::Span;
 
 use crate::failure::{Failure, Outcome};
-pub use crate::json_text::{elements, field, members, plain, quoted};
 use crate::pairs::{self, is_pair};
 use crate::{output, text};
 

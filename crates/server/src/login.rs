@@ -110,6 +110,13 @@ impl Login {
         }
     }
 
+    /// Resolves when the server is stopping, which a reply with no end would hold up.
+    pub async fn stopping(&mut self) {
+        while !self.stopping {
+            self.changed().await;
+        }
+    }
+
     fn look_up(&mut self) {
         let status = self.status.borrow_and_update();
         self.stopping = status.stopping;

@@ -35,6 +35,8 @@ impl Logging {
             .with_default(self.log_level.min(Level::WARN))
             // It warns of every failed heartbeat, and the cluster reports what matters in its own words.
             .with_target("openraft", (self.log_level >= Level::DEBUG).then_some(Level::WARN))
+            // It warns of every request that a client gets wrong.
+            .with_target("rmcp", (self.log_level >= Level::DEBUG).then_some(Level::WARN))
             .with_target("tupled", self.log_level)
             .with_target(STARTED, Level::INFO);
         // A log that nobody reads any more is no reason to stop serving.

@@ -17,6 +17,7 @@ use crate::announce::Announcement;
 use crate::configure::Previews;
 use crate::failure::{Failure, Outcome};
 use crate::import::upload::Uploads;
+use crate::served;
 
 /// File descriptors kept back from clients, for the journal and for turning clients away.
 const SPARE_FILES: u64 = 200;
@@ -64,6 +65,8 @@ async fn serve(settings: &Settings) -> Outcome {
     let backend = Backend::open(settings, cluster, attach).await?;
     let (service, mut extensions) = (backend.service(), backend.extensions(features));
     extensions.extend([Arc::new(Uploads::new(service.clone())) as Arc<dyn Extension>, Arc::new(Previews)]);
+    extensions.push(Arc::new(tupled_mcp::Endpoint::new(service.clone())));
+    let _notice = data.as_deref().and_then(|folder| served::post(folder, server.url()));
     if settings.demo {
         // The demo's link dials this server, and has neither a token nor a certificate to trust.
         let open_url = (config.auth.is_none() && config.tls.is_none()).then(|| server.url());

@@ -1,11 +1,11 @@
 //! A query's result on a terminal.
 
 use tupled_model::json::Json;
+use tupled_model::json::text::{elements, field, plain};
 
 use super::pretty::or_else;
 use super::table::Table;
 use super::terminal::{visible, visible_lines};
-use crate::json_text::{elements, field, plain};
 
 pub fn result(reply: Json<'_>) -> String {
     let Some((head, results)) = reply.field("head").zip(reply.field("results")) else {

@@ -4,13 +4,13 @@ use console::style;
 use indicatif::HumanBytes;
 use jiff::Timestamp;
 use tupled_model::json::Json;
+use tupled_model::json::text::{elements, field, plain};
 use tupled_model::operation::Op;
 use tupled_model::time::Span;
 
 pub use super::pretty::{or_else, pretty};
 use super::table::{Table, colour_of};
 use super::terminal::visible;
-use crate::json_text::{elements, field, plain};
 
 const STATES: [&str; 6] = ["ready", "blocked", "delayed", "claimed", "dead", "moving"];
 

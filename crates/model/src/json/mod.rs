@@ -4,6 +4,7 @@
 mod check;
 mod merge;
 mod number;
+pub mod text;
 mod view;
 mod write;
 

@@ -87,7 +87,7 @@ pub(crate) async fn serve(
 /// hyper notices a hang-up only when nothing has been sent behind the request, and a waiter that outlives its client
 /// would swallow an entry.
 #[derive(Clone)]
-pub(super) struct Socket(Arc<Mutex<Inner>>);
+pub struct Socket(Arc<Mutex<Inner>>);
 
 struct Inner {
     stream: Stream,
@@ -136,10 +136,11 @@ impl Drop for Waiting<'_> {
 }
 
 impl Socket {
-    pub fn admit(&self) {
+    pub(super) fn admit(&self) {
         self.0.lock().admitted = true;
     }
 
+    /// Whether the client has hung up, so that a reply would reach nobody.
     pub fn is_closed(&self) -> bool {
         hang_ups::is_closed(self.0.lock().stream.socket())
     }
@@ -153,7 +154,7 @@ impl Socket {
         }
     }
 
-    pub fn begin_wait(&self, hang_ups: Option<&Arc<HangUps>>) -> Waiting<'_> {
+    pub(super) fn begin_wait(&self, hang_ups: Option<&Arc<HangUps>>) -> Waiting<'_> {
         let mut inner = self.0.lock();
         inner.waits += 1;
         Waiting { socket: self, watch: hang_ups.map(|hang_ups| hang_ups.watch(inner.stream.socket())) }

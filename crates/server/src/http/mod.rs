@@ -27,6 +27,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{Method, StatusCode};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
+pub use connection::Socket;
 pub(crate) use connection::serve;
 pub use form::form_pairs;
 pub(crate) use origin::normal_origin;

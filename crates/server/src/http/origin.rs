@@ -16,7 +16,9 @@ use super::response::error_response;
 use crate::shared::Shared;
 
 const ALLOWED_METHODS: &str = "GET, HEAD, POST, PUT, PATCH, DELETE";
-const ALLOWED_HEADERS: &str = "authorization, content-type, idempotency-key, if-match, if-none-match, last-event-id";
+const ALLOWED_HEADERS: &str = "authorization, content-type, idempotency-key, if-match, if-none-match, last-event-id, \
+    mcp-method, mcp-name, mcp-protocol-version, mcp-session-id";
+const EXPOSED_HEADERS: &str = "etag, location, mcp-session-id, www-authenticate";
 
 /// An origin as a browser would send it, or `*`.
 pub(crate) fn normal_origin(given: &str) -> Option<String> {
@@ -44,9 +46,7 @@ pub(super) async fn guard(State(shared): State<Arc<Shared>>, request: Request, n
         Ok(Some(origin)) => {
             let mut response = if is_preflight(&request) { preflight() } else { next.run(request).await };
             response.headers_mut().insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-            response
-                .headers_mut()
-                .insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("etag, location, www-authenticate"));
+            response.headers_mut().insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(EXPOSED_HEADERS));
             response
         }
         Err(refusal) => error_response(refusal),

@@ -1,9 +1,8 @@
 //! Replies that are small enough for a model's context.
 
 use tupled_model::json::Json;
+use tupled_model::json::text::{elements, members, plain, quoted};
 use tupled_model::operation::Op;
-
-use crate::values::{elements, members, plain, quoted};
 
 const DATA_OF_ONE: usize = 16_000;
 const DATA_IN_A_LIST: usize = 400;
@@ -33,6 +32,7 @@ pub fn shorten(op: Op, reply: Json<'_>, offset: usize) -> String {
             let hint = quoted("the result is cut short; ask for less, with LIMIT and OFFSET");
             members([("result_part", cut(reply, DATA_OF_ONE)), ("hint", hint)])
         }
+        Op::Explain => members(reply.members().map(|(name, value)| (plain(name), cut(value, DATA_OF_ONE / 4)))),
         Op::Atomic => {
             let acked = reply.elements().take(1).flat_map(Json::members);
             let written = array(reply.elements().skip(1).map(|each| each.text().to_owned()));
@@ -41,6 +41,12 @@ pub fn shorten(op: Op, reply: Json<'_>, offset: usize) -> String {
         }
         _ => reply.text().to_owned(),
     }
+}
+
+/// Entries that share the room of one.
+pub fn several(entries: &[Json<'_>]) -> String {
+    let room = (DATA_OF_ONE / entries.len().max(1)).max(DATA_IN_A_LIST);
+    array(entries.iter().map(|each| entry(*each, 0, room)))
 }
 
 fn entry(entry: Json<'_>, offset: usize, room: usize) -> String {

@@ -1,6 +1,6 @@
 //! Reading and making JSON without leaving its text, so that data passes through untouched.
 
-use tupled_model::json::Json;
+use super::view::Json;
 
 pub fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
