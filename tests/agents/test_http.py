@@ -53,6 +53,7 @@ def test_a_token_bounds_the_tools_and_owns_its_sessions(tmp_path):
     ("query", "words"),
     [
         ("nmae=ada", "takes only space, name"),
+        ("stateless=true", "add name=NAME"),
         ("name=", "name is empty"),
         ("name=a&name=b", "twice"),
         ("name=a%0Ab", "is not a name"),

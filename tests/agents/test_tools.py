@@ -66,6 +66,9 @@ async def test_agents_with_no_name_get_one_each_and_are_present_until_they_leave
             assert present() == dict.fromkeys(names, "coder")
         await until(lambda: list(present()) == names[:1])
     await until(lambda: not present())
+    async with connect("ada", app="planner"):
+        await until(lambda: present() == {"ada": "planner"})
+    await until(lambda: not present())
 
 
 async def test_two_agents_that_choose_one_reader_each_get_every_entry(connect, tupled_space):
@@ -122,3 +125,17 @@ async def test_a_wait_that_the_host_cancels_or_times_out_loses_nothing(connect, 
             await client.call_tool("claim", {"type": "other", "wait": "30s"}, read_timeout_seconds=0.2)
         tupled_space.write("other", {})
         assert (await use(client, "claim", type="other", wait="30s"))["attempts"] == 1
+
+
+@pytest.mark.parametrize(("query", "mode"), [("&stateless=true", "auto"), ("", "2026-07-28")])
+async def test_a_named_agent_needs_no_session(query, mode, tupled_server, tupled_space):
+    url = f"http://127.0.0.1:{tupled_server.port}/mcp?space={tupled_space.name}&name=ada{query}"
+    async with Client(url, mode=mode) as client:
+        assert client.protocol_version == "2026-07-28"
+        waiting = asyncio.create_task(use(client, "inbox", wait="30s"))
+        await until(tupled_space.waiters)
+        waiting.cancel()
+        await until(lambda: not tupled_space.waiters())
+        await use(client, "write", type="message", data={"n": 1}, to="ada")
+        assert (await use(client, "inbox"))["data"] == {"n": 1}
+        assert [entry.key for entry in tupled_space.list("agent")] == ["ada"]

@@ -24,6 +24,8 @@ pub struct Caller {
     /// The session as its client names it.
     pub id: Option<String>,
     pub visit: Arc<Visit>,
+    /// Whether the URL asks for the protocol's versions that have no sessions to be advertised.
+    pub is_stateless: bool,
 }
 
 impl Caller {
@@ -36,7 +38,8 @@ impl Caller {
     ) -> Result<Caller, Error> {
         let login = head.extensions.get::<Login>().cloned();
         let login = login.ok_or_else(|| refuse!(NoAuth, "the request has not been admitted"))?;
-        let (access, (space, profile)) = (login.access()?.clone(), read_query(head.uri.query().unwrap_or_default())?);
+        let (access, Query { space, profile, is_stateless }) =
+            (login.access()?.clone(), read_query(head.uri.query().unwrap_or_default())?);
         access.require_space(&space)?;
 
         // An id is a random number, and a digest that ties it to its token and URL.
@@ -60,12 +63,24 @@ impl Caller {
 
         let profile = session.into_iter().fold(profile, Profile::in_session);
         let space = Arc::new(Hosted { service: service.clone(), name: space, access });
-        Ok(Caller { agent: Arc::new(Agent { profile, space, transport: "http" }), login, session, id, visit })
+        Ok(Caller {
+            agent: Arc::new(Agent { profile, space, transport: "http" }),
+            login,
+            session,
+            id,
+            visit,
+            is_stateless,
+        })
     }
 }
 
-/// The space and the agent that a URL names.
-fn read_query(query: &str) -> Result<(String, Profile), Error> {
+struct Query {
+    space: String,
+    profile: Profile,
+    is_stateless: bool,
+}
+
+fn read_query(query: &str) -> Result<Query, Error> {
     let (mut given, mut groups) = (Vec::<(String, String)>::new(), Vec::new());
     for pair in form_pairs(query.as_bytes()) {
         let (name, value) = pair?;
@@ -75,11 +90,11 @@ fn read_query(query: &str) -> Result<(String, Profile), Error> {
             }
             "group" => groups.push(quoted(&value)),
             _ if given.iter().any(|(known, _)| *known == name) => return Err(invalid!("{name} is twice in the URL")),
-            "space" | "name" | "app" | "device" | "person" => given.push((name, value)),
+            "space" | "name" | "app" | "device" | "person" | "stateless" => given.push((name, value)),
             _ => {
                 let name = clip(&name);
                 return Err(invalid!(
-                    "the URL has {name:?}, but takes only space, name, app, device, person and group"
+                    "the URL has {name:?}, but takes only space, name, app, device, person, group and stateless"
                 ));
             }
         }
@@ -87,9 +102,14 @@ fn read_query(query: &str) -> Result<(String, Profile), Error> {
     let mut remove = |name| given.extract_if(.., |(known, _)| known == name).next().map(|(_, value)| value);
     let (space, name) = (remove("space").unwrap_or(DEFAULT_SPACE.into()), remove("name"));
     check_space_name(&space)?;
+    let is_stateless = remove("stateless").map_or(Ok(false), |value| value.parse());
+    let is_stateless = is_stateless.map_err(|_| invalid!("stateless in the URL must be true or false"))?;
+    if is_stateless && name.is_none() {
+        return Err(invalid!("with no session, only a name tells agents apart; add name=NAME to the URL"));
+    }
     let groups = (!groups.is_empty()).then(|| ("group".to_owned(), format!("[{}]", groups.join(","))));
     let identity = members(given.into_iter().map(|(role, value)| (role, quoted(&value))).chain(groups));
-    Ok((space, Profile::new(name.as_deref(), &identity)?))
+    Ok(Query { space, profile: Profile::new(name.as_deref(), &identity)?, is_stateless })
 }
 
 struct Hosted {

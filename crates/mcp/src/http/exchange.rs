@@ -24,20 +24,20 @@ const UNDO_WINDOW: Duration = Duration::from_secs(120);
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// Dropping it ends the call.
-pub async fn answer(agent: Arc<Agent>, request_id: String, request: Request<Body>) -> Response {
+pub async fn answer(handler: Handler, request: Request<Body>) -> Response {
     // The server has dealt with the host's name and the body's size, by its own flags.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(usize::MAX);
     let config = config.with_legacy_session_mode(false).with_json_response(true);
-    let handler = Handler { agent, request_id };
     let service =
         StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(NeverSessionManager::default()), config);
     service.handle(request).await.map(Body::new)
 }
 
 #[derive(Clone)]
-struct Handler {
-    agent: Arc<Agent>,
-    request_id: String,
+pub struct Handler {
+    pub agent: Arc<Agent>,
+    pub request_id: String,
+    pub is_stateless: bool,
 }
 
 impl ServerHandler for Handler {
@@ -45,10 +45,11 @@ impl ServerHandler for Handler {
         tools::introduction(&self.agent)
     }
 
-    /// Only a session can tell apart agents that give no name, so they are pointed to the versions that have one.
+    /// Points a host to the versions that have sessions. Only those tell apart agents with no name, show when one has
+    /// left, and let a cancellation follow its reply.
     async fn discover(&self, _: RequestContext<RoleServer>) -> Result<DiscoverResult, ErrorData> {
         let mut versions = ProtocolVersion::KNOWN_VERSIONS.to_vec();
-        versions.retain(|version| version.has_initialize() || !self.agent.profile.is_guest());
+        versions.retain(|version| version.has_initialize() || self.is_stateless);
         Ok(DiscoverResult::from_server_info(versions, self.get_info()))
     }
 

@@ -25,7 +25,7 @@ use tupled_model::error::{invalid, refuse};
 use tupled_server::{Extension, Refusal, Socket};
 
 use self::caller::{Caller, SESSION_HEADER};
-use self::exchange::Undo;
+use self::exchange::{Handler, Undo};
 use self::sessions::Sessions;
 use crate::handed::{CallKey, Cancellation, Handed};
 use crate::ids;
@@ -58,7 +58,7 @@ impl Extension for Endpoint {
 async fn receive(State(shared): State<Arc<Shared>>, mut head: Parts, body: Bytes) -> Result<Response, Refusal> {
     let message = Message::read(&body);
     let (is_opening, is_call) = (message.method == "initialize", message.method == CALL);
-    let Caller { agent, mut login, session, id, visit } =
+    let Caller { agent, mut login, session, id, visit, is_stateless } =
         Caller::of(&head, is_opening, &shared.service, &shared.sessions)?;
     let key = |id: Option<&str>| Some(CallKey::new(session?, id?));
     if let Some(call) = key(message.cancelled()) {
@@ -71,9 +71,8 @@ async fn receive(State(shared): State<Arc<Shared>>, mut head: Parts, body: Bytes
     }
     let call = key(message.id()).filter(|_| is_call);
     let request_id = call.map_or_else(|| ids::request_id(ids::random()), |call| shared.handed.begin(call));
-    // A guest's other requests are only its look at the server, before it opens a session.
-    let is_here = is_call || !(agent.profile.is_guest() || message.id().is_none());
-    if is_here {
+    // Any other request may be only a host's look at the server, before it opens a session.
+    if is_call || is_opening || is_stateless {
         visit.presence.notice(&agent).await;
     }
 
@@ -82,7 +81,7 @@ async fn receive(State(shared): State<Arc<Shared>>, mut head: Parts, body: Bytes
     let body = message.wrapped().map_or_else(|| Body::from(body.clone()), Body::from);
     let mut response = tokio::select! {
         biased;
-        response = exchange::answer(agent, request_id, Request::from_parts(head, body)) => response,
+        response = exchange::answer(Handler { agent, request_id, is_stateless }, Request::from_parts(head, body)) => response,
         refusal = login.revoked() => return Err(refusal.into()),
     };
     if let Some(undo) = undo {
