@@ -24,11 +24,11 @@ def run(bench: Bench) -> Iterator[Result]:
         yield Row(f"Python, write then take, {shape}", "redis-py RPUSH and LPOP, with `json`", ours, theirs, at_least=1)
     ours, theirs = sides("python", 50, 5000, "100 bytes")
     yield Row("Python asyncio, write then take, 50 tasks", "redis.asyncio", ours, theirs, at_least=1.5)
-    ours, theirs = sides("node", 50, 40_000, "100 bytes")
+    ours, theirs = sides("node", 50, 80_000, "100 bytes")
     work = "TypeScript, write then take, 50 callers"
     yield Row(work, "ioredis", ours, theirs, at_least=1)
     yield Row(
-        work, "ioredis with `enableAutoPipelining`", ours, sides("node", 50, 40_000, "100 bytes", "pipelining")[1]
+        work, "ioredis with `enableAutoPipelining`", ours, sides("node", 50, 80_000, "100 bytes", "pipelining")[1]
     )
     ours, theirs = sides("node", 1, 200, "100 KB of records")
     yield Row("TypeScript, write then take, 100 KB of records", "ioredis", ours, theirs)
@@ -49,7 +49,10 @@ def pairs(bench: Bench, language: str, side: str, callers: int, full: int, shape
         )
         with data.open() as given:
             output, used = bench.timed(server, warm_up + count, *command, env=PYTHON_ENV, stdin=given)
-        server.expect(0) if isinstance(server, Tupled) else server.expect(0, "LLEN", "jobs")
+        if isinstance(server, Tupled):
+            server.expect(0)
+        else:
+            server.expect(0, "LLEN", "jobs")
         return {**json.loads(output), "cpu": used["cpu"]}
 
 
