@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use tupled_engine::Space;
 use tupled_hub::{Hub, Layer};
 use tupled_journal::LogPosition;
+use tupled_server::Login;
 
 use crate::config::Config;
 use crate::context::{Common, Context, Figures};
@@ -68,8 +69,8 @@ pub(crate) struct Handle {
 
 impl Handle {
     /// Its layer must be attached before the hub serves anyone.
-    pub fn start(hub: &Hub, config: Arc<Config>) -> Handle {
-        let common = Common::new(config.clone(), hub.max_memory());
+    pub fn start(hub: &Hub, config: Arc<Config>, tokens: Login) -> Handle {
+        let common = Common::new(config.clone(), tokens, hub.max_memory());
         let (backlog, inner) = (common.backlog.clone(), Mutex::new((State::new(*hub.limits()), common)));
         let broker =
             Arc::new(Broker { config, inner, backlog, durable: AtomicU64::new(0), round_is_wanted: Notify::new() });
@@ -85,8 +86,16 @@ impl Handle {
             _ = self.run_timers() => {}
             () = self.hub.stopped() => {}
         }
+        // A journal fails only as its hub is about to stop.
+        self.hub.stopped().await;
+        self.cut_off_all();
+    }
+
+    /// For a hub that has stopped. Sessions and wills stay as they are stored, for the next one.
+    pub fn cut_off_all(&self) {
         let (state, _) = &mut *self.broker.inner.lock();
-        for link in state.sessions.iter_mut().filter_map(|(_, session)| session.link.take()) {
+        let old = std::mem::replace(state, State::new(state.limits));
+        for link in old.sessions.into_iter().filter_map(|(_, session)| session.link) {
             link.outbox.abandon(self.durable());
             link.close(Some(&Refusal::stopping()));
         }

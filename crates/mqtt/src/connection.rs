@@ -60,7 +60,9 @@ pub(crate) async fn serve(handle: Handle, client: MqttConnection) {
         refusal = connection.run(keep_alive) => refusal,
         refusal = follow_token(&handle, key, &outbox, &mut login) => Some(refusal),
     };
-    _ = connection.with(|state, cx| state.disconnect(cx, key, refusal.as_ref()));
+    if connection.with(|state, cx| state.disconnect(cx, key, refusal.as_ref())).is_err() {
+        handle.cut_off_all();
+    }
     Box::pin(connection.finish()).await;
 }
 
@@ -127,29 +129,16 @@ async fn read_connect(
 async fn follow_token(handle: &Handle, key: usize, outbox: &Arc<Outbox>, login: &mut Login) -> Refusal {
     loop {
         login.changed().await;
-        if login.is_stopping() {
-            return Refusal::stopping();
-        }
+        let access = match login.access() {
+            Ok(access) => access,
+            Err(error) => return error.into(),
+        };
         _ = handle.with(|state, cx| {
-            if state.is_linked(key, outbox) {
-                // What is left of a token that has been removed allows nothing, not even the will.
-                let session = &mut state.sessions[key];
-                let nothing = || {
-                    Arc::new(tupled_model::access::Access {
-                        name: session.rights.access.name.clone(),
-                        ..Default::default()
-                    })
-                };
-                let access = login.access().cloned().unwrap_or_else(|_| nothing());
-                if access != session.rights.access {
-                    session.rights = Rights::new(access, cx.space.name());
-                    session.save(cx);
-                }
+            if state.is_linked(key, outbox) && state.sessions[key].rights.access != *access {
+                state.sessions[key].rights = Rights::new(access.clone(), cx.space.name());
+                state.sessions[key].save(cx);
             }
         });
-        if let Err(error) = login.access() {
-            return error.into();
-        }
     }
 }
 

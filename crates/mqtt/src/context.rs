@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use tupled_engine::Space;
 use tupled_model::codec::Decoder;
 use tupled_model::time::Time;
+use tupled_server::Login;
 
 use crate::config::Config;
 use crate::outbox::{Outbox, Round};
@@ -53,6 +54,7 @@ pub(crate) struct Figures {
 
 pub(crate) struct Common {
     pub config: Arc<Config>,
+    pub tokens: Login,
     pub figures: Figures,
     /// The number of the newest record.
     pub last_number: u64,
@@ -74,9 +76,10 @@ pub(crate) struct Common {
 }
 
 impl Common {
-    pub fn new(config: Arc<Config>, max_memory: usize) -> Common {
+    pub fn new(config: Arc<Config>, tokens: Login, max_memory: usize) -> Common {
         Common {
             config,
+            tokens,
             figures: Figures::default(),
             last_number: 0,
             references: HashMap::default(),

@@ -29,10 +29,14 @@ struct Meta<'a> {
     properties: Cow<'a, Properties>,
 }
 
+/// The `from` of a client's messages. `None` if its id is too long for one.
+pub(crate) fn sender(client: &str) -> Option<Identity> {
+    Identity::parse(&json::written(|out| _ = Object::new(out).string("device", client))).ok().flatten()
+}
+
 /// An entry as a client's plain messages are, but for their data. They all share its other parts.
 pub(crate) fn blank(client: &str, ttl: Span) -> Entry {
-    let from = Identity::parse(&json::written(|out| _ = Object::new(out).string("device", client))).ok().flatten();
-    let labels = Labels { from, ..Labels::of_type(MESSAGE) };
+    let labels = Labels { from: sender(client), ..Labels::of_type(MESSAGE) };
     Entry::new(Id(0), Time(0), Text::default(), &labels, Status { ttl, ..Status::default() })
 }
 

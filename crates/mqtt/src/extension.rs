@@ -8,7 +8,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use tupled_hub::{Hub, Layer};
-use tupled_server::{Extension, MqttService};
+use tupled_server::{Extension, Login, MqttService};
 
 use crate::broker::Handle;
 use crate::config::Config;
@@ -17,6 +17,7 @@ use crate::connection;
 #[derive(Clone)]
 pub struct Mqtt {
     config: Arc<Config>,
+    tokens: Login,
     /// `None` on a node that does not lead.
     current: Arc<RwLock<Option<Handle>>>,
     runtime: tokio::runtime::Handle,
@@ -24,13 +25,13 @@ pub struct Mqtt {
 
 impl Mqtt {
     /// Call it within the server's runtime.
-    pub fn new(config: Config) -> Mqtt {
-        Mqtt { config: Arc::new(config), current: Arc::default(), runtime: tokio::runtime::Handle::current() }
+    pub fn new(config: Config, tokens: Login) -> Mqtt {
+        Mqtt { config: Arc::new(config), tokens, current: Arc::default(), runtime: tokio::runtime::Handle::current() }
     }
 
     /// Starts a broker on a hub that has yet to serve anyone, and gives the layer to attach to it.
     pub fn layer(&self, hub: &Hub) -> Arc<dyn Layer> {
-        let (handle, current) = (Handle::start(hub, self.config.clone()), self.current.clone());
+        let (handle, current) = (Handle::start(hub, self.config.clone(), self.tokens.clone()), self.current.clone());
         let layer = handle.broker.clone();
         *current.write() = Some(handle.clone());
         self.runtime.spawn(async move {

@@ -38,5 +38,3 @@ mod tree;
 
 pub use self::config::Config;
 pub use self::extension::Mqtt;
-#[doc(hidden)]
-pub use self::wire::read_all;

@@ -153,9 +153,14 @@ impl State {
     }
 
     fn publish_will(&mut self, cx: &mut Context<'_>, key: usize) {
-        if let Some(will) = self.sessions[key].will.take()
-            && let Err(error) = self.publish(cx, key, will.message)
-        {
+        let session = &mut self.sessions[key];
+        let Some(will) = session.will.take() else { return };
+        // The token may have changed or gone since the client connected.
+        let outcome = cx.common.tokens.access_of(&session.rights.access.name).and_then(|access| {
+            self.sessions[key].rights = Rights::new(access, cx.space.name());
+            self.publish(cx, key, will.message)
+        });
+        if let Err(error) = outcome {
             cx.common.figures.refused += 1;
             tracing::warn!(
                 "the will of the MQTT client {:?} is refused: {}",

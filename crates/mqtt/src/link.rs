@@ -59,7 +59,7 @@ impl Link {
         if self.most_aliases > 0 {
             envelope.alias = self.alias_for(message, envelope);
         }
-        let (round, now) = (if envelope.qos > 0 { cx.round() } else { 0 }, cx.now);
+        let (round, now) = (if message.qos > 0 { cx.round() } else { 0 }, cx.now);
         let write = |out: &mut Vec<u8>| wire::write_publish_head(out, message, envelope, self.dialect, now);
         if self.outbox.push(round, Some(&message.payload), write) {
             cx.common.waiting.push(self.outbox.clone());

@@ -96,6 +96,12 @@ impl Outbox {
         self.inner.lock().total
     }
 
+    /// The messages and bytes that count against a queue's limits. A burst is no backlog until the socket is full.
+    pub fn backlog(&self) -> (usize, usize) {
+        let inner = self.inner.lock();
+        (if inner.taken.bytes > 0 { inner.total.messages } else { 0 }, inner.total.bytes)
+    }
+
     /// Adds a packet, which is a message if it has a payload. Says whether the outbox has begun to wait for `round`.
     #[inline]
     pub fn push(&self, round: Round, payload: Option<&Bytes>, write: impl FnOnce(&mut Vec<u8>)) -> bool {

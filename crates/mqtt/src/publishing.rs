@@ -88,6 +88,9 @@ impl State {
                         matches.iter().map(|(_, options)| *options).filter(|it| !it.no_local || from != Some(key));
                     let Some(mut grant) = all.next().map(|options| Grant::new(message, options)) else { continue };
                     all.for_each(|options| grant.add(message, options));
+                    if !self.sessions[key].replays.is_empty() {
+                        self.replay_early(cx, key, &message.topic);
+                    }
                     self.sessions[key].offer(cx, message, grant);
                 }
             }

@@ -52,7 +52,7 @@ impl State {
             };
             self.add_subscription(cx, key, filter.clone(), subscription);
             if is_replaying && self.sessions[key].subscriptions.contains_key(&filter) {
-                self.sessions[key].replays.push_back(Replay { filter, after: None, horizon: cx.space.issue_number() });
+                self.sessions[key].replays.push_back(Replay::new(cx, filter));
             }
         }
         for (record, (session, id)) in read(cx, Record::Receipt, |_, mut from| Ok((from.number()?, from.number()?))) {

@@ -5,11 +5,13 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use tupled_model::entry::Entry;
+use tupled_model::token::Id;
 use tupled_model::topic::includes;
 
 use crate::context::Context;
 use crate::delivery::Grant;
-use crate::entries::message_in;
+use crate::entries::{message_in, sender};
+use crate::session::{Replay, Session};
 use crate::state::State;
 
 const SLICE_BYTES: usize = 16 << 10;
@@ -35,7 +37,6 @@ impl State {
     pub fn replay(&mut self, cx: &mut Context<'_>, key: usize) {
         let (session, mut allowance) = (&mut self.sessions[key], SLICE_TOPICS);
         while let Some(mut replay) = session.replays.pop_front() {
-            let options = session.subscriptions[&replay.filter].options;
             let prefix = replay.filter.split(['+', '#']).next().unwrap_or_default();
             // `a/#` matches `a` too.
             let prefix = prefix.strip_suffix('/').unwrap_or(prefix);
@@ -47,19 +48,14 @@ impl State {
             let mut last = None;
             let is_finished = loop {
                 let Some((topic, id)) = topics.next() else { break true };
-                let waiting = session.link.as_ref().map(|link| link.outbox.tally()).unwrap_or_default();
-                let has_room = waiting.bytes < SLICE_BYTES && cx.has_room(waiting.messages, waiting.bytes);
+                let (messages, bytes) = session.link.as_ref().map(|link| link.outbox.backlog()).unwrap_or_default();
+                let has_room = bytes < SLICE_BYTES && cx.has_room(messages, bytes);
                 if allowance == 0 || !has_room || !session.is_hungry(cx) {
                     break false;
                 }
                 (last, allowance, cx.work) = (Some(topic), allowance - 1, cx.work + 64);
-                let entry = cx.space.get(*id).filter(|_| includes(&replay.filter, topic));
-                let entry = entry.filter(|entry| entry.reader_position().is_some_and(|serial| serial < replay.horizon));
-                if let Some(message) =
-                    entry.and_then(|entry| message_in(entry, cx.now)).filter(|it| !it.payload.is_empty())
-                {
-                    let grant = Grant { retain: true, ..Grant::new(&message, options) };
-                    session.offer(cx, &Arc::new(message), grant);
+                if includes(&replay.filter, topic) && !replay.early.remove(topic) {
+                    send(cx, session, &replay, *id);
                 }
             };
             if !is_finished {
@@ -70,6 +66,20 @@ impl State {
                 subscription.save(cx, session.record, &replay.filter, false);
             }
         }
+    }
+
+    /// Sends the retained message that a session is still owed on a topic, which must not come after a newer one.
+    #[cold]
+    pub fn replay_early(&mut self, cx: &mut Context<'_>, key: usize, topic: &str) {
+        let (session, Some(id)) = (&mut self.sessions[key], self.retained.get(topic)) else { return };
+        let mut replays = std::mem::take(&mut session.replays);
+        for replay in &mut replays {
+            let is_owed = replay.after.as_deref().is_none_or(|after| after < topic) && includes(&replay.filter, topic);
+            if is_owed && replay.early.insert(topic.into()) {
+                send(cx, session, replay, *id);
+            }
+        }
+        session.replays = replays;
     }
 
     /// Gives a session all that it has room for, from wherever that waits.
@@ -85,5 +95,18 @@ impl State {
         if let Some(link) = session.link.as_ref().filter(|_| is_owed && session.in_flight.is_empty()) {
             link.outbox.promise_more();
         }
+    }
+}
+
+fn send(cx: &mut Context<'_>, session: &mut Session, replay: &Replay, id: Id) {
+    let options = session.subscriptions[&replay.filter].options;
+    let is_owed = |entry: &&Entry| {
+        entry.reader_position().is_some_and(|serial| serial < replay.horizon)
+            && !(options.no_local && entry.labels().from.is_some() && entry.labels().from == sender(&session.id))
+    };
+    let message = cx.space.get(id).filter(is_owed).and_then(|entry| message_in(entry, cx.now));
+    if let Some(message) = message.filter(|message| !message.payload.is_empty()) {
+        let grant = Grant { retain: true, ..Grant::new(&message, options) };
+        session.offer(cx, &Arc::new(message), grant);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arcstr::ArcStr;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tupled_model::access::{Access, Right};
 use tupled_model::codec::{Decoder, put_bytes, put_number};
 use tupled_model::error::Error;
@@ -63,6 +63,14 @@ pub(crate) struct Replay {
     pub after: Option<Box<str>>,
     /// What was retained after this serial has reached the subscription as it was published.
     pub horizon: u64,
+    /// Topics beyond `after` that went out of turn, ahead of a newer message.
+    pub early: HashSet<Box<str>>,
+}
+
+impl Replay {
+    pub fn new(cx: &mut Context<'_>, filter: ArcStr) -> Replay {
+        Replay { filter, after: None, horizon: cx.space.issue_number(), early: HashSet::default() }
+    }
 }
 
 pub(crate) struct Session {
@@ -169,9 +177,9 @@ impl Session {
             return self.enqueue(cx, Delivery::new(message, grant, None));
         }
         let Some(link) = self.link.as_mut().filter(|link| grant.envelope().fits(message, link.dialect)) else { return };
-        let waiting = link.outbox.tally();
-        if cx.has_room(waiting.messages, waiting.bytes) {
-            self.has_warned &= waiting.messages > 0 || !self.queue.is_empty();
+        let (messages, bytes) = link.outbox.backlog();
+        if cx.has_room(messages, bytes) {
+            self.has_warned &= bytes > 0 || !self.queue.is_empty();
             link.send(cx, message, grant.envelope());
         } else {
             cx.note_drop(&self.id, &mut self.has_warned);
@@ -216,7 +224,7 @@ impl Session {
 
     /// Gives a delivery its id and sends it. The id is stored first, so that a restart repeats it under the same one.
     pub fn launch(&mut self, cx: &mut Context<'_>, mut delivery: Delivery, is_stored: bool) {
-        let is_wanted = self.may_send(&delivery) && !delivery.message.is_expired(cx.now);
+        let is_wanted = self.may_send(&delivery.message, &delivery.grant) && !delivery.message.is_expired(cx.now);
         if !is_wanted {
             return delivery.erase(cx);
         }
@@ -232,7 +240,7 @@ impl Session {
         self.in_flight.push(cx, delivery);
     }
 
-    fn may_send(&self, Delivery { message, grant, .. }: &Delivery) -> bool {
+    pub fn may_send(&self, message: &Message, grant: &Grant) -> bool {
         self.rights.reads(&message.topic)
             && self.link.as_ref().is_some_and(|link| grant.envelope().fits(message, link.dialect))
     }
@@ -242,7 +250,8 @@ impl Session {
         while let Some(link) = self.link.as_ref().filter(|link| link.sent < link.window)
             && let Some(delivery) = self.in_flight.get(link.sent)
         {
-            let (position, is_barred) = (link.sent, !delivery.is_released && !self.may_send(delivery));
+            let (position, is_barred) =
+                (link.sent, !delivery.is_released && !self.may_send(&delivery.message, &delivery.grant));
             let Some(link) = self.link.as_mut().filter(|_| !is_barred) else {
                 self.in_flight.remove(cx, position).into_iter().for_each(|delivery| delivery.erase(cx));
                 continue;

@@ -1,5 +1,6 @@
 //! Shared subscriptions: each message goes to one member, in turn among those that keep up.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use arcstr::ArcStr;
@@ -81,12 +82,17 @@ impl State {
         suits: impl Fn(&Session) -> bool,
     ) -> Option<(usize, Options)> {
         let Group { members, turn, .. } = &mut self.groups[at];
-        let position = (*turn..*turn + members.len()).map(|position| position % members.len()).find(|position| {
-            let (session, options) = (&self.sessions[members[*position].0], members[*position].1);
-            let fits = |link: &crate::link::Link| Grant::new(message, options).envelope().fits(message, link.dialect);
-            suits(session)
-                && session.rights.reads(&message.topic)
-                && (session.link.iter().all(fits) || members.len() == 1)
+        let member = |position: usize| (&self.sessions[members[position].0], members[position].1);
+        let can_take = |position: usize| {
+            let (session, options) = member(position);
+            session.may_send(message, &Grant::new(message, options))
+        };
+        // A message that no connected member can take goes to one all the same, to be discarded there.
+        let is_hopeless = LazyCell::new(|| !(0..members.len()).any(can_take));
+        let mut positions = (*turn..*turn + members.len()).map(|position| position % members.len());
+        let position = positions.find(|position| {
+            let session = member(*position).0;
+            suits(session) && session.rights.reads(&message.topic) && (can_take(*position) || *is_hopeless)
         })?;
         *turn = position + 1;
         Some(members[position])

@@ -44,7 +44,7 @@ impl State {
         let unfinished = old.and_then(|_| session.replays.iter().position(|replay| replay.filter == name));
         if starts_replay {
             unfinished.map(|position| session.replays.remove(position));
-            session.replays.push_back(Replay { filter: name.clone(), after: None, horizon: cx.space.issue_number() });
+            session.replays.push_back(Replay::new(cx, name.clone()));
         }
         if session.is_durable {
             subscription.save(cx, session.record, &name, starts_replay || unfinished.is_some());

@@ -19,6 +19,7 @@ use tupled_model::error::{Code, Error, Exceeded, invalid};
 use crate::config::{Config, StartError};
 use crate::extension::Extension;
 use crate::hang_ups::HangUps;
+use crate::login::Login;
 use crate::metrics::Metrics;
 use crate::metrics::Protocol;
 use crate::permit::ConnectionPermit;
@@ -29,7 +30,6 @@ use crate::stream::Stream;
 use crate::stream::linger;
 use crate::tls::Tls;
 use crate::token_reload;
-use crate::tokens::Keyring;
 use crate::{http, mqtt, resp};
 
 const BACKLOG: i32 = 8192;
@@ -46,7 +46,7 @@ pub struct Server {
     address: SocketAddr,
     for_mqtt: Option<(std::net::TcpListener, SocketAddr)>,
     tls: Option<Arc<Tls>>,
-    keyring: Option<Keyring>,
+    status: watch::Sender<Status>,
     reloader: Reloader,
     reloads: watch::Receiver<()>,
 }
@@ -76,7 +76,13 @@ impl Server {
         let bind = |(address, listen)| listen_on(address).map_err(|fault| StartError::Bind { listen, fault });
         let ((socket, address), for_mqtt) = (bind(wanted)?, wanted_for_mqtt.map(bind).transpose()?);
         let (reloader, reloads) = watch::channel(());
-        Ok(Server { config, socket, address, for_mqtt, tls, keyring, reloader: Reloader(reloader), reloads })
+        let status = watch::Sender::new(Status { keyring, stopping: false });
+        Ok(Server { config, socket, address, for_mqtt, tls, status, reloader: Reloader(reloader), reloads })
+    }
+
+    /// One that has presented no token.
+    pub fn login(&self) -> Login {
+        Login::new(self.status.subscribe())
     }
 
     pub fn reloader(&self) -> Reloader {
@@ -118,12 +124,11 @@ impl Server {
         extensions: Vec<Arc<dyn Extension>>,
         stop: impl Future<Output = ()>,
     ) -> io::Result<()> {
-        let Server { config, socket, address, for_mqtt, tls, keyring, reloads, .. } = self;
+        let Server { config, socket, address, for_mqtt, tls, status, reloads, .. } = self;
         let listener = TcpListener::from_std(socket)?;
         let for_mqtt = for_mqtt.map(|(socket, _)| TcpListener::from_std(socket)).transpose()?;
         let permits = Arc::new(Semaphore::new(config.max_connections.min(Semaphore::MAX_PERMITS)));
         let refusals = Arc::new(Semaphore::new(REFUSALS));
-        let status = watch::Sender::new(Status { keyring, stopping: false });
         let (hang_ups, metrics, started) = (HangUps::new()?, Metrics::new(), Instant::now());
         let shared = Arc::new(Shared { config, address, service, extensions, hang_ups, metrics, status, started });
         let acceptor = Arc::new(Acceptor { router: http::router(&shared), shared: shared.clone(), tls });

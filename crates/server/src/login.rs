@@ -59,6 +59,13 @@ impl Login {
         })
     }
 
+    /// What the token with this name may do now, for work that outlasts its connection.
+    pub fn access_of(&self, name: &str) -> Result<Arc<Access>, Error> {
+        let Some(keyring) = &self.status.borrow().keyring else { return Ok(Access::full().clone()) };
+        let access = keyring.values().find(|access| access.name == name);
+        access.cloned().ok_or_else(|| Error::new(Code::NoAuth, "its token has been removed"))
+    }
+
     pub(crate) fn is_admitted(&self) -> bool {
         self.access.is_some()
     }
@@ -68,7 +75,7 @@ impl Login {
         self.access.is_none() && self.token.is_none()
     }
 
-    pub fn is_stopping(&self) -> bool {
+    pub(crate) fn is_stopping(&self) -> bool {
         self.stopping
     }
 

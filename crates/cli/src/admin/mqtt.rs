@@ -34,14 +34,15 @@ pub struct MqttFlags {
 }
 
 impl MqttFlags {
-    pub fn build(&self) -> Option<Mqtt> {
-        Some(Mqtt::new(Config {
+    pub fn build(&self, server: &tupled_server::Server) -> Option<Mqtt> {
+        let config = Config {
             space: self.mqtt.clone()?,
             store: self.mqtt_store.iter().filter(|filter| *filter != NOTHING).cloned().collect(),
             ttl: self.mqtt_ttl,
             queue: self.mqtt_queue,
             queue_bytes: usize::try_from(self.mqtt_queue_size).unwrap_or(usize::MAX).max(1),
-        }))
+        };
+        Some(Mqtt::new(config, server.login()))
     }
 }
 

@@ -54,7 +54,7 @@ async fn serve(settings: &Settings) -> Outcome {
 
     let rdf = settings.rdf.build(&config);
     let links = tupled_link::Routes::new(link_options(&server));
-    let mqtt = settings.mqtt.build();
+    let mqtt = settings.mqtt.build(&server);
     let mut features: Vec<Arc<dyn Extension>> = vec![Arc::new(links.clone()), Arc::new(rdf.clone())];
     features.extend(mqtt.clone().map(|mqtt| Arc::new(mqtt) as _));
     let attach = move |hub: &Hub| {

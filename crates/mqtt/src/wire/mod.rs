@@ -17,13 +17,5 @@ pub(crate) use self::outbound::{
 };
 pub(crate) use self::refusal::{Reason, Refusal};
 
-/// For fuzzing: reads a CONNECT and the packets after it, and says how many were sound.
-pub fn read_all(mut bytes: &[u8]) -> usize {
-    let (mut dialect, mut count) = (Dialect::default(), 0);
-    while let Ok(Some(frame)) = Frame::take(&mut bytes, 1 << 20)
-        && if count == 0 { Connect::read(frame, &mut dialect).is_ok() } else { Inbound::read(frame, dialect).is_ok() }
-    {
-        count += 1;
-    }
-    count
-}
+#[cfg(test)]
+mod tests;
