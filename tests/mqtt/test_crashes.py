@@ -162,3 +162,16 @@ def test_clients_of_any_nodes_hear_each_other_and_a_failover_closes_them_all(new
         client.last_words()
     eventually(lambda: cluster.connected() == [])
     assert cluster.subscriber("t").payloads() == ["2"]
+
+
+def test_a_leader_with_no_majority_acknowledges_and_delivers_nothing(new):
+    cluster = new.cluster().start()
+    leader = cluster.leader()
+    publisher, *subscribers = leader.client(), leader.subscriber("t", 0), leader.subscriber("t", 1)
+    for node in cluster.nodes:
+        if node is not leader:
+            node.kill()
+    with suppress(ConnectionError):
+        publisher.send(packets.publish(5, "t", "not durable", qos=1))
+    for client in (publisher, *subscribers):
+        assert [packet for packet in client.last_words() if packet.code < 0x80] == []

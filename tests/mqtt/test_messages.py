@@ -179,6 +179,29 @@ def test_each_group_of_a_shared_subscription_gets_each_message_once(broker, vers
     assert sorted(shares[0] + shares[1]) == alone.payloads() == list("0123456789")
 
 
+def test_a_message_too_large_for_every_member_does_not_hold_up_a_shared_subscription(broker):
+    members = [broker.subscriber("$share/crew/jobs", maximum_packet=200) for _ in range(2)]
+    broker.client().publish_many([("jobs", "x" * 300), ("jobs", "fits")])
+    assert [payload for member in members for payload in member.payloads()] == ["fits"]
+
+
+def test_a_retained_message_never_arrives_after_a_newer_one_on_its_topic(broker):
+    publisher = broker.client()
+    publisher.publish_many(((f"t/{n}", "old") for n in range(5)), retain=True)
+    slow = broker.subscriber("t/+", receive_maximum=1)
+    publisher.publish_many((f"t/{n}", "new") for n in range(5))
+    latest = {message.topic: message.payload for message in slow.messages() + slow.messages()}
+    assert latest == {f"t/{n}": b"new" for n in range(5)}
+
+
+def test_no_local_leaves_out_a_clients_own_retained_messages(broker):
+    client = broker.client("bridge")
+    client.publish("t/mine", "x", retain=True)
+    broker.client().publish("t/theirs", "x", retain=True)
+    client.subscribe("t/+", options=NO_LOCAL)
+    assert [message.topic for message in client.messages()] == ["t/theirs"]
+
+
 def test_a_message_that_expires_at_once_is_accepted_and_replaces_the_retained_one(server):
     publisher = server.client()
     publisher.publish("t", "old", retain=True)

@@ -71,3 +71,11 @@ def test_a_crowd_that_subscribes_to_everything_at_once_is_served_and_so_are_othe
         with device.socket.makefile("rb") as rest:
             data = bytes(device.buffer) + rest.read(size * len(expected) - len(device.buffer))
         assert sorted(data[at : at + size] for at in range(0, len(data), size)) == expected
+
+
+def test_a_subscriber_that_keeps_up_misses_nothing_of_a_burst_larger_than_its_queue(new):
+    broker = new.any("--mqtt-store", "none", "--mqtt-queue", "100").start()
+    subscriber, publisher = broker.subscriber("t", 0), broker.client()
+    publisher.send(b"".join(packets.publish(5, "t", n) for n in range(1000)))
+    publisher.ping()
+    assert subscriber.payloads() == [str(n) for n in range(1000)]

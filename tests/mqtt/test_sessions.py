@@ -117,6 +117,14 @@ def test_a_shared_subscription_keeps_messages_while_all_its_members_are_away(bro
     assert broker.client("worker", persistent=True).payloads() == ["waiting"]
 
 
+def test_a_server_that_is_stopped_tells_its_clients_and_keeps_their_sessions(server):
+    client = server.subscriber("t", id="lamp", persistent=True)
+    server.process.terminate()
+    assert [packet.code for packet in client.last_words()] == [Reason.SHUTTING_DOWN]
+    assert server.process.wait() == 0
+    assert server.start().client("lamp", persistent=True).connack.session_present
+
+
 def test_dropping_the_space_ends_its_sessions_and_the_broker_carries_on(server):
     client = server.subscriber("t", id="lamp", persistent=True)
     client.publish("t", "x", retain=True)

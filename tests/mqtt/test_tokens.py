@@ -103,6 +103,17 @@ def test_removing_a_token_closes_its_connections_and_voids_their_wills(guarded):
     assert watcher.messages() == []
 
 
+def test_a_delayed_will_is_void_once_its_token_is_removed(guarded):
+    server, token = guarded("both")
+    watcher = server.subscriber("#", password=server.admin)
+    server.client("x", password=token, persistent=True, will=Will("t", properties={"will_delay": 3600})).close()
+    run("token", "remove", "both", "--file", server.tokens)
+    eventually(lambda: server.attempt("count", type=MESSAGE, token=token)[0] == 401)
+    # This ends the session, which makes its will due.
+    server.client("x", password=server.admin)
+    assert watcher.messages() == []
+
+
 def test_a_client_id_belongs_to_the_token_that_first_used_it(guarded):
     server, owner, other = guarded("both", "reader")
 
