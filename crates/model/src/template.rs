@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arcstr::ArcStr;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::entry::Entry;
+use crate::entry::{Entry, State};
 use crate::error::Error;
 use crate::json::Object;
 use crate::limits::Limits;
@@ -150,6 +150,10 @@ pub fn writer(entry: &Entry) -> &str {
 /// an unset variable selects nothing.
 pub fn cause(entry: &Entry) -> &str {
     const LONGEST: usize = 240;
+    // Its error names the need, which would give each job of a long chain a cause of its own.
+    if entry.state() == State::Dead && entry.run().failed_need.is_some() {
+        return "(a need has failed)";
+    }
     let error = entry.status().error.as_deref().unwrap_or_default().trim_end();
     match error.rsplit('\n').next().unwrap_or_default().trim_start() {
         "" => "(none)",

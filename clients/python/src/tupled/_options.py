@@ -149,25 +149,32 @@ class Explain(Narrowing, total=False):
     reader: str
 
 
-class Retry(Template, total=False):
+class Scan(Template, total=False):
+    ids: Sequence[str]
+    flow: str
+    cause: str
+
+
+class Retry(Scan, total=False):
     state: State
     unchanged_since: str
 
 
-class Listing(Template, total=False):
+class Listing(Scan, total=False):
     state: State | Literal["all"]
+    order: Literal["oldest", "newest"]
     bodies: bool
     scope: Scope
     format: Format
 
 
-class Counting(Template, total=False):
+class Counting(Scan, total=False):
     state: State | Literal["all"]
     by: str
     scope: Scope
 
 
-class Purge(Template, total=False):
+class Purge(Scan, total=False):
     state: State | Literal["all"]
     dry_run: bool
     unchanged_since: str

@@ -40,5 +40,6 @@ async fn preview_all(Extension(access): Extension<Arc<Access>>, body: Bytes) -> 
 fn preview(data: Json<'_>) -> Result<String, Error> {
     Timetable::parse(data)?;
     let next = serde_json::Value::from(next_times(data, now())).to_string();
-    Ok(values::members([("next", next), ("steps", steps_of_tick(data, now())?)]))
+    let steps = data.field("write").map(|_| steps_of_tick(data, now())).transpose()?;
+    Ok(values::members([("next", next)].into_iter().chain(steps.map(|steps| ("steps", steps)))))
 }

@@ -33,13 +33,13 @@ awaited!(Delete -> (), |draft| draft.done());
 
 request! {
     /// From [`Space::purge`].
-    Purge: template rdf state dry_run unchanged_since scope request_id
+    Purge: template rdf scan dry_run unchanged_since scope request_id
 }
 awaited!(Purge -> Count, |draft| draft.result());
 
 request! {
     /// From [`Space::retry`].
-    Retry: template rdf state unchanged_since request_id
+    Retry: template rdf scan unchanged_since request_id
 }
 awaited!(Retry -> Count, |draft| draft.result());
 

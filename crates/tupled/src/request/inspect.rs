@@ -21,13 +21,13 @@ awaited!(Show<T, []> -> Entry<T>, |draft| async { draft.result::<RawEntry>().awa
 
 request! {
     /// From [`Space::list`].
-    List<T>: template rdf state limit after bodies scope format
+    List<T>: template rdf scan limit after order bodies scope format
 }
 awaited!(List<T, []> -> Page<T>, |draft| page(draft));
 
 request! {
     /// From [`Space::count`].
-    Count: template rdf state by scope
+    Count: template rdf scan by scope
 }
 awaited!(Count -> crate::outcome::Count, |draft| draft.result());
 

@@ -34,6 +34,12 @@ macro_rules! options {
     };
     (@ template) => { options!(matching id key from graph); };
     (@ rdf) => { options!(r#where mediation); };
+    (@ scan) => {
+        options!(state);
+        options!(@ ids Ids json "Covers only the entries with these ids: a list.");
+        options!(@ flow Flow text "Covers only the entry with this id, and all that needs join to it.");
+        options!(@ cause Cause text "Covers only entries whose error has this last line.");
+    };
     (@ entry) => { options!(ttl delay priority key on_conflict lane max_attempts to job); };
     (@ job) => { options!(ready_at expires_at record_ttl time_limit backoff meta needs on_failure body content_type); };
     (@ matching) => {
@@ -53,7 +59,7 @@ macro_rules! options {
     (@ scope) => { options!(@ scope Scope ($crate::choice::Scope) "Whether to look in linked spaces too."); };
     (@ order) => {
         options!(@ order Order text
-            "`oldest` (by priority, then age; the default), `newest`, `random`, `data.FIELD` or `-data.FIELD`.");
+            "`oldest` (by priority, then age; the default), `newest`, `random`, `data.FIELD` or `-data.FIELD`. A list has the first two.");
     };
     (@ reader) => {
         options!(@ reader Reader text
@@ -113,7 +119,7 @@ macro_rules! options {
     (@ limit) => { options!(@ limit Limit (u32) "The most results in one reply."); };
     (@ min) => { options!(@ min Min (u32) "Waits until this many can be had together."); };
     (@ after) => { options!(@ after After text "Starts after this cursor."); };
-    (@ by) => { options!(@ by By text "Also counts by `type`, `state` or `data.FIELD`."); };
+    (@ by) => { options!(@ by By text "Also counts by `type`, `state`, `cause` or `data.FIELD`."); };
     (@ dry_run) => { options!(@ dry_run DryRun (bool) "Counts what would go, and removes nothing."); };
     (@ unchanged_since) => {
         options!(@ unchanged_since UnchangedSince text "Leaves alone what was written or changed after this cursor.");
