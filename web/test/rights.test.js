@@ -45,7 +45,7 @@ test("a token that may only write is offered only that", async (t) => {
   const { page, api, open, press, confirm, sees, dialog } = await visitAs(t, "sensor");
   await open("overview");
   await sees("This token may not see this");
-  assert.equal(await page.locator("nav a").count(), 0);
+  assert.deepEqual(await page.locator("nav a").allTextContents(), ["Load a file"]);
   await press("Write entry");
   await dialog.getByLabel("Type").fill("reading");
   await confirm("Write");

@@ -66,9 +66,13 @@ async function inTurn(read) {
 /**
  * GETs a path under /v1/, or POSTs the body to it. Gives null for no match.
  * @param {string} path
- * @param {{body?: unknown, signal?: AbortSignal, token?: string | null, isChange?: boolean, isUrgent?: boolean}} options
+ * @param {{body?: unknown, signal?: AbortSignal, token?: string | null, isChange?: boolean, isUrgent?: boolean,
+ *   read?: (text: string) => unknown}} options `read` takes the place of `decode`.
  */
-export async function request(path, { body, signal, token = storedToken(), isChange = false, isUrgent = false } = {}) {
+export async function request(
+  path,
+  { body, signal, token = storedToken(), isChange = false, isUrgent = false, read } = {},
+) {
   const headers = new Headers({ "content-type": "application/json" });
   if (token) headers.set("authorization", `Bearer ${token}`);
   const sending = body === undefined ? {} : { method: "POST", body: Raw.of(body).text };
@@ -84,7 +88,7 @@ export async function request(path, { body, signal, token = storedToken(), isCha
   };
   const reply = await (isChange || isUrgent ? send() : inTurn(send)).catch(() => undefined);
   signal?.throwIfAborted();
-  if (reply?.ok) return reply.status === 204 ? null : decode(new Raw(reply.text.trim()));
+  if (reply?.ok) return reply.status === 204 ? null : read ? read(reply.text) : decode(new Raw(reply.text.trim()));
   if (reply?.status === 401) connection.dispatchEvent(new Event("refused"));
   const refusal = reply && readRefusal(reply.status, reply.text);
   if (refusal) throw refusal;

@@ -21,6 +21,7 @@
  * @property {number} [attempts]
  * @property {number} [max_attempts]
  * @property {string} [error]
+ * @property {{at: string, error: string}[]} [errors]
  * @property {Identity} [from]
  * @property {Identity} [to]
  * @property {Identity} [holder]
@@ -50,6 +51,8 @@
 /** @typedef {Want & {since: string, until?: string, steps?: Want[]}} Waiter */
 /** @typedef {{event: string, at: string, entry?: Entry, matches?: boolean}} Change */
 /** @typedef {{type: string, entries: number, states: Tally, held_back?: number, oldest_ready_at?: string, indexes?: string[]}} TypeStats */
+/** @typedef {{count: number, sum_ms: number, buckets: {up_to_ms: number, count: number}[]}} Histogram */
+/** @typedef {{type: string, waiting: Histogram, running: Histogram}} Timing */
 /** @typedef {{name: string, entries: number, bytes: number}} SpaceSize */
 /** @typedef {{name?: string, rights?: string[], spaces?: string[], types?: string[], graphs?: string[], public_url?: string}} Caller */
 
@@ -68,7 +71,9 @@
  * @property {Tally} events
  * @property {{type: string, events: Tally}[]} events_by_type
  * @property {number} type_count
- * @property {TypeStats[]} types The largest, if there are very many.
+ * @property {TypeStats[]} types
+ * @property {Timing[]} [timings]
+ * @property {{name: string, running: number, handed_out: number}[]} [limits] The largest, if there are very many.
  */
 
 /**
@@ -76,7 +81,8 @@
  * @property {number} matches
  * @property {number} available
  * @property {Tally} [blocked]
- * @property {{limit?: string, reason?: string, time_left?: string}[]} [in_the_way]
+ * @property {{limit?: string, reason?: string, time_left?: string,
+ *   waits_for?: Pick<Entry, "id" | "type" | "state" | "holder">[]}[]} [in_the_way]
  * @property {number} examined
  * @property {{id: string, type: string, reasons: string[]}[]} [nearest]
  * @property {{type: string, method: string, field?: string}[]} [search]

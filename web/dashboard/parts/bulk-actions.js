@@ -9,7 +9,7 @@ import { now } from "../core/guard.js";
 import { openDialog } from "./forms.js";
 import { errorText, jsonLine, toast } from "./widgets.js";
 
-/** @typedef {{type: string, pattern: Raw, key?: string, state?: string}} Selection */
+/** @typedef {{type: string, pattern: Raw, key?: string, state?: string, cause?: string}} Selection */
 
 /** @param {Context} context @param {Selection} selection */
 export function askToRetry(context, selection) {
@@ -38,7 +38,7 @@ export function askToPurge(context, selection) {
  * @param {(count: number) => {title: string, action: string, effect: string, done: string}} word
  */
 async function ask({ space, signal, changed }, op, selection, word) {
-  const { type, pattern, key } = selection;
+  const { type, pattern, key, cause } = selection;
   try {
     const cursor = await now(space, type);
     const { count } = await run(space, "count", selection, signal);
@@ -57,6 +57,7 @@ async function ask({ space, signal, changed }, op, selection, word) {
     openDialog(
       { title, action, danger: op === "purge", submit },
       h("p", { class: "quote" }, h("b", {}, type), " ", jsonLine(pattern), key && ` with the key ${key}`),
+      cause && h("p", { class: "quote mono failure" }, cause),
       h("p", {}, `${effect} Whatever is written or changes from now on is left alone.`),
     );
   } catch (error) {

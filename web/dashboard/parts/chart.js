@@ -1,7 +1,7 @@
 import { h, show, svg } from "../core/dom.js";
 import { span } from "../core/format.js";
 
-/** @typedef {{name: string, tone: string, values: number[]}} Series */
+/** @typedef {{name: string, tone: string, values: number[]}} Series A value that is not a number leaves a gap. */
 
 const WIDTH = 600;
 const HEIGHT = 100;
@@ -34,14 +34,22 @@ export function timeChart(title, format, topFor = roundUp) {
     const end = times.at(-1) ?? 0;
     const window = Math.max(SHORTEST_WINDOW, end - (times[0] ?? 0));
     const xs = times.map((time) => WIDTH * (1 - (end - time) / window));
-    const top = topFor(Math.max(0, ...series.flatMap(({ values }) => values)));
+    const top = topFor(Math.max(0, ...series.flatMap(({ values }) => values.filter(Number.isFinite))));
     const at = pointer === undefined ? xs.length - 1 : xs.findIndex((x) => x >= Math.min(1, pointer ?? 1) * WIDTH);
     const lines = series.map(({ tone, values }) => {
-      const points = values.map(
-        (value, index) => `${xs[index]?.toFixed(1)},${(HEIGHT * (1 - value / top)).toFixed(1)}`,
+      const points = values.map((value, index) =>
+        Number.isFinite(value) ? `${xs[index]?.toFixed(1)},${(HEIGHT * (1 - value / top)).toFixed(1)}` : "|",
       );
-      const area = svg("polygon", { points: `${xs[0] ?? WIDTH},${HEIGHT} ${points.join(" ")} ${WIDTH},${HEIGHT}` });
-      return svg("g", { "data-tone": tone }, area, svg("polyline", { points: points.join(" ") }));
+      const stretches = points
+        .join(" ")
+        .split("|")
+        .map((stretch) => stretch.trim());
+      const shapes = stretches.filter(Boolean).map((stretch) => {
+        const across = stretch.match(/\S+(?=,)/g) ?? [];
+        const area = svg("polygon", { points: `${across[0]},${HEIGHT} ${stretch} ${across.at(-1)},${HEIGHT}` });
+        return [area, svg("polyline", { points: stretch })];
+      });
+      return svg("g", { "data-tone": tone }, shapes);
     });
     const grid = svg("path", { class: "grid", d: `M0 0H${WIDTH}M0 ${HEIGHT / 2}H${WIDTH}M0 ${HEIGHT}H${WIDTH}` });
     const marker = pointer !== undefined && at >= 0 && svg("path", { class: "marker", d: `M${xs[at]} 0V${HEIGHT}` });
@@ -53,7 +61,12 @@ export function timeChart(title, format, topFor = roundUp) {
     const age = end - (times[at] ?? end);
     show(axis, h("span", {}, `${span(window)} ago`), h("span", {}, age > 0 ? `showing ${span(age)} ago` : "now"));
     const keys = series.map(({ name, tone, values }) =>
-      h("span", { "data-tone": tone }, `${name} `, h("b", {}, format(values[at] ?? 0))),
+      h(
+        "span",
+        { "data-tone": tone },
+        `${name} `,
+        h("b", {}, Number.isNaN(values[at]) ? "–" : format(values[at] ?? 0)),
+      ),
     );
     show(legend, keys);
   }

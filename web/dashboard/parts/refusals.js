@@ -30,6 +30,7 @@ export function readField(control, parse) {
 const UNNAMED = [
   [/^".*" is not a type;/s, "type"],
   [/^this token may not use the type |^only an admin may touch |^a rule, .* cannot write /, "type"],
+  [/^the URL |^".*" is not a space name;/s, "url"],
   [/^the declared type /, "data"],
   [/^the body: bad JSON at [^:]*: (.*)/s, "data", "$1"],
   [/^the key .* is in use by entry (\S+);.*/s, "key", "the entry $1 has this one already; choose another"],

@@ -1,9 +1,12 @@
+/** @import { Entry } from "../core/replies.js" */
 /** @import { Column } from "../parts/widgets.js" */
-/** @import { View } from "./registry.js" */
-import { request } from "../core/api.js";
+/** @import { Context, View } from "./registry.js" */
+import { request, run } from "../core/api.js";
 import { h, show, svg } from "../core/dom.js";
 import { bytes, counted, entries, number } from "../core/format.js";
-import { card, empty, loading, table } from "../parts/widgets.js";
+import { removeButton } from "../parts/configuration.js";
+import { openLinkEditor } from "../parts/link-editor.js";
+import { button, card, empty, loading, table } from "../parts/widgets.js";
 
 /**
  * @typedef {{entries: number, messages: number, bytes: number}} Traffic
@@ -30,20 +33,24 @@ export const links = {
   group: "Configure",
   key: "k",
   icon: "M10 14a4 4 0 0 0 6 0l3-3a4 4 0 0 0-6-6l-1 1M14 10a4 4 0 0 0-6 0l-3 3a4 4 0 0 0 6 6l1-1",
-  render({ space, signal, may, keepFresh }) {
-    if (!may("admin"))
-      return card("Links", null, empty("Only an admin can see links", "Sign in with an admin's token."));
+  render(context) {
+    const { space, signal, keepFresh } = context;
     const area = h("div", { class: "links" }, loading());
     keepFresh(area, 1000, async () => {
-      const report = /** @type {Report} */ (await request(`spaces/${encodeURIComponent(space)}/links`, { signal }));
+      const [reply, { entries: saved }] = await Promise.all([
+        request(`spaces/${encodeURIComponent(space)}/links`, { signal }),
+        run(space, "list", { type: "=sys.link", limit: 1000 }, signal),
+      ]);
+      const report = /** @type {Report} */ (reply);
+      const add = button("Add a link", () => openLinkEditor(context));
       if (report.links.length === 0 && report.spaces.length < 2) {
-        const advice = ["Join another space with ", h("code", {}, "tupled link add NAME URL"), "."];
-        return show(area, card("Links", null, empty("This space has no links", advice)));
+        const advice = "A link joins two spaces, so that each can search the other, forward to it or mirror it.";
+        return show(area, card("Links", add, empty("This space has no links", advice)));
       }
       show(
         area,
         card("SuperSpace", counted(report.spaces.length, "space"), map(report)),
-        card("Links", null, list(report)),
+        card("Links", add, list(context, report, saved)),
       );
     });
     return area;
@@ -131,8 +138,13 @@ function map(report) {
   return h("div", { class: "scroll" }, svg("svg", picture, [...edges.values()], nodes));
 }
 
-/** @param {Report} report */
-function list(report) {
+/** A link that dials in is saved, and removed, at its other end. @param {Context} context @param {Report} report @param {Entry[]} saved */
+function list(context, report, saved) {
+  /** @param {Link} link */
+  const removal = ({ name, direction }) => {
+    const entry = direction === "out" && saved.find(({ key }) => key === name);
+    return entry && removeButton(context, entry, "Nothing more crosses it. Entries stay where they are.");
+  };
   /** @param {Traffic} traffic */
   const amount = (traffic) => [entries(traffic.entries), h("small", {}, bytes(traffic.bytes))];
   /** @type {Column<Link>[]} */
@@ -151,6 +163,7 @@ function list(report) {
     },
     { title: "Sent", kind: "number minor", cell: ({ sent }) => amount(sent) },
     { title: "Received", kind: "number minor", cell: ({ received }) => amount(received) },
+    { title: "", kind: "actions", cell: removal },
   ];
   return table(columns, report.links, ({ direction, name, space }) => `${direction} ${space} ${name}`);
 }

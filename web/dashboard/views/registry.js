@@ -5,22 +5,31 @@
 /** @import { Monitor } from "../core/monitor.js" */
 /** @import { Stats } from "../core/replies.js" */
 import { actions } from "./actions.js";
+import { board } from "./board.js";
 import { callers } from "./callers.js";
 import { cluster } from "./cluster.js";
+import { dead } from "./dead.js";
 import { displays } from "./displays.js";
 import { entries } from "./entries.js";
 import { entry } from "./entry.js";
 import { explain } from "./explain.js";
+import { flow } from "./flow.js";
+import { flows } from "./flows.js";
+import { limits } from "./limits.js";
 import { links } from "./links.js";
 import { live } from "./live.js";
+import { load } from "./load.js";
 import { mqttClients } from "./mqtt-clients.js";
 import { overview } from "./overview.js";
 import { rules } from "./rules.js";
+import { schedules } from "./schedules.js";
 import { settings } from "./settings.js";
 import { spaces } from "./spaces.js";
 import { sparql } from "./sparql.js";
+import { throughput } from "./throughput.js";
 import { topics } from "./topics.js";
 import { types } from "./types.js";
+import { workers } from "./workers.js";
 
 /**
  * @typedef {object} Context What a view is given.
@@ -44,7 +53,7 @@ import { types } from "./types.js";
  * @property {string} [about]
  * @property {string} [right] What a token needs to be offered it: `read` unless given, or `admin` under "Configure".
  * @property {(context: Context) => string} [heading] Used in place of the title at the top of the page.
- * @property {"Space" | "Room" | "Configure" | "Server"} [group]
+ * @property {"Space" | "Jobs" | "Room" | "Configure" | "Server"} [group]
  * @property {string} [under] For a view that is not in the menu: the one to mark there.
  * @property {string} [icon] An SVG path on a grid of 24 by 24.
  * @property {string} [key] Pressed after `g`, it goes to the view.
@@ -60,10 +69,19 @@ export const VIEWS = [
   callers,
   explain,
   sparql,
+  load,
+  board,
+  flows,
+  flow,
+  dead,
+  workers,
+  throughput,
   mqttClients,
   topics,
   actions,
   displays,
+  limits,
+  schedules,
   rules,
   types,
   links,
