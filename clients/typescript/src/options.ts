@@ -155,9 +155,14 @@ type Revision = Timing &
     priority: number | bigint;
   }>;
 export type UpdateOptions = CommonOptions & InTransaction & Revision;
-type InState = TemplateOptions & Optional<{ state: State | "all"; ids: readonly string[]; flow: string; cause: string }>;
+type InState = TemplateOptions &
+  Optional<{ state: State | "all"; ids: readonly string[]; flow: string; cause: string }>;
 export type RetryOptions = InState & Optional<{ unchanged_since: string }>;
-export type ListOptions = InState & Scope & Format & Bodies & Optional<{ limit: number; after: string; order: "oldest" | "newest" }>;
+export type ListOptions = InState &
+  Scope &
+  Format &
+  Bodies &
+  Optional<{ limit: number; after: string; order: "oldest" | "newest" }>;
 export type CountOptions = InState & Scope & Optional<{ by: "type" | "state" | "cause" | `data.${string}` }>;
 export type PurgeOptions = RetryOptions & Scope & Optional<{ dry_run: boolean }>;
 export type ExplainOptions = CommonOptions & Narrowing & Optional<{ reader: string }>;

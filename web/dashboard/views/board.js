@@ -108,8 +108,18 @@ function liveBoard(context, template, fields) {
     if (options.length !== fields.children.length) show(fields, options);
     draw();
   };
-  context.keepFresh(area, 1000, fetchCards);
+  let fetching = Promise.resolve();
+  context.keepFresh(area, 1000, () => {
+    fetching = fetchCards();
+    return fetching;
+  });
   context.keepFresh(countFault, 1000, async () => {
+    // The cards go first, and if they are refused, one notice is enough.
+    const hasCards = await fetching.then(
+      () => true,
+      () => false,
+    );
+    if (!hasCards) return;
     const isFirst = !lanes;
     lanes = await countLanes(context, template, by).catch((error) => {
       lanes = undefined;
