@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tupled_hub::Hub;
 use tupled_journal::Sync;
@@ -25,7 +26,9 @@ const SPARE_FILES: u64 = 200;
 pub fn run(settings: &Settings) -> Outcome {
     abort_on_panic();
     settings.logging.start();
-    let runtime = tokio::runtime::Builder::new_multi_thread()
+    // A lone thread has nobody to share work with. Its own kind of runtime serves sockets in the order that they woke.
+    let mut builder = if settings.threads() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let runtime = builder
         .worker_threads(settings.threads())
         .thread_name("tupled-net")
         .enable_all()
