@@ -205,12 +205,17 @@ impl<'a> Checker<'a> {
         }
     }
 
-    #[cold]
+    #[inline]
     fn escape(&mut self) -> Checked<'a> {
         if let Some(b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') = self.text.as_bytes().get(self.at + 1) {
             self.at += 2;
             return Ok(());
         }
+        self.unicode_escape()
+    }
+
+    #[cold]
+    fn unicode_escape(&mut self) -> Checked<'a> {
         let unit = |at: usize| {
             let digits = self.text.get(at..at + 6)?.strip_prefix("\\u")?;
             digits.chars().try_fold(0, |unit, digit| Some(unit * 16 + digit.to_digit(16)?))

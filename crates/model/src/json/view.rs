@@ -197,9 +197,31 @@ fn value_end(bytes: &[u8], start: usize) -> Option<usize> {
 
 /// How many bytes come before the first quote, backslash or control character.
 ///
-/// It tests eight at once. Most strings are too short to repay setting up a vector search.
+/// Most strings are too short to repay a vector search, so that begins only after the first few words.
 #[inline]
 pub(super) fn plain_length(bytes: &[u8]) -> usize {
+    let Some((head, rest)) = bytes.split_first_chunk::<32>() else { return plain_length_by_words(bytes) };
+    match plain_length_by_words(head) {
+        32 => 32 + plain_length_by_blocks(rest),
+        length => length,
+    }
+}
+
+/// A block is tested with no branch inside it, which compiles to vector instructions.
+#[inline(never)]
+fn plain_length_by_blocks(bytes: &[u8]) -> usize {
+    let is_plain = |block: &&[u8; 32]| block.iter().fold(true, |plain, byte| plain & is_plain_byte(*byte));
+    let skipped = 32 * bytes.as_chunks().0.iter().take_while(is_plain).count();
+    skipped + plain_length_by_words(&bytes[skipped..])
+}
+
+#[inline(always)]
+fn is_plain_byte(byte: u8) -> bool {
+    (byte != b'"') & (byte != b'\\') & (byte >= b' ')
+}
+
+#[inline(always)]
+fn plain_length_by_words(bytes: &[u8]) -> usize {
     const EACH: u64 = u64::from_le_bytes([1; 8]);
     let below = |word: u64, bound: u8| word.wrapping_sub(EACH * u64::from(bound)) & !word & (EACH * 0x80);
     let (words, rest) = bytes.as_chunks();
@@ -210,7 +232,7 @@ pub(super) fn plain_length(bytes: &[u8]) -> usize {
             return position * 8 + found.trailing_zeros() as usize / 8;
         }
     }
-    words.len() * 8 + rest.iter().take_while(|&&byte| byte != b'"' && byte != b'\\' && byte >= b' ').count()
+    words.len() * 8 + rest.iter().take_while(|byte| is_plain_byte(**byte)).count()
 }
 
 #[inline]
@@ -239,4 +261,18 @@ fn container_end(bytes: &[u8]) -> usize {
         at += 1;
     }
     bytes.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::plain_length;
+
+    #[test]
+    fn the_end_of_a_plain_run_is_found_wherever_it_falls() {
+        for (length, end) in (0..140).flat_map(|length| [b'"', b'\\', 0, 0x1f].map(|end| (length, end))) {
+            let plain = Vec::from_iter([b' ', b'a', 0x7f, 0x80, 0xff].into_iter().cycle().take(length));
+            assert_eq!(plain_length(&plain), length);
+            assert_eq!(plain_length(&[&plain[..], &[end], &plain].concat()), length);
+        }
+    }
 }

@@ -1,8 +1,12 @@
 //! Writes JSON straight into a reply.
 
+use super::view::plain_length;
 use crate::time::{Now, Time};
 
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    if plain_length(text.as_bytes()) == text.len() {
+        return write_word(text, out);
+    }
     serde_json::to_writer(out, text).expect("a vector takes any bytes");
 }
 
