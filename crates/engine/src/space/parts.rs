@@ -63,6 +63,8 @@ pub struct Space {
     pub(super) replies: Vec<(CallerId, Reply)>,
     pub(super) chores: Vec<Chore>,
     pub(super) tidy_at: Time,
+    /// How far the history had come when the timers last ran.
+    pub(super) timers_ran_at: u64,
     pub(super) timings: Timings,
     /// How many records have gone early for want of memory, since this process began.
     pub(super) records_shed: u64,
@@ -93,6 +95,7 @@ impl Space {
             replies: Vec::new(),
             chores: Vec::new(),
             tidy_at: Time::NEVER,
+            timers_ran_at: 0,
             timings: Timings::default(),
             records_shed: 0,
             is_exhausted: false,

@@ -13,6 +13,8 @@ use crate::operations::schedules;
 
 /// Timers that one tick runs before other callers get a turn.
 const TIMERS_A_SLICE: usize = 96;
+const FEW_EXPIRIES: usize = 16;
+const MOST_EXPIRIES: u64 = 4096;
 pub(super) const TIDY_EVERY: Span = Span::seconds(120);
 
 /// In the order that they run when due together.
@@ -43,7 +45,7 @@ impl Space {
     /// Does one slice of what is due.
     pub fn tick(&mut self, now: Now) {
         self.set_time(now);
-        self.run_timers();
+        self.run_timers(TIMERS_A_SLICE);
         self.requests.forget_old(self.draft.now().time, TIMERS_A_SLICE, &mut self.log);
         self.resume_stalled();
         self.wake();
@@ -57,7 +59,10 @@ impl Space {
     pub fn catch_up(&mut self, now: Now) {
         if now != self.now() {
             self.set_time(now);
-            self.run_timers();
+            // Callers pay for expiry in step with what they change. It then keeps up with any rate of writes, and a mass
+            // expiry adds little to a lone caller's commit.
+            let changes = self.history.kept().end.saturating_sub(self.timers_ran_at);
+            self.run_timers(FEW_EXPIRIES + changes.min(MOST_EXPIRIES) as usize);
         }
         if self.tidy_at == Time::NEVER {
             self.tidy_at = self.now().time.after(TIDY_EVERY);
@@ -111,14 +116,14 @@ impl Space {
         of_jobs.into_iter().flatten().chain(first).min()
     }
 
-    fn run_timers(&mut self) {
+    fn run_timers(&mut self, expiries: usize) {
         let began = self.work_done();
         // The second pass keeps leases and waits on time while a mass expiry is worked off.
-        for with_expiries in [true, false] {
-            for _ in 0..TIMERS_A_SLICE {
+        'passes: for (with_expiries, most) in [(true, expiries), (false, TIMERS_A_SLICE)] {
+            for _ in 0..most {
                 let Some((_, timer)) = self.next_timer(with_expiries).filter(|(time, _)| *time <= self.now().time)
                 else {
-                    return;
+                    break 'passes;
                 };
                 self.run_timer(timer);
                 self.commit();
@@ -128,6 +133,7 @@ impl Space {
                 }
             }
         }
+        self.timers_ran_at = self.history.kept().end;
     }
 
     fn run_timer(&mut self, timer: Timer) {
