@@ -12,7 +12,10 @@ use tupled_model::operation::Op;
 pub fn run(input: &[u8]) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let hub = Hub::in_memory(Default::default());
-    let links = Links::start(&hub, Options { runtime: runtime.handle().clone(), may_dial: false, server_url: None });
+    let links = Links::start(
+        &hub,
+        Options { runtime: runtime.handle().clone(), may_dial: false, server_url: None, has_rdf: false },
+    );
     hub.attach(vec![links.clone() as Arc<_>]);
     let call = async |op, words: &[&str]| {
         let call = Call::from_words(op, ["main"].iter().chain(words).map(|word| word.as_bytes())).unwrap();

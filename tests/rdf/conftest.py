@@ -5,6 +5,7 @@ import pytest
 import rdflib
 
 from endpoint import Endpoint
+from linked import Spaces
 
 # Otherwise rdflib respells literals, and would hide it if the server did.
 rdflib.NORMALIZE_LITERALS = False
@@ -25,3 +26,9 @@ def sample_data():
     if not os.environ.get("TUPLED_SAMPLE_DATA"):
         pytest.skip("set TUPLED_SAMPLE_DATA to a folder that holds soda-hall.ttl")
     return Path(os.environ["TUPLED_SAMPLE_DATA"])
+
+
+@pytest.fixture
+def spaces(tupled_server):
+    with Spaces(tupled_server) as spaces:
+        yield spaces

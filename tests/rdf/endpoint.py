@@ -34,8 +34,9 @@ class Endpoint:
             response = connection.getresponse()
             return Response(response.status, response.headers, response.read().decode())
 
-    def query(self, text, accept="*/*"):
-        return self.send("POST", "/sparql", text, {"content-type": "application/sparql-query", "accept": accept})
+    def query(self, text, accept="*/*", **parameters):
+        path = f"/sparql?{urlencode(parameters)}" if parameters else "/sparql"
+        return self.send("POST", path, text, {"content-type": "application/sparql-query", "accept": accept})
 
     def update(self, text):
         return self.send("POST", "/sparql", text, {"content-type": "application/sparql-update"})

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -46,6 +47,16 @@ def test_the_standard_is_met(name, space, endpoint):
     RUNNERS[str(case.one(RDF.type)).split("#")[-1]](case, endpoint)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [expecting(name) for name, case in CASES.items() if str(case.one(RDF.type)).endswith("#QueryEvaluationTest")],
+)
+def test_a_query_gives_the_same_from_across_a_link(name, spaces):
+    here, there = spaces.line(2)
+    here.write("sys.space", {"default_graph": "own"}, key="settings")
+    query_evaluation(CASES[name], spaces.endpoint(there), partial(spaces.endpoint(here).query, scope="all"))
+
+
 def test_every_exception_names_a_test():
     assert set(EXCEPTIONS) <= set(CASES)
 
@@ -81,7 +92,7 @@ def syntax(send, valid):
     return run
 
 
-def query_evaluation(case, endpoint):
+def query_evaluation(case, endpoint, ask=None):
     action, result = case.one(MF.action), case.one(MF.result)
     for file in action.all(QT.data):
         load(endpoint, None, file)
@@ -89,7 +100,7 @@ def query_evaluation(case, endpoint):
         load(endpoint, str(file), file)
     query = based(action.one(QT.query))
     syntax, media_type = RESULT_FORMATS.get(result.path.suffix, RESULT_FORMATS[".srj"])
-    response = endpoint.query(query, f"{media_type}, application/n-triples")
+    response = (ask or endpoint.query)(query, f"{media_type}, application/n-triples")
     assert response.status == 200, response.text
     if result.path.suffix in RESULT_FORMATS:
         expected = w3c.solutions(result.text, syntax)

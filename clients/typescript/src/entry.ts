@@ -250,6 +250,8 @@ export interface RdfTerm {
 
 /** SELECT gives `results`, ASK gives `boolean`, and CONSTRUCT and DESCRIBE give `rdf`. */
 export interface QueryResult {
+  /** With a `scope`, the linked spaces that did not answer. */
+  unreachable?: string[];
   head?: { vars?: string[] };
   results?: { bindings: Record<string, RdfTerm>[] };
   boolean?: boolean;

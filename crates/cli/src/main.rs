@@ -87,7 +87,7 @@ enum Command {
 fn main() -> ExitCode {
     // Only tupled itself runs these, so they are kept out of the help and the completions.
     match std::env::args_os().nth(1) {
-        Some(word) if word == tupled_rdf::WORKER_COMMAND => return tupled_rdf::worker::run(),
+        Some(word) if word == tupled_rdf::WORKER_COMMAND => return tupled_rdf::worker::run().into(),
         Some(word) if word == import::upload::COMMAND => return block_on(import::Import::run_for_server()),
         Some(word) if word == work::guard::COMMAND => return work::guard::run(),
         _ => {}

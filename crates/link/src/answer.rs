@@ -95,11 +95,10 @@ impl Site {
         if [Param::Scope, Param::Txn, Param::Reader].into_iter().any(|param| call.get(param).is_some()) {
             return Err(malformed());
         }
-        let is_embedded = self.options.server_url.is_none();
         let mediates = call.get(Param::Mediation).is_some_and(|given| given.eq_ignore_ascii_case("true"));
-        if is_embedded && (mediates || call.get(Param::Where).or(call.get(Param::Format)).is_some()) {
+        if !self.options.has_rdf && (mediates || call.get(Param::Where).or(call.get(Param::Format)).is_some()) {
             // It then counts as out of reach, so that one laptop does not spoil every search for a graph.
-            return Err(refuse!(TryAgain, "an embedded space cannot look into graphs"));
+            return Err(refuse!(TryAgain, "an embedded space without the feature rdf cannot look into graphs"));
         }
         if let Some(wait) = call.get(Param::Wait).map(str::parse::<Span>).transpose()? {
             call.set(Param::Wait, wait.min(LONGEST_WAIT).to_string());

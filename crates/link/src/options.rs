@@ -15,6 +15,8 @@ pub struct Options {
     pub may_dial: bool,
     /// Where others can dial this server, without a space. An embedded space has none.
     pub server_url: Option<String>,
+    /// Whether the hub has the RDF layer.
+    pub has_rdf: bool,
 }
 
 impl Options {

@@ -1,5 +1,6 @@
 //! Carries another layer's question to linked spaces, and has that layer answer it there.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -10,6 +11,7 @@ use tupled_model::request::Scope;
 
 use crate::error::Result;
 use crate::gather::Round;
+use crate::map::Route;
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Need};
 use crate::reach::Reach;
@@ -27,7 +29,10 @@ impl Site {
             return Err(Error::limit(Exceeded::Size, "the question is too large to cross a link"));
         }
         let types = if access.types.is_empty() { "*".into() } else { access.types.join(",") };
-        let Reach { routes, mut unreachable } = self.state.lock().reach(scope, Need::Read, &types);
+        let Reach { mut routes, mut unreachable } = self.state.lock().reach(scope, Need::Read, &types);
+        if access.is_relayed() {
+            self.keep_within_reach_of(access.name.split('\x02').nth(1).and_then(SiteId::parse), &mut routes);
+        }
         let (caller, bounds) = (access.name.clone(), Bounds::of(access));
         let query = Query { words: vec![topic], caller, bounds, except: Vec::new(), perishable: false };
         let question = Question::Inquire(query, Foreign { body: body.into(), patience, most_bytes });
@@ -49,6 +54,15 @@ impl Site {
         }
         heard.sort_unstable_by_key(|heard| heard.id);
         Ok(Survey { here: *scope == Scope::All, heard, unreachable: Vec::from_iter(unreachable) })
+    }
+
+    /// What is asked on another site's behalf may not join what a link without `transit` keeps apart.
+    fn keep_within_reach_of(&self, asker: Option<SiteId>, routes: &mut BTreeMap<SiteId, Route>) {
+        let state = self.state.lock();
+        let closed = state.map.live_edges(self.id()).filter(|(_, edge)| !edge.permit.transit);
+        let closed: BTreeSet<_> = closed.map(|(_, edge)| edge.peer).collect();
+        let is_free = asker.is_some_and(|asker| !closed.contains(&asker));
+        routes.retain(|site, _| Some(*site) == asker || (is_free && !closed.contains(site)));
     }
 
     pub async fn answer_inquiry(&self, from: SiteId, query: &Query, foreign: Foreign) -> Result<Answer> {

@@ -73,6 +73,11 @@ impl Access {
         !self.graphs.is_empty() || !self.topics.is_empty()
     }
 
+    /// Whether it was made for a linked space's question. No token's name has a control character.
+    pub fn is_relayed(&self) -> bool {
+        self.name.starts_with('\x02')
+    }
+
     pub fn covers_space(&self, space: &str) -> bool {
         self.spaces.is_empty() || self.spaces.iter().any(|glob| glob_matches(glob.as_bytes(), space.as_bytes()))
     }

@@ -141,7 +141,7 @@ operations! {
         ["job", r#"{"w":{"$lt":100}}"#]
     Query "query" [Sparql] [&[Wait, Mediation, Scope, Format]]
         "Run a SPARQL query over the space's graphs"
-        r#"SPARQL JSON results, or {"rdf"} for CONSTRUCT and DESCRIBE"#
+        r#"SPARQL JSON results, or {"rdf"} for CONSTRUCT and DESCRIBE; with `scope`, also "unreachable""#
         ["ASK { ?s ?p ?o }"]
     Waiters "waiters" [] []
         "Show who waits for what"

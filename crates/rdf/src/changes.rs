@@ -3,6 +3,7 @@
 //! It hears of every change to every space, under that space's lock, so it does nothing until someone uses RDF.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock};
@@ -11,6 +12,9 @@ use tupled_engine::{Event, Space};
 
 use crate::feed::concerns_workers;
 use crate::position::Position;
+
+/// How often to look again while a transaction hides entries, since no event tells of their return.
+pub const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Changes {
@@ -51,15 +55,18 @@ impl Changes {
         }
         if self.any_watched.load(SeqCst)
             && let Some((sender, examined)) = self.watched.lock().get_mut(space.name())
+            && has_changed(space, std::mem::replace(examined, Position::end_of(space)))
         {
-            // A plain entry can hold up a graph in its lane, and the settings decide what a query sees.
-            let matters = |event: &Event| {
-                concerns_workers(event) || event.entry.lane().is_some() || event.entry.type_name() == "sys.space"
-            };
-            let from = std::mem::replace(examined, Position::end_of(space));
-            if from.later_events(space).is_none_or(|mut events| events.any(matters)) {
-                sender.send_replace(());
-            }
+            sender.send_replace(());
         }
     }
+}
+
+/// Whether a search of its graphs might end otherwise than it did then.
+pub fn has_changed(space: &Space, since: Position) -> bool {
+    // A plain entry can hold up a graph in its lane, and the settings decide what a query sees.
+    let matters = |event: &Event| {
+        concerns_workers(event) || event.entry.lane().is_some() || event.entry.type_name() == "sys.space"
+    };
+    since.later_events(space).is_none_or(|mut events| events.any(matters))
 }

@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tupled_server::PublicUrl;
-
 /// The argument on which [`Config::program`] must call [`worker::run`](crate::worker::run).
 pub const WORKER_COMMAND: &str = "rdf-worker";
 
@@ -18,10 +16,20 @@ pub struct Config {
     pub memory: u64,
     /// `--query-workers`: how many queries may run at once.
     pub workers: usize,
+    /// The program embeds a space. It becomes a worker before its `main`, and has no flags.
+    pub embedded: bool,
     /// Whether the server's URLs start with `https`.
     pub tls: bool,
     /// `--public-url`: what they start with for clients, if a proxy stands between.
-    pub public_url: Option<PublicUrl>,
+    #[cfg(feature = "server")]
+    pub public_url: Option<tupled_server::PublicUrl>,
+}
+
+impl Config {
+    /// What a message tells its reader to raise.
+    pub(crate) fn setting(&self, flag: &str) -> String {
+        if self.embedded { "the limit with Space::limit_queries".into() } else { format!("the server's {flag}") }
+    }
 }
 
 impl Default for Config {
@@ -29,6 +37,15 @@ impl Default for Config {
         // The link still leads to the running program after an upgrade has replaced its file.
         let running = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
         let program = running.or_else(|| std::env::current_exe().ok()).unwrap_or_else(|| "tupled".into());
-        Config { program, timeout: Duration::from_secs(30), memory: 1 << 30, workers: 4, tls: false, public_url: None }
+        Config {
+            program,
+            timeout: Duration::from_secs(30),
+            memory: 1 << 30,
+            workers: 4,
+            embedded: false,
+            tls: false,
+            #[cfg(feature = "server")]
+            public_url: None,
+        }
     }
 }

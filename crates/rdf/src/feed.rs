@@ -10,14 +10,15 @@ use tupled_engine::{DefaultGraph, Event, Space};
 use tupled_hub::Hub;
 use tupled_model::entry::{Entry, State};
 use tupled_model::error::Error;
+use tupled_model::event::EventKind;
 use tupled_model::json::Json;
 use tupled_model::template::Template;
-use tupled_model::time::Now;
+use tupled_model::time::{Now, Time};
 use tupled_model::token::Id;
 
 use crate::message::{Change, Head, Order};
 use crate::position::Position;
-use crate::process::Worker;
+use crate::process::{Followed, Worker};
 
 const EVENTS_A_SLICE: usize = 4096;
 const BYTES_A_FRAME: usize = 1 << 20;
@@ -34,6 +35,14 @@ pub struct Seen {
     pub has_hidden: bool,
     pub union: bool,
     pub mediation: bool,
+    departure: Option<Time>,
+}
+
+impl Seen {
+    /// How many milliseconds ago a graph last moved to another space.
+    pub fn departure(&self, now: Now) -> Option<u64> {
+        self.departure.map(|at| now.time.0.saturating_sub(at.0))
+    }
 }
 
 pub fn hidden_graphs(space: &Space) -> Vec<u64> {
@@ -47,6 +56,10 @@ pub fn concerns_workers(event: &Event) -> bool {
     is_indexed(&event.entry) || event.before.as_deref().is_some_and(is_indexed)
 }
 
+fn departure_in(event: &Event) -> Option<Time> {
+    (event.kind == EventKind::Moved && event.entry.iri().is_some()).then_some(event.at)
+}
+
 fn is_indexed(entry: &Entry) -> bool {
     entry.iri().is_some() || entry.type_name() == "sys.mapping"
 }
@@ -58,6 +71,7 @@ struct Backlog {
     /// While every entry is being listed, the last one seen.
     listing: Option<Id>,
     reset: bool,
+    departure: Option<Time>,
     entries: BTreeMap<Id, Option<Entry>>,
 }
 
@@ -79,7 +93,11 @@ impl Backlog {
         }
         let end = Position::end_of(space);
         let Some((from, events)) = self.position.and_then(|from| Some((from, from.later_events(space)?))) else {
-            *self = Backlog { position: Some(end), listing: Some(Id(0)), reset: true, entries: BTreeMap::new() };
+            let kept = space.history().kept();
+            let latest = space.history().since(kept.start.max(kept.end.saturating_sub(EVENTS_A_SLICE as u64)));
+            let departure = latest.into_iter().flatten().filter_map(departure_in).last();
+            *self =
+                Backlog { position: Some(end), listing: Some(Id(0)), reset: true, departure, entries: BTreeMap::new() };
             return None;
         };
         let mut position = end;
@@ -88,6 +106,7 @@ impl Backlog {
             position.event += 1;
             if concerns_workers(event) {
                 self.entries.insert(event.entry.id, (!event.kind.removes()).then(|| event.entry.clone()));
+                self.departure = departure_in(event).or(self.departure);
             }
         }
         self.position = Some(position);
@@ -97,6 +116,7 @@ impl Backlog {
             has_hidden: space.hidden().next().is_some(),
             union: space.settings().default_graph == DefaultGraph::Union,
             mediation: space.settings().mediation,
+            departure: self.departure,
         })
     }
 }
@@ -104,14 +124,15 @@ impl Backlog {
 /// Once it returns, the worker has every change made before it was called. They may not be durable yet.
 pub async fn catch_up(worker: &mut Worker, hub: &Hub, space: &str) -> Result<Seen, Error> {
     let known = worker.spaces.remove(space);
-    let mut backlog = Backlog { position: known.map(|(position, _)| position), ..Backlog::default() };
+    let (position, departure) = (known.map(|known| known.position), known.and_then(|known| known.departure));
+    let mut backlog = Backlog { position, departure, ..Backlog::default() };
     let seen = loop {
         match hub.with_space(space, |space, now| backlog.gather(space, now))?.0 {
             Some(seen) => break seen,
             None => tokio::task::yield_now().await,
         }
     };
-    let (mut size, mut reset) = (known.map_or(0, |(_, size)| size), backlog.reset);
+    let (mut size, mut reset) = (known.map_or(0, |known| known.size), backlog.reset);
     let mut pending = backlog.entries.into_iter().map(|(id, entry)| describe(id, entry.as_ref())).peekable();
     while reset || pending.peek().is_some() {
         let (mut changes, mut texts, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -123,7 +144,7 @@ pub async fn catch_up(worker: &mut Worker, hub: &Hub, space: &str) -> Result<See
         let order = Order::Follow { space: space.into(), reset: std::mem::take(&mut reset), changes };
         size = worker.ask(&order, &texts, std::future::pending()).await?.0.size;
     }
-    worker.spaces.insert(space.into(), (seen.position, size));
+    worker.spaces.insert(space.into(), Followed { position: seen.position, size, departure: seen.departure });
     worker.largest_size = worker.largest_size.max(size);
     Ok(seen)
 }
@@ -131,7 +152,9 @@ pub async fn catch_up(worker: &mut Worker, hub: &Hub, space: &str) -> Result<See
 fn describe(id: Id, entry: Option<&Entry>) -> (Change, ArcStr) {
     let gone = (Change::Gone(id.0), ArcStr::new());
     let Some(entry) = entry else { return gone };
-    let (status, ready) = (entry.status(), entry.state() == State::Ready);
+    let status = entry.status();
+    // No event tells of the start of a move, so a worker that learns of one must see what the others still do.
+    let ready = entry.state() == State::Ready || (entry.state() == State::Moving && status.ready_at == Time(0));
     if let Some(graph) = &entry.labels().graph {
         let place = status.place.issued().unwrap_or(id.0);
         let (iri, type_name) = (graph.iri.to_string(), entry.type_name().to_string());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tupled_hub::Hub;
 
 use crate::changes::Changes;
@@ -10,6 +11,7 @@ use crate::config::Config;
 use crate::memory::Memory;
 use crate::pool::Pool;
 use crate::turns::Turns;
+use crate::vocabularies::Vocabularies;
 
 pub struct Graphs {
     /// Workers with no index, so that writes go on however slow the queries are, and no document can cost an index.
@@ -18,7 +20,8 @@ pub struct Graphs {
     pub changes: Changes,
     memory: Arc<Memory>,
     pub turns: Turns,
-    pub timeout: Duration,
+    pub vocabularies: Vocabularies,
+    pub runtime: Handle,
 }
 
 impl Graphs {
@@ -28,7 +31,19 @@ impl Graphs {
         let memory = Arc::<Memory>::default();
         memory.allow(hub.spare_memory());
         let pool = || Pool::new(config, hub.limits().request, &memory);
-        Graphs { documents: pool(), indexes: pool(), changes, memory, turns: Turns::default(), timeout: config.timeout }
+        Graphs {
+            documents: pool(),
+            indexes: pool(),
+            changes,
+            memory,
+            turns: Turns::default(),
+            vocabularies: Vocabularies::default(),
+            runtime: Handle::current(),
+        }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.indexes.timeout()
     }
 
     pub async fn tend(&self, hub: &Hub) {

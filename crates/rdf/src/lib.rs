@@ -3,15 +3,21 @@
 //! The server never parses RDF or SPARQL itself, since either can overflow a stack, run for ever or fill memory.
 //! It hands them to [`worker`] processes, each of which indexes the spaces that it is asked about.
 
+// Updates come only by HTTP.
+#![cfg_attr(not(feature = "server"), allow(dead_code))]
+
+mod before_main;
 mod changes;
 mod config;
 mod edits;
 mod encoding;
 mod feed;
 mod graphs;
+#[cfg(feature = "server")]
 mod http;
 mod iri;
 mod layer;
+mod linked;
 mod matching;
 mod memory;
 mod message;
@@ -25,6 +31,7 @@ mod service;
 mod syntax;
 mod turns;
 mod viewer;
+mod vocabularies;
 mod waiting;
 pub mod worker;
 mod writes;

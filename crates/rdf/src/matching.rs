@@ -12,6 +12,7 @@ use tupled_model::token::Id;
 
 use crate::feed::Seen;
 use crate::graphs::Graphs;
+use crate::linked::Sources;
 use crate::message::Task;
 use crate::refusals::too_much;
 use crate::viewer::Viewer;
@@ -49,11 +50,10 @@ impl Graphs {
 }
 
 impl Search<'_> {
-    async fn find(&self, ready_only: bool, most: usize) -> Result<(Vec<(Id, u64)>, Seen), Error> {
-        let done =
-            self.graphs.indexes.run(Task::Find { ready_only, most }, vec![self.condition.clone()], Some(self.viewer));
-        let done = done.await.map_err(|error| error.within("where"))?;
-        Ok((done.answer.found.into_iter().map(|(id, version)| (Id(id), version)).collect(), done.seen))
+    async fn find(&self, ready_only: bool, most: usize) -> Result<(Vec<(Id, u64)>, Seen, Sources), Error> {
+        let done = self.graphs.run(Task::Find { ready_only, most }, vec![self.condition.clone()], self.viewer);
+        let (done, sources) = done.await.map_err(|error| error.within("where"))?;
+        Ok((done.answer.found.into_iter().map(|(id, version)| (Id(id), version)).collect(), done.seen, sources))
     }
 
     async fn fetch(&self, request: Request, ready_only: bool, most: usize) -> Reply {
@@ -77,7 +77,7 @@ impl Search<'_> {
     async fn offer_until_served(&self, ready_only: bool, mut most: usize, wait: &mut Wait) -> Result<(), Error> {
         let started = Instant::now();
         loop {
-            let (found, mut seen) = self.find(ready_only, most).await?;
+            let (found, mut seen, sources) = self.find(ready_only, most).await?;
             let cut_short = found.len() == most;
             let ((outdated, waiting), _) = self.viewer.hub.with_space(&self.viewer.space, |space, now| {
                 // A graph on its way to another space has no event to say so, and would never be found otherwise.
@@ -95,13 +95,13 @@ impl Search<'_> {
             // If a match has gone meanwhile another may have come, so there may never have been a moment with none.
             if waiting && cut_short && !outdated {
                 most = most.saturating_mul(16);
-            } else if waiting && outdated && wait.is_over() && started.elapsed() > self.graphs.timeout {
+            } else if waiting && outdated && wait.is_over() && started.elapsed() > self.graphs.timeout() {
                 return Err(Error::new(Code::TryAgain, "the graphs that satisfy where kept changing; try again"));
             } else if !waiting {
                 return Ok(());
             } else if !outdated {
                 self.viewer.unmatched.report(Some(wait.caller));
-                if !wait.next_chance(&seen).await {
+                if !wait.next_chance(&seen, &sources).await {
                     return Ok(());
                 }
             }
@@ -145,7 +145,7 @@ impl Search<'_> {
 
     async fn test(&self, mut texts: Vec<ArcStr>) -> Result<Vec<bool>, Error> {
         texts.insert(0, self.condition.clone());
-        let done = self.graphs.indexes.run(Task::Test, texts, Some(self.viewer)).await;
-        Ok(done.map_err(|error| error.within("where"))?.answer.verdicts)
+        let done = self.graphs.run(Task::Test, texts, self.viewer).await;
+        Ok(done.map_err(|error| error.within("where"))?.0.answer.verdicts)
     }
 }

@@ -1,4 +1,5 @@
-//! What the server and a worker say to each other. Both are the same program, so none of this is a stable format.
+//! What the server and a worker say to each other. Both are the same program, so this is no stable format, but the
+//! framing and [`Asked`] also cross links.
 //!
 //! A frame is its length and then parts, each after its own length. The first part is a header in JSON,
 //! and the rest are the texts that go with it.
@@ -6,6 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use arcstr::ArcStr;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tupled_model::access::Access;
@@ -16,16 +18,9 @@ use crate::syntax::Syntax;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     /// Changes to a space, with a text for each. With `reset`, what the worker had of the space goes first.
-    Follow {
-        space: String,
-        reset: bool,
-        changes: Vec<Change>,
-    },
-    Run {
-        task: Task,
-        scope: Box<Scope>,
-        bounds: Bounds,
-    },
+    Follow { space: String, reset: bool, changes: Vec<Change> },
+    /// The task's texts are followed by so many for each round of questions to linked spaces, and then by the vocabulary.
+    Run { task: Task, scope: Box<Scope>, bounds: Bounds, rounds: Option<Vec<usize>> },
     /// Ends the task being run, if it has not ended by itself. It gets no answer of its own.
     Stop,
 }
@@ -58,6 +53,9 @@ pub struct Scope {
     pub hidden: Vec<u64>,
     pub union: bool,
     pub mediation: bool,
+    /// What linked spaces add to the vocabulary and mappings.
+    #[serde(skip)]
+    pub vocabulary: ArcStr,
 }
 
 /// In bytes.
@@ -85,12 +83,22 @@ pub enum Task {
     },
     /// Tries a `where`, the first text, on each graph that follows it.
     Test,
-    Query {
-        request: Protocol,
-        results: ResultSyntax,
-        rdf: Syntax,
-    },
+    Query(Asked),
     Update(Protocol),
+    /// Writes out the vocabulary, for other spaces to mediate by.
+    Vocabulary {
+        mappings: bool,
+    },
+    /// Finds the quads that another space's worker wants.
+    Excerpt,
+}
+
+/// All that goes with a query's text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Asked {
+    pub request: Protocol,
+    pub results: ResultSyntax,
+    pub rdf: Syntax,
 }
 
 /// What the SPARQL Protocol can say beside the text.
@@ -114,6 +122,8 @@ pub enum ResultSyntax {
 pub struct Answer {
     /// A code's name and a message.
     pub refusal: Option<(String, String)>,
+    /// The task must be run again, once the linked spaces have been asked for what the text wants.
+    pub wants_more: bool,
     /// `Follow`: the triples, graphs and mappings that the worker now has of the space.
     pub size: usize,
     /// `Find`: ids and versions.

@@ -37,9 +37,18 @@ pub struct Done {
     pub seen: Seen,
 }
 
+/// What linked spaces add to a task.
+#[derive(Default)]
+pub struct Brought {
+    /// Vocabulary and mappings, for mediation to apply beside the space's own.
+    pub vocabulary: ArcStr,
+    /// What was wanted in each round, and then the excerpts that came. `None` if there is nobody to ask.
+    pub rounds: Option<Vec<Vec<ArcStr>>>,
+}
+
 pub struct Pool {
     config: Config,
-    bounds: Bounds,
+    output: usize,
     memory: Arc<Memory>,
     /// A permit is the right to use an idle worker, or to start one if there is none.
     seats: Arc<Semaphore>,
@@ -53,13 +62,17 @@ struct State {
     /// Workers that are taking in changes. Another would only have the same to do.
     loading: usize,
     grown_at: Instant,
+    /// These two start as the configuration has them.
+    timeout: Duration,
+    task_memory: u64,
 }
 
 impl Pool {
     pub fn new(config: &Config, output: usize, memory: &Arc<Memory>) -> Arc<Pool> {
-        let state = Mutex::new(State { idle: Vec::new(), seats: 1, loading: 0, grown_at: Instant::now() });
-        let (bounds, seats) = (Bounds { memory: config.memory, output }, Arc::new(Semaphore::new(1)));
-        let pool = Arc::new(Pool { config: config.clone(), bounds, memory: memory.clone(), seats, state });
+        let (timeout, task_memory, grown_at) = (config.timeout, config.memory, Instant::now());
+        let state = Mutex::new(State { idle: Vec::new(), seats: 1, loading: 0, grown_at, timeout, task_memory });
+        let seats = Arc::new(Semaphore::new(1));
+        let pool = Arc::new(Pool { config: config.clone(), output, memory: memory.clone(), seats, state });
         let weak = Arc::downgrade(&pool);
         memory.reclaim_with(move || {
             if let Some(pool) = weak.upgrade() {
@@ -69,15 +82,34 @@ impl Pool {
         pool
     }
 
+    pub fn limit(&self, timeout: Duration, memory: u64) {
+        let mut state = self.state.lock();
+        (state.timeout, state.task_memory) = (timeout, memory);
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.state.lock().timeout
+    }
+
     /// Runs a task, on the viewer's space if there is one. What it saw may not be durable yet. Dropping the future
     /// stops the task.
     pub async fn run(self: &Arc<Self>, task: Task, texts: Vec<ArcStr>, viewer: Option<&Viewer>) -> Result<Done, Error> {
+        self.run_with(task, texts, viewer, Brought::default()).await
+    }
+
+    pub async fn run_with(
+        self: &Arc<Self>,
+        task: Task,
+        texts: Vec<ArcStr>,
+        viewer: Option<&Viewer>,
+        brought: Brought,
+    ) -> Result<Done, Error> {
         let seat = self.seat().await?;
         let (pool, viewer) = (self.clone(), viewer.cloned());
         let (mut sender, receiver) = oneshot::channel();
         // On a task of its own, so that a hang-up leaves the worker in a known state.
         tokio::spawn(async move {
-            let outcome = pool.perform(task, &texts, viewer.as_ref(), sender.closed()).await;
+            let outcome = pool.perform(task, texts, viewer.as_ref(), brought, sender.closed()).await;
             drop(seat);
             _ = sender.send(outcome);
         });
@@ -97,7 +129,7 @@ impl Pool {
             if state.seats < self.config.workers && state.grown_at.elapsed() >= PATIENCE {
                 (state.seats, state.grown_at) = (state.seats + 1, Instant::now());
                 self.seats.add_permits(1);
-            } else if since.elapsed() > self.config.timeout.saturating_mul(2).max(Duration::from_secs(10)) {
+            } else if since.elapsed() > state.timeout.saturating_mul(2).max(Duration::from_secs(10)) {
                 let message =
                     "every RDF worker has been busy for too long; try again, or raise the server's --query-workers";
                 return Err(Error::limit(Exceeded::Count, message));
@@ -108,8 +140,9 @@ impl Pool {
     async fn perform(
         &self,
         task: Task,
-        texts: &[ArcStr],
+        mut texts: Vec<ArcStr>,
         viewer: Option<&Viewer>,
+        brought: Brought,
         hung_up: impl Future<Output = ()>,
     ) -> Result<Done, Error> {
         let mut worker =
@@ -121,14 +154,16 @@ impl Pool {
             };
             let interruption = async {
                 tokio::select! {
-                    () = sleep(self.config.timeout) => {}
+                    () = sleep(self.timeout()) => {}
                     () = hung_up => {}
                 }
                 self.timed_out()
             };
-            let (answer, texts) = worker
-                .ask(&Order::Run { task, scope: Box::new(scope), bounds: self.bounds }, texts, interruption)
-                .await?;
+            let rounds = brought.rounds.as_ref().map(|rounds| rounds.iter().map(Vec::len).collect());
+            texts.extend(brought.rounds.into_iter().flatten().flatten().chain([brought.vocabulary]));
+            let bounds = Bounds { memory: self.state.lock().task_memory, output: self.output };
+            let order = Order::Run { task, scope: Box::new(scope), bounds, rounds };
+            let (answer, texts) = worker.ask(&order, &texts, interruption).await?;
             Ok(Done { answer, texts, seen })
         }
         .await;
@@ -159,13 +194,14 @@ impl Pool {
             hidden: seen.hidden.clone(),
             union: seen.union,
             mediation: viewer.mediation.unwrap_or(seen.mediation),
+            vocabulary: ArcStr::new(),
         };
         Ok((scope, seen))
     }
 
-    fn timed_out(&self) -> Error {
-        let limit = self.config.timeout;
-        too_much(format!("it was stopped after {limit:?}; simplify it, or raise the server's --query-timeout"))
+    pub fn timed_out(&self) -> Error {
+        let (limit, setting) = (self.timeout(), self.config.setting("--query-timeout"));
+        too_much(format!("it was stopped after {limit:?}; simplify it, or raise {setting}"))
     }
 
     /// Ends the idle workers that are not worth their memory, and keeps the others within their spaces' histories.
@@ -176,7 +212,7 @@ impl Pool {
             let Ok(_seat) = self.seats.try_acquire() else { return };
             // Taking each from the front and returning it to the back leaves them in order.
             let Some(mut worker) = self.take_oldest() else { return };
-            let held = worker.spaces.iter().filter(|(_, (_, size))| *size > 0);
+            let held = worker.spaces.iter().filter(|(_, followed)| followed.size > 0);
             self.state.lock().loading += 1;
             for space in held.map(|(space, _)| space.clone()).collect::<Vec<_>>() {
                 if feed::catch_up(&mut worker, hub, &space).await.is_err() {

@@ -1,9 +1,10 @@
 //! How far a space's history has been followed.
 
+use serde::{Deserialize, Serialize};
 use tupled_engine::{Event, Space};
 
 /// A place in a space's history.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     history: u64,
     pub event: u64,

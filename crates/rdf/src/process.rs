@@ -10,7 +10,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep_until, timeout};
 use tupled_model::error::{Code, Error};
+use tupled_model::time::Time;
 
+use crate::before_main;
 use crate::config::{Config, WORKER_COMMAND};
 use crate::memory::{Share, resident};
 use crate::message::{self, Answer, Order};
@@ -25,16 +27,26 @@ const MEASURE_EVERY: Duration = Duration::from_millis(20);
 
 pub type Response = (Answer, Vec<String>);
 
+/// What a worker has of one space.
+#[derive(Clone, Copy)]
+pub struct Followed {
+    pub position: Position,
+    pub size: usize,
+    /// When a graph last moved to another space.
+    pub departure: Option<Time>,
+}
+
 /// Dropping it kills the process.
 pub struct Worker {
     child: Child,
     gauge: Gauge,
+    /// What to raise if a task needs too much memory.
+    memory_setting: String,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
     /// False from the start of an exchange until its end, so one that is cut short leaves the worker unfit.
     pub fit: bool,
-    /// How far it has followed each space, and how much it has of it.
-    pub spaces: HashMap<String, (Position, usize)>,
+    pub spaces: HashMap<String, Followed>,
     pub largest_size: usize,
     pub used_at: Instant,
 }
@@ -69,14 +81,27 @@ impl Worker {
         let mut command = Command::new(&config.program);
         // Its own group keeps a Ctrl-C from ending it while the server is still finishing requests.
         command.arg0("tupled").arg(WORKER_COMMAND).process_group(0).kill_on_drop(true);
-        let mut child =
-            (command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()).map_err(|fault| {
-                Error::new(Code::TryAgain, format!("the server cannot start a process for RDF: {fault}"))
-            })?;
+        if config.embedded {
+            before_main::require_in_program()?;
+            command.env(before_main::VARIABLE, std::process::id().to_string());
+        }
+        let mut child = (command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn())
+            .map_err(|fault| Error::new(Code::TryAgain, format!("a process for RDF cannot be started: {fault}")))?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both were piped");
         let (output, spaces) = (BufReader::with_capacity(64 << 10, output), HashMap::default());
         let gauge = Gauge { process: child.id().unwrap_or_default(), share, due: Instant::now() + MEASURE_EVERY };
-        Ok(Worker { child, gauge, input, output, fit: true, spaces, largest_size: 0, used_at: Instant::now() })
+        let memory_setting = config.setting("--query-memory");
+        Ok(Worker {
+            child,
+            gauge,
+            memory_setting,
+            input,
+            output,
+            fit: true,
+            spaces,
+            largest_size: 0,
+            used_at: Instant::now(),
+        })
     }
 
     pub fn is_alive(&mut self) -> bool {
@@ -89,7 +114,7 @@ impl Worker {
     }
 
     pub fn size(&self) -> usize {
-        self.spaces.values().map(|(_, size)| size).sum()
+        self.spaces.values().map(|followed| followed.size).sum()
     }
 
     /// Sends an order and waits for its answer. If `interruption` comes first, the task is stopped and gives that error.
@@ -141,9 +166,10 @@ impl Worker {
         let status = timeout(4 * GRACE, self.child.wait()).await.ok().and_then(Result::ok);
         let overflowed = [Signal::ABORT, Signal::SEGV, Signal::BUS].map(|signal| Some(signal.as_raw()));
         match status {
-            Some(status) if status.code() == Some(OUT_OF_MEMORY.into()) => too_much(
-                "it needs more memory than one query or document may use; simplify it, or raise the server's --query-memory",
-            ),
+            Some(status) if status.code() == Some(OUT_OF_MEMORY.into()) => too_much(format!(
+                "it needs more memory than one query or document may use; simplify it, or raise {}",
+                self.memory_setting
+            )),
             Some(status) if overflowed.contains(&status.signal()) => {
                 too_much("it nests too deeply, or has too many parts in a row, to be processed; simplify it")
             }

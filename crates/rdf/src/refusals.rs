@@ -1,4 +1,4 @@
-//! The two refusals that this crate gives most.
+//! The refusals that this crate gives most.
 
 use tupled_model::error::{Code, Error, Exceeded};
 
@@ -8,4 +8,8 @@ pub fn invalid(message: impl Into<String>) -> Error {
 
 pub fn too_much(message: impl Into<String>) -> Error {
     Error::limit(Exceeded::Size, message)
+}
+
+pub fn malformed() -> Error {
+    invalid("a linked space sent a message about graphs that makes no sense")
 }

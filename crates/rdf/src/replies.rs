@@ -76,11 +76,7 @@ impl Graphs {
             return Ok(self.documents.run(Task::Render(to), texts, None).await?.texts);
         }
         let viewer = Viewer { mediation: Some(true), ..viewer.clone() };
-        let done = self
-            .indexes
-            .run(Task::Render(to), texts, Some(&viewer))
-            .await
-            .map_err(|error| error.within("mediation"))?;
+        let (done, _) = self.run(Task::Render(to), texts, &viewer).await.map_err(|error| error.within("mediation"))?;
         viewer.visit(|_, _| done.texts).await
     }
 }

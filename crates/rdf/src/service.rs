@@ -1,6 +1,7 @@
-//! What a server holds of this crate.
+//! What a server or an embedded space holds of this crate.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tupled_hub::{Hub, Layer};
@@ -36,6 +37,13 @@ impl Rdf {
             serving.lock().take_if(|(_, graphs)| Arc::ptr_eq(graphs, &tended));
         });
         graphs
+    }
+
+    /// Changes [`Config::timeout`] and [`Config::memory`] for the layer that is serving, from its next task on.
+    pub fn limit(&self, timeout: Duration, memory: u64) -> Result<(), Error> {
+        let (_, graphs) = self.serving()?;
+        [&graphs.documents, &graphs.indexes].iter().for_each(|pool| pool.limit(timeout, memory));
+        Ok(())
     }
 
     pub(crate) fn serving(&self) -> Result<Serving, Error> {

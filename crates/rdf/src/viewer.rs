@@ -7,7 +7,7 @@ use tupled_engine::Space;
 use tupled_hub::{Hub, Unmatched};
 use tupled_model::access::Access;
 use tupled_model::error::Error;
-use tupled_model::request::Request;
+use tupled_model::request::{Request, Scope};
 use tupled_model::response::Reply;
 use tupled_model::time::Now;
 
@@ -19,6 +19,8 @@ pub struct Viewer {
     pub access: Arc<Access>,
     /// `None` leaves it to the space's setting.
     pub mediation: Option<bool>,
+    /// The spaces whose graphs a task sees.
+    pub scope: Scope,
     pub unmatched: Unmatched,
 }
 

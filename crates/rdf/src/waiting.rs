@@ -1,8 +1,6 @@
 //! A wait that this layer satisfies, or an arrival by a link. It is parked in the engine, so that `cancel`, repeats,
 //! `waiters` and the end of its transaction or space all work on it.
 
-use std::time::Duration;
-
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tupled_engine::CallerId;
@@ -12,12 +10,11 @@ use tupled_model::request::Request;
 use tupled_model::response::{Reply, Response};
 use tupled_model::time::Span;
 
+use crate::changes::LOOK_AGAIN;
 use crate::feed::Seen;
 use crate::graphs::Graphs;
+use crate::linked::Sources;
 use crate::viewer::Viewer;
-
-/// How often to look again while a transaction hides entries, since no event tells of their return.
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 pub enum Parking {
     /// It is a repeat, or was cancelled before it came.
@@ -57,12 +54,13 @@ impl Wait {
     }
 
     /// Returns when it is worth looking again, or with false when the time is up.
-    pub async fn next_chance(&mut self, seen: &Seen) -> bool {
+    pub async fn next_chance(&mut self, seen: &Seen, sources: &Sources) -> bool {
         if self.is_over() {
             return false;
         }
         tokio::select! {
             _ = self.changes.changed() => true,
+            () = sources.changed() => true,
             () = sleep(LOOK_AGAIN), if seen.has_hidden => true,
             () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => false,
         }

@@ -16,13 +16,41 @@ pub(crate) struct Embedded {
     journal: Option<Arc<Local>>,
     #[cfg(feature = "links")]
     pub links: Arc<tupled_link::Links>,
+    #[cfg(feature = "rdf")]
+    pub rdf: tupled_rdf::Rdf,
 }
 
 impl Embedded {
     pub fn new(hub: Hub, journal: Option<Arc<Local>>) -> Embedded {
+        // The caller's runtime may end before the space does.
+        #[cfg(any(feature = "links", feature = "rdf"))]
+        let runtime = crate::background::spare_runtime().handle();
+        #[cfg(feature = "links")]
+        let links = tupled_link::Links::start(
+            &hub,
+            tupled_link::Options {
+                runtime: runtime.clone(),
+                may_dial: true,
+                server_url: None,
+                has_rdf: cfg!(feature = "rdf"),
+            },
+        );
+        #[cfg(feature = "rdf")]
+        let rdf = tupled_rdf::Rdf::new(tupled_rdf::Config { embedded: true, ..Default::default() });
+        hub.attach(vec![
+            #[cfg(feature = "links")]
+            links.clone(),
+            #[cfg(feature = "rdf")]
+            {
+                let _inside = runtime.enter();
+                rdf.layer(&hub)
+            },
+        ]);
         Embedded {
             #[cfg(feature = "links")]
-            links: attach_links(&hub),
+            links,
+            #[cfg(feature = "rdf")]
+            rdf,
             hub,
             journal,
         }
@@ -46,15 +74,6 @@ impl Embedded {
             journal.close();
         }
     }
-}
-
-#[cfg(feature = "links")]
-fn attach_links(hub: &Hub) -> Arc<tupled_link::Links> {
-    // The caller's runtime may end before the space does.
-    let runtime = crate::background::spare_runtime().handle().clone();
-    let links = tupled_link::Links::start(hub, tupled_link::Options { runtime, may_dial: true, server_url: None });
-    hub.attach(vec![links.clone()]);
-    links
 }
 
 impl Drop for Embedded {

@@ -31,7 +31,8 @@
 //! Each method gives a [request] that takes options and is then awaited, or [blocked on](blocking). A remote space
 //! needs Tokio. It reconnects and resends by itself, and each request takes effect once.
 //!
-//! The default feature `embedded` brings in the storage that `open` and `in_memory` need.
+//! The default feature `embedded` brings in the storage that `open` and `in_memory` need. With `links` such a space can
+//! be linked to others, and with `rdf` it has graphs, `where` and `query`.
 
 #![warn(missing_docs)]
 
@@ -59,6 +60,8 @@ mod open;
 mod outcome;
 mod payload;
 mod presence;
+#[cfg(feature = "rdf")]
+mod rdf;
 mod remote;
 mod renewer;
 pub mod request;

@@ -10,7 +10,7 @@ from . import _options as options_of
 from ._client import Client
 from ._durations import Duration
 from ._operations import each
-from ._options import Joinable, Leasing, Placing, Read, Rendering, Steps, Take
+from ._options import Joinable, Leasing, Placing, Querying, Read, Steps, Take
 from ._receipt import receive
 from ._replies import Claimed, Entry, Event
 from ._settings import ConnectOptions, Settings
@@ -262,9 +262,9 @@ class Space(Operations):
         return finish(self._core.outcome(id, **options))
 
     @overload
-    def query(self, sparql: str, **options: Unpack[Rendering]) -> dict[str, Any]: ...
+    def query(self, sparql: str, **options: Unpack[Querying]) -> dict[str, Any]: ...
     @overload
-    def query(self, sparql: str, *, wait: Duration | None, **options: Unpack[Rendering]) -> dict[str, Any] | None: ...
+    def query(self, sparql: str, *, wait: Duration | None, **options: Unpack[Querying]) -> dict[str, Any] | None: ...
     def query(self, sparql: str, **options: Any) -> Any:
         """Runs SPARQL over the space's graphs. With `wait` it waits for a solution, and gives None if none comes."""
         return finish(self._core.query(sparql, **options))

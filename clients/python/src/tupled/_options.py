@@ -137,6 +137,10 @@ class Rendering(Common, total=False):
     mediation: bool
 
 
+class Querying(Rendering, total=False):
+    scope: Scope
+
+
 class Delete(Joinable, total=False):
     if_version: int
 

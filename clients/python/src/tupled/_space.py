@@ -206,10 +206,10 @@ class Space(Operations):
         return dict(await self._match("explain", type, pattern, options))
 
     @overload
-    async def query(self, sparql: str, **options: Unpack[options_of.Rendering]) -> dict[str, Any]: ...
+    async def query(self, sparql: str, **options: Unpack[options_of.Querying]) -> dict[str, Any]: ...
     @overload
     async def query(
-        self, sparql: str, *, wait: Duration | None, **options: Unpack[options_of.Rendering]
+        self, sparql: str, *, wait: Duration | None, **options: Unpack[options_of.Querying]
     ) -> dict[str, Any] | None: ...
     async def query(self, sparql: str, **options: Any) -> Any:
         """Runs SPARQL over the space's graphs. With `wait` it waits for a solution, and gives None if none comes."""

@@ -111,7 +111,7 @@ fn link_options(server: &Server) -> tupled_link::Options {
         server_url = format!("{scheme}://{}:{}", system.nodename().to_string_lossy(), server.address().port());
     }
     let runtime = tokio::runtime::Handle::current();
-    tupled_link::Options { runtime, may_dial: true, server_url: Some(server_url) }
+    tupled_link::Options { runtime, may_dial: true, server_url: Some(server_url), has_rdf: true }
 }
 
 /// A panic is a bug, and recovering from the journal beats serving from a half-changed space. The release profile says

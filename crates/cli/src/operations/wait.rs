@@ -24,6 +24,7 @@ pub async fn run(link: &Link, mut call: Call<'static>, output: Output) -> Outcom
     }
     if !call.op.changes() && call.get(Param::Reader).is_none() {
         let reply = wait(link, &call).await?;
+        super::list::warn_of_unreachable(Json::new(&reply));
         return output::print(&render(call.op, &reply, output));
     }
     if hands_out(&call) {

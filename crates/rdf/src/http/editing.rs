@@ -54,7 +54,7 @@ impl Exchange {
             }
             match &turn {
                 None => turn = Some((turns.take(&viewer.space).await, Instant::now())),
-                Some((_, since)) if since.elapsed() < self.graphs.timeout => {}
+                Some((_, since)) if since.elapsed() < self.graphs.timeout() => {}
                 Some(_) => {
                     let message = "the graphs that this rests on kept changing, so nothing was done; try again";
                     return Err(Error::new(Code::TryAgain, message).into());

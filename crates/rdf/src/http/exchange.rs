@@ -11,6 +11,7 @@ use serde::Deserialize;
 use tupled_model::access::Access;
 use tupled_model::call::check_space_name;
 use tupled_model::error::{Code, Error, clip};
+use tupled_model::request::Scope;
 use tupled_server::{Refusal, form_pairs};
 
 use super::media::{self, unsupported};
@@ -58,12 +59,22 @@ impl FromRequest<Rdf> for Exchange {
             None => format!("{}://{host}{}", if rdf.config.tls { "https" } else { "http" }, head.uri.path()),
         };
         let (viewer, query) = (
-            Viewer { hub, space: space.into(), access, mediation: None, unmatched: Default::default() },
+            Viewer {
+                hub,
+                space: space.into(),
+                access,
+                mediation: None,
+                scope: Scope::Here,
+                unmatched: Default::default(),
+            },
             head.uri.query().map(String::from),
         );
         let mut exchange =
             Exchange { graphs, viewer, head, body, url, names_graph: name.is_some(), parameters: Vec::new() };
         exchange.add_parameters(query.unwrap_or_default().as_bytes())?;
+        if !exchange.head.uri.path().ends_with("/sparql") || exchange.names_graph {
+            exchange.require_here()?;
+        }
         Ok(exchange)
     }
 }
@@ -83,7 +94,17 @@ impl Exchange {
                 .map_err(|_| invalid(format!("mediation: {:?} is not true or false", clip(text))))
         };
         self.viewer.mediation = self.only("mediation")?.map(boolean).transpose()?;
+        // A form sends its empty fields too.
+        let scope = self.only("scope")?.filter(|text| !text.is_empty());
+        self.viewer.scope = scope.map(|text| Scope::parse(text, &self.viewer.access)).transpose()?.unwrap_or_default();
         Ok(())
+    }
+
+    pub fn require_here(&self) -> Result<(), Error> {
+        if self.viewer.scope.is_here() {
+            return Ok(());
+        }
+        Err(invalid("only a query may have a scope; send this to the space that has the graphs"))
     }
 
     pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {

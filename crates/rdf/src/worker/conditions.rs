@@ -16,6 +16,7 @@ use tupled_model::access::{Access, Right};
 use tupled_model::error::Error;
 
 use super::dataset::{CANDIDATE, Dataset};
+use super::foreign::Foreign;
 use super::guard::carry_on;
 use super::index::Index;
 use super::parsing::Source;
@@ -85,11 +86,17 @@ impl Condition {
     }
 
     /// The candidates that satisfy it.
-    pub fn test(&self, index: &Index, scope: &Scope, candidates: &[TermId]) -> Result<Vec<TermId>, Error> {
+    pub fn test(
+        &self,
+        index: &Index,
+        foreign: Option<&Foreign>,
+        scope: &Scope,
+        candidates: &[TermId],
+    ) -> Result<Vec<TermId>, Error> {
         if self.reads_other_graphs {
             scope.access.require(Right::Read)?;
         }
-        let (dataset, mut passed) = (Dataset::trying(index, scope, candidates), Vec::new());
+        let (dataset, mut passed) = (Dataset::trying(index, scope, candidates).joined_with(foreign), Vec::new());
         if let QueryResults::Solutions(solutions) = evaluate(&self.query, &dataset)? {
             for solution in solutions {
                 passed.extend(solution.map_err(evaluation_error)?.get(0).and_then(|name| index.terms.find(name)));
@@ -195,13 +202,20 @@ pub struct Searchable {
 
 impl Searchable {
     /// The ids and versions of the first matches.
-    pub fn find(&mut self, text: &str, scope: &Scope, ready_only: bool, most: usize) -> Result<Vec<(u64, u64)>, Error> {
+    pub fn find(
+        &mut self,
+        text: &str,
+        foreign: Option<&Foreign>,
+        scope: &Scope,
+        ready_only: bool,
+        most: usize,
+    ) -> Result<Vec<(u64, u64)>, Error> {
         let key = (text.to_owned(), scope.access.clone());
         let mut kept = match self.kept.remove(&key) {
             Some(kept) => kept,
             None => Kept { condition: Condition::parse(text)?, matches: BTreeSet::new(), stamp: 0, used: 0 },
         };
-        self.refresh(&mut kept, scope)?;
+        self.refresh(&mut kept, foreign, scope)?;
         let (mut found, mut void) = (Vec::new(), Vec::new());
         for hit in kept.matches.iter().take_while(|hit| !(ready_only && hit.unready)) {
             match self.index.graph(hit.name).filter(|graph| graph.stamp == hit.stamp) {
@@ -215,9 +229,10 @@ impl Searchable {
         Ok(found)
     }
 
-    fn refresh(&self, kept: &mut Kept, scope: &Scope) -> Result<(), Error> {
+    fn refresh(&self, kept: &mut Kept, foreign: Option<&Foreign>, scope: &Scope) -> Result<(), Error> {
         let (index, reach) = (&self.index, kept.condition.reach);
-        let passing = reach == Reach::Moment || (reach == Reach::OtherGraphs && !scope.hidden.is_empty());
+        let has_unseen_changes = !scope.hidden.is_empty() || foreign.is_some();
+        let passing = reach == Reach::Moment || (reach == Reach::OtherGraphs && has_unseen_changes);
         let outdated = reach == Reach::OtherGraphs && kept.stamp != index.clock;
         let mostly_void = kept.matches.len() > 2 * index.graph_count() + 64;
         if passing || outdated || mostly_void || kept.stamp == 0 {
@@ -228,10 +243,12 @@ impl Searchable {
             index.graph(*name).is_some_and(|graph| graph.stamp > kept.stamp && scope.may_read(&graph.head))
         });
         if !candidates.is_empty() {
-            kept.matches.extend(kept.condition.test(index, scope, &candidates)?.into_iter().filter_map(|name| {
-                let graph = index.graph(name)?;
-                Some(Match { unready: !graph.head.ready, rank: graph.head.rank, name, stamp: graph.stamp })
-            }));
+            kept.matches.extend(kept.condition.test(index, foreign, scope, &candidates)?.into_iter().filter_map(
+                |name| {
+                    let graph = index.graph(name)?;
+                    Some(Match { unready: !graph.head.ready, rank: graph.head.rank, name, stamp: graph.stamp })
+                },
+            ));
         }
         kept.stamp = if passing { 0 } else { index.clock };
         Ok(())

@@ -12,22 +12,16 @@ use spareval::{ExpressionTerm, InternalQuad, QueryableDataset};
 use spargebra::algebra::QueryDataset;
 
 use super::expressions::spelling;
+use super::foreign::{FIRST_FOREIGN, Foreign};
 use super::guard::is_stopping;
 use super::index::{Index, Pattern, Quad};
-use super::terms::TermId;
+use super::terms::{Node, TermId};
 use crate::iri::DEFAULT_GRAPH;
 use crate::message::{Head, Reads, Scope};
 
 /// A pattern with this predicate walks the candidates, making each the default graph in turn. That lets one plan try
 /// them all. It is no IRI, so neither data nor a query can hold it.
 pub const CANDIDATE: &str = "candidate";
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Node {
-    Stored(TermId),
-    /// In no graph.
-    Other(Rc<Term>),
-}
 
 enum DefaultGraph<'a> {
     Union,
@@ -37,6 +31,8 @@ enum DefaultGraph<'a> {
 
 pub struct Dataset<'a> {
     index: &'a Index,
+    /// What linked spaces add to it.
+    foreign: Option<&'a Foreign>,
     scope: &'a Scope,
     hidden: HashSet<u64>,
     sees_everything: bool,
@@ -67,6 +63,7 @@ impl<'a> Dataset<'a> {
         let unbounded = scope.access.types.is_empty() && scope.access.graphs.is_empty();
         let mut dataset = Dataset {
             index,
+            foreign: None,
             scope,
             hidden: scope.hidden.iter().copied().collect(),
             sees_everything: unbounded && scope.hidden.is_empty() && index.unready == 0,
@@ -95,6 +92,10 @@ impl<'a> Dataset<'a> {
         Dataset { default, ..Dataset::new(index, scope, None) }
     }
 
+    pub fn joined_with(self, foreign: Option<&'a Foreign>) -> Dataset<'a> {
+        Dataset { foreign, ..self }
+    }
+
     #[inline]
     pub fn sees(&self, name: TermId) -> bool {
         let open = |head: &Head| head.ready && !self.hidden.contains(&head.id) && self.scope.may_read(head);
@@ -112,8 +113,14 @@ impl<'a> Dataset<'a> {
         });
     }
 
+    /// Whether the task will have to be run again, with more from the linked spaces.
+    #[inline]
+    pub fn is_incomplete(&self) -> bool {
+        self.foreign.is_some_and(Foreign::has_missed_any)
+    }
+
     pub fn has_outsized_numbers(&self) -> bool {
-        self.index.terms.outsized > 0
+        self.index.terms.outsized > 0 || self.foreign.is_some_and(Foreign::has_outsized_numbers)
     }
 
     pub fn note_searches(&self) {
@@ -131,17 +138,30 @@ impl<'a> Dataset<'a> {
         }
     }
 
+    #[inline]
+    fn stored(&self, id: TermId) -> &Term {
+        self.foreign.map_or_else(|| self.index.terms.get(id), |foreign| foreign.term(self.index, id))
+    }
+
     fn term(&self, node: Node) -> Term {
         match node {
-            Node::Stored(id) => self.index.terms.get(id).clone(),
+            Node::Stored(id) => self.stored(id).clone(),
             Node::Other(term) => Rc::unwrap_or_clone(term),
         }
     }
 
     pub fn named_graphs(&self) -> Vec<NamedNode> {
+        self.names().filter_map(|name| self.stored(name).clone().try_into().ok()).collect()
+    }
+
+    fn names(&self) -> impl Iterator<Item = TermId> {
         self.note(None, None);
-        let listed = self.index.changed_since(0).filter(|name| self.lists(*name));
-        listed.filter_map(|name| self.index.terms.get(name).clone().try_into().ok()).collect()
+        let others = self.foreign.into_iter().flat_map(|foreign| foreign.names(None)).filter(|name| !self.has(*name));
+        self.index.changed_since(0).filter(|name| self.lists(*name)).chain(others)
+    }
+
+    fn has(&self, name: TermId) -> bool {
+        self.index.graph(name).is_some() && self.lists(name)
     }
 
     #[inline]
@@ -167,7 +187,28 @@ impl<'a> Dataset<'a> {
         }))
     }
 
+    /// This space's quads come first, and then those that only others have.
+    #[inline]
     fn quads(&'a self, terms: [Option<&Node>; 3], graph: Option<Option<&Node>>) -> Box<dyn Iterator<Item = Quad> + 'a> {
+        let own = self.own_quads(terms, graph);
+        let Some(foreign) = self.foreign else { return own };
+        let is_default = graph == Some(None);
+        let is_new = move |&[subject, predicate, object, name]: &Quad| {
+            let triple = [subject, predicate, object];
+            triple.iter().any(|id| *id >= FIRST_FOREIGN)
+                || match is_default {
+                    true => self.in_default_graph(triple.map(Some)).next().is_none(),
+                    false => !self.lists(name) || self.index.search_graph(name, triple.map(Some)).next().is_none(),
+                }
+        };
+        Box::new(own.chain(foreign.quads(terms, graph).filter(is_new)).take_while(|_| !foreign.has_missed_enough()))
+    }
+
+    fn own_quads(
+        &'a self,
+        terms: [Option<&Node>; 3],
+        graph: Option<Option<&Node>>,
+    ) -> Box<dyn Iterator<Item = Quad> + 'a> {
         if let (Some(Node::Other(predicate)), DefaultGraph::One(current, candidates)) = (terms[1], &self.default)
             && matches!(&**predicate, Term::NamedNode(iri) if iri.as_str() == CANDIDATE)
         {
@@ -209,26 +250,25 @@ impl<'a> QueryableDataset<'a> for &'a Dataset<'a> {
     }
 
     fn internal_named_graphs(&self) -> impl Iterator<Item = Result<Node, Infallible>> + use<'a> {
-        self.note(None, None);
-        let dataset = *self;
-        let names = dataset.index.changed_since(0).filter(move |name| dataset.lists(*name));
-        names.take_while(|_| !is_stopping()).map(|name| Ok(Node::Stored(name)))
+        Dataset::names(*self).take_while(|_| !is_stopping()).map(|name| Ok(Node::Stored(name)))
     }
 
     fn contains_internal_graph_name(&self, name: &Node) -> Result<bool, Infallible> {
         self.note(Some(Some(name)), None);
-        Ok(matches!(name, Node::Stored(name) if self.index.graph(*name).is_some() && self.lists(*name)))
+        Ok(matches!(name, Node::Stored(name) if self.has(*name))
+            || self.foreign.is_some_and(|foreign| foreign.names(Some(name)).next().is_some()))
     }
 
     fn internalize_term(&self, term: Term) -> Result<Node, Infallible> {
         let term = spelling::unseal(term);
-        Ok(self.index.terms.find(&term).map_or_else(|| Node::Other(Rc::new(term)), Node::Stored))
+        let id = self.index.terms.find(&term).or_else(|| self.foreign?.find(&term));
+        Ok(id.map_or_else(|| Node::Other(Rc::new(term)), Node::Stored))
     }
 
     /// Spares numbers, which filters, sorts and sums meet most, a copy of their text and datatype.
     fn externalize_expression_term(&self, node: Node) -> Result<ExpressionTerm, Infallible> {
         let term = match &node {
-            Node::Stored(id) => self.index.terms.get(*id),
+            Node::Stored(id) => self.stored(*id),
             Node::Other(term) => term,
         };
         if spelling::is_wanted() {

@@ -1,6 +1,5 @@
 //! Watches the task being run from another thread, since nothing inside a task can be relied on to come up for air.
 
-use std::process::ExitCode;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::JoinHandle;
@@ -48,7 +47,8 @@ pub fn carry_on() -> Result<(), Error> {
     if is_stopping() { Err(Error::new(Code::TryAgain, "the query was stopped")) } else { Ok(()) }
 }
 
-pub fn watch<T>(serving: &JoinHandle<T>) -> ExitCode {
+/// Gives the exit status.
+pub fn watch<T>(serving: &JoinHandle<T>) -> u8 {
     // An overflowed stack is routine here, and if memory runs out the server must not be the one to go.
     _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
     _ = std::fs::write("/proc/self/oom_score_adj", "1000");
@@ -65,8 +65,8 @@ pub fn watch<T>(serving: &JoinHandle<T>) -> ExitCode {
         if std::mem::replace(&mut watched, task) != task {
             before = used;
         } else if used.saturating_sub(before) > allowed {
-            return ExitCode::from(OUT_OF_MEMORY);
+            return OUT_OF_MEMORY;
         }
     }
-    ExitCode::SUCCESS
+    0
 }

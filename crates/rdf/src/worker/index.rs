@@ -112,6 +112,14 @@ impl Index {
         outcome
     }
 
+    /// Keeps the numbers of these terms the same throughout `visit`, as guests that have them come and go.
+    pub fn holding<T>(&mut self, terms: impl Iterator<Item = Term>, visit: impl FnOnce(&mut Index) -> T) -> T {
+        let held: Vec<_> = terms.map(|term| self.terms.hold(term)).collect();
+        let outcome = visit(self);
+        held.into_iter().for_each(|id| self.terms.release(id));
+        outcome
+    }
+
     fn forget(&mut self, old: &Graph) {
         self.names.remove(&old.head.id);
         self.by_stamp.remove(&old.stamp);

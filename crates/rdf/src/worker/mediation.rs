@@ -13,16 +13,18 @@ use super::conditions::{Reach, Searchable};
 use super::dataset::Dataset;
 use super::guard::{carry_on, forgive_memory};
 use super::index::Index;
-use super::parsing;
 use super::sparql::{evaluate, evaluation_error};
 use super::vocabulary::Vocabulary;
+use super::{minted, parsing};
 use crate::message::Scope;
 use crate::refusals::invalid;
+use crate::syntax;
 
 /// How deep mappings may chain. Two that convert a unit each way could otherwise go on for ever.
 const ROUNDS: usize = 8;
 
 pub struct Mapping {
+    text: String,
     query: Query,
     /// It makes up new terms each time, so it is applied to a graph only once.
     inventive: bool,
@@ -40,7 +42,7 @@ impl Mapping {
         let inventive = terms().any(|term| matches!(term, TermPattern::BlankNode(_)))
             || printed.contains("BNODE(")
             || Reach::of(pattern) == Reach::Moment;
-        Ok(Mapping { inventive, reaches_other_graphs: printed.contains("GRAPH "), query })
+        Ok(Mapping { text: text.into(), inventive, reaches_other_graphs: printed.contains("GRAPH "), query })
     }
 
     fn apply(&self, dataset: &Dataset<'_>) -> Result<Vec<Triple>, Error> {
@@ -51,6 +53,15 @@ impl Mapping {
 
 /// Each mapping's name and text, by id.
 pub type Mappings = BTreeMap<u64, (String, String)>;
+
+/// A space's vocabulary as N-Triples, with each of these mappings as a comment. Any number of such texts make one.
+pub fn describe<'a>(stored: &Index, scope: &Scope, mappings: impl Iterator<Item = &'a str>) -> String {
+    let statements = Vocabulary::statements(stored, scope).into_iter().map(|triple| format!("{triple} .\n"));
+    let mut lines: Vec<_> = statements.chain(mappings.map(|text| format!("#{}\n", serde_json::json!(text)))).collect();
+    lines.sort_unstable();
+    lines.dedup();
+    lines.concat()
+}
 
 /// What mediation makes of a space for the tokens that may read the same graphs.
 pub struct Mediator {
@@ -67,10 +78,17 @@ pub struct Mediator {
 
 impl Mediator {
     /// A mapping that was stored unchecked and does not parse is left out, so that it cannot stop every request.
-    pub fn new(mappings: &Mappings) -> Mediator {
-        let parse = |(name, text): &(String, String)| Some((name.clone(), Mapping::parse(text).ok()?));
+    /// `linked` is what other spaces [describe].
+    pub fn new(mappings: &Mappings, linked: &str) -> Mediator {
+        let theirs = linked.lines().filter_map(|line| serde_json::from_str(line.strip_prefix('#')?).ok());
+        let mut all: Vec<(String, String)> = mappings.values().cloned().collect();
+        let mut known: HashSet<String> = all.iter().map(|(_, text)| text.clone()).collect();
+        all.extend(
+            theirs.filter(|text: &String| known.insert(text.clone())).map(|text| ("of a linked space".into(), text)),
+        );
+        let parse = |(name, text): (String, String)| Some((name, Mapping::parse(&text).ok()?));
         Mediator {
-            mappings: mappings.values().filter_map(parse).collect(),
+            mappings: all.into_iter().filter_map(parse).collect(),
             vocabulary: Vocabulary::default(),
             vocabulary_clock: None,
             hidden: Vec::new(),
@@ -100,7 +118,9 @@ impl Mediator {
             }
         }
         if self.vocabulary_clock.replace(stored.vocabulary_clock) != Some(stored.vocabulary_clock) {
-            let vocabulary = Vocabulary::of_space(stored, scope);
+            let mut statements = Vocabulary::statements(stored, scope);
+            statements.extend(syntax::stored(&scope.vocabulary));
+            let vocabulary = Vocabulary::of_graph(&statements);
             if vocabulary != self.vocabulary {
                 self.vocabulary = vocabulary;
                 self.forget();
@@ -117,7 +137,7 @@ impl Mediator {
             let graph = stored.name_of_entry(id).and_then(|name| Some((name, stored.graph(name)?.head.clone())));
             match graph.filter(|(_, head)| scope.may_read(head)) {
                 Some((name, head)) => {
-                    let triples = self.extend(stored.triples(name).collect(), stored, scope)?;
+                    let triples = self.extend(Some(&head.iri), stored.triples(name).collect(), stored, scope)?;
                     self.view.index.put(head, triples);
                     forgive_memory();
                 }
@@ -131,8 +151,14 @@ impl Mediator {
         Ok(())
     }
 
-    /// A graph's triples, followed by those derived from them.
-    pub fn extend(&self, mut triples: Vec<Triple>, stored: &mut Index, scope: &Scope) -> Result<Vec<Triple>, Error> {
+    /// A graph's triples, followed by those derived from them. Without its IRI, new blank nodes get random names.
+    pub fn extend(
+        &self,
+        iri: Option<&str>,
+        mut triples: Vec<Triple>,
+        stored: &mut Index,
+        scope: &Scope,
+    ) -> Result<Vec<Triple>, Error> {
         // A graph that has been taken or claimed no longer adds to the space's vocabulary, but is still read by its own.
         let own = Vocabulary::of_graph(&triples);
         let mut known: HashSet<Triple> = triples.iter().cloned().collect();
@@ -147,7 +173,7 @@ impl Mediator {
             }
             if round < ROUNDS && !unspent.is_empty() {
                 let mapped = stored.with_guest(triples.clone(), |index, guest| {
-                    apply_all(&mut unspent, &Dataset::trying(index, scope, &[guest]))
+                    apply_all(&mut unspent, iri, index, &Dataset::trying(index, scope, &[guest]))
                 })?;
                 triples.extend(mapped.into_iter().filter(|new| known.insert(new.clone())));
             }
@@ -160,10 +186,18 @@ impl Mediator {
 }
 
 /// Removes from `mappings` those that must not be applied again.
-fn apply_all(mappings: &mut Vec<&(String, Mapping)>, dataset: &Dataset<'_>) -> Result<Vec<Triple>, Error> {
+fn apply_all(
+    mappings: &mut Vec<&(String, Mapping)>,
+    iri: Option<&str>,
+    index: &Index,
+    dataset: &Dataset<'_>,
+) -> Result<Vec<Triple>, Error> {
     let mut all = Vec::new();
     for named @ (name, mapping) in std::mem::take(mappings) {
-        let triples = mapping.apply(dataset).map_err(|error| blame(name, error))?;
+        let mut triples = mapping.apply(dataset).map_err(|error| blame(name, error))?;
+        if let Some(iri) = iri.filter(|_| mapping.inventive) {
+            minted::name(&mut triples, index, &format!("{iri} {}", mapping.text));
+        }
         mappings.extend((triples.is_empty() || !mapping.inventive).then_some(named));
         all.extend(triples);
     }

@@ -1,18 +1,19 @@
 //! A worker's copy of one space's graphs and mappings.
 
+use arcstr::ArcStr;
 use oxrdf::Triple;
 use tupled_model::error::Error;
 
 use super::conditions::Searchable;
-use super::mediation::{Mappings, Mediator};
+use super::mediation::{self, Mappings, Mediator};
 use crate::message::{Change, Scope};
 use crate::syntax;
 
 /// Each holds a second copy of the graphs.
 const MOST_MEDIATORS: usize = 4;
 
-/// A token's bounds on types and on graphs.
-type Sight = (Vec<String>, Vec<String>);
+/// A token's bounds on types and on graphs, and the vocabulary of the linked spaces.
+type Sight = (Vec<String>, Vec<String>, ArcStr);
 
 #[derive(Default)]
 pub struct Replica {
@@ -65,15 +66,20 @@ impl Replica {
             return Ok(triples);
         }
         let position = self.prepare_mediator(scope);
-        self.mediators[position].1.extend(triples, &mut self.stored.index, scope)
+        self.mediators[position].1.extend(None, triples, &mut self.stored.index, scope)
+    }
+
+    pub fn vocabulary(&self, scope: &Scope, with_mappings: bool) -> String {
+        let mappings = self.mappings.values().filter(|_| with_mappings).map(|(_, text)| text.as_str());
+        mediation::describe(&self.stored.index, scope, mappings)
     }
 
     /// Gives its position.
     fn prepare_mediator(&mut self, scope: &Scope) -> usize {
-        let sight = (scope.access.types.clone(), scope.access.graphs.clone());
+        let sight = (scope.access.types.clone(), scope.access.graphs.clone(), scope.vocabulary.clone());
         let mut mediator = match self.mediators.iter().position(|(known, _)| *known == sight) {
             Some(position) => self.mediators.remove(position).1,
-            None => Mediator::new(&self.mappings),
+            None => Mediator::new(&self.mappings, &scope.vocabulary),
         };
         mediator.read_vocabulary(&self.stored.index, scope);
         if self.mediators.len() == MOST_MEDIATORS {

@@ -112,7 +112,7 @@ impl Rewriter<'_> {
 }
 
 /// The patterns directly inside one, with those of `EXISTS`.
-fn parts(pattern: &mut GraphPattern) -> Vec<&mut GraphPattern> {
+pub fn parts(pattern: &mut GraphPattern) -> Vec<&mut GraphPattern> {
     use GraphPattern::*;
     let (mut parts, mut pending): (Vec<&mut GraphPattern>, Vec<&mut Expression>) = match pattern {
         Join { left, right } | Lateral { left, right } | Union { left, right } | Minus { left, right } => {

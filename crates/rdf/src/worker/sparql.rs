@@ -7,11 +7,12 @@ use oxrdf::NamedNode;
 use sparesults::{QueryResultsFormat, QueryResultsSerializer};
 use spareval::{QueryEvaluationError, QueryResults, QuerySolutionIter, QueryTripleIter};
 use spargebra::Query;
-use spargebra::algebra::QueryDataset;
+use spargebra::algebra::{GraphPattern, QueryDataset};
 use tupled_model::error::{Error, clip};
 
 use super::dataset::Dataset;
 use super::expressions::{EVALUATOR, Sums, take_failed_sum};
+use super::foreign::Foreign;
 use super::guard::carry_on;
 use super::index::Index;
 use super::rewrite::conform;
@@ -43,14 +44,18 @@ pub fn evaluate<'a>(query: &Query, dataset: &'a Dataset<'a>) -> Result<QueryResu
 /// The dataset alone decides what `FROM` means, because it also knows what the caller may see.
 fn evaluate_with<'a>(query: &Query, dataset: &'a Dataset<'a>, sums: Sums) -> Result<QueryResults<'a>, Error> {
     let mut query = query.clone();
-    let (Query::Select { pattern, .. }
-    | Query::Construct { pattern, .. }
-    | Query::Describe { pattern, .. }
-    | Query::Ask { pattern, .. }) = &mut query;
-    conform(pattern, dataset, sums);
+    conform(pattern_of(&mut query), dataset, sums);
     let mut prepared = EVALUATOR.prepare(&query);
     *prepared.dataset_mut() = Default::default();
     prepared.execute(dataset).map_err(evaluation_error)
+}
+
+pub fn pattern_of(query: &mut Query) -> &mut GraphPattern {
+    let (Query::Select { pattern, .. }
+    | Query::Construct { pattern, .. }
+    | Query::Describe { pattern, .. }
+    | Query::Ask { pattern, .. }) = query;
+    pattern
 }
 
 impl Protocol {
@@ -64,8 +69,20 @@ impl Protocol {
     }
 }
 
-pub fn answer(index: &Index, scope: &Scope, query: &Query, request: &Protocol, output: Output) -> Outcome {
-    let dataset = Dataset::new(index, scope, request.dataset()?.as_ref().or(query.dataset()));
+pub fn answer(
+    index: &Index,
+    mut foreign: Option<&mut Foreign>,
+    scope: &Scope,
+    query: &Query,
+    request: &Protocol,
+    output: Output,
+) -> Outcome {
+    let chosen = request.dataset()?;
+    let chosen = chosen.as_ref().or(query.dataset());
+    if let Some(foreign) = &mut foreign {
+        foreign.arrange(index, scope.union, chosen);
+    }
+    let dataset = Dataset::new(index, scope, chosen).joined_with(foreign.as_deref());
     // Few sums overflow, and the evaluator's own are much quicker.
     let quick = write_results(query, &dataset, Sums::Quick, output);
     if take_failed_sum() { write_results(query, &dataset, Sums::Exact, output) } else { quick }
@@ -86,7 +103,7 @@ fn write_results<'a>(query: &Query, dataset: &'a Dataset<'a>, sums: Sums, output
             serializer.serialize_boolean_to_writer(sink, truth).map_err(unwritable)?;
             (false, truth)
         }
-        QueryResults::Solutions(solutions) => (false, write_solutions(solutions, serializer, sink, check)?),
+        QueryResults::Solutions(solutions) => (false, write_solutions(solutions, dataset, serializer, sink, check)?),
         QueryResults::Graph(triples) => (true, write_triples(triples, output.rdf, sink, check)?),
     };
     let text = String::from_utf8(bytes).map_err(|fault| invalid(fault.to_string()))?;
@@ -98,6 +115,7 @@ fn write_results<'a>(query: &Query, dataset: &'a Dataset<'a>, sums: Sums, output
 /// Says whether there were any.
 fn write_solutions(
     solutions: QuerySolutionIter<'_>,
+    dataset: &Dataset<'_>,
     serializer: QueryResultsSerializer,
     sink: Measured<'_>,
     check: impl Fn() -> Result<(), Error>,
@@ -105,7 +123,10 @@ fn write_solutions(
     let variables = solutions.variables().to_vec();
     let (mut writer, mut any) = (serializer.serialize_solutions_to_writer(sink, variables).map_err(unwritable)?, false);
     for solution in solutions {
-        writer.serialize(&solution.map_err(evaluation_error)?).map_err(unwritable)?;
+        let solution = solution.map_err(evaluation_error)?;
+        if !dataset.is_incomplete() {
+            writer.serialize(&solution).map_err(unwritable)?;
+        }
         any = true;
         check()?;
     }

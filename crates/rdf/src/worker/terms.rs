@@ -1,6 +1,7 @@
 //! Gives each term a number for as long as a graph uses it. Terms keep their spelling: `+1` and `1` are two.
 
 use std::hash::BuildHasher;
+use std::rc::Rc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -9,6 +10,14 @@ use oxrdf::Term;
 use super::expressions::is_outsized;
 
 pub type TermId = u32;
+
+/// A term as the evaluator holds it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Node {
+    Stored(TermId),
+    /// In no graph.
+    Other(Rc<Term>),
+}
 
 #[derive(Default)]
 pub struct Terms {

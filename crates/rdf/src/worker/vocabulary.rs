@@ -14,21 +14,22 @@ pub struct Vocabulary(HashMap<Term, HashSet<(Relation, Term)>>);
 
 impl Vocabulary {
     /// From the ready graphs that the caller may read.
-    pub fn of_space(index: &Index, scope: &Scope) -> Vocabulary {
-        let mut vocabulary = Vocabulary::default();
-        for (iri, relation) in RELATIONS {
+    pub fn statements(index: &Index, scope: &Scope) -> Vec<Triple> {
+        let mut triples = Vec::new();
+        for (iri, _) in RELATIONS {
             let Some(predicate) = index.terms.find(&iri.into()) else { continue };
             for [subject, _, object, graph] in index.search([None, Some(predicate), None]) {
                 if index.graph(graph).is_some_and(|graph| {
                     graph.head.ready
                         && scope.may_read(&graph.head)
                         && scope.hidden.binary_search(&graph.head.id).is_err()
-                }) {
-                    vocabulary.add(index.terms.get(subject), relation, index.terms.get(object));
+                }) && let Ok(subject) = index.terms.get(subject).clone().try_into()
+                {
+                    triples.push(Triple { subject, predicate: iri.into(), object: index.terms.get(object).clone() });
                 }
             }
         }
-        vocabulary
+        triples
     }
 
     pub fn of_graph(triples: &[Triple]) -> Vocabulary {

@@ -18,7 +18,7 @@ use crate::shared::Shared;
 const ALLOWED_METHODS: &str = "GET, HEAD, POST, PUT, PATCH, DELETE";
 const ALLOWED_HEADERS: &str = "authorization, content-type, idempotency-key, if-match, if-none-match, last-event-id, \
     mcp-method, mcp-name, mcp-protocol-version, mcp-session-id";
-const EXPOSED_HEADERS: &str = "etag, location, mcp-session-id, www-authenticate";
+const EXPOSED_HEADERS: &str = "etag, location, mcp-session-id, tupled-unreachable, www-authenticate";
 
 /// An origin as a browser would send it, or `*`.
 pub(crate) fn normal_origin(given: &str) -> Option<String> {

@@ -39,7 +39,7 @@ awaited!(Explain -> Value, |draft| draft.result());
 
 request! {
     /// From [`Space::query`].
-    Query<[S]>: mediation format
+    Query<[S]>: mediation format scope
 }
 awaited!(Query<[S]> -> S::Of<Value>, |draft| async {
     S::gather(draft.found().await?)

@@ -224,14 +224,22 @@ async fn a_space_that_is_reached_but_cannot_search_gives_its_error_in_place_of_n
 }
 
 #[tokio::test]
-async fn an_embedded_space_is_out_of_reach_of_where() {
-    let (server, laptop) = (Server::in_memory().await, tupled::Space::in_memory());
-    link(&laptop, "office", &server.url(), json!({})).await;
+async fn an_embedded_space_without_rdf_is_out_of_reach_of_where() {
+    // These tests have the feature rdf, so this puts together what the library does without it.
+    let (server, laptop) = (Server::in_memory().await, tupled_hub::Hub::in_memory(Default::default()));
+    let runtime = tokio::runtime::Handle::current();
+    let options = tupled_link::Options { runtime, may_dial: true, server_url: None, has_rdf: false };
+    laptop.attach(vec![tupled_link::Links::start(&laptop, options)]);
+    let data = json!({"url": server.url()}).to_string();
+    let words = ["main", "sys.link", &data, "key", "office"].map(str::as_bytes);
+    let write = tupled::Call::from_words(tupled::Op::Write, words).unwrap();
+    laptop.call(write, tupled_model::access::Access::full()).await.unwrap();
     until_reaching(&server.url(), 1).await;
     let office = server.connect().await;
     assert_eq!(run(&office, "take order {} scope all where {?s?p?o}").await, Value::Null);
     let counted = run(&office, "count order {} scope all where {?s?p?o}").await;
     assert_eq!(counted["unreachable"].as_array().unwrap().len(), 1);
+    assert_eq!(run(&office, "query ASK{?s?p?o} scope all").await["unreachable"], counted["unreachable"]);
 }
 
 #[tokio::test]

@@ -59,7 +59,10 @@ pub(super) fn result_of(op: Op) -> Value {
         Op::Spaces => {
             object(json!({"spaces": list(object(json!({"name": text(), "entries": count(), "bytes": count()})))}))
         }
-        Op::Query => json!({"anyOf": [object(json!({"head": {"type": "object"}})), object(json!({"rdf": text()}))]}),
+        Op::Query => json!({"anyOf": [
+            object(json!({"head": {"type": "object"}, "unreachable?": list(text())})),
+            object(json!({"rdf": text(), "unreachable?": list(text())})),
+        ]}),
         _ => json!({}),
     }
 }

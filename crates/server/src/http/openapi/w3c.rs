@@ -38,6 +38,7 @@ fn sparql() -> Value {
     let common = [
         space(),
         of_operations(Param::Mediation),
+        of_operations(Param::Scope),
         graphs("default-graph-uri", "The graphs that make up a query's default graph"),
         graphs("named-graph-uri", "A query's named graphs"),
     ];
@@ -45,7 +46,7 @@ fn sparql() -> Value {
 
     let mut query = option("query", "A SPARQL query", text());
     (query["required"], query["example"]) = (json!(true), json!("ASK { ?s ?p ?o }"));
-    let get = negotiated("get_sparql", "Run a SPARQL query", [&common[..], &[query]].concat(), &media_types);
+    let mut get = negotiated("get_sparql", "Run a SPARQL query", [&common[..], &[query]].concat(), &media_types);
 
     let of_updates = [
         graphs("using-graph-uri", "The graphs that make up an update's default graph"),
@@ -60,6 +61,11 @@ fn sparql() -> Value {
         "application/x-www-form-urlencoded": {"schema": object(json!({"query?": text(), "update?": text()}))},
     }});
     post["responses"]["204"] = json!({"description": "The update has been applied"});
+    let description = "With a `scope`, the linked spaces that did not answer, as a JSON array";
+    for route in [&mut get, &mut post] {
+        route["responses"]["200"]["headers"]["Tupled-Unreachable"] =
+            json!({"description": description, "schema": text()});
+    }
     json!({"get": get, "post": post})
 }
 
