@@ -1,4 +1,4 @@
-"""Triple Space: `where` as graphs grow in number, queries beside pyoxigraph, and memory after graphs have gone."""
+"""Triple Space: `where` among many graphs, queries beside pyoxigraph and across links, and memory as graphs go."""
 
 import http.client
 import json
@@ -7,13 +7,15 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import pyoxigraph
 from harness import Bench, Connection, Figures, Part, Result, Row, Side, Table, Tupled, parts
+
+from .links import await_reach, link
 
 PREFIX = "PREFIX : <http://example.org/> "
 TRIPLES_AN_ORDER = 5
@@ -26,6 +28,8 @@ QUERIES = {
     "who else paid a buyer's prices": "SELECT DISTINCT ?other { ?a :buyer :b7 ; :price ?price ."
     " ?b :price ?price ; :buyer ?other }",
 }
+# Formatted with a buyer, who has some 120 of the orders.
+SELECTIVE = "SELECT * {{ ?order :buyer :b{} ; :status ?status ; :number ?number ; :price ?price }}"
 
 
 def run(bench: Bench) -> Iterator[Result]:
@@ -33,6 +37,7 @@ def run(bench: Bench) -> Iterator[Result]:
     large, small = partial(take_among, bench, many), partial(take_among, bench, few)
     yield Row(f"selective `where` take among {many:,} graphs", f"among {few:,}", large, small, "p50", at_most=2)
     yield from queries(bench)
+    yield across_links(bench)
     yield memory(bench)
 
 
@@ -116,6 +121,43 @@ def both_stores(bench: Bench, orders: int) -> Iterator[tuple[Ask, Ask]]:
             if rows_of(ours(query)) != rows_of(theirs(query)):
                 raise RuntimeError(f"tupled and pyoxigraph disagree on {query}")
         yield ours, theirs
+
+
+def across_links(bench: Bench) -> Row:
+    orders = bench.size(200_000, 1000)
+
+    def latency(side: int) -> Figures:
+        ask = bench.shared(split_and_whole, orders)[side]
+        buyers = random.sample(range(3000), bench.size(200, 10))
+        return {"p50": statistics.median(microseconds(partial(ask, PREFIX + SELECTIVE.format(n))) for n in buyers)}
+
+    work = f"a buyer's orders with `scope all`, from three servers of {orders * TRIPLES_AN_ORDER:,} triples each"
+    return Row(work, "one space with them all", partial(latency, 0), partial(latency, 1), "p50", at_most=3)
+
+
+@contextmanager
+def split_and_whole(bench: Bench, orders: int) -> Iterator[tuple[Ask, Ask]]:
+    """The three are a ring, and each has a third of every buyer's orders."""
+    with ExitStack() as stack:
+        whole, *ring = (stack.enter_context(Tupled(bench, durable=False)) for _ in range(4))
+        for position, server in enumerate(ring):
+            link(server, "main", ring[position - 1], "main")
+        for first in range(0, 3 * orders, 1000):
+            graph = "".join(map(order, range(first, first + 1000)))
+            for server in (whole, ring[first // 1000 % 3]):
+                write_each(server, [graph])
+        await_reach(ring[0], "main", 2)
+        for server in ring:
+            server.call("QUERY", "main", "ASK {}")
+
+        def asking(server: Tupled, scope: str) -> Ask:
+            connection = stack.enter_context(closing(Connection(server.port)))
+            return lambda query: str(connection.call("QUERY", "main", query, "scope", scope)).encode()
+
+        split, one, query = asking(ring[0], "all"), asking(whole, "local"), PREFIX + SELECTIVE.format(2007)
+        if not rows_of(one(query)) or rows_of(split(query)) != rows_of(one(query)):
+            raise RuntimeError(f"the three spaces and the one disagree on {query}")
+        yield split, one
 
 
 def rows_of(results: bytes) -> list[str]:
