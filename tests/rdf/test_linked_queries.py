@@ -4,8 +4,8 @@ import itertools
 import json
 import signal
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from urllib.parse import urlencode
 
 import pytest
@@ -87,29 +87,18 @@ def test_a_graph_that_is_reached_twice_counts_once(spaces):
 
 
 def test_graphs_that_are_moving_count_once(spaces):
-    line, done, written = [spaces.new() for _ in range(3)], threading.Event(), []
+    line = [spaces.new() for _ in range(3)]
     for space, other in itertools.pairwise(line):
         spaces.link(space, other, forward=[{"type": "order"}])
     for space in line:
         spaces.until_reaching(space, 2)
-
-    def keep_writing():
-        while not done.is_set():
-            write(line[0], f"[] :n {len(written)} ; :is :here .")
-            written.append(str(len(written)))
-
     with ThreadPoolExecutor() as pool:
-        writing = pool.submit(keep_writing)
-        try:
-            eventually(lambda: line[2].count("order"))
-            for space in line * 4:
-                acknowledged = set(written)
-                seen = select(space, "SELECT ?n { ?s :is :here ; :n ?n }", scope="all")
-                assert len(seen) == len(set(seen))
-                assert acknowledged <= set(seen)
-        finally:
-            done.set()
-        writing.result()
+        for batch in range(12):
+            turtles = (f"{PREFIXES} [] :n {batch * 10 + n} ; :is :here ." for n in range(10))
+            line[0].atomic([{"op": "write", "type": "order", "format": "turtle", "data": data} for data in turtles])
+            ask = partial(select, text="SELECT (COUNT(*) AS ?all) { ?s :is :here ; :n ?n }", scope="all")
+            assert list(pool.map(ask, line)) == [[str(batch * 10 + 10)]] * 3
+    eventually(lambda: line[2].count("order") == 120)
 
 
 def test_a_name_means_that_space_alone_and_an_unknown_one_lists_the_known(spaces):

@@ -19,8 +19,8 @@ type Answered = Result<(Report, Vec<String>), Error>;
 impl Graphs {
     pub async fn answer_question(&self, body: &[u8], viewer: Viewer) -> Result<Vec<u8>, Error> {
         let (question, texts) = question::decode(body)?;
-        let [first, second] = [0, 1].map(|at| texts.get(at).copied());
-        let (text, started) = (ArcStr::from(first.unwrap_or_default()), Instant::now());
+        let (mut texts, started) = (texts.into_iter().map(ArcStr::from), Instant::now());
+        let text = texts.next().unwrap_or_default();
         let is_part = !matches!(question, Question::Query { .. });
         let answered = match question {
             Question::Presence => {
@@ -29,7 +29,7 @@ impl Graphs {
                     .await
             }
             Question::Vocabulary { known } => self.tell_vocabulary(&known, &viewer).await,
-            Question::Excerpt { vocabulary } => self.tell_excerpt(text, vocabulary, second, viewer).await,
+            Question::Excerpt { vocabulary } => self.tell_excerpts(texts.collect(), vocabulary, text, viewer).await,
             Question::Query { asked, mediation } => {
                 let viewer = Viewer { mediation, ..viewer };
                 report(self.indexes.run(Task::Query(asked), vec![text], Some(&viewer)).await?, &viewer).await
@@ -55,16 +55,16 @@ impl Graphs {
         Ok((Report { digest, ..report }, texts))
     }
 
-    async fn tell_excerpt(
+    async fn tell_excerpts(
         &self,
-        wanted: ArcStr,
+        wanted: Vec<ArcStr>,
         named: Option<Digest>,
-        sent: Option<&str>,
+        sent: ArcStr,
         viewer: Viewer,
     ) -> Answered {
         let mut brought = Brought::default();
         if let Some(named) = named {
-            let sent = sent.filter(|text| digest(text) == named).map(ArcStr::from);
+            let sent = Some(sent).filter(|text| digest(text) == named);
             let Some(vocabulary) = sent.or_else(|| self.vocabularies.get(named)) else {
                 return Ok((Report { lacks_vocabulary: true, ..Report::default() }, Vec::new()));
             };
@@ -72,7 +72,7 @@ impl Graphs {
             brought.vocabulary = vocabulary;
         }
         let viewer = Viewer { mediation: Some(named.is_some()), ..viewer };
-        report(self.indexes.run_with(Task::Excerpt, vec![wanted], Some(&viewer), brought).await?, &viewer).await
+        report(self.indexes.run_with(Task::Excerpt, wanted, Some(&viewer), brought).await?, &viewer).await
     }
 
     async fn await_change(&self, since: Position, viewer: &Viewer) -> Answered {

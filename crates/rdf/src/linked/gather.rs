@@ -73,9 +73,9 @@ impl Graphs {
         let mut sources = Sources::new(viewer, self.timeout());
         let question = Question::Query { asked: asked.clone(), mediation: viewer.mediation };
         let said = sources.ask(&question, &Vec::from_iter(texts.iter().map(ArcStr::as_str))).await?.pop();
-        if let Some(Said { report, text, .. }) = said {
+        if let Some(Said { report, texts, .. }) = said {
             let answer = Answer { is_rdf: report.is_rdf, solved: report.solved, ..Answer::default() };
-            let texts = vec![text.ok_or_else(malformed)?.to_string()];
+            let texts = vec![texts.first().ok_or_else(malformed)?.to_string()];
             return Ok((Done { answer, texts, seen: Default::default() }, sources));
         }
         // No graph is a system entry, so this sees none.
@@ -110,8 +110,10 @@ impl Gathering<'_> {
                 if is_late && !self.rounds.is_empty() {
                     return Err(self.graphs.indexes.timed_out());
                 }
-                self.rounds.push(Round { wanted: done.texts.pop().unwrap_or_default().into(), excerpts: Vec::new() });
-                self.fetch(self.rounds.len() - 1).await?;
+                let sequels = self.begin_rounds(done.texts.drain(..).map(ArcStr::from).collect()).await?;
+                if !sequels.is_empty() {
+                    self.begin_rounds(sequels).await?;
+                }
             } else if self.unsettled && repeats < MOST_REPEATS && !is_late && (1..=self.spare()).contains(&self.bytes())
             {
                 repeats += 1;
@@ -133,18 +135,15 @@ impl Gathering<'_> {
     /// what was found before, so a graph is missed only if it slips through every time.
     async fn repeat(&mut self) -> Result<(), Error> {
         (self.since, self.unsettled) = (Instant::now(), false);
-        for round in 0..self.rounds.len() {
-            // This space's graphs may leave too, before the task's next run.
-            let brought = Brought { vocabulary: self.own_vocabulary.clone(), rounds: None };
-            let wanted = vec![self.rounds[round].wanted.clone()];
-            let own = self.graphs.indexes.run_with(Task::Excerpt, wanted, Some(&self.viewer), brought).await;
-            let own = own.ok().and_then(|mut own| own.texts.pop());
-            if let Some(text) = own.filter(|text| self.bytes() + text.len() <= self.spare()) {
-                self.rounds[round].add(None, text.into());
-            }
-            self.fetch(round).await?;
+        // This space's graphs may leave too, before the task's next run.
+        let brought = Brought { vocabulary: self.own_vocabulary.clone(), rounds: None };
+        let wanted = self.rounds.iter().map(|round| round.wanted.clone()).collect();
+        let own = self.graphs.indexes.run_with(Task::Excerpt, wanted, Some(&self.viewer), brought).await;
+        let own = own.map(|own| own.texts).unwrap_or_default();
+        if self.bytes() + own.iter().map(String::len).sum::<usize>() <= self.spare() {
+            self.rounds.iter_mut().zip(own).for_each(|(round, text)| round.add(None, text.into()));
         }
-        Ok(())
+        self.fetch(0).await.map(drop)
     }
 
     /// The most bytes with which a repeat does not risk the limit on them all.
@@ -178,8 +177,8 @@ impl Gathering<'_> {
         let own = self.graphs.indexes.run(Task::Vocabulary { mappings: true }, Vec::new(), Some(&self.viewer));
         let (own, others) = tokio::try_join!(own, self.sources.ask(&question, &[]))?;
         let mut parts = Vec::new();
-        for Said { report, text, .. } in others {
-            let sent = text.filter(|text| digest(text) == report.digest);
+        for Said { report, mut texts, .. } in others {
+            let sent = texts.pop().filter(|text| digest(text) == report.digest);
             let kept = || known.iter().find(|(digest, _)| *digest == report.digest).map(|(_, text)| text.clone());
             let text = sent.or_else(kept).ok_or_else(malformed)?;
             self.graphs.vocabularies.keep(report.digest, text.clone());
@@ -198,19 +197,32 @@ impl Gathering<'_> {
         Ok(())
     }
 
-    async fn fetch(&mut self, round: usize) -> Result<(), Error> {
-        let wanted = self.rounds[round].wanted.clone();
+    /// Gives the wants that the spaces say will follow.
+    async fn begin_rounds(&mut self, wanted: Vec<ArcStr>) -> Result<Vec<ArcStr>, Error> {
+        let first = self.rounds.len();
+        self.rounds.extend(wanted.into_iter().map(|wanted| Round { wanted, excerpts: Vec::new() }));
+        self.fetch(first).await
+    }
+
+    /// Asks for the rounds from this one on, in one question.
+    async fn fetch(&mut self, first: usize) -> Result<Vec<ArcStr>, Error> {
         let question = Question::Excerpt { vocabulary: self.vocabulary.as_deref().map(digest) };
-        let mut said = self.sources.ask(&question, &[&wanted]).await?;
-        if let Some(vocabulary) =
-            self.vocabulary.as_ref().filter(|_| said.iter().any(|said| said.report.lacks_vocabulary))
-        {
-            said = self.sources.ask(&question, &[&wanted, vocabulary]).await?;
+        let mut texts: Vec<&str> =
+            [""].into_iter().chain(self.rounds[first..].iter().map(|round| &*round.wanted)).collect();
+        let mut said = self.sources.ask(&question, &texts).await?;
+        if said.iter().any(|said| said.report.lacks_vocabulary) {
+            texts[0] = self.vocabulary.as_deref().unwrap_or_default();
+            said = self.sources.ask(&question, &texts).await?;
         }
-        for Said { space, report, text } in said {
+        let mut sequels = Vec::new();
+        for Said { space, report, texts } in said {
             self.note_departure(report.departure);
-            self.rounds[round].add(Some(space), text.ok_or_else(malformed)?);
+            let mut texts = texts.into_iter();
+            for round in &mut self.rounds[first..] {
+                round.add(Some(space), texts.next().ok_or_else(malformed)?);
+            }
+            sequels.extend(texts.next());
         }
-        Ok(())
+        Ok(sequels)
     }
 }

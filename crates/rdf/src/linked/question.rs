@@ -17,7 +17,8 @@ pub enum Question {
     Presence,
     /// Its vocabulary and mappings. The text is left out if the asker knows its digest.
     Vocabulary { known: Vec<Digest> },
-    /// The quads that the first text wants, mediated if there is a vocabulary. That may be the second text.
+    /// The quads that each text after the first wants, mediated if there is a vocabulary. The first is that, or empty.
+    /// The answer has an excerpt for each, and then any wants that follow from them.
     Excerpt { vocabulary: Option<Digest> },
     /// A whole query, over this space alone.
     Query { asked: Asked, mediation: Option<bool> },

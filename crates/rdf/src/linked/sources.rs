@@ -32,7 +32,7 @@ struct Source {
 pub struct Said {
     pub space: u64,
     pub report: Report,
-    pub text: Option<ArcStr>,
+    pub texts: Vec<ArcStr>,
 }
 
 pub struct Sources {
@@ -93,7 +93,7 @@ impl Sources {
                     let (name, scope, position) = (heard.name.clone(), heard.scope(), report.position);
                     spaces.push(Source { id: heard.id, name, scope, position });
                 }
-                said.push(Said { space: heard.id, report, text: texts.first().copied().map(ArcStr::from) });
+                said.push(Said { space: heard.id, report, texts: texts.into_iter().map(ArcStr::from).collect() });
             }
         }
         let lost = spaces.extract_if(.., |source| said.iter().all(|said| said.space != source.id));

@@ -214,7 +214,7 @@ impl<'a> Dataset<'a> {
         {
             return Box::new(candidates.iter().inspect(|name| current.set(Some(**name))).map(|name| [*name; 4]));
         }
-        if terms.iter().any(|term| matches!(term, Some(Node::Other(_)))) {
+        if terms.iter().any(|term| matches!(term, Some(Node::Other(_) | Node::Stored(FIRST_FOREIGN..)))) {
             return Box::new(empty());
         }
         let pattern = terms.map(|term| if let Some(Node::Stored(id)) = term { Some(*id) } else { None });
@@ -250,7 +250,7 @@ impl<'a> QueryableDataset<'a> for &'a Dataset<'a> {
     }
 
     fn internal_named_graphs(&self) -> impl Iterator<Item = Result<Node, Infallible>> + use<'a> {
-        Dataset::names(*self).take_while(|_| !is_stopping()).map(|name| Ok(Node::Stored(name)))
+        Dataset::names(self).take_while(|_| !is_stopping()).map(|name| Ok(Node::Stored(name)))
     }
 
     fn contains_internal_graph_name(&self, name: &Node) -> Result<bool, Infallible> {

@@ -10,6 +10,9 @@ use tupled_model::error::Error;
 
 use crate::refusals::malformed;
 
+/// Up to this many wants, a round costs more than the triples that it brings.
+pub const FEW: usize = 1024;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Want<T> {
     /// Subject, predicate, object and graph, where they are given.
@@ -36,11 +39,16 @@ impl<T> Want<T> {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Wanted {
     pub terms: Vec<String>,
     /// Each with the most matches to send.
     pub wants: Vec<(Want<usize>, usize)>,
+    /// For a predicate, the others that will be wanted of the subjects which are found by it. The space that finds them
+    /// writes those wants itself, which spares the asker a run.
+    pub then: Vec<(usize, Vec<usize>)>,
+    /// It was written in that way.
+    pub is_sequel: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -54,8 +62,9 @@ pub struct Excerpt {
 
 impl Wanted {
     pub fn parse(text: &str) -> Result<Wanted, Error> {
-        parse(text, |Wanted { terms, wants }| {
-            wants.iter().flat_map(|(want, _)| want.terms()).all(|at| *at < terms.len())
+        parse(text, |Wanted { terms, wants, then, .. }| {
+            let later = then.iter().flat_map(|(_, predicates)| predicates);
+            wants.iter().flat_map(|(want, _)| want.terms()).chain(later).all(|at| *at < terms.len())
         })
     }
 }
@@ -140,8 +149,14 @@ mod tests {
 
     #[test]
     fn a_message_that_makes_no_sense_is_refused() {
-        assert!(Wanted::parse(r#"{"terms":["a:a>"],"wants":[[{"q":[0,null,null,null]},9]]}"#).is_ok());
-        assert!(Wanted::parse(r#"{"terms":["a:a>"],"wants":[[{"q":[1,null,null,null]},9]]}"#).is_err());
+        assert!(
+            Wanted::parse(r#"{"terms":["a:a>"],"wants":[[{"q":[0,null,null,null]},9]],"then":[],"is_sequel":false}"#)
+                .is_ok()
+        );
+        assert!(
+            Wanted::parse(r#"{"terms":["a:a>"],"wants":[[{"q":[1,null,null,null]},9]],"then":[],"is_sequel":false}"#)
+                .is_err()
+        );
         assert!(Excerpt::parse(r#"{"terms":[],"quads":[],"names":[0],"cut":[]}"#).is_err());
         assert!(["", "é", "x@", "x^"].into_iter().all(|text| term(text.into()).is_err()));
     }

@@ -39,7 +39,8 @@ pub struct Foreign {
     shapes: Vec<[bool; 4]>,
     /// The others, with the most matches that were asked for.
     cut: HashMap<Want<TermId>, usize>,
-    pub rounds: usize,
+    /// Those that came before this one.
+    pub runs: usize,
     missing: RefCell<HashSet<Want<Node>>>,
     unnamed: TermId,
     /// The graphs that make up the default graph, and those that `GRAPH` reaches. `None` is all of them.
@@ -50,7 +51,7 @@ pub struct Foreign {
 impl Foreign {
     /// Each round is what was wanted, and then the excerpts that came back. At first only `GRAPH` reaches them.
     pub fn new(index: &Index, rounds: &[&[&str]]) -> Result<Foreign, Error> {
-        let mut foreign = Foreign { rounds: rounds.len(), default: Some(HashSet::default()), ..Foreign::default() };
+        let mut foreign = Foreign { default: Some(HashSet::default()), ..Foreign::default() };
         foreign.unnamed = foreign.number(index, NamedNode::new_unchecked(DEFAULT_GRAPH).into());
         for (wanted, answers) in rounds.iter().filter_map(|round| round.split_first()) {
             let mut cut = HashSet::default();
@@ -61,7 +62,8 @@ impl Foreign {
                 foreign.names.extend(excerpt.names.iter().map(|at| ids[*at]));
                 cut.extend(excerpt.cut);
             }
-            let Wanted { terms, wants } = Wanted::parse(wanted)?;
+            let Wanted { terms, wants, is_sequel, .. } = Wanted::parse(wanted)?;
+            foreign.runs += usize::from(!is_sequel);
             let ids = foreign.number_all(index, terms)?;
             for (position, (want, most)) in wants.into_iter().enumerate() {
                 foreign.note_answer(want.map(|at| ids[*at]), cut.contains(&position).then_some(most));
@@ -143,7 +145,7 @@ impl Foreign {
 
     /// Whether this run has noted enough, and so may as well end.
     pub fn has_missed_enough(&self) -> bool {
-        self.missing.borrow().len() >= MOST_MISSING[self.rounds.min(MOST_MISSING.len() - 1)]
+        self.missing.borrow().len() >= MOST_MISSING[self.runs.min(MOST_MISSING.len() - 1)]
     }
 
     /// Goes at the end of a search, which one that is left early never reaches.

@@ -1,9 +1,12 @@
 //! Finds what another space's worker wants, among the graphs that it may see.
 
+use std::collections::BTreeSet;
+
+use oxrdf::Term;
 use tupled_model::error::Error;
 
 use super::dataset::Dataset;
-use super::excerpts::{self, Excerpt, Spellings, Want, Wanted};
+use super::excerpts::{self, Excerpt, FEW, Spellings, Want, Wanted};
 use super::guard::carry_on;
 use super::index::{Index, Quad};
 use super::terms::TermId;
@@ -13,19 +16,42 @@ use crate::syntax::require_size;
 /// About what a quad takes in an excerpt, without its terms.
 const QUAD_BYTES: usize = 24;
 
-pub fn excerpt(index: &Index, scope: &Scope, wanted: &str, most_bytes: usize) -> Result<String, Error> {
-    let Wanted { terms, wants } = Wanted::parse(wanted)?;
-    let ids = terms.into_iter().map(|text| Ok(index.terms.find(&excerpts::term(text)?)));
-    let ids: Vec<Option<TermId>> = ids.collect::<Result<_, Error>>()?;
-    let (dataset, mut spellings, mut excerpt) =
-        (Dataset::new(index, scope, None), Spellings::new(), Excerpt::default());
-    for (position, (want, most)) in wants.into_iter().enumerate() {
+/// Gives an excerpt for each text, and then the sequels.
+pub fn excerpts(index: &Index, scope: &Scope, texts: &[&str], most_bytes: usize) -> Result<Vec<String>, Error> {
+    let (dataset, mut printed, mut sequels) = (Dataset::new(index, scope, None), Vec::new(), Vec::new());
+    for text in texts {
+        let wanted = Wanted::parse(text)?;
+        let terms: Vec<Term> = wanted.terms.iter().cloned().map(excerpts::term).collect::<Result<_, _>>()?;
+        let room = most_bytes.saturating_sub(printed.iter().map(String::len).sum());
+        let (excerpt, subjects) = excerpt(index, &dataset, &wanted, &terms, room)?;
+        printed.push(excerpts::print(&excerpt));
+        sequels.extend(sequel(index, &wanted, &terms, subjects));
+    }
+    printed.extend(sequels);
+    Ok(printed)
+}
+
+/// The subjects that were found by a predicate, with the position of the want that found each.
+type Subjects = BTreeSet<(usize, TermId)>;
+
+fn excerpt(
+    index: &Index,
+    dataset: &Dataset<'_>,
+    wanted: &Wanted,
+    terms: &[Term],
+    most_bytes: usize,
+) -> Result<(Excerpt, Subjects), Error> {
+    let ids: Vec<_> = terms.iter().map(|term| index.terms.find(term)).collect();
+    let (mut spellings, mut excerpt, mut subjects) = (Spellings::new(), Excerpt::default(), Subjects::new());
+    for (position, (want, most)) in wanted.wants.iter().enumerate() {
         if want.terms().any(|at| ids[*at].is_none()) {
             continue;
         }
-        let want = want.map(|at| ids[*at].unwrap_or_default());
-        let mut found = matches(index, want).filter(|quad| dataset.sees(quad[3]));
-        for quad in found.by_ref().take(most) {
+        let finds_subjects = matches!(want, Want::Quads([None, Some(_), ..]));
+        let mut found =
+            matches(index, want.map(|at| ids[*at].unwrap_or_default())).filter(|quad| dataset.sees(quad[3]));
+        for quad in found.by_ref().take(*most) {
+            subjects.extend((finds_subjects && subjects.len() <= FEW).then_some((position, quad[0])));
             let quad = quad.map(|id| spellings.position(id, index.terms.get(id)));
             match want {
                 Want::Quads(_) => excerpt.quads.push(quad),
@@ -37,7 +63,25 @@ pub fn excerpt(index: &Index, scope: &Scope, wanted: &str, most_bytes: usize) ->
         excerpt.cut.extend(found.next().map(|_| position));
         carry_on()?;
     }
-    Ok(excerpts::print(&Excerpt { terms: spellings.terms, ..excerpt }))
+    Ok((Excerpt { terms: spellings.terms, ..excerpt }, subjects))
+}
+
+/// What the asker would want next of these subjects, if that is little.
+fn sequel(index: &Index, wanted: &Wanted, terms: &[Term], subjects: Subjects) -> Option<String> {
+    let (mut spellings, mut wants) = (Spellings::new(), Vec::new());
+    for (position, subject) in subjects {
+        let (Want::Quads([_, Some(found_by), _, graph]), most) = wanted.wants[position] else { continue };
+        for other in wanted.then.iter().filter(|(predicate, _)| *predicate == found_by).flat_map(|(_, others)| others) {
+            let want =
+                Want::Quads([Some(index.terms.get(subject)), Some(&terms[*other]), None, graph.map(|at| &terms[at])]);
+            wants.push((want.map(|term| spellings.position(*term, term)), most));
+            if wants.len() > FEW {
+                return None;
+            }
+        }
+    }
+    (!wants.is_empty())
+        .then(|| excerpts::print(&Wanted { terms: spellings.terms, wants, then: Vec::new(), is_sequel: true }))
 }
 
 /// A graph's name comes as a quad of nothing else.

@@ -65,9 +65,7 @@ pub fn perform(
         }
         Task::Update(request) => update::plan(&mut replica.stored.index, scope, first, &request, bounds.output),
         Task::Vocabulary { mappings } => Ok((none, vec![replica.vocabulary(scope, mappings)])),
-        Task::Excerpt => {
-            Ok((none, vec![lookup::excerpt(&replica.seen_by(scope)?.index, scope, first, bounds.output)?]))
-        }
+        Task::Excerpt => Ok((none, lookup::excerpts(&replica.seen_by(scope)?.index, scope, texts, bounds.output)?)),
     }
 }
 

@@ -7,7 +7,7 @@ use oxrdf::Term;
 use spargebra::algebra::GraphPattern;
 use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 
-use super::excerpts::{self, Spellings, Want, Wanted};
+use super::excerpts::{self, FEW, Spellings, Want, Wanted};
 use super::foreign::Foreign;
 use super::index::Index;
 use super::rewrite::parts;
@@ -20,8 +20,6 @@ const GROWTH: usize = 16;
 const MANY: usize = 10_000;
 /// A path takes a round for each step. From here on, its whole predicate is tried now and then.
 const LONG: usize = 8;
-/// Up to this many wants, a round costs more than the triples that it brings.
-const FEW: usize = 1024;
 const MOST_FORESEEN: usize = 32;
 const MOST_BYTES: usize = 8 << 20;
 
@@ -29,27 +27,34 @@ const MOST_BYTES: usize = 8 << 20;
 pub fn next(index: &Index, foreign: &Foreign, pattern: Option<&mut GraphPattern>) -> Option<String> {
     let (cut, mut fresh): (HashSet<_>, HashSet<_>) =
         foreign.take_missing().into_iter().partition(|want| foreign.cut_at(want).is_some());
-    if let Some(pattern) = pattern.filter(|_| (1..=FEW).contains(&fresh.len())) {
-        let foreseen = foresee(&fresh, index, foreign, pattern);
-        fresh.extend(foreseen.into_iter().filter(|want| !foreign.covers(want) && foreign.cut_at(want).is_none()));
-    }
+    let pattern = pattern.filter(|_| (1..=FEW).contains(&fresh.len()));
+    let siblings = pattern.map(|pattern| siblings(index, foreign, pattern)).unwrap_or_default();
+    let foreseen = foresee(&fresh, &siblings);
+    fresh.extend(foreseen.into_iter().filter(|want| !foreign.covers(want) && foreign.cut_at(want).is_none()));
     // What has come is followed up before more is asked for, since it may be enough.
     let wants: Vec<_> = match fresh.is_empty() {
         true => cut.into_iter().filter_map(|want| Some((foreign.cut_at(&want)? * GROWTH, want))).collect(),
         false => widen(fresh, foreign),
     };
-    let (mut spellings, mut chosen) = (Spellings::new(), Vec::new());
+    if wants.is_empty() {
+        return None;
+    }
+    let (mut spellings, mut wanted) = (Spellings::new(), Wanted::default());
+    let position = |spellings: &mut Spellings<Node>, node: &Node| match node {
+        Node::Stored(id) => spellings.position(node.clone(), foreign.term(index, *id)),
+        Node::Other(term) => spellings.position(node.clone(), term),
+    };
+    for (predicate, others) in &siblings {
+        let others = others.iter().map(|other| position(&mut spellings, other)).collect();
+        wanted.then.push((position(&mut spellings, predicate), others));
+    }
     for (most, want) in wants {
-        if spellings.bytes + 32 * chosen.len() > MOST_BYTES {
+        wanted.wants.push((want.map(|node| position(&mut spellings, node)), most));
+        if spellings.bytes + 32 * wanted.wants.len() > MOST_BYTES {
             break;
         }
-        let position = |node: &Node| match node {
-            Node::Stored(id) => spellings.position(node.clone(), foreign.term(index, *id)),
-            Node::Other(term) => spellings.position(node.clone(), term),
-        };
-        chosen.push((want.map(position), most));
     }
-    (!chosen.is_empty()).then(|| excerpts::print(&Wanted { terms: spellings.terms, wants: chosen }))
+    Some(excerpts::print(&Wanted { terms: spellings.terms, ..wanted }))
 }
 
 /// Gives each want the most matches to ask for, and asks for a whole predicate where that may be cheaper.
@@ -62,7 +67,7 @@ fn widen(wants: HashSet<Want<Node>>, foreign: &Foreign) -> Vec<(usize, Want<Node
         };
         groups.entry(wide).or_default().push(want);
     }
-    let is_long = foreign.rounds >= LONG && foreign.rounds.is_power_of_two();
+    let is_long = foreign.runs >= LONG && foreign.runs.is_power_of_two();
     let mut chosen = Vec::new();
     for (wide, group) in groups {
         let tried = foreign.cut_at(&wide).unwrap_or(0);
@@ -71,20 +76,15 @@ fn widen(wants: HashSet<Want<Node>>, foreign: &Foreign) -> Vec<(usize, Want<Node
             continue;
         }
         chosen.extend(group.into_iter().map(|want| (FIRST_PAGE, want)));
-        if is_long && foreign.rounds * FIRST_PAGE > tried {
-            chosen.push((foreign.rounds * FIRST_PAGE, wide));
+        if is_long && foreign.runs * FIRST_PAGE > tried {
+            chosen.push((foreign.runs * FIRST_PAGE, wide));
         }
     }
     chosen
 }
 
-/// The other properties that the query asks of the same subjects, each of which would take a round of its own.
-fn foresee(
-    wants: &HashSet<Want<Node>>,
-    index: &Index,
-    foreign: &Foreign,
-    pattern: &mut GraphPattern,
-) -> Vec<Want<Node>> {
+/// For each predicate, the others that the query asks of the same subject. Each would take a round of its own.
+fn siblings(index: &Index, foreign: &Foreign, pattern: &mut GraphPattern) -> HashMap<Node, HashSet<Node>> {
     let mut triples = Vec::new();
     add_triples(pattern, &mut triples);
     let node = |triple: &TriplePattern| {
@@ -95,23 +95,27 @@ fn foresee(
     };
     let triples: Vec<_> =
         triples.iter().filter_map(|triple| Some((triple, node(triple)?))).take(MOST_FORESEEN).collect();
-    let mut siblings = HashMap::<&Node, HashSet<&Node>>::default();
+    let mut siblings = HashMap::<Node, HashSet<Node>>::default();
     for (triple, predicate) in &triples {
         let is_sibling = |other: &TriplePattern| {
             other.subject == triple.subject
                 && other.predicate != triple.predicate
                 && matches!(other.object, TermPattern::Variable(_) | TermPattern::BlankNode(_))
         };
-        let others = triples.iter().filter(|(other, _)| is_sibling(other)).map(|(_, predicate)| predicate);
-        siblings.entry(predicate).or_default().extend(others);
+        let others = triples.iter().filter(|(other, _)| is_sibling(other)).map(|(_, predicate)| predicate.clone());
+        siblings.entry(predicate.clone()).or_default().extend(others);
     }
+    siblings.retain(|_, others| !others.is_empty());
+    siblings
+}
+
+fn foresee(wants: &HashSet<Want<Node>>, siblings: &HashMap<Node, HashSet<Node>>) -> Vec<Want<Node>> {
     let mut foreseen = Vec::new();
     for want in wants {
         if let Want::Quads([subject @ Some(_), Some(predicate), _, graph]) = want {
             let others = siblings.get(predicate).into_iter().flatten();
-            foreseen.extend(
-                others.map(|other| Want::Quads([subject.clone(), Some((*other).clone()), None, graph.clone()])),
-            );
+            foreseen
+                .extend(others.map(|other| Want::Quads([subject.clone(), Some(other.clone()), None, graph.clone()])));
         }
     }
     foreseen
