@@ -33,7 +33,7 @@ impl Space {
         Space(Arc::new(View { client: Arc::new(Client::new(backend)), name, identity }))
     }
 
-    #[cfg(feature = "links")]
+    #[cfg(any(feature = "links", feature = "rdf"))]
     pub(crate) fn backend(&self) -> &Backend {
         &self.0.client.backend
     }
