@@ -119,6 +119,16 @@ def _writes(bench: Bench, kind: type[Node], entrance: int) -> Figures:
         return {**figures, "cpu": (sum(node.cpu() for node in nodes) - before) * 1e6 / count}
 
 
+def _pipelined(bench: Bench, entrance: int) -> Figures:
+    count = bench.size(300_000, 8000)
+    with _cluster(bench, TupledNode) as nodes:
+        node, before = nodes[entrance], sum(node.cpu() for node in nodes)
+        assert isinstance(node, TupledNode)
+        figures = bench.load(node, count, "repeat", *WRITE, connections=50, pipeline=16)
+        node.expect(count)
+        return {**figures, "cpu": (sum(node.cpu() for node in nodes) - before) * 1e6 / count}
+
+
 def _failover(bench: Bench, kind: type[Node]) -> Figures:
     with _cluster(bench, kind) as (leader, follower, _):
         # A node that has only just started may have its election timer set ahead.
@@ -141,6 +151,8 @@ def run(bench: Bench) -> Iterator[Result]:
     for entrance, name, goal in [(0, "the leader", 3), (1, "a follower", None)]:
         ours, theirs = (partial(_writes, bench, kind, entrance) for kind in kinds)
         yield Row(f"write at {name}, 3 nodes, 50 connections", "etcd Put", ours, theirs, at_least=goal)
+    ours, theirs = (partial(_pipelined, bench, entrance) for entrance in (1, 0))
+    yield Row("write through a follower, pipelined, 3 nodes", "at the leader", ours, theirs, at_least=0.7)
     ours, theirs = (partial(_failover, bench, kind) for kind in kinds)
     yield Row(
         "first write after kill -9 of the leader, default time-outs", "etcd", ours, theirs, by="seconds", at_most=1

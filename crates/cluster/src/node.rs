@@ -118,6 +118,10 @@ impl Service for Node {
         Box::pin(forward::call_together(self.0.clone(), calls, access))
     }
 
+    fn call_in_order(&self, calls: Vec<Call<'static>>, access: Arc<Access>) -> tupled_hub::ReplyingTogether {
+        Box::pin(forward::call_in_order(self.0.clone(), calls, access))
+    }
+
     fn readiness(&self) -> Result<(), Error> {
         let is_serving = self.0.role.borrow().phase == Phase::Serving;
         if !is_serving || !self.0.has_leader() {

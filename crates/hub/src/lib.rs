@@ -6,6 +6,7 @@ mod clock;
 mod config;
 mod hosted;
 mod hub;
+mod in_order;
 mod inquiry;
 mod linked;
 mod memory;
@@ -24,6 +25,7 @@ mod upkeep;
 
 pub use self::config::Config;
 pub use self::hub::{Hub, Layer, Next, Replying, Unmatched};
+pub use self::in_order::{BatchId, Transcript};
 pub use self::inquiry::{Answering, Heard, Inquiry, Survey, Surveying};
 pub use self::pending::{Outcome, Pending};
 pub use self::recovery::Recovery;

@@ -24,6 +24,12 @@ pub trait Service: Send + Sync + 'static {
     /// As [`Hub::call_together`].
     fn call_together(&self, calls: Vec<Call<'static>>, access: Arc<Access>) -> ReplyingTogether;
 
+    /// For a service with no hub here: runs calls that do not wait, in order, and gives the replies of as many as ran.
+    /// The rest have had no effect.
+    fn call_in_order(&self, _calls: Vec<Call<'static>>, _access: Arc<Access>) -> ReplyingTogether {
+        Box::pin(std::future::ready(Vec::new()))
+    }
+
     fn readiness(&self) -> Result<(), Error>;
 }
 

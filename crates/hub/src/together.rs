@@ -14,7 +14,7 @@ use crate::pending::Outcome;
 pub type TextReply = Result<Option<Vec<u8>>, Error>;
 
 /// Microseconds of searching, after which even calls that were sent together let others in.
-const MOST_WORK: usize = 32_000;
+pub(crate) const MOST_WORK: usize = 32_000;
 
 impl Hub {
     pub fn render(&self, reply: Reply) -> TextReply {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::time::{Instant, timeout};
 use tupled_hub::{Hub, TextReply};
 use tupled_model::access::Access;
@@ -15,6 +16,7 @@ use tupled_model::time::Span;
 
 use crate::peer::Peer;
 use crate::shared::{NodeRole, Phase, Shared};
+use crate::uplink::message::{Up, encode_call};
 use crate::uplink::{Attempt, Slot};
 
 /// Between attempts, unless the leader changes sooner.
@@ -58,7 +60,7 @@ impl ForwardedCall {
         let node = self.node.clone();
         let wait = self.call.get(Param::Wait).and_then(|wait| wait.parse::<Span>().ok());
         let waits = wait.is_some_and(|wait| wait != Span::ZERO);
-        let has_effect = self.call.op.changes() || self.call.get(Param::Reader).is_some();
+        let has_effect = has_effect(&self.call);
         let (began, mut roles) = (Instant::now(), node.role.subscribe());
         let (mut deadline, mut in_doubt) = (began + node.options.patience(), false);
         loop {
@@ -74,7 +76,7 @@ impl ForwardedCall {
                     if has_effect && self.call.get(Param::RequestId).is_none() && self.call.op != Op::Cancel {
                         self.call.set(Param::RequestId, self.slot.insert(node.slots.take()).id());
                     }
-                    self.attempt_at(&leader, waits).await
+                    self.pass_to(&leader, waits).await
                 }
                 (None, None) => Attempt::Declined,
             };
@@ -101,40 +103,60 @@ impl ForwardedCall {
             }
             _ = timeout(PAUSE, roles.changed()).await;
         }
-        let mut error = node.unavailable();
-        if in_doubt {
-            error.code = Code::InDoubt;
-            error = error.within("the request may have been applied, so repeat it only with the same request_id");
-        }
-        Err(error)
+        Err(unanswered(&node, in_doubt))
     }
 
-    async fn attempt_at(&mut self, leader: &Peer, waits: bool) -> Attempt {
-        let node = &self.node;
-        let mut roles = node.role.subscribe();
-        let mut moved_on = std::pin::pin!(async {
-            let has_moved = |role: &NodeRole| {
-                let is_replaced = role.hub.is_some() || role.leader.as_ref().is_some_and(|other| other != leader);
-                is_replaced || (waits && role.phase == Phase::Stopping)
-            };
-            _ = roles.wait_for(has_moved).await;
-        });
-        let link = tokio::select! {
-            biased;
-            link = node.uplink.to(&node.dialer, leader) => link,
-            () = &mut moved_on => None,
-        };
-        let Some(link) = link else { return Attempt::Declined };
-        self.was_delivered = true;
-        node.forwarded.fetch_add(1, Relaxed);
-        let attempt = tokio::select! {
-            biased;
-            attempt = link.call(&self.call, &self.access) => attempt,
-            () = moved_on => Attempt::InDoubt,
-        };
-        self.is_stale = link.is_stale();
+    async fn pass_to(&mut self, leader: &Peer, waits: bool) -> Attempt {
+        let sent = attempt_at(&self.node, leader, waits, Up::Run, encode_call(&self.call), &self.access).await;
+        let Some((attempt, is_stale)) = sent else { return Attempt::Declined };
+        self.node.forwarded.fetch_add(1, Relaxed);
+        (self.was_delivered, self.is_stale) = (true, is_stale);
         attempt
     }
+}
+
+pub(super) fn has_effect(call: &Call<'_>) -> bool {
+    call.op.changes() || call.get(Param::Reader).is_some()
+}
+
+/// For a call that no leader has answered.
+pub(super) fn unanswered(node: &Shared, in_doubt: bool) -> Error {
+    let error = node.unavailable();
+    if !in_doubt {
+        return error;
+    }
+    Error { code: Code::InDoubt, ..error }
+        .within("the request may have been applied, so repeat it only with the same request_id")
+}
+
+/// `None` if the leader could not be reached. Also says whether the leader may have forgotten a request id by now.
+pub(super) async fn attempt_at(
+    node: &Shared,
+    leader: &Peer,
+    waits: bool,
+    frame: fn(u64, Bytes) -> Up,
+    payload: Vec<u8>,
+    access: &Arc<Access>,
+) -> Option<(Attempt, bool)> {
+    let mut roles = node.role.subscribe();
+    let mut moved_on = std::pin::pin!(async {
+        let has_moved = |role: &NodeRole| {
+            let is_replaced = role.hub.is_some() || role.leader.as_ref().is_some_and(|other| other != leader);
+            is_replaced || (waits && role.phase == Phase::Stopping)
+        };
+        _ = roles.wait_for(has_moved).await;
+    });
+    let link = tokio::select! {
+        biased;
+        link = node.uplink.to(&node.dialer, leader) => link?,
+        () = &mut moved_on => return None,
+    };
+    let attempt = tokio::select! {
+        biased;
+        attempt = link.send(frame, payload, access) => attempt,
+        () = moved_on => Attempt::InDoubt,
+    };
+    Some((attempt, link.is_stale()))
 }
 
 impl Drop for ForwardedCall {

@@ -15,7 +15,7 @@ use tupled_model::access::Access;
 use tupled_model::error::{Code, Error, Exceeded};
 
 use super::call::attempt_here;
-use super::together;
+use super::{in_order, together};
 use crate::peer::{Connection, receive, send_all};
 use crate::shared::Shared;
 use crate::uplink::Attempt;
@@ -46,7 +46,7 @@ pub(crate) async fn serve(node: &Shared, Connection { reader, writer }: Connecti
             Some(frame) = frames.next() => match frame? {
                 Up::Idle => {}
                 Up::Access(access) => caller = decode_access(&access)?,
-                Up::Run(number, _) | Up::RunTogether(number, _) if handles.len() >= MOST_CALLS => {
+                Up::Run(number, _) | Up::RunTogether(number, _) | Up::RunInOrder(number, _) if handles.len() >= MOST_CALLS => {
                     let error = Error::limit(Exceeded::Count, "this node has too many calls at the leader; use another");
                     _ = replies.send(Down::Reply(number, Attempt::Answered(Err(error))));
                 }
@@ -59,7 +59,13 @@ pub(crate) async fn serve(node: &Shared, Connection { reader, writer }: Connecti
                     let access = caller.clone();
                     let (calls, handle) = abortable(async move { (number, together::serve(node, &calls, &access).await) });
                     handles.insert(number, handle);
-                    running.push(calls.right_future());
+                    running.push(calls.boxed().right_future());
+                }
+                Up::RunInOrder(number, batch) => {
+                    let access = caller.clone();
+                    let (batch, handle) = abortable(async move { (number, in_order::serve(node, &batch, &access).await) });
+                    handles.insert(number, handle);
+                    running.push(batch.boxed().right_future());
                 }
                 Up::Abandon(number) => { if let Some(handle) = handles.remove(&number) { handle.abort(); } }
             },

@@ -21,6 +21,7 @@ pub(crate) enum Up {
     Run(u64, Bytes),
     Abandon(u64),
     RunTogether(u64, Bytes),
+    RunInOrder(u64, Bytes),
 }
 
 pub(crate) enum Down {
@@ -28,7 +29,8 @@ pub(crate) enum Down {
     Reply(u64, Attempt),
 }
 
-wire_enum!(Up: 0 => Idle, 1 => Access(access), 2 => Run(number, call), 3 => Abandon(number), 4 => RunTogether(number, calls));
+wire_enum!(Up: 0 => Idle, 1 => Access(access), 2 => Run(number, call), 3 => Abandon(number), 4 => RunTogether(number, calls),
+    5 => RunInOrder(number, batch));
 wire_enum!(Down: 0 => Idle, 1 => Reply(number, attempt));
 wire_enum!(Exceeded: 0 => Size, 1 => Count, 2 => Storage);
 

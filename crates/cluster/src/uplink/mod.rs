@@ -12,11 +12,10 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tupled_model::access::Access;
-use tupled_model::call::Call;
 use tupled_net::frames::Reader;
 
 pub(crate) use self::message::Attempt;
-use self::message::{Down, Up, encode_access, encode_call};
+use self::message::{Down, Up, encode_access};
 pub(crate) use self::slots::{Slot, Slots};
 use crate::peer::{Dialer, Peer, Question, receive, send_all};
 
@@ -24,7 +23,7 @@ use crate::peer::{Dialer, Peer, Question, receive, send_all};
 const QUEUED_BYTES: usize = 32 << 20;
 
 /// Well within the time for which the leader remembers a request id.
-const LONGEST_GAP: Duration = Duration::from_secs(60);
+pub(crate) const LONGEST_GAP: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Uplink {
@@ -109,10 +108,6 @@ impl Link {
     }
 
     /// Dropping the future hangs up at the leader.
-    pub async fn call(&self, call: &Call<'_>, access: &Arc<Access>) -> Attempt {
-        self.send(Up::Run, encode_call(call), access).await
-    }
-
     pub async fn send(&self, frame: fn(u64, Bytes) -> Up, call: Vec<u8>, access: &Arc<Access>) -> Attempt {
         let (sender, reply) = oneshot::channel();
         let Ok(_room) = self.room.clone().acquire_many_owned(call.len().min(QUEUED_BYTES) as u32).await else {

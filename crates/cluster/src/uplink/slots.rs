@@ -11,7 +11,7 @@ pub(crate) struct Slots(Mutex<Vec<Slot>>);
 
 pub(crate) struct Slot {
     name: [u64; 2],
-    counter: u64,
+    pub counter: u64,
 }
 
 impl Slots {
@@ -30,7 +30,11 @@ impl Slots {
 }
 
 impl Slot {
+    pub fn name(&self) -> String {
+        format!("~{:016x}{:08x}", self.name[0], self.name[1] as u32)
+    }
+
     pub fn id(&self) -> String {
-        format!("~{:016x}{:08x}.{}", self.name[0], self.name[1] as u32, self.counter)
+        format!("{}.{}", self.name(), self.counter)
     }
 }

@@ -1,5 +1,6 @@
 //! RESP 2 and 3, so that any Redis client can use the server.
 
+mod batch;
 mod catalogue;
 mod connection;
 mod inline;

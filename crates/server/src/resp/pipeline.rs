@@ -25,8 +25,8 @@ use crate::shared::Shared;
 const HOLD_COMMANDS: usize = 128;
 const HOLD_WORK: usize = 2000;
 /// Bounds on how long one client can keep a thread from the others.
-const BATCH_COMMANDS: usize = 1024;
-const BATCH_BYTES: usize = 256 << 10;
+pub(super) const BATCH_COMMANDS: usize = 1024;
+pub(super) const BATCH_BYTES: usize = 256 << 10;
 /// The largest request before a token is given: ample for `HELLO`.
 const STRANGER_REQUEST: usize = 16 << 10;
 const BATCHES_PER_SAMPLE: u32 = 32;
@@ -53,7 +53,7 @@ enum Stop {
 }
 
 pub(super) struct Pipeline<'a> {
-    shared: &'a Shared,
+    pub shared: &'a Shared,
     pub client: Client,
     pub input: Queue,
     pub replies: Replies,
@@ -61,7 +61,9 @@ pub(super) struct Pipeline<'a> {
     pub awaited: VecDeque<PendingCommand>,
     /// How many commands have been read.
     pub commands: u64,
-    parser: Parser,
+    pub parser: Parser,
+    /// The most commands to hand to another node at once.
+    pub longest_batch: usize,
     multi: Option<Multi>,
     session: Option<Session>,
     batches: u32,
@@ -79,6 +81,7 @@ impl<'a> Pipeline<'a> {
             awaited: VecDeque::new(),
             commands: 0,
             parser: Parser::default(),
+            longest_batch: BATCH_COMMANDS,
             multi: None,
             session: None,
             batches: 0,
@@ -173,6 +176,9 @@ impl<'a> Pipeline<'a> {
             self.session = self.shared.service.hub().map(|hub| hub.session());
         }
         if self.session.is_none() {
+            if Box::pin(self.run_elsewhere(wire)).await {
+                return Some(Next::Turn);
+            }
             if matches!(self.peek(), Some(Ok(call)) if is_in_vain(&call, || wire.is_closed())) {
                 return self.turn_down();
             }

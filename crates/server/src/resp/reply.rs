@@ -103,7 +103,7 @@ impl Replies {
         }
     }
 
-    fn reply(&mut self, reply: &TextReply, metrics: &Metrics) {
+    pub fn reply(&mut self, reply: &TextReply, metrics: &Metrics) {
         match reply {
             Ok(Some(json)) => _ = self.bulk(json),
             Ok(None) => _ = self.nil(),

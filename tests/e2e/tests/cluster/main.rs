@@ -6,6 +6,7 @@ mod full_disks;
 mod members;
 mod network;
 mod old_copies;
+mod pipelines;
 mod promises;
 mod refusals;
 mod rig;
