@@ -147,13 +147,19 @@ export type ChangeKind =
   | "expired"
   | "moved";
 
-export type Change<T = Data> =
-  | { event: ChangeKind; at: string; entry: Entry<T>; matches?: false; cursor?: string }
-  | { event: "synced"; at: string; entry?: undefined; cursor?: string };
+/**
+ * With `scope`, each has the `space` that it happened in, and this one is `local`. A `gap` says that some changes of its
+ * space are lost, so a copy should drop that space's entries.
+ */
+export type Change<T = Data, Mark = "synced"> = { at: string; cursor?: string; space?: string } & (
+  | { event: ChangeKind; entry: Entry<T>; matches?: false }
+  | { event: Mark; entry?: undefined; unreachable?: string[] }
+);
 
-export interface Changes<T = Data> {
-  events: Change<T>[];
+export interface Changes<T = Data, Mark = "synced"> {
+  events: Change<T, Mark>[];
   cursor: string;
+  unreachable?: string[];
 }
 
 /** What keeps a matching entry from being handed out. */

@@ -12,15 +12,17 @@ export const POLL_GAP = 250;
  * The changes to a template, in order. It resumes by itself, for as long as the server keeps the history.
  * With `wait`, it ends once that long has passed with no change.
  */
-export class Follower<T = Data> implements AsyncIterable<Change<T>> {
+export class Follower<T = Data, Mark = "synced"> implements AsyncIterable<Change<T, Mark>> {
   /** Resolves once the starting point is fixed, so that no later change can be missed. */
   readonly started: Promise<void>;
+  /** With `scope`: the spaces that the latest reply left out. Their changes come once they are back. */
+  unreachable: readonly string[] = [];
   readonly #session: Session;
   readonly #template: object;
   readonly #options: FollowOptions;
   #cursor: string | undefined;
   /** Received and not yet delivered, last first. */
-  #events: Change<T>[] = [];
+  #events: Change<T, Mark>[] = [];
   #afterEvents: string | undefined;
 
   constructor(session: Session, template: object, options: FollowOptions) {
@@ -38,7 +40,7 @@ export class Follower<T = Data> implements AsyncIterable<Change<T>> {
     return this.#cursor;
   }
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<Change<T>, void> {
+  async *[Symbol.asyncIterator](): AsyncGenerator<Change<T, Mark>, void> {
     await this.started;
     const patience = milliseconds(this.#options.wait ?? "forever", "wait");
     for (;;) {
@@ -63,7 +65,12 @@ export class Follower<T = Data> implements AsyncIterable<Change<T>> {
 
   async #fetch(after: string | undefined, wait: number, resendsUntil = 0): Promise<void> {
     const options = { ...this.#options, after, wait: fromMilliseconds(wait), cursors: true, resendsUntil };
-    const { events, cursor } = await this.#session.request<Changes<T>>("follow", this.#template, options);
+    const { events, cursor, unreachable } = await this.#session.request<Changes<T, Mark>>(
+      "follow",
+      this.#template,
+      options,
+    );
+    this.unreachable = unreachable ?? [];
     this.#events = events.reverse();
     this.#afterEvents = cursor;
     if (events.length === 0) this.#cursor = cursor;

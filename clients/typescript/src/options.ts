@@ -65,7 +65,9 @@ export type Narrowing = Optional<{ id: string; key: string; from: Pattern<Identi
 
 export type TemplateOptions = CommonOptions & Narrowing & Optional<{ where: string; mediation: boolean }>;
 
-type Scope = Optional<{ scope: "local" | "all" }>;
+/** Any other word is the name of one linked space. */
+export type Scoped = { scope: "local" | "all" | (string & {}) };
+type Scope = Optional<Scoped>;
 type Format = Optional<{ format: RdfFormat }>;
 type InTransaction = Optional<{ txn: string }>;
 
@@ -108,7 +110,7 @@ export type Placement = Timing &
     content_type: string;
   }>;
 
-export type WriteOptions = CommonOptions & Placement & InTransaction & Optional<{ imported: object }>;
+export type WriteOptions = CommonOptions & Placement & InTransaction & Scope & Optional<{ imported: object }>;
 
 type Selection = Optional<{
   limit: number;

@@ -154,13 +154,26 @@ export class Space extends Operations {
     return this.match("retry", type, rest);
   }
 
+  /** Iterates over the changes in linked spaces too, or in the one that is named. */
+  follow<T = Data>(
+    type: string,
+    pattern: PatternFor<T>,
+    options: Given.FollowOptions & Given.Scoped,
+  ): Follower<T, "synced" | "gap">;
   /** Iterates over the changes to matching entries, from now unless given `after`. */
-  follow<T = Data>(type: string, ...rest: Matching<PatternFor<T>, Given.FollowOptions>): Follower<T> {
+  follow<T = Data>(type: string, ...rest: Matching<PatternFor<T>, Given.FollowOptions>): Follower<T>;
+  follow(type: string, ...rest: Matching<unknown, Given.FollowOptions>): Follower<unknown, string> {
     return new Follower(this.#session, template("follow", type, rest), rest[1] ?? {});
   }
 
   /** Gets one batch of the changes that `follow` iterates over. It waits only if given `wait`. */
-  changes<T = Data>(type: string, ...rest: Matching<PatternFor<T>, Given.ChangesOptions>): Promise<Reply.Changes<T>> {
+  changes<T = Data>(
+    type: string,
+    pattern: PatternFor<T>,
+    options: Given.ChangesOptions & Given.Scoped,
+  ): Promise<Reply.Changes<T, "synced" | "gap">>;
+  changes<T = Data>(type: string, ...rest: Matching<PatternFor<T>, Given.ChangesOptions>): Promise<Reply.Changes<T>>;
+  changes(type: string, ...rest: Matching<unknown, Given.ChangesOptions>): Promise<unknown> {
     return this.match("follow", type, rest);
   }
 

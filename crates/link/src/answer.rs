@@ -16,11 +16,11 @@ use tupled_model::time::{Now, Span};
 use tupled_model::token::Id;
 
 use crate::clocks::Reading;
-use crate::error::Result;
+use crate::error::{Result, perishable};
 use crate::handoff::parcel::{OFFER_BYTES, Purpose};
 use crate::load::Load;
 use crate::metadata::SiteId;
-use crate::site::{Site, perishable};
+use crate::site::Site;
 use crate::wire::{Answer, Change, Query, Question, malformed};
 
 /// The longest that one question waits. Its asker may be gone without a word.
@@ -83,13 +83,14 @@ impl Site {
             Question::Probe(query) => {
                 self.movable(from, &query).await.map(|found| Answer::Count(found.len(), Vec::new()))
             }
+            Question::Follow(query, since) => self.tell_changes(from, &query, since).await,
             Question::Inquire(query, foreign) => self.answer_inquiry(from, &query, foreign).await,
             _ => Err(malformed()),
         };
         answer.or_else(excuse)
     }
 
-    fn call_of(&self, from: SiteId, query: &Query) -> Result<(Call<'static>, Arc<Access>)> {
+    pub fn call_of(&self, from: SiteId, query: &Query) -> Result<(Call<'static>, Arc<Access>)> {
         let op = query.op().filter(|op| matches!(op, Op::Read | Op::List | Op::Count | Op::Purge | Op::Follow));
         let mut call = Call::from_words(op.ok_or_else(malformed)?, query.words[1..].iter().map(String::as_bytes))?;
         if [Param::Scope, Param::Txn, Param::Reader].into_iter().any(|param| call.get(param).is_some()) {

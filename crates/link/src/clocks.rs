@@ -38,6 +38,22 @@ impl Clocks {
     }
 }
 
+/// An earlier time by the sender's clock, and what that clock said as it was sent.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Since {
+    pub then: Reading,
+    pub sent: Reading,
+}
+
+impl Since {
+    /// By our clock. A difference that could be the time on the way is taken for that, which errs towards too early.
+    pub fn time(self, now: Now) -> Time {
+        let ahead = Reading::of(now).0.wrapping_sub(self.sent.0) as i64;
+        let shift = if (0..=AGREEMENT.as_millis() as i64).contains(&ahead) { 0 } else { ahead };
+        Time(self.then.0.saturating_add_signed(shift.saturating_sub(now.skew)))
+    }
+}
+
 /// Moves every instant in an entry by so many milliseconds.
 pub fn shift_times(entry: &mut Entry, by: i64) {
     if by == 0 {
@@ -78,6 +94,13 @@ mod tests {
         Clocks { theirs: Reading(NOON), ours: Reading(NOON.saturating_add_signed(ahead)) }.align(&mut entry);
         assert_eq!(entry.status().ready_at, Time(0));
         entry.expires_at().0
+    }
+
+    #[test]
+    fn an_earlier_time_is_not_made_later_by_the_way_or_by_a_wrong_clock() {
+        let since = Since { then: Reading(NOON - 100), sent: Reading(NOON) };
+        let times = [NOON + 900, NOON + HOUR, NOON - 900].map(|ours| since.time(Now::at(ours)).0);
+        assert_eq!(times, [NOON - 100, NOON + HOUR - 100, NOON - 1000]);
     }
 
     #[test]

@@ -47,9 +47,12 @@ impl Site {
         }
     }
 
-    fn gather(&self, space: &Space, is_round: bool) -> Vec<Letter> {
+    fn gather(&self, space: &mut Space, is_round: bool) -> Vec<Letter> {
         let (mut outbox, mut guard) = (self.outbox.lock(), self.state.lock());
         let state = &mut *guard;
+        if is_round {
+            outbox.resume(space);
+        }
         let mut letters = std::mem::take(&mut state.post.verdicts);
         for (to, load) in outbox.loads().collect::<Vec<_>>() {
             let backlog =

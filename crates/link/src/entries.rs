@@ -11,6 +11,8 @@ use tupled_model::time::Time;
 use tupled_model::token::Id;
 use tupled_model::type_name::is_within;
 
+use crate::handoff::parcel::Rivalry;
+
 const LARGEST_DETAILS: usize = 1 << 20;
 
 fn change(space: &mut Space, change: impl FnOnce(&mut Draft)) {
@@ -28,6 +30,11 @@ pub fn start_move(space: &mut Space, mut entry: Entry, attachment: ArcStr) {
 
 pub fn remove(space: &mut Space, id: Id, event: EventKind) {
     change(space, |draft| draft.unset(event, id));
+}
+
+/// Whether no other entry has its key.
+pub fn has_no_rival(space: &mut Space, entry: &Entry) -> bool {
+    space.edit(|draft| Ok(draft.rivals(entry).into_iter().all(|rival| rival == entry.id))).unwrap_or(false)
 }
 
 pub fn finish_move(space: &mut Space, id: Id, to: &str) {
@@ -75,8 +82,8 @@ fn localise(draft: &mut Draft, mut entry: Entry) -> Entry {
     entry
 }
 
-/// `None` means that it expired on the way. `TRYAGAIN` is the only refusal that may pass by itself.
-pub fn take_in(space: &mut Space, sent: Entry, replace: bool) -> Result<Option<Id>, Error> {
+/// `None` means that it expired on the way, or gave way to another. `TRYAGAIN` is the only refusal that may pass by itself.
+pub fn take_in(space: &mut Space, sent: Entry, rivalry: Rivalry) -> Result<Option<Id>, Error> {
     if let Some(reason) = &space.read_only {
         return Err(refuse!(NoPerm, "{reason}"));
     }
@@ -87,11 +94,13 @@ pub fn take_in(space: &mut Space, sent: Entry, replace: bool) -> Result<Option<I
             return Ok(None);
         }
         let (event, entry) = match draft.rival(&entry)? {
+            None if rivalry == Rivalry::Keep && draft.is_done_already(&entry) => return Ok(None),
             None => (EventKind::Written, entry),
+            Some(_) if rivalry == Rivalry::Keep => return Ok(None),
             Some(old) => {
                 Draft::require_at_home(&old)?;
                 // Links vouch only for the graph that arrives, so no other may be overwritten.
-                if !replace || old.iri().is_some_and(|iri| Some(iri) != entry.iri()) {
+                if rivalry == Rivalry::Refuse || old.iri().is_some_and(|iri| Some(iri) != entry.iri()) {
                     let name = clip(entry.key().or(entry.iri().map(ArcStr::as_str)).unwrap_or_default());
                     return Err(refuse!(Conflict, "the key or graph {name:?} is already in use there"));
                 }

@@ -13,11 +13,11 @@ use tupled_model::template::Template;
 use tupled_model::token::Id;
 
 use crate::connection::Connection;
-use crate::error::Result;
+use crate::error::{Result, perishable};
 use crate::handoff::parcel::{Attachment, OFFER_BYTES, Purpose, Verdict};
 use crate::metadata;
 use crate::settings::Settings;
-use crate::site::{Site, perishable};
+use crate::site::Site;
 
 const BATCH: usize = 512;
 /// The end of a transaction's lock is no event, so held entries are looked at again this often.

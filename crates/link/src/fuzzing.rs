@@ -7,7 +7,7 @@ use tupled_model::token::Id;
 use tupled_net::frames::Frames;
 
 use crate::advert::{Edge, Update};
-use crate::clocks::Reading;
+use crate::clocks::{Reading, Since};
 use crate::handoff::parcel::{Offer, Parcel, Purpose, Verdict};
 use crate::layer::Links;
 use crate::metadata::SiteId;
@@ -105,6 +105,10 @@ pub fn samples() -> Vec<Vec<u8>> {
         vec![routed(Message::Answer(1, Ok(Answer::Count(1, Vec::new())))), ask(Question::Settle)],
         vec![ask(Question::Relink(wish)), ask(Question::Part)],
         vec![spread(Question::Run(query("count main job {}"))), routed(Message::Reports(1, vec![report]))],
+        vec![spread(Question::Follow(
+            query("follow main job {} cursors true"),
+            Some(Since { then: Reading(4), sent: Reading(5) }),
+        ))],
         vec![spread(Question::Inquire(query("topic"), foreign))],
     ];
     let encode = |frames: Vec<Frame>| frames.iter().flat_map(Frame::encode).collect();

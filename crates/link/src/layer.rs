@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::RwLock;
+use tokio::sync::watch;
 use tupled_engine::Space;
 use tupled_hub::{Hub, Inquiry, Layer, Next, Outcome, Replying, Survey, Surveying};
 use tupled_model::access::{Access, Right};
@@ -17,7 +18,8 @@ use tupled_model::response::{Effect, Reply, Response};
 use tupled_net::Stream;
 
 use crate::amend;
-use crate::error::Result;
+use crate::error::{Result, perishable};
+use crate::follow;
 use crate::manage::Command;
 use crate::metadata::{self, Identity, Metadata, Private};
 use crate::mirror;
@@ -26,8 +28,9 @@ use crate::reach;
 use crate::report;
 use crate::scan;
 use crate::search;
+use crate::sending;
 use crate::settings::{LINK, Settings};
-use crate::site::{Site, perishable};
+use crate::site::Site;
 use crate::state::State;
 
 /// How long adding a link waits to see it come up, so that the next call can use it.
@@ -40,6 +43,8 @@ pub struct Links {
     /// Let go of when it stops, since it owns this layer.
     hub: RwLock<Option<Hub>>,
     sites: RwLock<BTreeMap<String, Arc<Site>>>,
+    /// Rung when a space may have got a site.
+    opened: watch::Sender<()>,
 }
 
 impl Links {
@@ -49,6 +54,7 @@ impl Links {
             options: Arc::new(options),
             hub: RwLock::new(Some(hub.clone())),
             sites: RwLock::default(),
+            opened: watch::Sender::new(()),
         });
         for name in hub.space_names() {
             let is_linked = |space: &Space| space.holds_type(LINK) || Identity::load(space, 0).is_some();
@@ -84,6 +90,7 @@ impl Links {
             }
             Ok(self.sites.write().entry(name.into()).or_insert_with(|| Site::start(&hub, &self.options, space)).clone())
         })?;
+        self.opened.send_replace(());
         site
     }
 
@@ -154,6 +161,13 @@ impl Links {
         let scope = self.settled(next.space(), std::mem::take(&mut request.scope))?;
         match (self.site(next.space()), request.action.fetch()) {
             _ if scope.is_here() => next.run(request).await,
+            (Some(site), _) if let (Op::Write, Scope::Named(name)) = (request.op, &scope) => {
+                sending::write(site, name, request, next).await
+            }
+            _ if request.op == Op::Follow => {
+                let space = next.space().to_owned();
+                follow::follow(|| self.site(&space), self.opened.subscribe(), scope, request, next).await
+            }
             (Some(site), Some(_)) => search::fetch(site, scope, request, next).await,
             (None, Some(_)) => next.run(request).await,
             (site, None) => scan::scan(site.as_deref(), &scope, request, next).await,
@@ -274,7 +288,7 @@ impl Layer for Links {
 
     fn serve(self: Arc<Self>, request: Request, next: Next) -> Replying {
         match request.op {
-            Op::Write => Box::pin(self.inside_runtime(self.clone().add_link(request, next))),
+            Op::Write if request.scope.is_here() => Box::pin(self.inside_runtime(self.clone().add_link(request, next))),
             Op::Atomic => Box::pin(Links::add_links_in_steps(request, next)),
             _ => Box::pin(self.inside_runtime(self.clone().across(request, next))),
         }

@@ -15,7 +15,7 @@ use tupled_model::error::{clip, refuse};
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 
-use crate::error::Result;
+use crate::error::{Result, perishable};
 use crate::forward::Walk;
 use crate::handoff::ledger::Ledger;
 use crate::handoff::parcel::{Purpose, Verdict};
@@ -23,7 +23,7 @@ use crate::metadata::{self, Metadata, SiteId};
 use crate::names::require_one;
 use crate::permit::Need;
 use crate::settings::LINK;
-use crate::site::{Site, perishable};
+use crate::site::Site;
 use crate::succession::PATIENCE;
 use crate::wire::{Question, Wish};
 

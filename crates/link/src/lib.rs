@@ -8,12 +8,14 @@
 mod advert;
 mod amend;
 mod answer;
+mod bookmark;
 mod clocks;
 mod connection;
 mod courier;
 mod dial;
 mod entries;
 mod error;
+mod follow;
 mod forward;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
@@ -27,6 +29,7 @@ mod leave;
 mod load;
 mod manage;
 mod map;
+mod merge;
 mod metadata;
 mod mirror;
 mod names;
@@ -41,12 +44,14 @@ mod router;
 mod routes;
 mod scan;
 mod search;
+mod sending;
 mod session;
 mod settings;
 mod site;
 mod state;
 mod succession;
 mod survey;
+mod telling;
 mod tree;
 mod wire;
 

@@ -44,6 +44,14 @@ impl Load {
 
     /// Checks all that the engine and the rendering of a reply trust to be well formed.
     pub fn unpack(&self, now: Now) -> Result<Entry, Error> {
+        if self.0.state().is_record() {
+            return Err(invalid!("a record never crosses a link"));
+        }
+        self.unpack_any(now)
+    }
+
+    /// For an event, which shows an entry that has gone as its record.
+    pub fn unpack_any(&self, now: Now) -> Result<Entry, Error> {
         check_type_name(self.0.type_name())?;
         if is_system(self.0.type_name()) {
             return Err(refuse!(NoPerm, "types under sys never cross a link"));
@@ -59,9 +67,6 @@ impl Load {
             if Identity::parse(identity.text())?.as_ref() != Some(identity) {
                 return Err(invalid!("an identity must be compact JSON, and not empty"));
             }
-        }
-        if entry.state().is_record() {
-            return Err(invalid!("a record never crosses a link"));
         }
         let (job, run) = (entry.job(), entry.run());
         job.content_type.as_deref().map_or(Ok(()), check_content_type)?;

@@ -139,6 +139,14 @@ impl Map {
         route.iter().try_fold(self.own.site, step).is_some()
     }
 
+    /// What each link of a route lets through.
+    pub fn permits(&self, route: &[u64]) -> Vec<&Permit> {
+        let edges = route.iter().scan(self.own.site, |site, session| {
+            self.advert(*site)?.edges.get(session).inspect(|edge| *site = edge.peer)
+        });
+        edges.map(|edge| &edge.permit).collect()
+    }
+
     /// Every other site, by the last word from each.
     pub fn known(&self) -> BTreeSet<SiteId> {
         let (mut known, mut frontier) = (BTreeSet::from([self.own.site]), vec![self.own.site]);

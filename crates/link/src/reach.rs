@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tupled_model::error::{Error, clip, invalid, refuse};
 use tupled_model::operation::Op;
-use tupled_model::request::{Request, Scope, Verb};
+use tupled_model::request::{Request, Scope, Step, Verb};
+use tupled_model::type_name::is_system;
 
 use crate::error::Result;
 use crate::map::Route;
@@ -82,6 +83,22 @@ pub fn unknown(name: &str, known: BTreeSet<String>) -> Error {
 
 /// Refuses the options that have no meaning across spaces.
 pub fn check(request: &Request) -> Result {
+    if let [Step::Write(write)] = request.action.steps() {
+        let obstacles = [
+            (request.scope == Scope::All, "an entry has one home, so a write takes the name of one space, not all"),
+            (request.txn.is_some(), "a write to another space cannot join a transaction"),
+            (is_system(write.entry.type_name()), "types under sys never cross a link"),
+            (write.imported.is_some(), "an imported entry is restored in this space; leave out scope"),
+            (
+                !request.action.steps()[0].needs().is_empty(),
+                "needs are entries of this space; leave out needs or scope",
+            ),
+        ];
+        return obstacles
+            .into_iter()
+            .find(|(holds, _)| *holds)
+            .map_or(Ok(()), |(_, why)| Err(invalid!("scope: {why}")));
+    }
     let fetch = request.action.fetch();
     if fetch.is_some_and(|fetch| fetch.reader.is_some()) {
         return Err(refuse!(Invalid, "a reader follows one space; leave out scope, or read from a mirror"));

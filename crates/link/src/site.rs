@@ -175,11 +175,3 @@ impl Site {
 
 pub const PAUSED: &str = "paused, because this space was restored or may have lost changes; \
     check for entries that it now has twice or not at all, then run `tupled link confirm`";
-
-/// Why entries do not move from a disk to a space that has none.
-pub fn perishable(name: &str) -> String {
-    format!(
-        "{name} keeps nothing on disk, so entries that moved there would be lost when it stops; \
-         if that may happen, add the link with --allow-memory"
-    )
-}

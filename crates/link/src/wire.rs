@@ -13,9 +13,9 @@ use tupled_model::error::{Code, Error, Exceeded, refuse};
 use tupled_model::operation::Op;
 use tupled_net::frames::Reader;
 
-use crate::clocks::Reading;
+use crate::clocks::{Reading, Since};
 use crate::error::Result;
-use crate::handoff::parcel::{Offer, Verdicts};
+use crate::handoff::parcel::{Offer, Purpose, Verdicts};
 use crate::load::Load;
 use crate::map::Route;
 use crate::metadata::SiteId;
@@ -144,6 +144,8 @@ pub enum Question {
     Part,
     /// For another layer. The query's one word is the topic.
     Inquire(Query, Foreign),
+    /// A `follow` for a caller. If it has no cursor, it starts at the time given.
+    Follow(Query, Option<Since>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -190,6 +192,18 @@ pub enum Answer {
     Arrived(usize, Vec<u64>),
     /// From another layer.
     Bytes(ByteBuf),
+    /// For a caller's `follow`: with its cursor, and a digest of what the links let through.
+    Events(Vec<Told>, String, u32),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Told {
+    /// The number of its kind, or 0 in a listing.
+    pub kind: u8,
+    pub at: Reading,
+    pub entry: Option<Load>,
+    pub matches: bool,
+    pub cursor: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -243,9 +257,11 @@ impl Query {
 impl Question {
     pub fn query_mut(&mut self) -> Option<&mut Query> {
         match self {
-            Question::Run(query) | Question::Probe(query) | Question::Pull(query) | Question::Inquire(query, _) => {
-                Some(query)
-            }
+            Question::Run(query)
+            | Question::Probe(query)
+            | Question::Pull(query)
+            | Question::Inquire(query, _)
+            | Question::Follow(query, _) => Some(query),
             _ => None,
         }
     }
@@ -254,9 +270,11 @@ impl Question {
     pub fn is_too_large(&self) -> bool {
         let query = match self {
             Question::Inquire(_, foreign) if foreign.body.len() > LARGEST_BODY => return true,
-            Question::Run(query) | Question::Probe(query) | Question::Pull(query) | Question::Inquire(query, _) => {
-                query
-            }
+            Question::Run(query)
+            | Question::Probe(query)
+            | Question::Pull(query)
+            | Question::Inquire(query, _)
+            | Question::Follow(query, _) => query,
             _ => return false,
         };
         let bounds = query.bounds.types.iter().chain(&query.bounds.graphs).chain(&query.bounds.topics).flatten();
@@ -266,7 +284,7 @@ impl Question {
     pub fn need(&self) -> Need {
         match self {
             Question::Run(query) if query.op() != Some(Op::Purge) => Need::Read,
-            Question::Inquire(..) => Need::Read,
+            Question::Inquire(..) | Question::Follow(..) => Need::Read,
             Question::Run(_) | Question::Probe(_) | Question::Pull(_) | Question::Settle => Need::Take,
             Question::Relink(_) | Question::Part => Need::Nothing,
         }
@@ -294,7 +312,7 @@ impl Report {
         let worth = match &answer {
             Ok(Answer::Nothing | Answer::Count(0, _)) => Worth::Nothing,
             Ok(Answer::Entries(loads, _)) if loads.is_empty() => Worth::Nothing,
-            Ok(Answer::Changes(changes, ..)) if changes.is_empty() => Worth::Nothing,
+            Ok(Answer::Events(events, ..)) if events.is_empty() => Worth::Nothing,
             Ok(_) => Worth::Found,
             Err(error) if error.code == Code::TryAgain => Worth::Nothing,
             Err(_) => Worth::Refused,
@@ -333,7 +351,12 @@ impl Message {
                 }
             }
             Message::Offer(offer) => {
-                offer.parcels.iter_mut().for_each(|parcel| _ = parcel.load.take_if(|load| !bounds.covers(&load.0)))
+                for parcel in &mut offer.parcels {
+                    parcel.load.take_if(|load| !bounds.covers(&load.0));
+                    if let Purpose::Write { needs_disk, .. } = &mut parcel.purpose {
+                        *needs_disk &= !allow_memory;
+                    }
+                }
             }
             _ => {}
         }

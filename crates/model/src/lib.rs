@@ -23,6 +23,7 @@ pub mod pattern;
 pub mod render;
 pub mod request;
 pub mod response;
+mod scope;
 pub mod slips;
 pub mod state;
 pub mod template;

@@ -47,7 +47,7 @@ macro_rules! operations {
 }
 
 operations! {
-    Write "write" [Type, Data] [&[Ttl, Delay, Priority, Key, OnConflict, Lane, MaxAttempts, To], JOB, &[Txn, Format, Graph, Imported]]
+    Write "write" [Type, Data] [&[Ttl, Delay, Priority, Key, OnConflict, Lane, MaxAttempts, To], JOB, &[Txn, Scope, Format, Graph, Imported]]
         "Put an entry into the space"
         r#"{"id","version"}, with "kept", "state" or "consumed" where they apply"#
         ["job.resize", r#"{"w":640}"#, "priority", "5"]
@@ -111,7 +111,7 @@ operations! {
         "Make matching dead entries ready again"
         r#"{"count"}"#
         ["job", "{}"]
-    Follow "follow" [Type, Pattern] [&[After, Current, Wait, Limit, Cursors, Bodies, Format], NARROW, RDF]
+    Follow "follow" [Type, Pattern] [&[After, Current, Wait, Limit, Cursors, Bodies, Scope, Format], NARROW, RDF]
         "Get the changes after a cursor"
         r#"{"events","cursor"}"#
         ["job", "{}", "after", "start"]

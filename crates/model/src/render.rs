@@ -119,13 +119,18 @@ impl Events {
 }
 
 impl Followed {
-    fn render(&self, now: Now, bodies: bool, out: &mut Vec<u8>) {
-        let mut object = Object::new(out);
+    /// All but its cursor.
+    pub fn render_members(&self, now: Now, bodies: bool, object: &mut Object<'_>) {
         object.word("event", self.name()).time("at", now, self.at);
         if let Some(entry) = &self.entry {
             entry.render_listed(now, bodies, &mut object.object("entry"));
         }
         object.optional_raw("matches", (!self.matches).then_some("false"));
+    }
+
+    fn render(&self, now: Now, bodies: bool, out: &mut Vec<u8>) {
+        let mut object = Object::new(out);
+        self.render_members(now, bodies, &mut object);
         if let Some(cursor) = self.cursor {
             object.word("cursor", cursor.spelled());
         }

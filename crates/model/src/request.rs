@@ -4,19 +4,21 @@ use std::sync::Arc;
 
 use arcstr::ArcStr;
 
-use crate::access::{Access, Right};
+use crate::access::Access;
 use crate::entry::Entry;
 use crate::error::{Error, invalid};
 use crate::identity::Identity;
-use crate::limits::check_name;
 use crate::operation::Op;
 use crate::path::Path;
+pub use crate::scope::Scope;
 use crate::state::States;
 use crate::template::{Narrowing, Template};
 use crate::time::{Moment, Now, Span};
 use crate::token::{ClaimToken, Cursor, Id, TxnToken};
 
 pub const DEFAULT_LEASE: Span = Span::seconds(30);
+/// How the cursor of a `follow` with a scope begins. Only links can read the rest.
+pub const MERGED_CURSOR: char = 'm';
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -31,42 +33,6 @@ pub struct Request {
     /// `where`, which the RDF layer serves.
     pub condition: Option<ArcStr>,
     pub rendering: Rendering,
-}
-
-/// Which spaces a request is for. Links serve all but the first.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Scope {
-    #[default]
-    Here,
-    All,
-    /// One linked space, and not this one.
-    Named(ArcStr),
-}
-
-impl Scope {
-    pub fn parse(text: &str, access: &Access) -> Result<Scope, Error> {
-        let scope = match text {
-            _ if text.eq_ignore_ascii_case("local") => return Ok(Scope::Here),
-            _ if text.eq_ignore_ascii_case("all") => Scope::All,
-            _ => Scope::Named(check_name(text).map_err(|error| error.within("scope"))?.into()),
-        };
-        access.require(Right::Remote).map(|()| scope)
-    }
-
-    #[inline]
-    pub fn is_here(&self) -> bool {
-        matches!(self, Scope::Here)
-    }
-
-    /// For where there are no links.
-    #[inline]
-    pub fn require_here(&self) -> Result<(), Error> {
-        match self {
-            Scope::Here => Ok(()),
-            Scope::All => Err(invalid!("scope all is not available here")),
-            Scope::Named(name) => Err(invalid!("scope {name} is not available here")),
-        }
-    }
 }
 
 /// A request id, as the space remembers it.
@@ -143,6 +109,8 @@ pub struct Write {
     pub imported: Option<ArcStr>,
     /// The RDF layer takes this, and gives the entry its graph.
     pub document: Option<Box<Document>>,
+    /// Given by links to an entry that is for another space. It is stored as `moving`, with this as its attachment.
+    pub departure: Option<ArcStr>,
 }
 
 /// What decides when an entry is ready and when it ends, as far as only the space can work it out.
@@ -302,7 +270,16 @@ impl Write {
     #[inline]
     pub fn of(entry: Entry) -> Write {
         let on_conflict = OnConflict::Replace;
-        Write { entry, on_conflict, has_ttl: false, has_priority: false, timing: None, imported: None, document: None }
+        Write {
+            entry,
+            on_conflict,
+            has_ttl: false,
+            has_priority: false,
+            timing: None,
+            imported: None,
+            document: None,
+            departure: None,
+        }
     }
 }
 

@@ -75,7 +75,7 @@ choices! {
         /// Nothing is hidden, and the first to commit wins.
         Optimistic "optimistic"
     }
-    /// Where to look.
+    /// Where to look. The option `scope` also takes the name of one linked space.
     Scope {
         /// In this space. This is the default.
         Local "local"

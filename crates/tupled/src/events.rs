@@ -31,6 +31,9 @@ pub enum EventKind {
     Current,
     /// All that was there has been listed. This event has no entry.
     Synced,
+    /// With a scope: some changes of this event's space are lost, or it has left. A copy should drop that space's entries,
+    /// and if following began with `current`, those that it still has are listed again. This event has no entry.
+    Gap,
     /// It is new.
     Written,
     /// It was updated or replaced.
@@ -73,6 +76,9 @@ pub struct Event<T = Value> {
     /// `false` if an update took the entry out of the template.
     #[serde(default = "yes")]
     pub matches: bool,
+    /// With a scope: the space that it happened in. This one is `local`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub space: Option<String>,
 }
 
 fn yes() -> bool {
@@ -91,6 +97,8 @@ impl<T> Event<T> {
 struct Batch {
     events: VecDeque<RawEvent>,
     cursor: String,
+    #[serde(default)]
+    unreachable: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -101,6 +109,7 @@ struct RawEvent {
     #[serde(default = "yes")]
     matches: bool,
     cursor: Option<String>,
+    space: Option<String>,
 }
 
 impl FromResponse for Batch {
@@ -116,9 +125,14 @@ impl FromResponse for Batch {
                 },
                 matches: event.matches,
                 cursor: event.cursor.map(|cursor| cursor.spelled().to_string()),
+                space: None,
             })
         });
-        Some(Batch { events: events.collect::<Option<_>>()?, cursor: batch.cursor.spelled().to_string() })
+        Some(Batch {
+            events: events.collect::<Option<_>>()?,
+            cursor: batch.cursor.spelled().to_string(),
+            unreachable: Vec::new(),
+        })
     }
 }
 
@@ -161,6 +175,11 @@ impl<T: DeserializeOwned> Events<T> {
         Some(self.cursor.as_str()).filter(|cursor| !cursor.is_empty())
     }
 
+    /// With a scope: the spaces that the latest reply left out. Their changes come once they are back.
+    pub fn unreachable(&self) -> &[String] {
+        &self.batch.unreachable
+    }
+
     fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Result<Event<T>>> {
         loop {
             if let Some(failure) = &self.failure {
@@ -182,11 +201,11 @@ impl<T: DeserializeOwned> Events<T> {
         }
     }
 
-    fn open(&mut self, RawEvent { event, at, entry, matches, cursor }: RawEvent) -> Result<Event<T>> {
+    fn open(&mut self, RawEvent { event, at, entry, matches, cursor, space }: RawEvent) -> Result<Event<T>> {
         if let Some(cursor) = cursor {
             self.cursor = cursor;
         }
-        Ok(Event { event, at, entry: entry.map(RawEntry::typed).transpose()?, matches })
+        Ok(Event { event, at, entry: entry.map(RawEntry::typed).transpose()?, matches, space })
     }
 }
 

@@ -96,6 +96,11 @@ class Follower:
         """Pass it as `after` to resume with the first event that has not been given out."""
         return self._core.cursor
 
+    @property
+    def unreachable(self) -> list[str]:
+        """With `scope`: the spaces that the latest reply left out. Their changes come once they are back."""
+        return self._core.unreachable
+
     def __iter__(self) -> Self:
         return self
 

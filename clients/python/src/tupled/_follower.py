@@ -30,6 +30,8 @@ class Follower:
     ) -> None:
         self.cursor = after
         """Pass it as `after` to resume with the first event that has not been given out."""
+        self.unreachable: list[str] = []
+        """With `scope`: the spaces that the latest reply left out. Their changes come once they are back."""
         self._client = client
         self._template = template
         self._options = {**options, "cursors": True}
@@ -84,5 +86,6 @@ class Follower:
         reply = await exchange.run()
         self._events.extend(map(Event, reply["events"]))
         self._fetched_to = reply["cursor"]
+        self.unreachable = reply.get("unreachable", [])
         if not self._events:
             self.cursor = self._fetched_to

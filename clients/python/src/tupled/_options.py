@@ -14,7 +14,8 @@ State: TypeAlias = Literal[
     "ready", "delayed", "blocked", "claimed", "dead", "moving", "done", "taken", "deleted", "expired", "moved"
 ]
 Format: TypeAlias = Literal["turtle", "ntriples", "rdfxml", "jsonld"]
-Scope: TypeAlias = Literal["local", "all"]
+Scope: TypeAlias = str
+"""`local`, `all`, or the name of one linked space."""
 Steps: TypeAlias = Sequence[Mapping[str, Any]]
 
 
@@ -73,6 +74,7 @@ class Placing(JobOptions, Common, total=False):
 
 class Write(Placing, Joinable, total=False):
     imported: Mapping[str, Any]
+    scope: Scope
 
 
 class Narrowing(Common, total=False):
@@ -189,6 +191,7 @@ class Follow(Template, total=False):
     current: bool
     bodies: bool
     limit: int
+    scope: Scope
     format: Format
 
 

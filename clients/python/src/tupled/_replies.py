@@ -155,7 +155,9 @@ class Event(Reply):
     event = Member[str]()
     at = Member[datetime | None](datetime.fromisoformat)
     entry = Member[Entry | None](Entry)
-    """As it is after the change. A `synced` event has none."""
+    """As it is after the change. A `synced` or `gap` event has none."""
+    space = Member[str | None]()
+    """With `scope`: the space that it happened in. This one is `local`."""
     matches = Member[bool](default=True)
     """False when an update took the entry out of the template."""
     cursor = Member[str]()

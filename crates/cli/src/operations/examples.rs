@@ -47,7 +47,7 @@ fn further(op: Op) -> &'static [&'static str] {
         Op::List => &["tupled list", "tupled list job --state dead | jq -r .error"],
         Op::Count => &["tupled count --by type", r#"tupled count quake properties.mag='{"$gte":4.5}'"#],
         Op::Purge => &["tupled purge job batch=7 --dry-run"],
-        Op::Follow => &["tupled follow", "tupled follow light --current"],
+        Op::Follow => &["tupled follow", "tupled follow light --current", "tupled follow job --scope all"],
         Op::Atomic => &[r#"tupled atomic '[{"op":"absent","type":"job"}]' && echo 'all jobs are done'"#],
         Op::Begin => &["txn=$(tupled begin | jq -r .txn); tupled take job --txn \"$txn\"; tupled commit \"$txn\""],
         Op::Query => &["tupled query 'SELECT * { ?s ?p ?o } LIMIT 10'", "tupled query @paid.rq --wait 1m --mediation"],

@@ -7,7 +7,7 @@ use tupled_model::json::Json;
 use tupled_model::parameter::Param;
 use tupled_model::time::Span;
 
-use super::list::Pager;
+use super::list::{Pager, warn_of_unreachable};
 use crate::connection::Link;
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output, views};
@@ -30,8 +30,12 @@ async fn print_events(link: &Link, mut call: Call<'static>, output: Output) -> O
     call.set(Param::Wait, "0");
     let mut reply = pager.ask(link, &call).await?;
     output::hint("following; Ctrl-C to stop");
-    let mut last_event = Instant::now();
+    let (mut last_event, mut unreachable) = (Instant::now(), String::new());
     loop {
+        let missed = values::field(Json::new(&reply), "unreachable");
+        if std::mem::replace(&mut unreachable, missed) != unreachable {
+            warn_of_unreachable(Json::new(&reply));
+        }
         let events = values::elements(Json::new(&reply), "events");
         output::print(&if output.for_people() {
             events.iter().copied().map(views::event).collect()

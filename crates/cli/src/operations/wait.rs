@@ -8,6 +8,7 @@ use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
 use tupled_model::time::Span;
 
+use super::list::warn_of_unreachable;
 use crate::connection::{self, Link};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output, progress, views};
@@ -17,7 +18,20 @@ use crate::values::field;
 /// A result that is printed in this time after a signal counts as delivered and is not put back.
 const PRINT_GRACE: Duration = Duration::from_secs(2);
 
-pub async fn run(link: &Link, mut call: Call<'static>, output: Output) -> Outcome {
+pub async fn run(link: &Link, call: Call<'static>, output: Output) -> Outcome {
+    // *No match* has no room to say which spaces it leaves out, and a count of nothing has.
+    let nothing = |scope: &str| Call::new(Op::Count, "").with(Param::Id, "none").with(Param::Scope, scope.to_owned());
+    let probe = call.get(Param::Scope).map(nothing).zip(call.get(Param::Type).map(str::to_owned));
+    let outcome = fetch(link, call, output).await;
+    if let (Err(Failure::NoMatch), Some((probe, types))) = (&outcome, probe)
+        && let Ok(Some(reply)) = link.request(probe.with(Param::Type, types)).await
+    {
+        warn_of_unreachable(Json::new(&reply));
+    }
+    outcome
+}
+
+async fn fetch(link: &Link, mut call: Call<'static>, output: Output) -> Outcome {
     // An empty answer to a query is still an answer, so a query waits only when told to.
     if call.get(Param::Wait).is_none() && call.op != Op::Query {
         call.set(Param::Wait, "forever");

@@ -70,7 +70,7 @@ pub fn colour_of(word: &str) -> Style {
         "ready" | "written" => Style::new().green(),
         "claimed" | "released" | "updated" | "progress" => Style::new().yellow(),
         "blocked" | "delayed" | "moving" | "moved" | "current" | "synced" => Style::new().cyan(),
-        "dead" | "expired" | "deleted" => Style::new().red(),
+        "dead" | "expired" | "deleted" | "gap" => Style::new().red(),
         "taken" | "acked" | "done" => Style::new().magenta(),
         _ => Style::new(),
     }

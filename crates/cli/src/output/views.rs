@@ -50,6 +50,9 @@ pub fn event(event: Json<'_>) -> String {
     let (at, kind) = (field(event, "at"), field(event, "event"));
     let time = visible(at.split_once('T').map_or("", |(_, time)| time));
     let mut line = format!("{:13}  {:8}", style(time).dim(), colour_of(&kind).apply_to(visible(&kind)));
+    if let Some(space) = event.field("space") {
+        line += &format!("  {}", style(visible(&plain(space))).bold());
+    }
     if let Some(entry) = event.field("entry") {
         let mut words = vec![field(entry, "id"), field(entry, "type")];
         let wanted: &[_] = match &*kind {

@@ -47,8 +47,11 @@ pub(crate) fn write(
             return Ok(Response::Expired);
         }
     }
+    if let Some(attachment) = &write.departure {
+        set_departing(draft, &mut entry, attachment, access)?;
+    }
     let prepared = prepare(draft, entry, write, access, allowance)?;
-    let mut written = if write.imported.is_some() {
+    let mut written = if write.imported.is_some() || write.departure.is_some() {
         let (start, written) = (draft.changes().len(), store(draft, prepared));
         draft.take_unheard(start);
         written
@@ -62,6 +65,23 @@ pub(crate) fn write(
         written.graph = Some(draft.get(written.id).and_then(Entry::iri).unwrap_or(iri).clone());
     }
     Ok(Response::Written(written))
+}
+
+/// An entry that is for another space must not replace one of this space's.
+#[cold]
+fn set_departing(draft: &mut Draft, entry: &mut Entry, attachment: &ArcStr, access: &Access) -> Result<(), Error> {
+    if let Some(old) = rival(draft, entry, access)? {
+        require_at_home(&old)?;
+        let name = unique_part(entry);
+        return Err(refuse!(
+            Conflict,
+            "{name} is in use here by entry {}, so no other can pass through; delete that",
+            old.id
+        ));
+    }
+    let status = entry.status_mut();
+    (status.state, status.attachment) = (State::Moving, Some(attachment.clone()));
+    Ok(())
 }
 
 /// Checks a new entry, and settles what becomes of one that already has its key or IRI.

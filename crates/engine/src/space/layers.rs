@@ -84,6 +84,11 @@ impl Draft {
         write::rival(self, entry, Access::full())
     }
 
+    /// Whether it was written with `on_conflict once`, and a `done` record has its key.
+    pub fn is_done_already(&self, entry: &Entry) -> bool {
+        entry.job().once && self.contents().done_with_key_of(entry).is_some()
+    }
+
     /// `new` as it is to be stored in the place of `old`.
     pub fn replacement(old: &Entry, new: Entry) -> Entry {
         write::replacement(old, new)

@@ -120,7 +120,7 @@ fn check_needs(draft: &mut Draft, entry: &Entry) -> Result<(), Error> {
 
 /// Stores a staged entry. It becomes visible only now, so this is when it joins each line.
 fn publish(draft: &mut Draft, mut entry: Entry, seen: Option<&Entry>, is_acked: bool) -> Attempt {
-    let is_done_already = seen.is_none() && entry.job().once && draft.contents().done_with_key_of(&entry).is_some();
+    let is_done_already = seen.is_none() && draft.is_done_already(&entry);
     if rival(draft, &entry, Access::full())?.is_some() || is_done_already {
         let id = entry.id;
         return Err(refuse!(

@@ -10,6 +10,7 @@ use tupled_model::token::Id;
 use super::parcel::{Attachment, MOST_UNSETTLED, Offer, Parcel, Purpose, Verdict, Verdicts};
 use crate::clocks::{Clocks, Reading};
 use crate::entries;
+use crate::error::perishable;
 use crate::metadata::{Metadata, SiteId};
 
 /// What a destination remembers of one source.
@@ -59,6 +60,7 @@ pub fn receive(space: &mut Space, from: SiteId, offer: &Offer, closed: Option<&s
             // What is forwarded after a deferred entry must not overtake it.
             let in_order = !matches!(parcel.purpose, Purpose::Search(_));
             let (id, verdict) = match closed.or(held_up.as_deref().filter(|_| in_order)) {
+                Some(reason) if closed.is_some() => (None, turn_away(parcel, reason)),
                 Some(reason) => (None, Verdict::Deferred(reason.into())),
                 None => judge(space, parcel, offer.sent_at),
             };
@@ -76,14 +78,25 @@ pub fn receive(space: &mut Space, from: SiteId, offer: &Offer, closed: Option<&s
     (verdicts, arrivals)
 }
 
+/// Other entries go back to being used at their source. One that was written for here would be offered for ever.
+fn turn_away(parcel: &Parcel, reason: &str) -> Verdict {
+    match parcel.purpose {
+        Purpose::Write { .. } => Verdict::Refused(reason.into()),
+        _ => Verdict::Deferred(reason.into()),
+    }
+}
+
 fn judge(space: &mut Space, parcel: &Parcel, sent_at: Reading) -> (Option<Id>, Verdict) {
     let Some(mut load) = parcel.load.clone() else {
-        return (None, Verdict::Deferred("a link on the way does not share the entry's type or graph".into()));
+        return (None, turn_away(parcel, "a link on the way does not share the entry's type or graph"));
     };
+    if matches!(parcel.purpose, Purpose::Write { needs_disk: true, .. }) && !space.keeps_data() {
+        return (None, Verdict::Refused(perishable("it")));
+    }
     Clocks { theirs: sent_at, ours: Reading::of(space.now()) }.align(&mut load.0);
     let arrival = load.unpack(space.now()).and_then(|mut entry| {
-        entry.status_mut().attachment = Some(Attachment { trip: None, ..Attachment::of(&entry) }.text());
-        entries::take_in(space, entry, parcel.purpose == Purpose::Forward { replace: true })
+        entry.status_mut().attachment = Some(Attachment { trip: None, key: None, ..Attachment::of(&entry) }.text());
+        entries::take_in(space, entry, parcel.purpose.rivalry())
     });
     match arrival {
         Ok(id) => (id, Verdict::Accepted),

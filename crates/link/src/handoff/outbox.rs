@@ -1,13 +1,15 @@
 //! The source's side of a hand-off.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tupled_engine::Space;
 use tupled_model::entry::{Entry, State};
 use tupled_model::event::EventKind;
 use tupled_model::token::Id;
 
-use super::parcel::{Attachment, MOST_UNSETTLED, OFFER_BYTES, Offer, Parcel, Purpose, Trip, Verdict, Verdicts};
+use super::parcel::{
+    Attachment, MOST_UNSETTLED, OFFER_BYTES, Offer, Parcel, Purpose, Trip, UNNUMBERED, Verdict, Verdicts, with_key,
+};
 use crate::clocks::Reading;
 use crate::entries;
 use crate::metadata::{self, SiteId};
@@ -23,15 +25,42 @@ struct Queue {
     unsettled: BTreeMap<u64, Id>,
     /// The highest number offered since the last rewind.
     offered: u64,
-    /// The highest number that no search asked for.
+    /// The highest number that was forwarded or handed over.
     last_pushed: u64,
+    /// Entries written for the destination that it has put off, or that are behind those or a full line.
+    unnumbered: BTreeSet<Id>,
 }
 
 impl Queue {
     fn add(&mut self, trip: Trip, id: Id) {
+        if trip.number == UNNUMBERED {
+            self.unnumbered.insert(id);
+            return;
+        }
         self.unsettled.insert(trip.number, id);
-        if !matches!(trip.purpose, Purpose::Search(_)) {
+        if matches!(trip.purpose, Purpose::Forward { .. } | Purpose::Leave) {
             self.last_pushed = self.last_pushed.max(trip.number);
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.unsettled.len() + self.unnumbered.len()
+    }
+
+    fn set_trip(&mut self, space: &mut Space, entry: Entry, trip: Trip) {
+        self.add(trip, entry.id);
+        let attachment = Attachment { trip: Some(trip), ..Attachment::of(&entry) }.text();
+        entries::start_move(space, entry, attachment);
+    }
+
+    fn number_waiting(&mut self, space: &mut Space) {
+        while self.unsettled.len() < MOST_UNSETTLED
+            && let Some(id) = self.unnumbered.pop_first()
+        {
+            if let Some((entry, trip)) = moving(space, id) {
+                let number = space.issue_number();
+                self.set_trip(space, entry, Trip { number, ..trip });
+            }
         }
     }
 }
@@ -57,11 +86,11 @@ impl Outbox {
 
     /// Each space that has been sent anything, and how many entries are on their way to it.
     pub fn loads(&self) -> impl Iterator<Item = (SiteId, usize)> {
-        self.queues.iter().map(|(to, queue)| (*to, queue.unsettled.len()))
+        self.queues.iter().map(|(to, queue)| (*to, queue.len()))
     }
 
     pub fn load(&self, to: SiteId) -> usize {
-        self.queues.get(&to).map_or(0, |queue| queue.unsettled.len())
+        self.queues.get(&to).map_or(0, Queue::len)
     }
 
     /// Whether something forwarded is still unsettled. Searches alone could keep the load above zero for ever.
@@ -84,10 +113,23 @@ impl Outbox {
             return false;
         }
         let trip = Trip { to, number: space.issue_number(), purpose, dead: entry.state() == State::Dead };
-        queue.add(trip, id);
-        let attachment = Attachment { trip: Some(trip), ..Attachment::of(&entry) }.text();
-        entries::start_move(space, entry, attachment);
+        queue.set_trip(space, entry, trip);
         true
+    }
+
+    /// Step 1 for an entry that has just been written for another space. It does not overtake any that wait.
+    pub fn post(&mut self, space: &mut Space, id: Id) {
+        let Some((_, trip)) = moving(space, id).filter(|(_, trip)| trip.number == UNNUMBERED) else { return };
+        let queue = self.queues.entry(trip.to).or_default();
+        queue.add(trip, id);
+        if queue.unnumbered.len() == 1 {
+            queue.number_waiting(space);
+        }
+    }
+
+    /// Has the written entries that wait join the line, as far as there is room.
+    pub fn resume(&mut self, space: &mut Space) {
+        self.queues.values_mut().for_each(|queue| queue.number_waiting(space));
     }
 
     /// The next hand-offs to send. With none, the offer still lets the destination forget the old ones.
@@ -134,7 +176,11 @@ impl Outbox {
                     settled.delivered += 1;
                     continue;
                 }
-                (Verdict::Refused(reason), Purpose::Forward { .. }) => {
+                (Verdict::Deferred(_), Purpose::Write { .. }) => {
+                    queue.set_trip(space, entry, Trip { number: UNNUMBERED, ..trip });
+                    continue;
+                }
+                (Verdict::Refused(reason), Purpose::Forward { .. } | Purpose::Write { .. }) => {
                     Some(format!("{name} refused it: {reason:.300}"))
                 }
                 (Verdict::Forgotten, _) => Some(format!(
@@ -142,7 +188,9 @@ impl Outbox {
                 )),
                 _ => None,
             };
-            settled.returned.push((entry.id, verdict));
+            if !matches!(trip.purpose, Purpose::Write { .. }) {
+                settled.returned.push((entry.id, verdict));
+            }
             take_back(space, entry, trip, cause_of_death);
         }
         settled
@@ -150,14 +198,14 @@ impl Outbox {
 
     /// Settles everything on its way to a space that will never give a verdict, and says how much that was.
     pub fn abandon(&mut self, space: &mut Space, to: SiteId, reclaim: bool) -> usize {
-        let unsettled = self.queues.remove(&to).unwrap_or_default().unsettled;
-        for id in unsettled.values() {
+        let queue = self.queues.remove(&to).unwrap_or_default();
+        for id in queue.unsettled.values().chain(&queue.unnumbered) {
             match moving(space, *id) {
                 Some((entry, trip)) if reclaim => take_back(space, entry, trip, None),
                 _ => entries::remove(space, *id, EventKind::Deleted),
             }
         }
-        unsettled.len()
+        queue.len()
     }
 }
 
@@ -166,8 +214,17 @@ fn moving(space: &Space, id: Id) -> Option<(Entry, Trip)> {
     Some((entry.clone(), Attachment::of(entry).trip?))
 }
 
-fn take_back(space: &mut Space, entry: Entry, trip: Trip, cause_of_death: Option<String>) {
-    let attachment = Attachment { trip: None, ..Attachment::of(&entry) };
+fn take_back(space: &mut Space, mut entry: Entry, trip: Trip, mut cause_of_death: Option<String>) {
+    let mut attachment = Attachment { trip: None, ..Attachment::of(&entry) };
+    if let Some(key) = attachment.key.take() {
+        let keyed = with_key(&entry, Some(&key));
+        if entries::has_no_rival(space, &keyed) {
+            entry = keyed;
+        } else {
+            let cause = cause_of_death.as_deref().unwrap_or("it was not delivered");
+            cause_of_death = Some(format!("{cause}; it has lost its key {key:?}, which is in use here"));
+        }
+    }
     let death = (trip.dead || cause_of_death.is_some()).then(|| cause_of_death.map(Into::into));
     entries::undo_move(space, entry, (!attachment.via.is_empty()).then(|| attachment.text()), death);
 }

@@ -2,7 +2,8 @@
 
 use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
-use tupled_model::entry::{Entry, State};
+use tupled_model::entry::{Entry, State, Text};
+use tupled_model::limits::check_name;
 use tupled_model::time::Now;
 
 use crate::clocks::Reading;
@@ -13,6 +14,8 @@ use crate::metadata::SiteId;
 pub const OFFER_BYTES: usize = 4 << 20;
 /// The most hand-offs that may be under way to one space.
 pub const MOST_UNSETTLED: usize = 20_000;
+/// The number of a trip that has yet to join the line.
+pub const UNNUMBERED: u64 = 0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offer {
@@ -45,6 +48,32 @@ pub enum Purpose {
         replace: bool,
     },
     Leave,
+    /// It was written for the destination, and is never used at the source.
+    Write {
+        rivalry: Rivalry,
+        /// The source keeps it on disk, and no link crossed so far allows it to lose that.
+        needs_disk: bool,
+    },
+}
+
+/// What the destination does if the entry's key or graph is in use there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Rivalry {
+    Refuse,
+    Replace,
+    /// It keeps its own entry, and this one ends there.
+    Keep,
+}
+
+impl Purpose {
+    pub fn rivalry(self) -> Rivalry {
+        match self {
+            Purpose::Write { rivalry, .. } => rivalry,
+            Purpose::Forward { replace: true } => Rivalry::Replace,
+            _ => Rivalry::Refuse,
+        }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -53,6 +82,9 @@ pub struct Attachment {
     pub via: Vec<SiteId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trip: Option<Trip>,
+    /// The key that it is to have at its destination, and does not hold here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -85,16 +117,23 @@ pub struct Parcel {
     pub load: Option<Load>,
 }
 
+pub fn with_key(entry: &Entry, key: Option<&str>) -> Entry {
+    match key.filter(|key| check_name(key).is_ok()) {
+        None => entry.clone(),
+        key => entry.with_text(Text { key, ..entry.text() }),
+    }
+}
+
 impl Parcel {
     /// A moving entry as its destination is to have it.
     pub fn load(entry: &Entry, from: SiteId, now: Now) -> Load {
-        let Attachment { mut via, trip } = Attachment::of(entry);
+        let Attachment { mut via, trip, key } = Attachment::of(entry);
         via.retain(|site| *site != from);
         via.push(from);
-        let mut entry = entry.clone();
+        let mut entry = with_key(entry, key.as_deref());
         let status = entry.status_mut();
         status.state = if trip.is_some_and(|trip| trip.dead) { State::Dead } else { State::Ready };
-        status.attachment = Some(Attachment { via, trip: None }.text());
+        status.attachment = Some(Attachment { via, trip: None, key: None }.text());
         Load::pack(entry, now)
     }
 }

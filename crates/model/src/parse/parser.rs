@@ -45,7 +45,7 @@ impl Parser {
 
     /// A write that the space makes by itself, as a rule does.
     pub fn configured_write(&mut self, call: &Call<'_>, writer: Option<&Identity>) -> Result<Write, Error> {
-        let barred = [Param::Txn, Param::RequestId, Param::Imported, Param::Format, Param::Graph];
+        let barred = [Param::Txn, Param::RequestId, Param::Imported, Param::Scope, Param::Format, Param::Graph];
         if let Some(param) = barred.into_iter().find(|param| call.get(*param).is_some()) {
             return Err(invalid!("{} is not allowed in a rule, a schedule or an action", param.name()));
         }

@@ -15,7 +15,9 @@ use crate::operation::Op;
 use crate::parameter::Param;
 use crate::path::Path;
 use crate::pattern::Pattern;
-use crate::request::{DEFAULT_LEASE, Fetch, Follow, Grouping, Order, Origin, Rendering, Scan, Task, Verb};
+use crate::request::{
+    DEFAULT_LEASE, Fetch, Follow, Grouping, MERGED_CURSOR, Order, Origin, Rendering, Scan, Task, Verb,
+};
 use crate::state::States;
 use crate::template::{Narrowing, Template};
 use crate::token::{Cursor, Id};
@@ -145,8 +147,10 @@ fn holder(values: Values<'_, '_>, states: &mut States) -> Result<Option<Identity
 
 pub(super) fn follow(values: Values<'_, '_>, recent: &mut Recent) -> Result<Follow, Error> {
     values.access.require(Right::Read)?;
-    let from = values.parsed(Param::After, |text| {
-        if text == "start" { Ok(Origin::Start) } else { Cursor::parse(text).map(Origin::At) }
+    let from = values.parsed(Param::After, |text| match text {
+        "start" => Ok(Origin::Start),
+        _ if text.starts_with(MERGED_CURSOR) && !values.scope()?.is_here() => Ok(Origin::Now),
+        _ => Cursor::parse(text).map(Origin::At),
     })?;
     Ok(Follow {
         template: template(values, recent)?,

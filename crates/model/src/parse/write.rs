@@ -104,6 +104,7 @@ fn with_options(values: Values<'_, '_>, type_name: &ArcStr, writer: Option<&Iden
         timing,
         imported,
         document,
+        departure: None,
     })
 }
 

@@ -15,7 +15,7 @@ use crate::space::Space;
 
 request! {
     /// From [`Space::write`] and [`Space::write_graph`].
-    Write: entry graph txn request_id
+    Write: entry graph scope txn request_id
 }
 awaited!(Write -> Written, |draft| draft.result());
 

@@ -9,7 +9,7 @@ use crate::space::Space;
 
 request! {
     /// From [`Space::follow`].
-    Follow<T>: template rdf after current limit bodies format
+    Follow<T>: template rdf after current limit bodies scope format
 }
 awaited!(Follow<T, []> -> Events<T>, |draft| Events::start(draft.space, draft.values));
 

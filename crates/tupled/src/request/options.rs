@@ -56,7 +56,12 @@ macro_rules! options {
             "Also uses triples derived from the space's vocabularies and mappings.");
     };
     (@ format) => { options!(@ format Format ($crate::choice::Format) "The syntax of the RDF in the result."); };
-    (@ scope) => { options!(@ scope Scope ($crate::choice::Scope) "Whether to look in linked spaces too."); };
+    (@ scope) => {
+        /// Which spaces it is for: a [`Scope`](crate::Scope), or the name of one linked space.
+        pub fn scope(self, scope: impl std::fmt::Display) -> Self {
+            self.edit(|values| values.text(tupled_model::parameter::Param::Scope, scope.to_string()))
+        }
+    };
     (@ order) => {
         options!(@ order Order text
             "`oldest` (by priority, then age; the default), `newest`, `random`, `data.FIELD` or `-data.FIELD`. A list has the first two.");

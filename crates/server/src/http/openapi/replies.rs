@@ -45,7 +45,7 @@ pub(super) fn result_of(op: Op) -> Value {
             "next": {"type": ["string", "null"]}, "unreachable?": list(text()),
         })),
         Op::Count | Op::Purge | Op::Retry => named("Count"),
-        Op::Follow => object(json!({"events": list(named("Event")), "cursor": text()})),
+        Op::Follow => object(json!({"events": list(named("Event")), "cursor": text(), "unreachable?": list(text())})),
         Op::Atomic => list(
             json!({"anyOf": [named("Entry"), list(named("Entry")), named("Written"), named("Ok"), result_of(Op::Fail)]}),
         ),
@@ -70,7 +70,7 @@ pub(super) fn result_of(op: Op) -> Value {
 pub(super) fn schemas() -> Value {
     let flag = json!({"type": "boolean"});
     let counts = json!({"type": "object", "additionalProperties": count()});
-    let events: Vec<_> = EventKind::ALL.map(EventKind::name).into_iter().chain(["current", "synced"]).collect();
+    let events: Vec<_> = EventKind::ALL.map(EventKind::name).into_iter().chain(["current", "synced", "gap"]).collect();
     json!({
         "Error": object(json!({"error": object(json!({
             "code": {"enum": Code::ALL.map(Code::name)}, "exceeded?": {"enum": Exceeded::ALL.map(Exceeded::name)},
@@ -111,7 +111,7 @@ pub(super) fn schemas() -> Value {
         })),
         "Event": object(json!({
             "event": {"type": "string", "enum": events}, "at": time(),
-            "entry?": named("Entry"), "matches?": flag, "cursor?": text(),
+            "entry?": named("Entry"), "matches?": flag, "cursor?": text(), "space?": text(), "unreachable?": list(text()),
         })),
         "Explanation": object(json!({
             "matches": count(), "available": count(), "blocked": counts, "examined": count(),

@@ -1,0 +1,5 @@
+//! Whole spaces and their links in one process. A seed chooses the work and the faults, though not how threads interleave.
+
+mod asking;
+mod following;
+mod world;
