@@ -144,7 +144,7 @@ call("post_sparql", {"query": "CONSTRUCT WHERE { ?s ?p ?o }"}, media_type="appli
 call("post_sparql", "CLEAR ALL", status=204, media_type="application/sparql-update")
 
 action = call("add_action", {"name": "bell", "write": [{"type": "bell", "data": "$"}]})
-call("fire_action", {"door": "front"}, secret=action["path"].rpartition("/")[2])
+call("fire_action", {"door": "front"}, code=action["path"].rpartition("/")[2])
 
 call("links", space="near")
 far = {"url": f"{sys.argv[1].replace('http', 'tupled')}/far"}
