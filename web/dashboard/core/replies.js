@@ -43,13 +43,13 @@
  * @property {Raw} [result]
  * @property {string} [moved_to]
  * @property {string} [delay] Of a blocked entry: it starts when the entry is unblocked.
- * @property {string} [on_conflict]
+ * @property {string} [space] In a list across links: `local`, or the name of another.
  */
 
 /** @typedef {{type?: string, pattern?: Raw, id?: string, key?: string, from?: object, graph?: string}} Template */
 /** @typedef {Template & {op: string, as?: Identity, reader?: string, min?: number}} Want */
 /** @typedef {Want & {since: string, until?: string, steps?: Want[]}} Waiter */
-/** @typedef {{event: string, at: string, entry?: Entry, matches?: boolean}} Change */
+/** @typedef {{event: string, at: string, entry?: Entry, matches?: boolean, space?: string}} Change */
 /** @typedef {{type: string, entries: number, states: Tally, held_back?: number, oldest_ready_at?: string, indexes?: string[]}} TypeStats */
 /** @typedef {{count: number, sum_ms: number, buckets: {up_to_ms: number, count: number}[]}} Histogram */
 /** @typedef {{type: string, waiting: Histogram, running: Histogram}} Timing */
@@ -98,11 +98,11 @@
  * @property {unknown} delete
  * @property {unknown} drop
  * @property {{id?: string, consumed?: boolean}[] | null} atomic
- * @property {{entries: Entry[], next?: string | null}} list
+ * @property {{entries: Entry[], next?: string | null, unreachable?: string[]}} list
  * @property {{count: number, groups?: {value?: unknown, count: number}[]}} count
  * @property {{count: number}} purge
  * @property {{count: number}} retry
- * @property {{events: Change[], cursor: string}} follow
+ * @property {{events: Change[], cursor: string, unreachable?: string[]}} follow
  * @property {Explanation} explain
  * @property {{waiters: Waiter[]}} waiters
  * @property {Stats} stats

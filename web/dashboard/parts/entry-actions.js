@@ -17,6 +17,18 @@ function summary(entry) {
   return h("p", { class: "quote" }, h("b", {}, entry.type), " ", jsonLine(entry.data));
 }
 
+/** For an entry that has no page here, having gone or being in another space. @param {string} title @param {Entry} entry */
+export function peekButton(title, entry) {
+  const peek = () =>
+    openDialog(
+      { title },
+      h("p", {}, h("b", {}, entry.type), `, written at ${entry.written_at}`, entry.from && ` by ${who(entry.from)}`),
+      jsonBlock(entry.data),
+      entry.error && h("pre", { class: "failure" }, entry.error),
+    );
+  return h("button", { type: "button", class: "plain", onclick: peek }, jsonLine(entry.data));
+}
+
 /** Deleting a claimed entry is how a running job is cancelled. @param {Context} context @param {Entry} entry */
 export function deleteButton({ space, changed, may }, entry) {
   const isRunning = entry.state === "claimed";

@@ -11,6 +11,7 @@ import { readPattern } from "../core/pattern.js";
 import { go, link } from "../core/route.js";
 import { check, editor, field, input, openDialog, TYPE_NAMES, wholeNumber } from "./forms.js";
 import { FieldError, readField } from "./refusals.js";
+import { readScope, scopeField } from "./scope.js";
 import { toast } from "./widgets.js";
 
 /** @param {HTMLInputElement} control */
@@ -92,15 +93,19 @@ function entryFields(like) {
 }
 
 /** @param {Context} context @param {Partial<Entry>} like */
-export function openWriter({ space, changed }, like = {}) {
+export function openWriter(context, like = {}) {
+  const { space, changed } = context;
   const { content, read } = entryFields(like);
+  const destination = scopeField(context, "Send to", null, { all: false });
   const submit = async () => {
-    const { id, consumed } = await run(space, "write", read(like));
+    const scope = readScope(destination.control.value);
+    const { id, consumed } = await run(space, "write", { ...read(like), scope });
     if (consumed) toast("Written, and consumed by a rule.");
+    else if (scope) toast(`Sent ${id} to ${scope}. It waits here until it has arrived.`);
     else toast(`Wrote ${id}.`, { label: "Show", href: link(space, "entry", { id }) });
     changed();
   };
-  openDialog({ title: `Write to ${space}`, action: "Write", submit }, content);
+  openDialog({ title: `Write to ${space}`, action: "Write", submit }, content, destination.element);
 }
 
 /** Replaces an entry with a fresh one, in one atomic step. @param {Context} context @param {Entry} shown */

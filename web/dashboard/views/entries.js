@@ -9,8 +9,9 @@ import { readPattern } from "../core/pattern.js";
 import { ENDINGS, statesToShow } from "../core/replies.js";
 import { go, link } from "../core/route.js";
 import { askToPurge, askToRetry } from "../parts/bulk-actions.js";
-import { deleteButton, retryButton } from "../parts/entry-actions.js";
+import { deleteButton, peekButton, retryButton } from "../parts/entry-actions.js";
 import { field, input } from "../parts/forms.js";
+import { readScope, scopeField, unreachableNote } from "../parts/scope.js";
 import { searchBar } from "../parts/search-bar.js";
 import { badge, button, empty, entryLink, jsonLine, loading, table, time } from "../parts/widgets.js";
 
@@ -31,11 +32,13 @@ export const entries = {
   render(context) {
     const { space, params, signal } = context;
     const key = input(params.get("key"), { name: "key", placeholder: "any" });
+    const where = scopeField(context, "Where", params.get("scope"), { all: true });
     const search = searchBar(
       params,
       "Search",
-      (typed) => go(changedLink(context, { ...typed, key: key.value, after: null })),
+      (typed) => go(changedLink(context, { ...typed, key: key.value, scope: where.control.value, after: null })),
       field("Key", key),
+      where.element,
     );
     const tabs = h("header", {}, stateTabs(context, undefined));
     const results = h("div", {}, loading("Searching… In a large space, a pattern can take some seconds."));
@@ -44,7 +47,7 @@ export const entries = {
       const paging = { state: params.get("state"), limit: PAGE, after: params.get("after") };
       const page = await run(space, "list", { ...template(params), ...paging }, signal);
       const rows = page.entries.length > 0 ? entryTable(context, page.entries) : nothingFound(context);
-      show(results, rows, pager(context, page.next));
+      show(results, unreachableNote(page.unreachable) ?? h("div"), rows, pager(context, page.next));
     });
     // The list reports any fault in the search, so the count's own report is not shown.
     context.keepFresh(h("div"), 2000, async () => {
@@ -66,6 +69,7 @@ function template(params) {
     type: params.get("type")?.trim() || "*",
     pattern: readPattern(params.get("pattern") ?? ""),
     key: params.get("key") || undefined,
+    scope: readScope(params.get("scope")),
   };
 }
 
@@ -103,7 +107,9 @@ function bulkActions(context, counts, search) {
   const asTyped = (ask) => () => {
     const typed = new URLSearchParams([...new FormData(search)].map(([name, value]) => [name, String(value)]));
     try {
-      ask(context, { ...template(typed), state });
+      const { scope, ...selection } = template(typed);
+      if (scope) search.requestSubmit();
+      else ask(context, { ...selection, state });
     } catch {
       // The search bar says what is wrong with it.
       search.requestSubmit();
@@ -111,6 +117,8 @@ function bulkActions(context, counts, search) {
   };
   return (
     context.may("take") &&
+    // What was counted can be told from what came later only in this space's own history.
+    !readScope(context.params.get("scope")) &&
     h(
       "div",
       { class: "row" },
@@ -122,16 +130,32 @@ function bulkActions(context, counts, search) {
 
 /** @param {Context} context @param {Entry[]} rows */
 function entryTable(context, rows) {
+  const scope = readScope(context.params.get("scope"));
+  // An id means something only in its own space.
+  /** @param {Entry} entry */
+  const isHere = (entry) => !scope || entry.space === "local";
+  /** @type {Column<Entry>} */
+  const home = { title: "Space", kind: "name", cell: (entry) => (isHere(entry) ? "here" : entry.space) };
+  /** @param {Entry} entry */
+  const data = (entry) => entry.graph ?? (isHere(entry) ? jsonLine(entry.data) : peekButton(entry.id, entry));
   /** @type {Column<Entry>[]} */
   const columns = [
-    { title: "Id", cell: (entry) => entryLink(context.space, entry) },
+    ...(rows.some((entry) => entry.space) ? [home] : []),
+    {
+      title: "Id",
+      cell: (entry) => (isHere(entry) ? entryLink(context.space, entry) : h("span", { class: "mono" }, entry.id)),
+    },
     { title: "Type", kind: "name", cell: ({ type }) => type },
     { title: "State", cell: ({ state }) => badge(state) },
-    { title: "Data", kind: "wide", cell: (entry) => [entry.graph ?? jsonLine(entry.data), notes(entry)] },
+    { title: "Data", kind: "wide", cell: (entry) => [data(entry), notes(entry)] },
     { title: "Written", kind: "number minor", cell: (entry) => time(entry.written_at) },
-    { title: "", kind: "actions minor", cell: (entry) => [retryButton(context, entry), deleteButton(context, entry)] },
+    {
+      title: "",
+      kind: "actions minor",
+      cell: (entry) => isHere(entry) && [retryButton(context, entry), deleteButton(context, entry)],
+    },
   ];
-  return table(columns, rows, ({ id }) => id);
+  return table(columns, rows, scope ? undefined : ({ id }) => id);
 }
 
 /** @param {Entry} entry */
@@ -154,7 +178,9 @@ function nothingFound({ space, params, may }) {
   if (params.size === 0)
     return empty("This space is empty", may("write") && "Press “Write entry” to put something in it.");
   const why =
-    (type || pattern) && h("a", { href: link(space, "explain", { type, pattern }) }, "See what comes nearest");
+    (type || pattern) &&
+    !params.has("scope") &&
+    h("a", { href: link(space, "explain", { type, pattern }) }, "See what comes nearest");
   return empty(state ? `No ${state} entries match` : "Nothing matches", why || "They will appear here as they come.");
 }
 

@@ -2,14 +2,15 @@
 /** @import { Context, View } from "./registry.js" */
 import { hasCode, run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
-import { who, whoBriefly } from "../core/format.js";
+import { whoBriefly } from "../core/format.js";
 import { liveness } from "../core/liveness.js";
 import { readPattern } from "../core/pattern.js";
 import { go, link, remember } from "../core/route.js";
-import { openDialog } from "../parts/forms.js";
+import { peekButton } from "../parts/entry-actions.js";
+import { readScope, scopeField, unreachableNote } from "../parts/scope.js";
 import { searchBar } from "../parts/search-bar.js";
 import { Tail } from "../parts/tail.js";
-import { badge, button, empty, entryLink, jsonBlock, jsonLine } from "../parts/widgets.js";
+import { badge, button, empty, entryLink } from "../parts/widgets.js";
 
 const KINDS = "written updated ready claimed progress released acked taken dead deleted expired moved".split(" ");
 const BATCH = 1000;
@@ -35,13 +36,14 @@ export const live = {
     const chosen = new Set(params.get("events")?.split(",").filter(Boolean));
     const tail = new Tail((change) => changeRow(context, change), chosen);
     const fault = h("div");
+    const missing = h("div");
     const idle = h("div", { class: "idle" }, empty("Nothing yet", "Changes that match appear here from now on."));
     const status = h("span", { class: "pulse", role: "status" }, "Connecting");
     let isPaused = false;
     /** @type {string | undefined} */
     let cursor;
-
     let heardAt = -QUIET;
+    const scope = readScope(params.get("scope"));
 
     const applyChoice = () => {
       tail.redraw();
@@ -67,11 +69,15 @@ export const live = {
     };
     const advance = async () => {
       const template = { type: params.get("type") ?? "*", pattern: readPattern(params.get("pattern") ?? "") };
-      const batch = await run(space, "follow", { ...template, after: cursor, limit: BATCH }, signal);
+      const batch = await run(space, "follow", { ...template, scope, after: cursor, limit: BATCH }, signal);
       // The cursor stays put during a pause, so that resuming misses nothing.
       if (isPaused && cursor !== undefined) return;
       cursor = batch.cursor;
-      tail.add(batch.events);
+      show(missing, unreachableNote(batch.unreachable));
+      tail.add(batch.events.filter(({ entry }) => entry));
+      for (const gap of batch.events.filter(({ event }) => event === "gap")) {
+        tail.addGap(`Some changes in ${gap.space} are missing, since it has not kept them.`);
+      }
       if (batch.events.length === BATCH)
         skip("Changes came faster than they can be shown. Some are skipped here; narrow the filter to see all.");
     };
@@ -89,8 +95,12 @@ export const live = {
     const ticking = setInterval(showStatus, QUIET / 6);
     signal.addEventListener("abort", () => clearInterval(ticking));
 
-    const search = searchBar(params, "Filter", (typed) =>
-      go(link(space, "live", { ...typed, events: [...chosen].join(",") })),
+    const where = scopeField(context, "Where", params.get("scope"), { all: true });
+    const search = searchBar(
+      params,
+      "Filter",
+      (typed) => go(link(space, "live", { ...typed, scope: where.control.value, events: [...chosen].join(",") })),
+      where.element,
     );
     const controls = h(
       "div",
@@ -101,7 +111,7 @@ export const live = {
     );
     const head = h("header", {}, kindChips(chosen, applyChoice), controls);
     const table = h("div", { class: "scroll" }, h("table", { class: "tail", "aria-label": "Changes" }, tail.rows));
-    return [search, h("section", { class: "card" }, head, fault, table, idle)];
+    return [search, h("section", { class: "card" }, head, fault, missing, table, idle)];
   },
 };
 
@@ -120,24 +130,19 @@ function kindChips(chosen, onChange) {
 }
 
 /** @param {Context} context @param {Change} change */
-function changeRow({ space }, { event, at, entry, matches }) {
+function changeRow({ space }, { event, at, entry, matches, space: home }) {
   if (!entry) return h("tr");
   const note = matches === false ? "no longer matches" : entry.error && /dead|released/.test(event) ? entry.error : "";
   // The entry may be gone by the time that its link is followed, so the row can show what the event held.
-  const inspect = () =>
-    openDialog(
-      { title: `${entry.id} ${event}` },
-      h("p", {}, h("b", {}, entry.type), ` at ${at}`, entry.from && `, from ${who(entry.from)}`),
-      jsonBlock(entry.data),
-      entry.error && h("pre", { class: "failure" }, entry.error),
-    );
-  const data = h("button", { type: "button", class: "plain", onclick: inspect }, jsonLine(entry.data));
+  const data = peekButton(`${entry.id} ${event}`, entry);
+  const isHere = home === undefined || home === "local";
   return h(
     "tr",
     { "data-event": event },
     h("td", { class: "mono muted minor" }, CLOCK.format(Date.parse(at))),
     h("td", {}, badge(event)),
-    h("td", {}, entryLink(space, entry)),
+    home !== undefined && h("td", { class: "name" }, isHere ? "here" : home),
+    h("td", {}, isHere ? entryLink(space, entry) : h("span", { class: "mono" }, entry.id)),
     h("td", { class: "name" }, entry.type),
     h("td", { class: "wide" }, data, note && h("small", {}, note.slice(0, 200))),
     h("td", { class: "muted name minor" }, whoBriefly(event === "written" ? entry.from : entry.holder)),
