@@ -125,6 +125,7 @@ function makeContext(space, params, monitor, caller, signal) {
     params,
     monitor,
     signal,
+    caller,
     publicUrl: caller.public_url,
     may: permissions(caller, space),
     mayIn: (other) => permissions(caller, other),

@@ -16,6 +16,10 @@ test("a pattern's quotes mean text, and what is doubtful is refused at its field
   await press("Search");
   await sees("Pattern: Close the quotes after name");
   assert.equal(await page.getByLabel("Pattern").inputValue(), 'name="a');
+  await page.getByLabel("Pattern").fill("");
+  await page.getByLabel("Type", { exact: true }).fill("job.*");
+  await press("Search");
+  await sees('Type: "job.*" is not a type');
 });
 
 test("the write form blames the right field, in its own words", async (t) => {

@@ -9,6 +9,7 @@ const tokens = tokenFile({
   admin: "--allow admin",
   jobs: "--allow read,write,take --type job",
   keeper: "--allow admin --type job",
+  shop: "--allow read --graph urn:shop:",
   lab: "--allow read --space lab",
   sensor: "--allow write",
 });
@@ -26,13 +27,25 @@ test("a token that is bound to a type sees that type's counts and rate", async (
   await until(async () => (await api("write", { type: "job", data: {} })) && (await rate.textContent()) !== "0");
 });
 
+test("a token that is bound to graphs is not told that the space is empty", async (t) => {
+  const { page, api, open, sees } = await visitAs(t, "shop");
+  await api("write", { type: "job", data: {} });
+  await open("overview");
+  await page.getByRole("link", { name: "counts what it may see" }).click();
+  await sees("all 1");
+});
+
 test("menus, keys and buttons leave out what the token may not do", async (t) => {
   for (const name of ["jobs", "keeper"]) {
     const { page, api, open, press, sees, dialog, rows, space } = await visitAs(t, name);
     await api("write", { type: "job", data: {} });
     await open("spaces");
     await sees(space, rows);
-    assert.equal(await page.getByRole("link", { name: /Rules|Settings|Links|Declared/ }).count(), 0, name);
+    assert.equal(
+      await page.getByRole("link", { name: /Rules|Settings|Links|Declared|Actions|Topics/ }).count(),
+      0,
+      name,
+    );
     assert.equal(await page.getByRole("button", { name: "Drop…" }).count(), 0, name);
     await press("Keyboard");
     assert.doesNotMatch(await dialog.textContent(), /Rules/);

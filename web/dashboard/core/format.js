@@ -32,6 +32,11 @@ export function entries(count) {
   return counted(count, "entry", "entries");
 }
 
+/** A traceback says what went wrong in its last line. @param {string} error */
+export function gist(error) {
+  return error.trimEnd().split("\n").at(-1)?.trim().slice(0, 200);
+}
+
 /** @param {number} size */
 export function bytes(size) {
   const step = Math.min(4, Math.floor(Math.log2(Math.max(size, 1)) / 10));

@@ -1,5 +1,7 @@
 /** @import { Child } from "../core/dom.js" */
-import { h } from "../core/dom.js";
+/** @import { Context } from "../views/registry.js" */
+import { hasCode } from "../core/api.js";
+import { h, show } from "../core/dom.js";
 import { readPattern } from "../core/pattern.js";
 import { field, form, input, TYPE_NAMES } from "./forms.js";
 import { clearRefusal, readField, showRefusal } from "./refusals.js";
@@ -37,4 +39,27 @@ export function searchBar(params, action, submit, ...more) {
     fault,
   );
   return bar;
+}
+
+/**
+ * As `keepFresh`, for work that asks what a search bar holds. If the server refuses that, the bar names the field.
+ * @param {Context} context @param {HTMLFormElement} bar @param {Element} area @param {number} rest
+ * @param {() => Promise<void>} work
+ */
+export function keepSearching({ keepFresh }, bar, area, rest, work) {
+  let isRefused = false;
+  keepFresh(area, rest, async () => {
+    try {
+      await work();
+      if (isRefused) clearRefusal(bar, h("div"));
+      isRefused = false;
+    } catch (error) {
+      if (!bar.isConnected || !(hasCode(error, "INVALID") || hasCode(error, "NOPERM"))) throw error;
+      // Saying it again would take the focus from someone who is mending it.
+      if (isRefused) return;
+      isRefused = true;
+      show(area);
+      showRefusal(bar, area, error);
+    }
+  });
 }

@@ -19,6 +19,7 @@ export const actions = {
   title: "Actions",
   about: "Secret URLs that let a link, a button or a webhook write entries, with no token.",
   group: "Room",
+  right: "admin",
   icon: "M13 3 5 14h6l-1 7 8-11h-6z",
   count: ({ types }) => types.find(({ type }) => type === TYPE)?.entries ?? 0,
   render: (context) =>

@@ -19,6 +19,7 @@ export const displays = {
   title: "Displays",
   about: "Browsers that are left open on a screen, and show what they are sent.",
   group: "Room",
+  type: SCREEN,
   icon: "M3 5h18v11H3zM8 20h8m-4-4v4",
   count: ({ types }) => types.find(({ type }) => type === SCREEN)?.entries ?? 0,
   render(context) {

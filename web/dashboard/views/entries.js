@@ -4,7 +4,7 @@
 /** @import { Context, View } from "./registry.js" */
 import { run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
-import { counted, number } from "../core/format.js";
+import { counted, gist, number } from "../core/format.js";
 import { readPattern } from "../core/pattern.js";
 import { ENDINGS, statesToShow } from "../core/replies.js";
 import { go, link } from "../core/route.js";
@@ -12,7 +12,7 @@ import { askToPurge, askToRetry } from "../parts/bulk-actions.js";
 import { deleteButton, peekButton, retryButton } from "../parts/entry-actions.js";
 import { field, input } from "../parts/forms.js";
 import { readScope, scopeField, unreachableNote } from "../parts/scope.js";
-import { searchBar } from "../parts/search-bar.js";
+import { keepSearching, searchBar } from "../parts/search-bar.js";
 import { badge, button, empty, entryLink, jsonLine, loading, table, time } from "../parts/widgets.js";
 
 const PAGE = 50;
@@ -43,7 +43,7 @@ export const entries = {
     const tabs = h("header", {}, stateTabs(context, undefined));
     const results = h("div", {}, loading("Searching… In a large space, a pattern can take some seconds."));
 
-    context.keepFresh(results, 2000, async () => {
+    keepSearching(context, search, results, 2000, async () => {
       const paging = { state: params.get("state"), limit: PAGE, after: params.get("after") };
       const page = await run(space, "list", { ...template(params), ...paging }, signal);
       const rows = page.entries.length > 0 ? entryTable(context, page.entries) : nothingFound(context);
@@ -166,7 +166,7 @@ function notes({ key, lane, priority, attempts, error, progress, result }) {
     priority && `priority ${priority.text}`,
     attempts && counted(attempts, "attempt"),
     result ? `result ${result.text.slice(0, 200)}` : progress && `progress ${progress.text.slice(0, 200)}`,
-    error?.slice(0, 200),
+    error && gist(error),
   ].filter(Boolean);
   return parts.length > 0 && h("small", {}, parts.join(" · "));
 }

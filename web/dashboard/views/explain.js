@@ -9,7 +9,7 @@ import { go, link } from "../core/route.js";
 import { examine } from "../core/wants.js";
 import { wantLine } from "../parts/diagnosis.js";
 import { field, input } from "../parts/forms.js";
-import { searchBar } from "../parts/search-bar.js";
+import { keepSearching, searchBar } from "../parts/search-bar.js";
 import { card, empty, entryLink, loading } from "../parts/widgets.js";
 
 const OBSTACLES = new Map([
@@ -74,13 +74,11 @@ export const explain = {
       ];
     }
     const area = h("div", { class: "stack" }, loading("Looking at every entry of the type…"));
-    context.keepFresh(area, 3000, async () => {
+    keepSearching(context, search, area, 3000, async () => {
       const findings = await examine(space, wantsIn(params), signal);
       show(
         area,
-        params.has("steps")
-          ? findings.map((one, at) => step(space, one, at))
-          : findings.flatMap((one) => answer(context, one)),
+        params.has("steps") ? findings.map((one) => step(space, one)) : findings.flatMap((one) => answer(context, one)),
       );
     });
     return [!params.has("steps") && search, area];
@@ -101,16 +99,16 @@ function wantsIn(params) {
   return [{ op, type, pattern, id, key, from, graph, as, reader, min: Number(min) || undefined }];
 }
 
-/** One step of an `atomic`. @param {string} space @param {Finding} finding @param {number} at */
-function step(space, finding, at) {
+/** One step of an `atomic`. @param {string} space @param {Finding} finding */
+function step(space, finding) {
   const state = h(
     "span",
     { class: "badge", "data-tone": finding.isMet ? "ready" : "dead" },
     finding.isMet ? "can go" : "waits",
   );
   const misses = !finding.isMet && finding.want.op !== "absent" && nearestMisses(space, finding);
-  const body = h("div", { class: "body" }, h("p", {}, ...wantLine(finding.want)), verdict(finding));
-  return card(`Search ${at + 1}`, state, body, misses);
+  const title = h("span", {}, "To ", ...wantLine(finding.want));
+  return card(title, state, h("div", { class: "body" }, verdict(finding)), misses);
 }
 
 /** @param {Finding} finding */

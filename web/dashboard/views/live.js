@@ -2,13 +2,13 @@
 /** @import { Context, View } from "./registry.js" */
 import { hasCode, run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
-import { whoBriefly } from "../core/format.js";
+import { gist, whoBriefly } from "../core/format.js";
 import { liveness } from "../core/liveness.js";
 import { readPattern } from "../core/pattern.js";
 import { go, link, remember } from "../core/route.js";
 import { peekButton } from "../parts/entry-actions.js";
 import { readScope, scopeField, unreachableNote } from "../parts/scope.js";
-import { searchBar } from "../parts/search-bar.js";
+import { keepSearching, searchBar } from "../parts/search-bar.js";
 import { Tail } from "../parts/tail.js";
 import { badge, button, empty, entryLink } from "../parts/widgets.js";
 
@@ -81,7 +81,7 @@ export const live = {
       if (batch.events.length === BATCH)
         skip("Changes came faster than they can be shown. Some are skipped here; narrow the filter to see all.");
     };
-    context.keepFresh(fault, 300, async () => {
+    const listen = async () => {
       if (isPaused) return;
       await advance().catch((error) => {
         if (!hasCode(error, "TOOOLD")) throw error;
@@ -90,7 +90,7 @@ export const live = {
       show(fault);
       heardAt = performance.now();
       showStatus();
-    });
+    };
     liveness.watch(signal, showStatus);
     const ticking = setInterval(showStatus, QUIET / 6);
     signal.addEventListener("abort", () => clearInterval(ticking));
@@ -102,6 +102,7 @@ export const live = {
       (typed) => go(link(space, "live", { ...typed, scope: where.control.value, events: [...chosen].join(",") })),
       where.element,
     );
+    keepSearching(context, search, fault, 300, listen);
     const controls = h(
       "div",
       { class: "row" },
@@ -144,7 +145,7 @@ function changeRow({ space }, { event, at, entry, matches, space: home }) {
     home !== undefined && h("td", { class: "name" }, isHere ? "here" : home),
     h("td", {}, isHere ? entryLink(space, entry) : h("span", { class: "mono" }, entry.id)),
     h("td", { class: "name" }, entry.type),
-    h("td", { class: "wide" }, data, note && h("small", {}, note.slice(0, 200))),
+    h("td", { class: "wide" }, data, note && h("small", {}, gist(note))),
     h("td", { class: "muted name minor" }, whoBriefly(event === "written" ? entry.from : entry.holder)),
   );
 }

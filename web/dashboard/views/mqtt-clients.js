@@ -22,6 +22,7 @@ export const mqttClients = {
   title: "MQTT clients",
   about: "The devices that are connected to the broker.",
   group: "Room",
+  type: TYPE,
   icon: "M7 7h10v10H7zM10 3v4m4-4v4m-4 10v4m4-4v4M3 10h4m-4 4h4m10-4h4m-4 4h4",
   count: ({ types }) => types.find(({ type }) => type === TYPE)?.entries ?? 0,
   render(context) {

@@ -31,6 +31,10 @@ export const overview = {
   icon: "M4 19V5m0 14h16M8 15l3-5 3 3 5-7",
   render(context) {
     const { monitor, params, signal } = context;
+    if (context.caller.graphs?.length) {
+      const counts = h("a", { href: link(context.space, "entries") }, "The search counts what it may see.");
+      return card("Figures", null, empty("None are kept for a token that is bound to some graphs", counts));
+    }
     const tiles = h("div", {}, loading());
     const types = h("div");
     const rates = timeChart("Entries a second", brief);

@@ -3,7 +3,7 @@
 /** @import { May } from "../core/access.js" */
 /** @import { Child } from "../core/dom.js" */
 /** @import { Monitor } from "../core/monitor.js" */
-/** @import { Stats } from "../core/replies.js" */
+/** @import { Caller, Stats } from "../core/replies.js" */
 import { actions } from "./actions.js";
 import { board } from "./board.js";
 import { callers } from "./callers.js";
@@ -38,6 +38,7 @@ import { workers } from "./workers.js";
  * @property {AbortSignal} signal Aborts when the view is left.
  * @property {Monitor} monitor
  * @property {string} [publicUrl] Set when the server is behind a reverse proxy.
+ * @property {Caller} caller
  * @property {May} may What the token may do in this space.
  * @property {(space: string) => May} mayIn The same for another space.
  * @property {(area: Element, rest: number, work: (asked: boolean) => Promise<void>) => void} keepFresh
@@ -52,6 +53,7 @@ import { workers } from "./workers.js";
  * @property {(context: Context) => Child} render Called on each visit.
  * @property {string} [about]
  * @property {string} [right] What a token needs to be offered it: `read` unless given, or `admin` under "Configure".
+ * @property {string} [type] The type on which it needs that, if the view is about only one.
  * @property {(context: Context) => string} [heading] Used in place of the title at the top of the page.
  * @property {"Space" | "Jobs" | "Room" | "Configure" | "Server"} [group]
  * @property {string} [under] For a view that is not in the menu: the one to mark there.
@@ -97,5 +99,5 @@ export function rightFor({ right, group }) {
 
 /** @param {May} may */
 export function offeredViews(may) {
-  return VIEWS.filter((view) => may(rightFor(view)));
+  return VIEWS.filter((view) => may(rightFor(view), view.type));
 }

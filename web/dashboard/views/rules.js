@@ -46,6 +46,11 @@ function ruleCard(context, entry) {
     .map(({ type, data, options }) =>
       h("div", {}, h("b", {}, type), " ", jsonLine(data), options && h("small", {}, `with ${options.text}`)),
     );
+  const events = rule
+    .get("on")
+    ?.items()
+    .map(({ plain }) => plain)
+    .join(" or ");
   const isConsumed = rule.get("consume")?.text === "true";
   const trigger = h("div", {}, h("b", {}, rule.get("type")?.plain), " ", jsonLine(rule.get("pattern")));
   const actions = [
@@ -55,7 +60,7 @@ function ruleCard(context, entry) {
   const flow = h(
     "div",
     { class: "flow body" },
-    h("div", {}, h("h3", {}, isConsumed ? "In place of" : "On each"), trigger),
+    h("div", {}, h("h3", {}, isConsumed ? "In place of" : events ? `When ${events}` : "On each"), trigger),
     h("span", { "aria-hidden": "true" }, "→"),
     h("div", {}, h("h3", {}, "Write"), outputs.length > 0 ? outputs : "nothing"),
   );

@@ -4,6 +4,7 @@
 import { request, run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { bytes, entries, number } from "../core/format.js";
+import { statesToShow } from "../core/replies.js";
 import { go, link } from "../core/route.js";
 import { field, form, input, openDialog } from "../parts/forms.js";
 import { FieldError } from "../parts/refusals.js";
@@ -71,7 +72,7 @@ function spaceTable(context, rows) {
   const columns = [
     { title: "Space", kind: "wide", cell: ({ name }) => h("a", { href: link(name, "overview") }, name) },
     { title: "Entries", kind: "number", cell: (row) => number(row.entries) },
-    ...["ready", "claimed", "delayed", "dead"].map(stateColumn),
+    ...statesToShow((state) => rows.some(({ stats }) => stats?.states[state])).map(stateColumn),
     { title: "Size", kind: "number", cell: (row) => bytes(row.bytes) },
     {
       title: "",

@@ -22,6 +22,7 @@ export const topics = {
   title: "Topics",
   about: "The last MQTT message on each topic, while you watch.",
   group: "Room",
+  type: TYPE,
   icon: "M4 5h8M7 5v14h5m-5-7h5m3 0h5m-5 7h5",
   render(context) {
     const { bar, pattern } = prefixSearch(context, "topics", "topic", "Topic starts with");
