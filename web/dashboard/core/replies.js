@@ -43,7 +43,6 @@
  * @property {Raw} [result]
  * @property {string} [moved_to]
  * @property {string} [delay] Of a blocked entry: it starts when the entry is unblocked.
- * @property {string} [space] In a list across links: `local`, or the name of another.
  */
 
 /** @typedef {{type?: string, pattern?: Raw, id?: string, key?: string, from?: object, graph?: string}} Template */

@@ -130,20 +130,15 @@ function bulkActions(context, counts, search) {
 
 /** @param {Context} context @param {Entry[]} rows */
 function entryTable(context, rows) {
-  const scope = readScope(context.params.get("scope"));
-  // An id means something only in its own space.
+  // An id means something only in its own space, and a list across links does not say which that is.
+  const isHere = !readScope(context.params.get("scope"));
   /** @param {Entry} entry */
-  const isHere = (entry) => !scope || entry.space === "local";
-  /** @type {Column<Entry>} */
-  const home = { title: "Space", kind: "name", cell: (entry) => (isHere(entry) ? "here" : entry.space) };
-  /** @param {Entry} entry */
-  const data = (entry) => entry.graph ?? (isHere(entry) ? jsonLine(entry.data) : peekButton(entry.id, entry));
+  const data = (entry) => entry.graph ?? (isHere ? jsonLine(entry.data) : peekButton(entry.id, entry));
   /** @type {Column<Entry>[]} */
   const columns = [
-    ...(rows.some((entry) => entry.space) ? [home] : []),
     {
       title: "Id",
-      cell: (entry) => (isHere(entry) ? entryLink(context.space, entry) : h("span", { class: "mono" }, entry.id)),
+      cell: (entry) => (isHere ? entryLink(context.space, entry) : h("span", { class: "mono" }, entry.id)),
     },
     { title: "Type", kind: "name", cell: ({ type }) => type },
     { title: "State", cell: ({ state }) => badge(state) },
@@ -152,10 +147,10 @@ function entryTable(context, rows) {
     {
       title: "",
       kind: "actions minor",
-      cell: (entry) => isHere(entry) && [retryButton(context, entry), deleteButton(context, entry)],
+      cell: (entry) => isHere && [retryButton(context, entry), deleteButton(context, entry)],
     },
   ];
-  return table(columns, rows, scope ? undefined : ({ id }) => id);
+  return table(columns, rows, isHere ? ({ id }) => id : undefined);
 }
 
 /** @param {Entry} entry */
