@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { startServer, until } from "../../clients/typescript/test/support/server.js";
 import { visit } from "./site.js";
 
 test("the SPARQL view shows solutions as text, and says where a query is wrong", async (t) => {
@@ -32,4 +33,35 @@ test("long terms wrap, so that every variable stays in view", async (t) => {
   await sees("1 solution");
   const { x, width } = await page.getByRole("columnheader", { name: "object" }).boundingBox();
   assert.ok(x + width <= page.viewportSize().width, `the last column ends at ${x + width}`);
+});
+
+test("a query asks this space, a linked one or all, and names those that cannot be reached", async (t) => {
+  const { page, api, open, press, sees, space } = await visit(t);
+  const other = await startServer();
+  t.after(() => other.stop());
+  const graph = (name) => ({ type: "order", data: `<urn:${name}> <urn:p> 1 .`, format: "turtle" });
+  await api("write", graph("here"));
+  const far = `127.0.0.1:${other.port}`;
+  await fetch(`http://${far}/v1/spaces/${space}/write`, { method: "POST", body: JSON.stringify(graph("there")) });
+  await api("write", { type: "sys.link", key: "depot", data: { url: `tupled://${far}/${space}` } });
+  await until(async () => (await api("count", { type: "order", scope: "all" })).count === 2);
+  await open("sparql");
+  await page.getByLabel("Scope").selectOption("all");
+  await press("Run");
+  await sees("2 solutions");
+
+  await page.getByLabel("Scope").selectOption("named");
+  await page.getByLabel("Linked space", { exact: true }).fill("depto");
+  await press("Run");
+  await sees(/^Linked space: .*depot/);
+  await page.getByLabel("Linked space", { exact: true }).fill("depot");
+  await press("Run");
+  await sees("1 solution");
+  await sees("urn:there");
+
+  await other.stop();
+  await page.getByLabel("Scope").selectOption("all");
+  await press("Run");
+  await sees("could not be reached");
+  await sees("urn:here");
 });

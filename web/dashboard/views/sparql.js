@@ -58,7 +58,8 @@ export const sparql = {
         const result = /** @type {Result} */ (await request(path, { body, signal: stopped }));
         show(area, shortfall(result), answer(result));
       } catch (error) {
-        if (!stopped.aborted) showRefusal(whole, area, error);
+        const message = error instanceof Error && /^the query: (scope: .*)/s.exec(error.message)?.[1];
+        if (!stopped.aborted) showRefusal(whole, area, message || error);
       }
     };
     text.addEventListener("keydown", (event) => {
