@@ -46,22 +46,23 @@ test("a query asks this space, a linked one or all, and names those that cannot 
   await api("write", { type: "sys.link", key: "depot", data: { url: `tupled://${far}/${space}` } });
   await until(async () => (await api("count", { type: "order", scope: "all" })).count === 2);
   await open("sparql");
-  await page.getByLabel("Scope").selectOption("all");
+  await page.getByLabel("Where").selectOption("all");
   await press("Run");
   await sees("2 solutions");
 
-  await page.getByLabel("Scope").selectOption("named");
-  await page.getByLabel("Linked space", { exact: true }).fill("depto");
-  await press("Run");
-  await sees(/^Linked space: .*depot/);
-  await page.getByLabel("Linked space", { exact: true }).fill("depot");
+  await page.getByLabel("Where").selectOption("depot");
   await press("Run");
   await sees("1 solution");
   await sees("urn:there");
 
   await other.stop();
-  await page.getByLabel("Scope").selectOption("all");
+  await page.getByLabel("Where").selectOption("all");
   await press("Run");
-  await sees("could not be reached");
+  await sees("cannot be reached");
   await sees("urn:here");
+
+  await open("sparql?scope=depto");
+  await page.getByRole("option", { name: "depto" }).waitFor({ state: "attached" });
+  await press("Run");
+  await sees(/^Where: .*depto/);
 });

@@ -1,11 +1,12 @@
-/** @import { Context, View } from "./registry.js" */
+/** @import { View } from "./registry.js" */
 import { request } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { counted, number } from "../core/format.js";
 import { Raw } from "../core/json.js";
 import { remember } from "../core/route.js";
-import { choice, editor, field, form, input } from "../parts/forms.js";
-import { clearRefusal, FieldError, showRefusal } from "../parts/refusals.js";
+import { choice, editor, field, form } from "../parts/forms.js";
+import { clearRefusal, showRefusal } from "../parts/refusals.js";
+import { readScope, scopeField, unreachableNote } from "../parts/scope.js";
 import { button, card, copy, empty, loading, table } from "../parts/widgets.js";
 
 /**
@@ -25,7 +26,6 @@ const MEDIATION = [
 ];
 const MOST_ROWS = 1000;
 const LONGEST_TEXT = 200_000;
-const LINKED = "linked-spaces";
 
 /** @type {View} */
 export const sparql = {
@@ -37,7 +37,7 @@ export const sparql = {
   icon: "M6 4a2 2 0 1 0 0 4 2 2 0 0 0 0-4zM18 7a2 2 0 1 0 0 4 2 2 0 0 0 0-4zM10 16a2 2 0 1 0 0 4 2 2 0 0 0 0-4zM8 6.5l8 2M6.6 8l2.8 8M16.7 10.5l-5.4 6",
   render(context) {
     const { space, params, signal } = context;
-    const scope = scopeFields(context);
+    const where = scopeField(context, "Where", params.get("scope"), { all: true });
     const text = editor(params.get("query") ?? EXAMPLE, { name: "query", class: "mono", rows: 8 });
     const mediation = choice(MEDIATION, params.get("mediation"));
     const area = h("div", { class: "stack" });
@@ -52,11 +52,11 @@ export const sparql = {
       show(area, loading("Running…"));
       try {
         const derives = mediation.value ? mediation.value === "true" : undefined;
-        const body = { sparql: text.value, mediation: derives, scope: scope.read() };
+        const body = { sparql: text.value, mediation: derives, scope: readScope(where.control.value) };
         remember({ query: text.value, mediation: mediation.value, scope: body.scope });
         const path = `spaces/${encodeURIComponent(space)}/query`;
         const result = /** @type {Result} */ (await request(path, { body, signal: stopped }));
-        show(area, shortfall(result), answer(result));
+        show(area, unreachableNote(result.unreachable), answer(result));
       } catch (error) {
         const message = error instanceof Error && /^the query: (scope: .*)/s.exec(error.message)?.[1];
         if (!stopped.aborted) showRefusal(whole, area, message || error);
@@ -66,48 +66,11 @@ export const sparql = {
       if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) run();
     });
     const submit = h("button", { type: "submit", class: "primary" }, "Run");
-    const controls = h("div", { class: "row end" }, scope.content, field("Derived triples", mediation), submit);
+    const controls = h("div", { class: "row end" }, where.element, field("Derived triples", mediation), submit);
     const whole = form({ class: "stack" }, run, field("Query", text, "Ctrl+Enter runs it."), controls);
     return [whole, area];
   },
 };
-
-/** Only an admin may list the linked spaces, so the name can also be typed. @param {Context} context */
-function scopeFields({ space, params, signal, may }) {
-  const given = (may("remote") && params.get("scope")) || "local";
-  const isNamed = given !== "local" && given !== "all";
-  /** @type {[string, string][]} */
-  const choices = [
-    ["local", "This space"],
-    ["named", "One linked space"],
-    ["all", "This and every linked space"],
-  ];
-  const reach = choice(choices, isNamed ? "named" : given);
-  const name = input(isNamed ? given : "", { name: "scope", list: LINKED, disabled: !isNamed });
-  const known = h("datalist", { id: LINKED });
-  reach.onchange = () => name.toggleAttribute("disabled", reach.value !== "named");
-  const suggest = async () => {
-    const reply = await request(`spaces/${encodeURIComponent(space)}/links`, { signal });
-    const { links } = /** @type {{links: {name: string}[]}} */ (reply);
-    show(
-      known,
-      links.map((link) => h("option", { value: link.name })),
-    );
-  };
-  if (may("admin")) suggest().catch(() => {});
-  const read = () => {
-    if (reach.value !== "named") return reach.value === "all" ? "all" : undefined;
-    if (!name.value.trim()) throw new FieldError(name, "Name a link, or a space as the map of links does.");
-    return name.value.trim();
-  };
-  return { read, content: may("remote") ? [field("Scope", reach), field("Linked space", name), known] : [] };
-}
-
-/** @param {Result} result */
-function shortfall({ unreachable = [] }) {
-  const text = `This leaves out what could not be reached: ${unreachable.join(", ")}.`;
-  return unreachable.length > 0 && h("p", { class: "problem", role: "alert" }, text);
-}
 
 /** @param {Result} result */
 function answer({ rdf, boolean, head, results }) {
