@@ -13,9 +13,6 @@ GIVEN = {
         for _ in 1 2; do tupled ack "$(tupled claim job.resize | jq -r .claim)" --result ok; done &""",
     "docs/cli.md#running-jobs": "tupled write job.resize w=640; cp /bin/cat resize.py",
     "docs/cluster.md#security": "certify one.example; tupled token add ops --file tokens --allow admin",
-    "docs/concepts.md#templates": """
-        tupled write job w=640 needs='["cuda"]'
-        tupled write point '["p",3,4]'""",
     "docs/http.md#entries-as-resources": """id=$(tupled write job w=640 | cut -d'"' -f4)""",
     "docs/links.md#links": "serve --memory --listen 127.0.0.2:8875 --allow-host office,hq; "
     "tupled write job {} --url tupled://office",
