@@ -153,3 +153,10 @@ def test_a_host_that_uses_one_id_for_every_call_gets_a_new_entry_each_time(host,
     for n in range(3):
         tupled_space.write("job", {"n": n})
     assert [agent.use("take", 7, type="job")["data"]["n"] for _ in range(3)] == [0, 1, 2]
+
+
+def test_the_reader_of_an_inbox_cannot_be_bound_to_another_template(host):
+    agent = host("name=ada").open_session()
+    assert "INVALID" in agent.send(agent.call("read", type="task", reader="inbox")).text
+    agent.use("write", type="message", data={"text": "hello"}, to="ada")
+    assert agent.use("inbox")["data"] == {"text": "hello"}

@@ -9,6 +9,8 @@ pub struct Config {
     pub limits: Limits,
     /// In bytes; `None` is 75% of what the machine or cgroup has.
     pub max_memory: Option<u64>,
+    /// A space and a type. From the start, their changes are stored only once the hub's listener has heard them.
+    pub tap: Option<(String, &'static str)>,
 }
 
 impl Config {

@@ -46,6 +46,7 @@ pub(crate) struct Shared {
     pub matchers: Threads,
     pub helpers: Threads,
     pub layers: OnceLock<Vec<Arc<dyn Layer>>>,
+    pub listener: OnceLock<Arc<dyn Listener>>,
     pub stopped: AtomicBool,
     pub stop: watch::Sender<bool>,
 }
@@ -56,17 +57,10 @@ pub type Replying = Pin<Box<dyn Future<Output = Reply> + Send>>;
 /// until [`Hub::stopped`].
 pub trait Layer: Send + Sync + 'static {
     /// Asked of every request, so it must be quick.
-    fn wants(&self, _space: &str, _request: &Request) -> bool {
-        false
-    }
+    fn wants(&self, space: &str, request: &Request) -> bool;
 
     /// The reply must show only what is durable. Dropping the future means that the caller has gone.
-    fn serve(self: Arc<Self>, request: Request, next: Next) -> Replying {
-        Box::pin(next.run(request))
-    }
-
-    /// Called under the space's lock when its [tap](Space::tap) has changes. What this logs is stored together with them.
-    fn tapped(&self, _space: &mut Space) {}
+    fn serve(self: Arc<Self>, request: Request, next: Next) -> Replying;
 
     /// Called under the space's lock when its history has moved, before the changes are durable.
     fn changed(&self, _space: &Space) {}
@@ -93,6 +87,12 @@ pub trait Layer: Send + Sync + 'static {
     ) -> Option<Surveying> {
         None
     }
+}
+
+/// Acts on a space's [tapped](crate::Config::tap) changes. Like a layer, it must not own the hub.
+pub trait Listener: Send + Sync + 'static {
+    /// Called under the space's lock. What it logs is stored together with the changes.
+    fn hear(&self, space: &mut Space);
 }
 
 /// The layers after this one, and then the engine.
@@ -125,6 +125,11 @@ impl Hub {
     /// Adds the layers, outermost first. Call it once, before serving.
     pub fn attach(&self, layers: Vec<Arc<dyn Layer>>) {
         assert!(self.shared.layers.set(layers).is_ok(), "layers are attached once");
+    }
+
+    /// Call it once, before serving.
+    pub fn listen(&self, listener: Arc<dyn Listener>) {
+        assert!(self.shared.listener.set(listener).is_ok(), "a hub has one listener");
     }
 
     #[inline]

@@ -24,7 +24,7 @@ mod together;
 mod upkeep;
 
 pub use self::config::Config;
-pub use self::hub::{Hub, Layer, Next, Replying, Unmatched};
+pub use self::hub::{Hub, Layer, Listener, Next, Replying, Unmatched};
 pub use self::in_order::{BatchId, Transcript};
 pub use self::inquiry::{Answering, Heard, Inquiry, Survey, Surveying};
 pub use self::pending::{Outcome, Pending};

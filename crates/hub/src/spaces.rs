@@ -38,12 +38,11 @@ impl SpaceGuard<'_> {
     pub fn unlock(mut self) -> LogPosition {
         let (shared, handle) = (&*self.hub.shared, self.handle().clone());
         let hosted = &mut *self.hosted;
-        if hosted.space.has_tapped() {
-            self.hub.layers().iter().for_each(|layer| layer.tapped(&mut hosted.space));
+        if let Some(listener) = hosted.space.has_tapped().then(|| shared.listener.get()).flatten() {
+            listener.hear(&mut hosted.space);
         }
-        if let Some(position) =
-            shared.journal.as_ref().and_then(|journal| hosted.space.flush(|chunk| journal.append(chunk)))
-        {
+        let journal = shared.journal.as_ref().filter(|_| !hosted.space.has_tapped());
+        if let Some(position) = journal.and_then(|journal| hosted.space.flush(|chunk| journal.append(chunk))) {
             hosted.position = position;
         }
         let weight = hosted.space.weight();

@@ -63,17 +63,28 @@ impl Hub {
             matchers: Default::default(),
             helpers: Default::default(),
             layers: OnceLock::new(),
+            listener: OnceLock::new(),
             stopped: false.into(),
             stop: watch::Sender::new(false),
         });
         let hub = Hub { shared };
+        let tap = |space: &mut Space| {
+            config.tap.iter().for_each(|(name, tapped)| {
+                if space.name() == name {
+                    space.tap(tapped)
+                }
+            })
+        };
         for mut guard in hub.handles().iter().filter_map(|handle| hub.lock(handle)) {
+            tap(&mut guard.hosted.space);
             guard.hosted.space.resume(guard.now, seed(), new_history);
             if was_restored {
                 guard.hosted.space.start_schedules_afresh();
             }
             guard.unlock();
         }
+        // The space may be a new one.
+        _ = config.tap.as_ref().map(|(name, _)| hub.with_space(name, |space, _| tap(space)));
         let (timers, weak) = (hub.shared.timers.clone(), Arc::downgrade(&hub.shared));
         let thread = std::thread::Builder::new().name("tupled-timers".into());
         thread.spawn(move || upkeep::run(&timers, &weak)).expect("a thread can be started");

@@ -58,6 +58,11 @@ impl Access {
         &FULL
     }
 
+    /// Stands for its name in what is stored with each claim. Zero on a server without tokens.
+    pub fn digest(&self) -> u32 {
+        if self.name.is_empty() { 0 } else { xxhash_rust::xxh3::xxh3_64(self.name.as_bytes()) as u32 | 1 }
+    }
+
     pub fn has(&self, right: Right) -> bool {
         self.rights.iter().any(|&held| held == Right::Admin || held == right)
     }

@@ -128,7 +128,12 @@ pub fn put_status(out: &mut Vec<u8>, entry: &Entry, with_notes: bool) {
         text(status.error.as_ref()),
         text(status.attachment.as_ref()),
         number(status.ready_since.0, 0),
-        number(claim.map_or(0, |claim| u64::from(claim.again) | u64::from(!claim.counted) << 1), 0),
+        number(
+            claim.map_or(0, |claim| {
+                u64::from(claim.again) | u64::from(!claim.counted) << 1 | u64::from(claim.owner) << 2
+            }),
+            0,
+        ),
         text(claim.and_then(|claim| claim.former_lane.as_ref())),
         claim.and_then(|claim| number(claim.since.0, claim.until.0.saturating_sub(claim.lease.0))),
         status.run.as_deref().map(|run| Member::Run(run, with_notes)),
@@ -276,9 +281,17 @@ impl<'a> Decoder<'a> {
         status.run = members.next(Decoder::run)?.map(Into::into);
         if let (Some(fence), Some(until), Some(lease)) = claim {
             let since = Time(since.unwrap_or(until.saturating_sub(lease)));
-            let (again, counted) = (flags & 1 != 0, flags & 2 == 0);
-            status.claim =
-                Some(Claim { fence, since, until: Time(until), lease: Span(lease), counted, again, former_lane });
+            let (again, counted, owner) = (flags & 1 != 0, flags & 2 == 0, (flags >> 2) as u32);
+            status.claim = Some(Claim {
+                fence,
+                since,
+                until: Time(until),
+                lease: Span(lease),
+                owner,
+                counted,
+                again,
+                former_lane,
+            });
         }
         if status.claim.is_some() != (state == State::Claimed) {
             return Err(Damaged("an entry's claim and state disagree"));

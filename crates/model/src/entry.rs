@@ -96,6 +96,8 @@ pub struct Claim {
     pub until: Time,
     /// What a `renew` with no lease of its own grants.
     pub lease: Span,
+    /// The [digest](Access::digest) of the token that made it, if it has a holder. Otherwise zero.
+    pub owner: u32,
     /// Whether it is one of the entry's attempts.
     pub counted: bool,
     /// The entry has been replaced since, so it runs once more however this claim ends.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tupled_engine::Space;
-use tupled_hub::{Hub, Layer};
+use tupled_hub::{Hub, Listener};
 use tupled_journal::LogPosition;
 use tupled_server::Login;
 
@@ -32,11 +32,9 @@ pub(crate) struct Broker {
     round_is_wanted: Notify,
 }
 
-impl Layer for Broker {
-    fn tapped(&self, space: &mut Space) {
-        if space.name() == self.config.space {
-            self.turn(space, |_, _| {});
-        }
+impl Listener for Broker {
+    fn hear(&self, space: &mut Space) {
+        self.turn(space, |_, _| {});
     }
 }
 
@@ -68,15 +66,19 @@ pub(crate) struct Handle {
 }
 
 impl Handle {
-    /// Its layer must be attached before the hub serves anyone.
+    /// The hub must have been started with [its tap](Config::tap), and have yet to serve anyone.
     pub fn start(hub: &Hub, config: Arc<Config>, tokens: Login) -> Handle {
         let common = Common::new(config.clone(), tokens, hub.max_memory());
         let (backlog, inner) = (common.backlog.clone(), Mutex::new((State::new(*hub.limits()), common)));
         let broker =
             Arc::new(Broker { config, inner, backlog, durable: AtomicU64::new(0), round_is_wanted: Notify::new() });
-        let handle = Handle { hub: hub.clone(), broker };
-        _ = handle.with(State::recover);
-        handle
+        _ = hub.with_space(&broker.config.space, |space, now| {
+            space.catch_up(now);
+            let (state, common) = &mut *broker.inner.lock();
+            state.recover(&mut Context { now: space.now().time, space, common, work: 0 });
+            hub.listen(broker.clone());
+        });
+        Handle { hub: hub.clone(), broker }
     }
 
     /// Serves until the hub stops or its journal fails, and then closes the connections.

@@ -6,6 +6,9 @@ use tupled_model::time::Span;
 pub(crate) const MOST_IN_FLIGHT: u16 = 1024;
 pub(crate) const MOST_ALIASES: u16 = 32;
 pub(crate) const MOST_SUBSCRIPTIONS: usize = 100_000;
+pub(crate) const MOST_SHARED_SUBSCRIPTIONS: usize = 1000;
+/// Subscriptions of one session that are still owed retained messages.
+pub(crate) const MOST_REPLAYS: usize = 20_000;
 pub(crate) const MOST_FILTERS_IN_PACKET: usize = 10_000;
 pub(crate) const MOST_FILTER_LEVELS: usize = 256;
 /// What a packet may have beyond `--max-entry`, for its topic and properties.
@@ -23,4 +26,11 @@ pub struct Config {
     /// The most messages, and bytes, that wait for one session or one shared subscription.
     pub queue: usize,
     pub queue_bytes: usize,
+}
+
+impl Config {
+    /// For the hub's own configuration.
+    pub fn tap(space: &str) -> (String, &'static str) {
+        (space.into(), tupled_model::topic::MESSAGE)
+    }
 }

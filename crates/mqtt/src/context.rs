@@ -25,6 +25,8 @@ pub(crate) enum Record {
     Delivery = 4,
     /// The id of a QoS 2 message that a client has yet to release.
     Receipt = 5,
+    Replay = 6,
+    EarlyTopic = 7,
 }
 
 impl Record {

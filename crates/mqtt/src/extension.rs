@@ -7,7 +7,7 @@ use prometheus_client::encoding::text::encode_registry;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
-use tupled_hub::{Hub, Layer};
+use tupled_hub::Hub;
 use tupled_server::{Extension, Login, MqttService};
 
 use crate::broker::Handle;
@@ -29,16 +29,14 @@ impl Mqtt {
         Mqtt { config: Arc::new(config), tokens, current: Arc::default(), runtime: tokio::runtime::Handle::current() }
     }
 
-    /// Starts a broker on a hub that has yet to serve anyone, and gives the layer to attach to it.
-    pub fn layer(&self, hub: &Hub) -> Arc<dyn Layer> {
+    /// Starts a broker on a hub that has yet to serve anyone.
+    pub fn start(&self, hub: &Hub) {
         let (handle, current) = (Handle::start(hub, self.config.clone(), self.tokens.clone()), self.current.clone());
-        let layer = handle.broker.clone();
         *current.write() = Some(handle.clone());
         self.runtime.spawn(async move {
             handle.run().await;
             current.write().take_if(|current| Arc::ptr_eq(&current.broker, &handle.broker));
         });
-        layer
     }
 }
 

@@ -26,6 +26,7 @@ mod session;
 
 mod delivery;
 mod link;
+mod replay;
 mod subscription;
 
 mod context;

@@ -172,7 +172,6 @@ impl State {
 
     fn end(&mut self, cx: &mut Context<'_>, key: usize) {
         self.publish_will(cx, key);
-        self.sessions[key].replays.clear();
         for name in Vec::from_iter(self.sessions[key].subscriptions.keys().cloned()) {
             self.unsubscribe(cx, key, &name);
         }

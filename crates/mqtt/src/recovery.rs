@@ -14,7 +14,8 @@ use crate::context::{Context, Record};
 use crate::delivery::Delivery;
 use crate::entries::CLIENT;
 use crate::message::Message;
-use crate::session::{Replay, Session};
+use crate::replay::Replay;
+use crate::session::Session;
 use crate::state::State;
 use crate::subscription::Subscription;
 
@@ -24,10 +25,10 @@ impl State {
         for entry in Vec::from_iter(cx.space.entries_of(MESSAGE).filter(|entry| entry.key().is_some()).cloned()) {
             self.index_retained(cx, None, Some(&entry));
         }
-        cx.space.tap(MESSAGE);
         let sessions = self.recover_sessions(cx);
         self.recover_deliveries(cx, &sessions);
-        // Last, since a rule may answer this with a message.
+        // What came due as the space resumed.
+        self.hear(cx, None);
         _ = cx.space.edit(|draft| {
             clients.into_iter().for_each(|id| draft.unset(EventKind::Deleted, id));
             Ok(())
@@ -43,18 +44,21 @@ impl State {
             self.timers.insert((due, key));
             keys.extend(is_durable.then_some((record, key)));
         }
-        for (record, (subscription, filter, session, is_replaying)) in
-            read(cx, Record::Subscription, Subscription::decode)
-        {
+        let mut replays = HashMap::from_iter(read(cx, Record::Replay, Replay::decode));
+        for (record, (subscription, topic)) in read(cx, Record::EarlyTopic, |_, from| Replay::decode_early(from)) {
+            replays.entry(subscription).and_modify(|replay| _ = replay.early.insert(topic, record));
+        }
+        for (record, (subscription, filter, session)) in read(cx, Record::Subscription, Subscription::decode) {
             let (Some(&key), filter) = (keys.get(&session), ArcStr::from(filter)) else {
                 cx.erase(Record::Subscription, record);
                 continue;
             };
             self.add_subscription(cx, key, filter.clone(), subscription);
-            if is_replaying && self.sessions[key].subscriptions.contains_key(&filter) {
-                self.sessions[key].replays.push_back(Replay::new(cx, filter));
+            if self.sessions[key].subscriptions.contains_key(&filter) {
+                self.sessions[key].replays.extend(replays.remove(&record).map(|replay| (filter, replay)));
             }
         }
+        replays.into_values().for_each(|replay| replay.erase(cx));
         for (record, (session, id)) in read(cx, Record::Receipt, |_, mut from| Ok((from.number()?, from.number()?))) {
             match keys.get(&session) {
                 Some(key) => _ = self.sessions[*key].receipts.insert(id as u16, record),

@@ -11,7 +11,8 @@ use tupled_model::topic::includes;
 use crate::context::Context;
 use crate::delivery::Grant;
 use crate::entries::{message_in, sender};
-use crate::session::{Replay, Session};
+use crate::replay::Replay;
+use crate::session::Session;
 use crate::state::State;
 
 const SLICE_BYTES: usize = 16 << 10;
@@ -36,15 +37,15 @@ impl State {
     /// Sends a session the next slice of the retained messages that it is owed.
     pub fn replay(&mut self, cx: &mut Context<'_>, key: usize) {
         let (session, mut allowance) = (&mut self.sessions[key], SLICE_TOPICS);
-        while let Some(mut replay) = session.replays.pop_front() {
-            let prefix = replay.filter.split(['+', '#']).next().unwrap_or_default();
+        while let Some((filter, mut replay)) = session.replays.pop_first() {
+            let prefix = filter.split(['+', '#']).next().unwrap_or_default();
+            let is_exact = prefix == filter;
             // `a/#` matches `a` too.
-            let prefix = prefix.strip_suffix('/').unwrap_or(prefix);
+            let prefix = if is_exact { prefix } else { prefix.strip_suffix('/').unwrap_or(prefix) };
             let start = replay.after.as_deref().map_or(Bound::Included(prefix), Bound::Excluded);
-            let is_exact = !replay.filter.contains(['+', '#']);
             let topics = self.retained.range::<str, _>((start, Bound::Unbounded));
             let mut topics =
-                topics.take_while(|(topic, _)| topic.starts_with(prefix) && !(is_exact && ***topic > *replay.filter));
+                topics.take_while(|(topic, _)| if is_exact { ***topic == *prefix } else { topic.starts_with(prefix) });
             let mut last = None;
             let is_finished = loop {
                 let Some((topic, id)) = topics.next() else { break true };
@@ -54,17 +55,19 @@ impl State {
                     break false;
                 }
                 (last, allowance, cx.work) = (Some(topic), allowance - 1, cx.work + 64);
-                if includes(&replay.filter, topic) && !replay.early.remove(topic) {
-                    send(cx, session, &replay, *id);
+                if includes(&filter, topic) && !replay.early.contains_key(topic) {
+                    send(cx, session, &filter, &replay, *id);
                 }
             };
-            if !is_finished {
-                replay.after = last.cloned().or(replay.after);
-                return session.replays.push_front(replay);
+            if is_finished {
+                replay.erase(cx);
+                continue;
+            } else if last.is_some() {
+                replay.after = last.cloned();
+                replay.save(cx);
             }
-            if let Some(subscription) = session.subscriptions.get_mut(&replay.filter).filter(|_| session.is_durable) {
-                subscription.save(cx, session.record, &replay.filter, false);
-            }
+            session.replays.insert(filter, replay);
+            break;
         }
     }
 
@@ -73,10 +76,9 @@ impl State {
     pub fn replay_early(&mut self, cx: &mut Context<'_>, key: usize, topic: &str) {
         let (session, Some(id)) = (&mut self.sessions[key], self.retained.get(topic)) else { return };
         let mut replays = std::mem::take(&mut session.replays);
-        for replay in &mut replays {
-            let is_owed = replay.after.as_deref().is_none_or(|after| after < topic) && includes(&replay.filter, topic);
-            if is_owed && replay.early.insert(topic.into()) {
-                send(cx, session, replay, *id);
+        for (filter, replay) in replays.iter_mut().filter(|(filter, _)| includes(filter, topic)) {
+            if replay.advance(cx, topic) {
+                send(cx, session, filter, replay, *id);
             }
         }
         session.replays = replays;
@@ -84,22 +86,24 @@ impl State {
 
     /// Gives a session all that it has room for, from wherever that waits.
     pub fn feed(&mut self, cx: &mut Context<'_>, key: usize) {
+        let has_backlog = self.sessions[key].link.as_ref().is_some_and(|link| link.outbox.tally().bytes > 0);
+        let sent_before = cx.common.figures.sent;
         self.sessions[key].pump(cx);
         self.replay(cx, key);
         for position in 0..self.sessions[key].groups.len() {
             self.distribute(cx, self.sessions[key].groups[position]);
         }
-        // With messages in flight, their acknowledgements bring the session back here. Otherwise nothing would.
-        let session = &self.sessions[key];
-        let is_owed = !session.replays.is_empty() || !session.queue.is_empty();
-        if let Some(link) = session.link.as_ref().filter(|_| is_owed && session.in_flight.is_empty()) {
-            link.outbox.promise_more();
+        // If a full outbox was not what held a group's messages back, they are not for this member.
+        let (session, may_be_full) = (&self.sessions[key], has_backlog || cx.common.figures.sent > sent_before);
+        let group_waits = may_be_full && session.groups.iter().any(|at| !self.groups[*at].queue.is_empty());
+        if group_waits || !session.replays.is_empty() || !session.queue.is_empty() {
+            session.call_back();
         }
     }
 }
 
-fn send(cx: &mut Context<'_>, session: &mut Session, replay: &Replay, id: Id) {
-    let options = session.subscriptions[&replay.filter].options;
+fn send(cx: &mut Context<'_>, session: &mut Session, filter: &str, replay: &Replay, id: Id) {
+    let options = session.subscriptions[filter].options;
     let is_owed = |entry: &&Entry| {
         entry.reader_position().is_some_and(|serial| serial < replay.horizon)
             && !(options.no_local && entry.labels().from.is_some() && entry.labels().from == sender(&session.id))

@@ -1,10 +1,10 @@
 //! What the broker keeps for one client id, and how messages flow to it.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arcstr::ArcStr;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use tupled_model::access::{Access, Right};
 use tupled_model::codec::{Decoder, put_bytes, put_number};
 use tupled_model::error::Error;
@@ -17,6 +17,7 @@ use crate::context::{Context, Record};
 use crate::delivery::{Delivery, Grant, Queue};
 use crate::link::Link;
 use crate::message::{Message, Will};
+use crate::replay::Replay;
 use crate::subscription::Subscription;
 use crate::wire::{Ack, Envelope};
 
@@ -57,22 +58,6 @@ impl Rights {
     }
 }
 
-/// How far a subscription has come through the retained messages.
-pub(crate) struct Replay {
-    pub filter: ArcStr,
-    pub after: Option<Box<str>>,
-    /// What was retained after this serial has reached the subscription as it was published.
-    pub horizon: u64,
-    /// Topics beyond `after` that went out of turn, ahead of a newer message.
-    pub early: HashSet<Box<str>>,
-}
-
-impl Replay {
-    pub fn new(cx: &mut Context<'_>, filter: ArcStr) -> Replay {
-        Replay { filter, after: None, horizon: cx.space.issue_number(), early: HashSet::default() }
-    }
-}
-
 pub(crate) struct Session {
     pub id: ArcStr,
     pub rights: Rights,
@@ -89,7 +74,7 @@ pub(crate) struct Session {
     pub subscriptions: HashMap<ArcStr, Subscription>,
     /// Those of its subscriptions that are shared.
     pub groups: Vec<usize>,
-    pub replays: VecDeque<Replay>,
+    pub replays: BTreeMap<ArcStr, Replay>,
     pub queue: Queue,
     /// In the order of their ids.
     pub in_flight: Queue,
@@ -113,7 +98,7 @@ impl Session {
             was_cut_off: false,
             subscriptions: HashMap::default(),
             groups: Vec::new(),
-            replays: VecDeque::new(),
+            replays: BTreeMap::new(),
             queue: Queue::default(),
             in_flight: Queue::default(),
             last_id: 0,
@@ -200,6 +185,15 @@ impl Session {
         }
         cx.work += 256;
         self.queue.push(cx, delivery);
+        self.call_back();
+    }
+
+    /// For when a message waits for it. An acknowledgement would bring it back to the broker, so with nothing in flight
+    /// its connection must come by itself.
+    pub fn call_back(&self) {
+        if let Some(link) = self.link.as_ref().filter(|_| self.in_flight.is_empty()) {
+            link.outbox.promise_more();
+        }
     }
 
     fn next_id(&self) -> u16 {

@@ -58,6 +58,9 @@ impl State {
             }
             group.has_warned &= !group.queue.is_empty();
             group.queue.push(cx, delivery);
+            if group.queue.len() == 1 {
+                group.members.iter().for_each(|(member, _)| self.sessions[*member].call_back());
+            }
         } else if let Some(member) = member.or_else(|| self.next_member(at, message, |session| session.link.is_some()))
         {
             self.hand_over(cx, at, member, delivery);
@@ -129,6 +132,9 @@ impl State {
             }
         }
         groups.dedup();
-        groups.into_iter().for_each(|at| self.distribute(cx, at));
+        for at in groups {
+            self.distribute(cx, at);
+            self.groups[at].members.iter().for_each(|(member, _)| self.sessions[*member].call_back());
+        }
     }
 }

@@ -4,9 +4,9 @@ use arcstr::ArcStr;
 use mqtt5_protocol::packet::subscribe::RetainHandling;
 use tupled_model::topic::overlap;
 
-use crate::config::{MOST_FILTER_LEVELS, MOST_SUBSCRIPTIONS};
+use crate::config::{MOST_FILTER_LEVELS, MOST_REPLAYS, MOST_SHARED_SUBSCRIPTIONS, MOST_SUBSCRIPTIONS};
 use crate::context::{Context, Record};
-use crate::session::Replay;
+use crate::replay::Replay;
 use crate::state::{State, Subscriber};
 use crate::subscription::{Options, Subscription, filter_of, is_shared, weight_of};
 use crate::wire::{Reason, Request};
@@ -26,11 +26,12 @@ impl State {
                 && !is_shared(&name)
                 && access.topics.iter().any(|own| overlap(own, filter)));
         let most = if cx.space.shortage().is_some() { ALWAYS_ALLOWED } else { MOST_SUBSCRIPTIONS };
+        let is_full = session.subscriptions.len() >= most
+            || session.replays.len() >= MOST_REPLAYS
+            || (is_shared(&name) && session.groups.len() >= MOST_SHARED_SUBSCRIPTIONS);
         if !is_allowed {
             return Reason::NotAuthorized;
-        } else if filter.split('/').count() > MOST_FILTER_LEVELS
-            || (old.is_none() && session.subscriptions.len() >= most)
-        {
+        } else if filter.split('/').count() > MOST_FILTER_LEVELS || (old.is_none() && is_full) {
             return Reason::QuotaExceeded;
         }
         let wants_retained = match request.options.retain_handling {
@@ -38,16 +39,19 @@ impl State {
             RetainHandling::SendAtSubscribeIfNew => old.is_none(),
             RetainHandling::DoNotSend => false,
         };
-        let starts_replay = wants_retained && !is_shared(&name) && !self.retained.is_empty();
+        let may_match =
+            self.retained.contains_key(filter) || (filter.contains(['+', '#']) && !self.retained.is_empty());
         let options = Options::new(request.options, request.identifier);
         let mut subscription = Subscription { options, record: old.map_or(0, |old| old.record) };
-        let unfinished = old.and_then(|_| session.replays.iter().position(|replay| replay.filter == name));
-        if starts_replay {
-            unfinished.map(|position| session.replays.remove(position));
-            session.replays.push_back(Replay::new(cx, name.clone()));
-        }
         if session.is_durable {
-            subscription.save(cx, session.record, &name, starts_replay || unfinished.is_some());
+            subscription.save(cx, session.record, &name);
+        }
+        if wants_retained && may_match && !is_shared(&name) {
+            session.replays.remove(&name).into_iter().for_each(|unfinished| unfinished.erase(cx));
+            let replay =
+                Replay { horizon: cx.space.issue_number(), subscription: subscription.record, ..Replay::default() };
+            replay.save(cx);
+            session.replays.insert(name.clone(), replay);
         }
         self.add_subscription(cx, key, name, subscription);
         [Reason::Success, Reason::GrantedQoS1, Reason::GrantedQoS2][usize::from(options.qos)]
@@ -70,7 +74,7 @@ impl State {
         let Some(filter) = filter_of(name) else { return Reason::TopicFilterInvalid };
         let session = &mut self.sessions[key];
         let Some(subscription) = session.subscriptions.remove(name) else { return Reason::NoSubscriptionExisted };
-        session.replays.retain(|replay| replay.filter != name);
+        session.replays.remove(name).into_iter().for_each(|replay| replay.erase(cx));
         cx.erase(Record::Subscription, subscription.record);
         cx.common.other_bytes -= weight_of(name);
         if is_shared(name) {

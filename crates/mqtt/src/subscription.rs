@@ -29,23 +29,21 @@ pub(crate) struct Subscription {
 }
 
 impl Subscription {
-    /// `is_replaying` says that it has yet to be given all of its retained messages.
-    pub fn save(&mut self, cx: &mut Context<'_>, session: u64, filter: &str, is_replaying: bool) {
+    pub fn save(&mut self, cx: &mut Context<'_>, session: u64, filter: &str) {
         let Options { qos, no_local, keeps_retain, identifier } = self.options;
         cx.save(Record::Subscription, &mut self.record, |out| {
             put_bytes(out, filter);
-            let numbers =
-                [session, is_replaying.into(), qos.into(), no_local.into(), keeps_retain.into(), identifier.into()];
+            let numbers = [session, qos.into(), no_local.into(), keeps_retain.into(), identifier.into()];
             numbers.into_iter().for_each(|number| put_number(out, number));
         });
     }
 
-    /// With its filter, its session's record and whether it is replaying.
-    pub fn decode(record: u64, mut from: Decoder<'_>) -> Result<(Subscription, String, u64, bool), Damaged> {
-        let (filter, session, is_replaying) = (from.text()?.to_owned(), from.number()?, from.number()? == 1);
+    /// With its filter and its session's record.
+    pub fn decode(record: u64, mut from: Decoder<'_>) -> Result<(Subscription, String, u64), Damaged> {
+        let (filter, session) = (from.text()?.to_owned(), from.number()?);
         let (qos, no_local, keeps_retain) = (from.number()?.min(2) as u8, from.number()? == 1, from.number()? == 1);
         let options = Options { qos, no_local, keeps_retain, identifier: from.number()? as u32 & 0x0fff_ffff };
-        Ok((Subscription { options, record }, filter, session, is_replaying))
+        Ok((Subscription { options, record }, filter, session))
     }
 }
 

@@ -61,9 +61,9 @@ async fn serve(settings: &Settings) -> Outcome {
     let mut features: Vec<Arc<dyn Extension>> = vec![Arc::new(links.clone()), Arc::new(rdf.clone())];
     features.extend(mqtt.clone().map(|mqtt| Arc::new(mqtt) as _));
     let attach = move |hub: &Hub| {
-        // The broker is made first, so that it hears of whatever the links bring.
-        let broker = mqtt.as_ref().map(|mqtt| mqtt.layer(hub));
-        hub.attach([links.layer(hub), rdf.layer(hub)].into_iter().chain(broker).collect());
+        // First, since its space stores nothing until it listens.
+        mqtt.iter().for_each(|mqtt| mqtt.start(hub));
+        hub.attach(vec![links.layer(hub), rdf.layer(hub)]);
     };
     let backend = Backend::open(settings, cluster, attach).await?;
     let (service, mut extensions) = (backend.service(), backend.extensions(features));

@@ -204,7 +204,11 @@ impl Settings {
             batch: flags.max_batch,
             history: usize::try_from(flags.history).unwrap_or(usize::MAX),
         };
-        tupled_hub::Config { limits, max_memory: flags.max_memory }
+        tupled_hub::Config {
+            limits,
+            max_memory: flags.max_memory,
+            tap: self.mqtt.mqtt.as_deref().map(tupled_mqtt::Config::tap),
+        }
     }
 
     pub fn journal(&self) -> tupled_journal::Options {

@@ -29,6 +29,7 @@ pub(super) fn claim(
     lease: Span,
     counted: bool,
     holder: Option<&Identity>,
+    access: &Access,
 ) -> Entry {
     draft.counters.fence += 1;
     let (fence, since, job) = (draft.counters.fence, draft.now().time, entry.job());
@@ -36,7 +37,8 @@ pub(super) fn claim(
     let status = entry.status_mut();
     (status.state, status.holder) = (State::Claimed, holder.cloned());
     status.attempts = status.attempts.saturating_add(counted.into());
-    status.claim = Some(Claim { fence, since, until, lease, counted, again: false, former_lane: None });
+    let owner = holder.map_or(0, |_| access.digest());
+    status.claim = Some(Claim { fence, since, until, lease, owner, counted, again: false, former_lane: None });
     if is_recorded || status.run.is_some() {
         let run = status.run_mut();
         (run.started_at, run.gates, run.claim_limit) = (if is_recorded { since } else { Time(0) }, None, None);

@@ -149,7 +149,7 @@ fn hand_out_one(draft: &mut Draft, fetch: &Fetch, id: Id, access: &Access) -> Re
         }
         Verb::Claim { lease, counted } => {
             let entry = draft.store().get(id).expect(THERE).clone();
-            let mut entry = claims::claim(draft, entry, lease, counted, fetch.caller.as_ref());
+            let mut entry = claims::claim(draft, entry, lease, counted, fetch.caller.as_ref(), access);
             add_inputs(draft, &mut entry, access, Audience::Worker);
             Response::Claimed(entry, draft.counters.history)
         }

@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use tupled_model::access::Access;
-use tupled_model::entry::{Entry, State};
+use tupled_model::access::{Access, Right};
+use tupled_model::entry::{Claim, Entry, State};
 use tupled_model::error::{Error, Exceeded};
 use tupled_model::event::EventKind;
 use tupled_model::identity::Identity;
@@ -93,7 +93,12 @@ fn list(
 ) -> Attempt<Response> {
     let (mut has_more, history) = (false, draft.counters.history);
     draft.sweep(sweep, after, |entry, _| {
-        if holder.is_some_and(|holder| !holder.reaches(entry.status().holder.as_ref())) {
+        // Anyone can use any name, so a name alone gives no right to a claim.
+        let is_own = |claim: &Claim| sweep.access.has(Right::Admin) || claim.owner == sweep.access.digest();
+        let is_held_by = |holder: &Identity| {
+            holder.reaches(entry.status().holder.as_ref()) && entry.status().claim.as_ref().is_some_and(is_own)
+        };
+        if !holder.is_none_or(is_held_by) {
             return Ok(Continue(()));
         }
         has_more = progress.listed.len() == limit || progress.bytes > PAGE_BYTES;

@@ -234,7 +234,7 @@ impl Space {
     /// Keeps each later change to an entry of exactly this type for [`Space::take_tapped`]. A space has one tap, and
     /// stays in memory for it.
     pub fn tap(&mut self, type_name: &'static str) {
-        self.tap = Some(Tap { type_name, changes: Vec::new() });
+        self.tap.get_or_insert(Tap { type_name, changes: Vec::new() });
     }
 
     /// Those of exactly this type. It looks at every entry, so it is only for a layer that is starting.

@@ -30,6 +30,9 @@ pub async fn run(agent: &Agent, tool: &'static Tool, mut given: Given, request_i
     let offset = offset.map_err(|_| invalid!("offset must be a whole number, 0 or more"))?;
     let mut call = build(tool, given)?;
     if let Some(label) = call.remove(Param::Reader) {
+        if label == INBOX && tool.name != INBOX {
+            return Err(invalid!("that reader is your inbox's own; call the tool inbox, or choose another reader"));
+        }
         call.set(Param::Reader, agent.profile.reader(&label)?);
     }
     if matches!(call.op, Op::Take | Op::Claim) || call.get(Param::Reader).is_some() {
