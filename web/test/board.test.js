@@ -164,3 +164,38 @@ test("a token that may only read one type sees its jobs on every view, and is of
     assert.doesNotMatch(await page.locator(".shell").textContent(), /secret|Retry|Cancel|Purge|Limits|Load a file/);
   }
 });
+
+test("the buttons on dead entries heed a pattern that is typed but not yet searched for", async (t) => {
+  const { page, api, open, sees, press, confirm } = await visit(t);
+  const ids = [];
+  for (const n of [1, 2, 3]) ids.push(await kill(api, await submit(api, "job", { n }), "disk full"));
+  await open("dead");
+  await page.getByLabel("Pattern").fill("n<");
+  await press("Purge all");
+  await sees("Pattern: Write the pattern as JSON");
+  await page.getByLabel("Pattern").fill("n=1");
+  await press("Purge all");
+  await confirm("Purge");
+  await page.getByLabel("Pattern").fill("n=2");
+  await press("Retry");
+  await confirm("Retry");
+  assert.deepEqual(await Promise.all(ids.map((id) => stateOf(api, id))), ["deleted", "ready", "dead"]);
+});
+
+test("a search for jobs that the server refuses names the field", async (t) => {
+  const { open, sees } = await visit(t);
+  for (const view of ["board", "dead", "flows"]) {
+    await open(`${view}?type=my+${view}`);
+    await sees(`Type: "my ${view}" is not a type`);
+  }
+  await open("board?by=a..b");
+  await sees(/^Group by: /);
+});
+
+test("no data in a worker's entry hides the other workers", async (t) => {
+  const { api, open, sees } = await visit(t);
+  await api("write", { type: "worker", key: "odd", data: { host: { toString: 1 }, tasks: [{ toString: 1 }] } });
+  await api("write", { type: "worker", key: "box:1", data: {} });
+  await open("workers");
+  await sees("box:1");
+});

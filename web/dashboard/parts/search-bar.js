@@ -41,16 +41,36 @@ export function searchBar(params, action, submit, ...more) {
   return bar;
 }
 
+/** The type and pattern of a URL, or of a search bar. @param {URLSearchParams} params */
+export function readTemplate(params) {
+  return { type: params.get("type")?.trim() || "*", pattern: readPattern(params.get("pattern") ?? "") };
+}
+
+/**
+ * For a button that acts on all matches. What stands in the bar is what the user means, searched for or not.
+ * @param {HTMLFormElement} bar @param {(typed: URLSearchParams) => unknown} act
+ */
+export function asTyped(bar, act) {
+  return () => {
+    try {
+      act(new URLSearchParams([...new FormData(bar)].map(([name, value]) => [name, String(value)])));
+    } catch {
+      // The search bar says what is wrong with it.
+      bar.requestSubmit();
+    }
+  };
+}
+
 /**
  * As `keepFresh`, for work that asks what a search bar holds. If the server refuses that, the bar names the field.
  * @param {Context} context @param {HTMLFormElement} bar @param {Element} area @param {number} rest
- * @param {() => Promise<void>} work
+ * @param {(asked: boolean) => Promise<void>} work
  */
 export function keepSearching({ keepFresh }, bar, area, rest, work) {
   let isRefused = false;
-  keepFresh(area, rest, async () => {
+  keepFresh(area, rest, async (asked) => {
     try {
-      await work();
+      await work(asked);
       if (isRefused) clearRefusal(bar, h("div"));
       isRefused = false;
     } catch (error) {

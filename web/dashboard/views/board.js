@@ -6,11 +6,10 @@ import { groups } from "../core/bulk.js";
 import { h, show } from "../core/dom.js";
 import { counted, number, relative, since, span, whoBriefly } from "../core/format.js";
 import { Raw } from "../core/json.js";
-import { readPattern } from "../core/pattern.js";
 import { go, link, remember } from "../core/route.js";
 import { field, input } from "../parts/forms.js";
 import { caption, duration, lastLine, progressBar, STAGES } from "../parts/jobs.js";
-import { searchBar } from "../parts/search-bar.js";
+import { keepSearching, readTemplate, searchBar } from "../parts/search-bar.js";
 import { empty, jsonLine, loading, problem } from "../parts/widgets.js";
 
 const CARDS = { alone: 12, inLane: 4 };
@@ -42,17 +41,19 @@ export const board = {
     const bar = searchBar(params, "Show", search, field("Key", key), field("Group by", by));
     const fields = h("datalist", { id: FIELDS });
     try {
-      const pattern = readPattern(params.get("pattern") ?? "");
-      const template = { type: params.get("type") ?? "*", pattern, key: params.get("key") ?? undefined };
-      return [bar, ...liveBoard(context, template, fields), fields];
+      const template = { ...readTemplate(params), key: params.get("key") ?? undefined };
+      return [bar, ...liveBoard(context, bar, template, fields), fields];
     } catch (error) {
       return [bar, problem(error)];
     }
   },
 };
 
-/** Cards and counts are fetched apart, since a count may have to look at every entry. @param {Context} context @param {Template} template @param {Element} fields */
-function liveBoard(context, template, fields) {
+/**
+ * Cards and counts are fetched apart, since a count may have to look at every entry.
+ * @param {Context} context @param {HTMLFormElement} bar @param {Template} template @param {Element} fields
+ */
+function liveBoard(context, bar, template, fields) {
   const { space, params, signal } = context;
   const by = params.get("by")?.replace(/^(?!type$)(data\.)?/, "data.");
   const [area, countFault] = [h("div", { class: "board" }, loading()), h("div")];
@@ -109,11 +110,11 @@ function liveBoard(context, template, fields) {
     draw();
   };
   let fetching = Promise.resolve();
-  context.keepFresh(area, 1000, () => {
+  keepSearching(context, bar, area, 1000, () => {
     fetching = fetchCards();
     return fetching;
   });
-  context.keepFresh(countFault, 1000, async () => {
+  keepSearching(context, bar, countFault, 1000, async () => {
     // The cards go first, and if they are refused, one notice is enough.
     const hasCards = await fetching.then(
       () => true,

@@ -1,18 +1,16 @@
 /** @import { Group } from "../core/bulk.js" */
 /** @import { Entry } from "../core/replies.js" */
-/** @import { Selection } from "../parts/bulk-actions.js" */
 /** @import { Column } from "../parts/widgets.js" */
 /** @import { Context, View } from "./registry.js" */
 import { hasCode, run } from "../core/api.js";
 import { groups, outlines } from "../core/bulk.js";
 import { h, show } from "../core/dom.js";
 import { entries, number } from "../core/format.js";
-import { readPattern } from "../core/pattern.js";
 import { go, link, remember } from "../core/route.js";
 import { askToPurge, askToRetry } from "../parts/bulk-actions.js";
 import { retryButton } from "../parts/entry-actions.js";
 import { meter } from "../parts/jobs.js";
-import { searchBar } from "../parts/search-bar.js";
+import { asTyped, keepSearching, readTemplate, searchBar } from "../parts/search-bar.js";
 import { button, empty, entryLink, jsonLine, loading, table, time } from "../parts/widgets.js";
 
 const MOST_GROUPS = 50;
@@ -42,12 +40,9 @@ export const dead = {
       remember({ cause: open });
       context.changed();
     };
-    context.keepFresh(area, 2000, async () => {
-      const template = {
-        type: params.get("type") ?? "*",
-        pattern: readPattern(params.get("pattern") ?? ""),
-        state: "dead",
-      };
+    const bar = searchBar(params, "Show", (typed) => go(link(space, "dead", typed)));
+    keepSearching(context, bar, area, 2000, async () => {
+      const template = { ...readTemplate(params), state: "dead" };
       const cause = open;
       const [{ causes, isSample }, examples] = await Promise.all([
         countCauses(context, template),
@@ -69,7 +64,7 @@ export const dead = {
           {},
           h("div", { class: "share" }, h("b", {}, number(count)), meter(count, total, "Share of the dead", "dead")),
           opener,
-          h("div", { class: "row" }, groupButtons(context, { ...template, cause: own })),
+          h("div", { class: "row" }, groupButtons(context, bar, own)),
         );
         return h(
           "section",
@@ -82,10 +77,10 @@ export const dead = {
         ? `There are too many different errors to count them all. These are among the newest ${entries(total)}.`
         : `${entries(total)}, with ${number(causes.length)} different ${causes.length === 1 ? "error" : "errors"}.`;
       const cut = causes.length > MOST_GROUPS ? ` The ${MOST_GROUPS} most common are shown.` : "";
-      const all = h("div", { class: "row" }, groupButtons(context, template, " all"));
+      const all = h("div", { class: "row" }, groupButtons(context, bar, undefined));
       show(area, h("div", { class: "row apart" }, h("p", { class: "muted" }, summary, cut), all), rows);
     });
-    return [searchBar(params, "Show", (typed) => go(link(space, "dead", typed))), area];
+    return [bar, area];
   },
 };
 
@@ -100,12 +95,15 @@ async function countCauses({ space, signal }, template) {
   }
 }
 
-/** @param {Context} context @param {Selection} selection @param {string} suffix */
-function groupButtons(context, selection, suffix = "") {
+/** @param {Context} context @param {HTMLFormElement} bar @param {string | undefined} cause */
+function groupButtons(context, bar, cause) {
   if (!context.may("take")) return null;
+  const suffix = cause === undefined ? " all" : "";
+  /** @param {typeof askToPurge} ask */
+  const onMatches = (ask) => asTyped(bar, (typed) => ask(context, { ...readTemplate(typed), state: "dead", cause }));
   return [
-    selection.cause !== FAILED_NEED && button(`Retry${suffix}`, () => askToRetry(context, selection)),
-    button(`Purge${suffix}`, () => askToPurge(context, selection), { class: "danger" }),
+    cause !== FAILED_NEED && button(`Retry${suffix}`, onMatches(askToRetry)),
+    button(`Purge${suffix}`, onMatches(askToPurge), { class: "danger" }),
   ];
 }
 

@@ -5,14 +5,13 @@
 import { run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { counted, gist, number } from "../core/format.js";
-import { readPattern } from "../core/pattern.js";
 import { ENDINGS, statesToShow } from "../core/replies.js";
 import { go, link } from "../core/route.js";
 import { askToPurge, askToRetry } from "../parts/bulk-actions.js";
 import { deleteButton, peekButton, retryButton } from "../parts/entry-actions.js";
 import { field, input } from "../parts/forms.js";
 import { readScope, scopeField, unreachableNote } from "../parts/scope.js";
-import { keepSearching, searchBar } from "../parts/search-bar.js";
+import { asTyped, keepSearching, readTemplate, searchBar } from "../parts/search-bar.js";
 import { badge, button, empty, entryLink, jsonLine, loading, table, time } from "../parts/widgets.js";
 
 const PAGE = 50;
@@ -66,8 +65,7 @@ export const entries = {
 /** @param {URLSearchParams} params */
 function template(params) {
   return {
-    type: params.get("type")?.trim() || "*",
-    pattern: readPattern(params.get("pattern") ?? ""),
+    ...readTemplate(params),
     key: params.get("key") || undefined,
     scope: readScope(params.get("scope")),
   };
@@ -103,18 +101,13 @@ function bulkActions(context, counts, search) {
   const state = context.params.get("state") || undefined;
   const matching = counts.get(state ?? "") ?? 0;
   const dead = !state || state === "dead" ? (counts.get("dead") ?? 0) : 0;
-  /** What stands in the search bar is what the user means, searched for or not. @param {typeof askToPurge} ask */
-  const asTyped = (ask) => () => {
-    const typed = new URLSearchParams([...new FormData(search)].map(([name, value]) => [name, String(value)]));
-    try {
+  /** @param {typeof askToPurge} ask */
+  const onMatches = (ask) =>
+    asTyped(search, (typed) => {
       const { scope, ...selection } = template(typed);
       if (scope) search.requestSubmit();
       else ask(context, { ...selection, state });
-    } catch {
-      // The search bar says what is wrong with it.
-      search.requestSubmit();
-    }
-  };
+    });
   return (
     context.may("take") &&
     // What was counted can be told from what came later only in this space's own history.
@@ -122,8 +115,8 @@ function bulkActions(context, counts, search) {
     h(
       "div",
       { class: "row" },
-      dead > 0 && button("Retry all dead…", asTyped(askToRetry)),
-      matching > 0 && button("Purge…", asTyped(askToPurge), { class: "danger" }),
+      dead > 0 && button("Retry all dead…", onMatches(askToRetry)),
+      matching > 0 && button("Purge…", onMatches(askToPurge), { class: "danger" }),
     )
   );
 }

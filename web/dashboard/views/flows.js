@@ -5,10 +5,9 @@ import { hasCode } from "../core/api.js";
 import { groups, outlines } from "../core/bulk.js";
 import { h, show } from "../core/dom.js";
 import { counted } from "../core/format.js";
-import { readPattern } from "../core/pattern.js";
 import { go, link } from "../core/route.js";
 import { caption, stateBar, stateCounts } from "../parts/jobs.js";
-import { searchBar } from "../parts/search-bar.js";
+import { keepSearching, readTemplate, searchBar } from "../parts/search-bar.js";
 import { empty, loading, time } from "../parts/widgets.js";
 
 const MOST_FLOWS = 18;
@@ -36,8 +35,8 @@ export const flows = {
   render(context) {
     const { space, params } = context;
     const area = h("div", { class: "stack" }, loading());
-    context.keepFresh(area, 2000, async (asked) => {
-      const template = { type: params.get("type") ?? "*", pattern: readPattern(params.get("pattern") ?? "") };
+    const bar = searchBar(params, "Find", (typed) => go(link(space, "flows", typed)));
+    keepSearching(context, bar, area, 2000, async (asked) => {
       /** @type {Flow[]} */
       const found = [];
       const draw = () =>
@@ -49,7 +48,7 @@ export const flows = {
             found.map((one) => flowCard(space, one)),
           ),
         );
-      for await (const one of findFlows(context, template)) {
+      for await (const one of findFlows(context, readTemplate(params))) {
         found.push(one);
         if (asked) draw();
       }
@@ -59,7 +58,6 @@ export const flows = {
     });
     const hint =
       "These are recent flows. To find another, search for any of its jobs that has needs, or open it from a job's page.";
-    const bar = searchBar(params, "Find", (typed) => go(link(space, "flows", typed)));
     return [bar, area, h("p", { class: "muted" }, hint)];
   },
 };

@@ -78,6 +78,11 @@ export const workers = {
   },
 };
 
+/** Anybody may write a `worker`, with any data. @param {unknown[]} values */
+function texts(values) {
+  return values.filter((value) => typeof value === "string");
+}
+
 /** @param {Outline[]} present @param {Outline[]} claims */
 function assign(present, claims) {
   /** @type {Map<string, Member[]>} */
@@ -91,7 +96,7 @@ function assign(present, claims) {
     const about = Object(data);
     // A process's later workers have a number after its name.
     const instance = String(from?.instance ?? (type === "worker" ? key.replace(/(:\d+):\d+$/, "$1") : key));
-    add({ kind: type, name: key, instance, about, tasks: [about.tasks ?? []].flat().map(String), holds: [], id });
+    add({ kind: type, name: key, instance, about, tasks: texts([about.tasks].flat()), holds: [], id });
   }
   for (const claim of claims) {
     const instance = String(claim.holder?.instance ?? whoBriefly(claim.holder));
@@ -105,7 +110,10 @@ function assign(present, claims) {
 /** @param {Context} context @param {Member[]} members @param {string} wanted */
 function sections({ space }, members, wanted) {
   const found = members.filter(({ name, about, tasks }) =>
-    [name, about.host, ...tasks].join(" ").toLowerCase().includes(wanted),
+    texts([name, about.host, ...tasks])
+      .join(" ")
+      .toLowerCase()
+      .includes(wanted),
   );
   if (found.length === 0) {
     const advice = "The libraries' workers and connected agents appear here, and so does anyone who holds a claim.";
@@ -129,7 +137,7 @@ function sections({ space }, members, wanted) {
 function memberCard(space, { name, about, tasks, holds, id }) {
   const { capacity, done, failed, started_at: started } = about;
   const facts = [
-    ...["language", "app", "transport"].map((fact) => about[fact]).filter((fact) => typeof fact === "string"),
+    ...texts([about.language, about.app, about.transport]),
     typeof started === "string" && Date.parse(started) > 0 && `up ${span(since(started))}`,
     typeof done === "number" && `${number(done)} done`,
     typeof failed === "number" && `${number(failed)} failed`,
