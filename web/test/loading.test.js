@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
@@ -83,4 +83,23 @@ test("an import over HTTP takes no option that could name a file of the server's
   for (const option of ["meta", "token_file", "url"]) assert.equal((await send(`type=job&${option}=x`)).status, 400);
   assert.match(await (await send("type=job&name=--help")).text(), /\{"count":1\}\n$/);
   assert.match(await (await send("type=job&format=xls")).text(), /^\{"error":\{"code":"INVALID".*xls/);
+});
+
+test("a file that was saved again after it was chosen is asked for again", async (t) => {
+  const { page, open, sees, press } = await visit(t);
+  const path = join(scratchFolder(), "jobs.jsonl");
+  writeFileSync(path, '{"n":}');
+  utimesSync(path, 1000, 1000);
+  await open("load");
+  const file = page.getByLabel("File", { exact: true });
+  await file.setInputFiles(path);
+  await page.getByLabel("Type").fill("job");
+  await press("Load");
+  await sees(/line 1/i);
+  writeFileSync(path, '{"n":1}');
+  await press("Load");
+  await sees("jobs.jsonl has changed or moved since it was chosen. Choose it again.");
+  await file.setInputFiles(path);
+  await press("Load");
+  await sees("Loaded 1 entry.");
 });

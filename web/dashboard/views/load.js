@@ -38,6 +38,13 @@ export const load = {
     const submit = async () => {
       const [first] = file.files ?? [];
       if (!first || start.disabled) return;
+      start.disabled = true;
+      if (!(await isReadable(first))) {
+        [file.value, start.disabled] = ["", false];
+        file.dispatchEvent(new Event("change"));
+        show(status);
+        return showRefusal(body, fault, `${first.name} has changed or moved since it was chosen. Choose it again.`);
+      }
       const typed = [...new FormData(body)].map(([name, value]) => [name, String(value).trim()]);
       const options = new URLSearchParams(typed.filter(([, value]) => value));
       let written = 0;
@@ -55,7 +62,7 @@ export const load = {
       /** @param {string} text */
       const note = (text) => notes.append(h("p", { class: "reason" }, errorText(inOwnWords(body, text))));
       sending = new AbortController();
-      [start.disabled, stop.hidden] = [true, false];
+      stop.hidden = false;
       clearRefusal(body, fault);
       show(notes);
       progress({ phase: "sending", done: 0, total: 1 });
@@ -92,6 +99,17 @@ export const load = {
     return body;
   },
 };
+
+/** A browser lets a page read a file only as it was when it was chosen. @param {File} file */
+function isReadable(file) {
+  return file
+    .slice(0, 1)
+    .arrayBuffer()
+    .then(
+      () => true,
+      () => false,
+    );
+}
 
 /** Each is named for an option of `tupled import`. */
 function optionFields() {
