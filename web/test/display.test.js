@@ -134,3 +134,12 @@ test("a display with a token carries on through restarts, and goes dark when the
   await shows(page, "Afresh");
   room.run("read", "display.screen", "--wait", "1m");
 });
+
+test("a member that is null, as an empty cell of a table gives, counts as missing", async (t) => {
+  const { run, origin } = await startRoom(t);
+  run("write", "display.show", '{"url":null,"text":"Lunch"}');
+  const page = await openPage(t, `${origin}/display?device=front`);
+  await shows(page, "Lunch");
+  run("write", "display.show", '{"url":null,"text":null}');
+  await shows(page, "It has no url, no text and no body.");
+});

@@ -139,6 +139,7 @@ test("a display is added, sent text and an image, and has them withdrawn", async
   await confirm("Send");
   await screen.locator("img").waitFor();
   await press("Withdraw", page.getByRole("row").filter({ hasText: "plan.png" }));
+  await sees("plan.png", dialog);
   await confirm("Withdraw");
   await sees(MARKUP, screen);
 });
@@ -160,4 +161,20 @@ test("a real device is listed, its bytes are counted, and it gets what the dashb
   await dialog.getByLabel("Retain").check();
   await confirm("Publish");
   assert.equal((await lamp).stdout, '{"level":1.50}\n');
+});
+
+test("Clear removes only the retained message that was shown", async (t) => {
+  const { api, open, sees, rows, press, dialog, confirm } = await visit(t);
+  await writeAll(api, [message("lamp", "ON", true), { ...message("door", "shut"), key: "order-7" }]);
+  await open("topics");
+  await sees("shut");
+  assert.equal(await rows.filter({ hasText: "retained" }).count(), 1);
+  await press("Clear");
+  await sees('"ON"', dialog);
+  await api("write", message("lamp", "OFF", true));
+  await press("Clear", dialog);
+  await sees(/Nothing was done.*OFF/, dialog);
+  assert.equal((await api("count", { type: "mqtt.message" })).count, 2);
+  await confirm("Clear");
+  assert.equal((await api("count", { type: "mqtt.message" })).count, 1);
 });

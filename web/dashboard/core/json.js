@@ -32,6 +32,12 @@ export class Raw {
     return new Map(parts.flatMap((name, at) => (at % 2 ? [] : [[JSON.parse(name.text), parts[at + 1] ?? name]])));
   }
 
+  /** A member, unless it is null. @param {string} name */
+  given(name) {
+    const member = this.members().get(name);
+    return member?.text === "null" ? undefined : member;
+  }
+
   /** The elements of an array. Anything else has none. */
   items() {
     return this.text.startsWith("[") ? split(this.text) : [];

@@ -71,7 +71,7 @@ function notice(title, text) {
 
 /** @param {Entry} entry */
 function content({ data }) {
-  const [url, text] = ["url", "text"].map((name) => data.members().get(name)?.plain);
+  const [url, text] = ["url", "text"].map((name) => data.given(name)?.plain);
   if (url !== undefined) return frame(url);
   if (text === undefined) throw new Error("It has no url, no text and no body.");
   return h("article", { dir: "auto" }, text.replace(/\r\n?/g, "\n").trimEnd());
@@ -91,7 +91,7 @@ function frame(address) {
 async function image({ data, content_type: type = "" }, body) {
   // Browsers tell every other format from its bytes.
   const src = `data:${/^image\/svg/i.test(type) ? "image/svg+xml" : "image/png"};base64,${body}`;
-  const element = h("img", { src, alt: data.members().get("text")?.plain ?? "" });
+  const element = h("img", { src, alt: data.given("text")?.plain ?? "" });
   await new Promise((resolve, reject) => {
     element.onload = resolve;
     element.onerror = () => reject(new Error("Its body is not an image that this browser knows."));

@@ -13,8 +13,7 @@ import { FieldError, readField } from "./refusals.js";
 export function openLimitEditor(context, old) {
   const limit = old?.data.members() ?? new Map();
   /** @param {string} name @param {object} more */
-  const text = (name, more = {}) =>
-    input(limit.get(name)?.text === "null" ? "" : limit.get(name)?.plain, { name, ...more });
+  const text = (name, more = {}) => input(old?.data.given(name)?.plain, { name, ...more });
   /** @param {string} name */
   const box = (name) => h("input", { type: "checkbox", checked: limit.get(name)?.text === "true" });
   const name = input(old?.key, { name: "key", required: true, placeholder: "mail-gateway" });

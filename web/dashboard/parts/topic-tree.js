@@ -8,9 +8,16 @@ export const MOST_TOPICS = 5000;
 const DEEPEST = 12;
 /** Up to this many topics, every branch starts open. */
 const FEW = 60;
+/** In bytes. */
+const LONGEST_KEY = 1024;
 
 /** @typedef {{last: Entry, value: Raw | undefined, retained: Entry | undefined}} Topic */
 /** @typedef {{name: string, path: string, depth: number, beneath: number, children: Map<string, Branch>, topic?: Topic}} Branch */
+
+/** A topic that is too long to be a key has its hash for one. @param {Entry} entry @param {string} topic */
+function isRetained({ key = "" }, topic) {
+  return key === topic || (/^[\da-f]{64}$/.test(key) && new Blob([topic]).size > LONGEST_KEY);
+}
 
 export class TopicTree {
   /** @type {Map<string, Topic>} */
@@ -36,7 +43,7 @@ export class TopicTree {
     } else if (known || this.size < MOST_TOPICS) {
       const isStale = known && known.last.written_at > entry.written_at;
       const latest = isStale ? known : { last: entry, value: members?.get("value") };
-      this.#topics.set(name, { ...latest, retained: entry.key === undefined ? known?.retained : entry });
+      this.#topics.set(name, { ...latest, retained: isRetained(entry, name) ? entry : known?.retained });
     } else {
       this.isFull = true;
     }

@@ -88,11 +88,12 @@ function showTable(context, shows) {
       context.changed();
     };
     const effect = h("p", {}, "Displays that show it go back to what they were sent before, if that is still there.");
-    return button("Withdraw", () => openDialog({ title: "Withdraw this?", action: "Withdraw", submit }, effect));
+    const what = h("p", { class: "quote" }, h("b", {}, audience(entry)), " ", gist(entry));
+    return button("Withdraw", () => openDialog({ title: "Withdraw this?", action: "Withdraw", submit }, what, effect));
   };
   /** @type {Column<Entry>[]} */
   const columns = [
-    { title: "To", kind: "name", cell: ({ to }) => who(to).replace(/^device /, "") || "every display" },
+    { title: "To", kind: "name", cell: audience },
     { title: "Content", kind: "wide", cell: (entry) => summary(context, entry) },
     { title: "Sent", kind: "number minor", cell: (entry) => time(entry.written_at) },
     { title: "Ends", kind: "number minor", cell: (entry) => time(entry.expires_at) ?? "never" },
@@ -102,11 +103,19 @@ function showTable(context, shows) {
   return table(columns, shows, ({ id }) => id);
 }
 
+/** @param {Entry} entry */
+function audience({ to }) {
+  return who(to).replace(/^device /, "") || "every display";
+}
+
+/** @param {Entry} entry */
+function gist({ id, data, content_type: type }) {
+  return (data.given("url") ?? data.given("text") ?? data.given("file"))?.plain.slice(0, 200) || type || id;
+}
+
 /** @param {Context} context @param {Entry} entry */
 function summary({ space }, entry) {
-  const data = entry.data.members();
-  const text = (data.get("url") ?? data.get("text") ?? data.get("file"))?.plain.slice(0, 200);
-  return h("a", { href: link(space, "entry", { id: entry.id }) }, text || entry.content_type || entry.id);
+  return h("a", { href: link(space, "entry", { id: entry.id }) }, gist(entry));
 }
 
 /** @param {Context} context */

@@ -5,6 +5,7 @@
 import { hasCode, run } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { bytes, counted, number } from "../core/format.js";
+import { guarded } from "../core/guard.js";
 import { Raw } from "../core/json.js";
 import { check, editor, field, input, openDialog } from "../parts/forms.js";
 import { prefixSearch } from "../parts/prefix-search.js";
@@ -118,13 +119,18 @@ function columns(context, tree, draw) {
 }
 
 /** @param {Context} context @param {string} topic @param {Entry} retained */
-function clearButton({ space, changed }, topic, { id }) {
+function clearButton({ space, changed }, topic, retained) {
   const submit = async () => {
-    await run(space, "delete", { id });
+    await guarded(space, retained, ({ id, version }) => run(space, "delete", { id, if_version: version }));
     changed();
   };
-  const effect = h("p", {}, "New subscribers will not get its retained message.");
-  return button("Clear", () => openDialog({ title: `Clear ${topic}?`, action: "Clear", danger: true, submit }, effect));
+  const ask = () =>
+    openDialog(
+      { title: `Clear ${topic}?`, action: "Clear", danger: true, submit },
+      h("p", { class: "quote" }, jsonLine(retained.data.members().get("value") ?? retained.data)),
+      h("p", {}, "New subscribers will not get this retained message."),
+    );
+  return button("Clear", ask);
 }
 
 /** @param {Context} context @param {string} suggested */
