@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { until } from "../../clients/typescript/test/support/server.js";
 import { layOut } from "../dashboard/core/flow-layout.js";
 import { finish, kill, stateOf, submit } from "./farm.js";
-import { visit } from "./site.js";
+import { visit, writes } from "./site.js";
 
 test("a flow is found, drawn in order, retried and cancelled, and no other flow is touched", async (t) => {
   const { page, api, open, sees, press, confirm } = await visit(t);
@@ -67,4 +67,24 @@ test("no line of a flow passes through a box, and no boxes overlap", () => {
   const overlaps = (a, b) => a !== b && a.column === b.column && Math.abs(a.y - b.y) < (a.height + b.height) / 2;
   assert.ok(!all.some((a) => all.some((b) => overlaps(a, b))));
   assert.equal(all.length, 7);
+});
+
+test("a retry counts the jobs that come back with their need", async (t) => {
+  const { api, open, sees, press, confirm } = await visit(t);
+  const root = await submit(api, "root");
+  await api(
+    "atomic",
+    writes(600, (n) => ({ type: "part", data: { n }, needs: [root] })),
+  );
+  await kill(api, root, "disk full");
+  await open(`flow?id=${root}`);
+  await press("Retry 601 dead");
+  await confirm("Retry jobs");
+  await sees("Retried 601 jobs.");
+  await kill(api, root, "disk full");
+  await open("dead");
+  await sees("601 entries");
+  await press("Retry all");
+  await confirm("Retry");
+  await sees(/^Retried 601 entries\.$/);
 });

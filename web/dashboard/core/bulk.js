@@ -1,7 +1,7 @@
 // Questions about many entries at once.
 
 /** @import { Entry } from "./replies.js" */
-import { request } from "./api.js";
+import { request, run } from "./api.js";
 import { Raw } from "./json.js";
 
 /** Under the server's usual `--max-batch`, and quick to send. */
@@ -44,6 +44,22 @@ export async function groups(space, template, signal) {
     const members = group.members();
     return { value: members.get("value"), count: Number(members.get("count")?.text) };
   });
+}
+
+/**
+ * Gives how many of the matches have stopped being dead. The server's count may leave out those that come back with a need.
+ * @param {string} space @param {object[]} selections @param {string} [cursor] What has changed since is left alone.
+ */
+export async function retryAll(space, selections, cursor) {
+  /** @param {"count" | "retry"} op @param {object} more */
+  const sum = async (op, more = {}) => {
+    let total = 0;
+    for (const selection of selections) total += (await run(space, op, { ...selection, state: "dead", ...more })).count;
+    return total;
+  };
+  const before = await sum("count");
+  const retried = await sum("retry", { unchanged_since: cursor });
+  return Math.max(retried, before - (await sum("count")));
 }
 
 /** @param {string[]} ids @returns {string[][]} As many as one request takes. */

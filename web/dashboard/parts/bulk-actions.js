@@ -3,6 +3,7 @@
 /** @import { Raw } from "../core/json.js" */
 /** @import { Context } from "../views/registry.js" */
 import { hasCode, run } from "../core/api.js";
+import { retryAll } from "../core/bulk.js";
 import { h } from "../core/dom.js";
 import { counted, entries } from "../core/format.js";
 import { now } from "../core/guard.js";
@@ -44,13 +45,17 @@ async function ask({ space, signal, changed }, op, selection, word) {
     const { count } = await run(space, "count", selection, signal);
     if (count === 0) return toast(`Nothing matches, so there is nothing to ${op}.`);
     const { title, action, effect, done } = word(count);
+    const act = async () =>
+      op === "retry"
+        ? retryAll(space, [selection], cursor)
+        : (await run(space, op, { ...selection, unchanged_since: cursor })).count;
     const submit = async () => {
-      const reply = await run(space, op, { ...selection, unchanged_since: cursor }).catch((error) => {
+      const hit = await act().catch((error) => {
         if (!hasCode(error, "TOOOLD")) throw error;
         throw new Error("Too much has changed since these were counted. Go back, and count them again.");
       });
-      const spared = reply.count < count ? " The rest had changed or gone." : "";
-      toast(`${done} ${entries(reply.count)}.${spared}`);
+      const spared = hit < count ? " The rest had changed or gone." : "";
+      toast(`${done} ${entries(hit)}.${spared}`);
       changed();
     };
     if (document.querySelector("dialog[open]")) return;

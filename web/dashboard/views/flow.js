@@ -3,7 +3,7 @@
 /** @import { Entry } from "../core/replies.js" */
 /** @import { Context, View } from "./registry.js" */
 import { run } from "../core/api.js";
-import { batches, outlines } from "../core/bulk.js";
+import { batches, outlines, retryAll } from "../core/bulk.js";
 import { h, show } from "../core/dom.js";
 import { layOut } from "../core/flow-layout.js";
 import { counted, number, whoBriefly } from "../core/format.js";
@@ -151,10 +151,11 @@ function bulkButtons({ space, may, changed }, jobs, what) {
   const ask = (op, some, effect) => {
     const [action, past] = op === "retry" ? ["Retry", "Retried"] : ["Cancel", "Cancelled"];
     const submit = async () => {
-      const all = batches(some.map(({ id }) => id));
+      const all = batches(some.map(({ id }) => id)).map((ids) => ({ type: "*", ids }));
       let total = 0;
+      if (op === "retry") total = await retryAll(space, all);
       // Dependants are cancelled before their needs, or they would die first.
-      for (const ids of op === "purge" ? all.reverse() : all) total += (await run(space, op, { type: "*", ids })).count;
+      else for (const selection of all.reverse()) total += (await run(space, op, selection)).count;
       toast(`${past} ${counted(total, "job")}.`);
       changed();
     };
