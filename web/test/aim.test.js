@@ -125,3 +125,13 @@ test("Purge heeds a pattern that is typed but not yet searched for", async (t) =
   await confirm("Purge");
   assert.equal((await api("count", { type: "job" })).count, 3);
 });
+
+test("Resubmit keeps a key and a lane that hold a line break", async (t) => {
+  const { api, open, press, confirm } = await visit(t);
+  const { id } = await api("write", { type: "job", data: {}, key: "cat.png\n", lane: "acme\r" });
+  await open(`entry?id=${id}`);
+  await press("Resubmit");
+  await confirm("Resubmit");
+  const { key, lane } = await api("read", { type: "job" });
+  assert.deepEqual([key, lane], ["cat.png\n", "acme\r"]);
+});

@@ -122,3 +122,26 @@ test("a rule that would loop is not saved, and one that narrows its way out is",
   assert.equal((await api("count", { type: "*" })).count, 0);
   assert.ok((await api("write", { type: "ping", data: { n: 1, room: "hall" } })).id);
 });
+
+test("an action's writes and a schedule's period are refused at their fields, as what they are", async (t) => {
+  const { open, sees, press, dialog } = await visit(t);
+  await open("actions");
+  await press("New action");
+  await dialog.getByLabel("Name").fill("bell");
+  for (const [typed, mend] of [
+    ['{"type":"ring"}', /^Writes: .*needs data/],
+    ["[]", /^Writes: .*must be a list/],
+  ]) {
+    await dialog.getByLabel("Writes").fill(typed);
+    await press("Save");
+    await sees(mend, dialog);
+  }
+  await press("Back");
+  await open("schedules");
+  await press("New schedule");
+  await dialog.getByLabel("Name").fill("often");
+  await dialog.getByLabel("Write type").fill("job");
+  await dialog.getByLabel("When", { exact: true }).fill("every 5 minutes");
+  await press("Save");
+  await sees(/^When: .*duration/, dialog);
+});

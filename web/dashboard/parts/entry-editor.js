@@ -17,6 +17,11 @@ import { toast } from "./widgets.js";
 /** @param {HTMLInputElement} control */
 const text = (control) => readField(control, String);
 
+/** A field cannot hold a line break, so unless it is edited, it gives what it was given. @param {HTMLInputElement} control */
+function exactly({ value, defaultValue }) {
+  return (value === defaultValue.replace(/[\r\n]/g, "") ? defaultValue : value) || undefined;
+}
+
 /** @param {string} typed */
 const readData = (typed) => Raw.read(typed, "The data");
 
@@ -73,9 +78,9 @@ function entryFields(like) {
     read: (whole) => ({
       type: text(type),
       data: readField(data, readData),
-      key: key.value || undefined,
-      on_conflict: key.value ? (replaces.checked ? "replace" : "error") : undefined,
-      lane: lane.value || undefined,
+      key: exactly(key),
+      on_conflict: exactly(key) ? (replaces.checked ? "replace" : "error") : undefined,
+      lane: exactly(lane),
       priority: readField(priority, wholeNumber()),
       ...ttl.read(),
       ...delay.read(),

@@ -32,6 +32,7 @@ const UNNAMED = [
   [/^this token may not use the type |^only an admin may touch |^a rule, .* cannot write /, "type"],
   [/^the URL |^".*" is not a space name;/s, "url"],
   [/^the declared type /, "data"],
+  [/^write \d+: |^"write" must /, "write"],
   [/^the body: bad JSON at [^:]*: (.*)/s, "data", "$1"],
   [/^the key .* is in use by entry (\S+);.*/s, "key", "the entry $1 has this one already; choose another"],
   [/^the ttl of (\S+) runs .* the delay of (\S+) .*/, "ttl", "$1 ends before the delay of $2 does; make it longer"],

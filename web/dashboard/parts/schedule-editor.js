@@ -46,7 +46,8 @@ function timeFields(schedule, signal) {
   const coming = h("div", { "aria-live": "polite" });
   const read = () => {
     const typed = when.value.trim().replace(/^every\s+/i, "");
-    return /^[\d.]+[a-z]\w*$/i.test(typed) ? { every: typed } : { cron: typed, zone: readField(zone, String) };
+    const isPeriod = /^[^@*]*[a-z][^@*]*$/i.test(typed) && typed.split(/\s+/).length < 5;
+    return isPeriod ? { every: typed } : { cron: typed, zone: readField(zone, String) };
   };
   let latest = 0;
   const look = async () => {

@@ -75,7 +75,7 @@ function openActionEditor(context, old) {
   const name = input(old?.key, { name: "key", required: true, placeholder: "doorbell" });
   const label = input(action.get("label")?.plain, { placeholder: "Ring the bell" });
   const rate = input(action.get("rate")?.plain, { name: "rate", placeholder: USUAL_RATE });
-  const writes = editor(action.get("write")?.pretty() ?? "", { required: true, placeholder: EXAMPLE });
+  const writes = editor(action.get("write")?.pretty() ?? "", { name: "write", required: true, placeholder: EXAMPLE });
   const onGet = h("input", { type: "checkbox", checked: action.get("get")?.text === "true" });
   const submit = async () => {
     const write = readField(writes, (typed) => Raw.read(typed, "This"));
