@@ -160,7 +160,7 @@ impl Queue {
         cx.common.queue_bytes -= delivery.weight();
         cx.common.figures.queued -= 1;
         if self.is_empty() {
-            self.deliveries.shrink_to(16);
+            self.deliveries.shrink_to(4);
         }
         Some(delivery)
     }

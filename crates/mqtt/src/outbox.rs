@@ -138,17 +138,17 @@ impl Outbox {
         let (durable, sent) = (durable(), std::mem::take(&mut inner.taken));
         inner.total.change(sent, usize::wrapping_sub);
         self.backlog.fetch_sub(sent.bytes, Relaxed);
-        if inner.round <= durable {
-            inner.seal();
-        }
         while let Some((_, bytes, tally)) = inner.pieces.pop_front_if(|(round, ..)| *round <= durable) {
             inner.taken.change(tally, usize::wrapping_add);
             sending.push_back(bytes);
         }
+        if inner.round <= durable && !inner.tail.is_empty() {
+            inner.taken.change(std::mem::take(&mut inner.in_tail), usize::wrapping_add);
+            sending.push_back(std::mem::take(&mut inner.tail).into());
+        }
         let is_empty = inner.total.bytes == 0;
         if is_empty {
-            inner.pieces.shrink_to(4);
-            sending.shrink_to(4);
+            (inner.pieces, *sending) = Default::default();
         }
         inner.waker.get_or_insert_with(|| waker.clone()).clone_from(waker);
         Status { is_empty, has_more: is_empty && std::mem::take(&mut inner.has_more) }

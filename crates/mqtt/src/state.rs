@@ -38,7 +38,7 @@ pub(crate) struct Group {
 
 pub(crate) struct State {
     pub limits: Limits,
-    pub sessions: Slab<Session>,
+    pub sessions: Slab<Box<Session>>,
     pub by_id: HashMap<ArcStr, usize>,
     pub groups: Slab<Group>,
     pub by_group_name: HashMap<ArcStr, usize>,
@@ -72,6 +72,6 @@ impl State {
         cx.common.other_bytes += session.weight();
         cx.common.figures.sessions += 1;
         self.by_id.insert(session.id.clone(), self.sessions.vacant_key());
-        self.sessions.insert(session)
+        self.sessions.insert(Box::new(session))
     }
 }

@@ -1,7 +1,5 @@
 //! Finds the subscriptions that match a topic, in time that does not depend on how many others there are.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 use slab::Slab;
 use smallvec::{SmallVec, smallvec};
@@ -17,12 +15,13 @@ struct Node<K, V> {
     /// By level, wildcards included. No topic has a level that is spelled as one.
     children: HashMap<Box<str>, usize>,
     has_wildcards: bool,
-    values: BTreeMap<K, V>,
+    /// In order of key. Most filters have one subscriber.
+    values: SmallVec<[(K, V); 1]>,
 }
 
 impl<K, V> Node<K, V> {
     fn new() -> Node<K, V> {
-        Node { children: HashMap::default(), has_wildcards: false, values: BTreeMap::new() }
+        Node { children: HashMap::default(), has_wildcards: false, values: SmallVec::new() }
     }
 }
 
@@ -41,7 +40,11 @@ impl<K: Ord + Copy, V: Copy> Tree<K, V> {
                 child
             });
         }
-        self.nodes[at].values.insert(key, value);
+        let values = &mut self.nodes[at].values;
+        match values.binary_search_by_key(&key, |(key, _)| *key) {
+            Ok(position) => values[position].1 = value,
+            Err(position) => values.insert(position, (key, value)),
+        }
     }
 
     pub fn remove(&mut self, filter: &str, key: K) {
@@ -50,7 +53,9 @@ impl<K: Ord + Copy, V: Copy> Tree<K, V> {
             let Some(&child) = self.nodes[at].children.get(level) else { return };
             path.push((std::mem::replace(&mut at, child), level));
         }
-        self.nodes[at].values.remove(&key);
+        if let Ok(position) = self.nodes[at].values.binary_search_by_key(&key, |(key, _)| *key) {
+            self.nodes[at].values.remove(position);
+        }
         while self.nodes[at].values.is_empty()
             && self.nodes[at].children.is_empty()
             && let Some((parent, level)) = path.pop()
@@ -66,7 +71,7 @@ impl<K: Ord + Copy, V: Copy> Tree<K, V> {
         let mut filters = 0;
         let mut collect = |node: &Node<K, V>| {
             filters += usize::from(!node.values.is_empty());
-            found.extend(node.values.iter().map(|(key, value)| (*key, *value)));
+            found.extend_from_slice(&node.values);
         };
         let mut open: SmallVec<[(usize, Option<&str>); 8]> = smallvec![(ROOT, Some(topic))];
         while let Some((at, rest)) = open.pop() {
@@ -93,6 +98,8 @@ impl<K: Ord + Copy, V: Copy> Tree<K, V> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use tupled_model::topic::{check_filter, includes};
 
     use super::*;
