@@ -104,6 +104,16 @@ fn bad_fields_write_nothing_and_the_refusal_names_the_cause() {
 }
 
 #[test]
+fn a_refusal_by_the_space_reveals_none_of_its_contents() {
+    let server = start();
+    let path = add(&server, note(json!({"pin": "$.pin"})));
+    server.inspect(r#"write main sys.type {"pattern":{"pin":"4711"}} key note"#);
+    let response = server.http(&format!("POST {path}?pin=1"), &[], "");
+    response.assert_refused(400, "INVALID");
+    assert!(!response.text().contains("4711"), "{}", response.text());
+}
+
+#[test]
 fn an_action_that_uses_no_fields_takes_any_body() {
     let server = start();
     let path = add(&server, note(json!({})));

@@ -147,7 +147,12 @@ impl Actions {
         // Request ids belong to a name, and no token has one like this.
         let access = Access { name: format!("action {}", action.name), ..Access::clone(Access::full()) };
         metrics.count_requests(Protocol::Http, Op::Atomic, 1);
-        service.call(atomic, Arc::new(access)).await?.ok_or_else(unknown)?;
+        // The space's reasons quote its entries and declared types, which the caller has no right to see.
+        let withheld = |error: Error| {
+            tracing::warn!("the action {:?} is refused: {}", action.name, error.message.escape_debug());
+            Error { message: "the space refused what this action writes; the server's log says why".into(), ..error }
+        };
+        service.call(atomic, Arc::new(access)).await.map_err(withheld)?.ok_or_else(unknown)?;
         Ok(())
     }
 }
