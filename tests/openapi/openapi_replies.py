@@ -25,7 +25,8 @@ def call(name, body=None, space="walk", status=200, *, media_type="application/j
     assert response.status_code == status, (name, response.text)
     operation.validate_response(response)
     reached.add(name)
-    return response.json() if "json" in response.headers.get("content-type", [""])[0] else None
+    kind = response.headers.get("content-type", [""])[0]
+    return response.json() if "json" in kind and "ndjson" not in kind else None
 
 
 def until(condition):
@@ -145,6 +146,9 @@ call("post_sparql", "CLEAR ALL", status=204, media_type="application/sparql-upda
 
 action = call("add_action", {"name": "bell", "write": [{"type": "bell", "data": "$"}]})
 call("fire_action", {"door": "front"}, code=action["path"].rpartition("/")[2])
+
+call("import", b"n\n1\n", media_type="application/octet-stream", query={"name": "parts.csv", "type": "part"})
+call("preview_schedules", [{"every": "1h", "write": [{"type": "tick", "data": {}}]}, {"cron": "never"}])
 
 call("links", space="near")
 far = {"url": f"{sys.argv[1].replace('http', 'tupled')}/far"}

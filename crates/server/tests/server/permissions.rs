@@ -157,8 +157,9 @@ fn no_route_but_the_public_ones_answers_without_a_known_token() {
         }
         let narrow = scene.server.http(line, &[&bearer(&scene.narrow)], "{}");
         assert!(!narrow.text().contains("HIDDEN") && !narrow.text().contains("secret"), "{line}: {}", narrow.text());
-        // This server has no links or graphs, so a whole one is asked about their routes.
-        if line.contains("/spaces/main/") && !["/links", "/sparql", "/graphs"].iter().any(|route| line.contains(route))
+        // This server has no links, graphs or importer, so a whole one is asked about their routes.
+        if line.contains("/spaces/main/")
+            && !["/links", "/sparql", "/graphs", "/import"].iter().any(|route| line.contains(route))
         {
             let elsewhere = scene.server.http(&line.replace("/main/", "/secret/"), &[&bearer(&scene.narrow)], "{}");
             assert!([400, 403].contains(&elsewhere.status), "{line}: {}", elsewhere.text());

@@ -7,6 +7,7 @@ mod paths;
 mod replies;
 mod requests;
 mod shapes;
+mod tools;
 mod w3c;
 
 use std::sync::{Arc, OnceLock};
@@ -27,7 +28,7 @@ pub(super) fn route<S: Clone + Send + Sync + 'static>(public_url: Option<PublicU
 fn document(public_url: Option<&PublicUrl>) -> Value {
     let mut paths = paths::all();
     let features = cluster::paths().into_iter().chain(links::paths()).chain(actions::paths()).chain(w3c::paths());
-    paths.extend(features.map(|(path, item)| (path.into(), item)));
+    paths.extend(features.chain(tools::paths()).map(|(path, item)| (path.into(), item)));
     json!({
         "openapi": "3.1.0",
         "info": {
