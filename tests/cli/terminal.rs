@@ -141,6 +141,20 @@ fn purge_and_drop_ask_a_person_first() {
 }
 
 #[test]
+fn a_confirmed_purge_spares_what_was_written_after_its_question() {
+    let server = Server::in_memory();
+    server.fill("job", 3);
+    let ((running, mut screen), mut shown) = (start(server.command(&["purge", "job"])), Vec::new());
+    while !shown.ends_with(b"[y/N]") {
+        assert_eq!((&screen).take(1).read_to_end(&mut shown).unwrap(), 1);
+    }
+    server.fill("job", 2);
+    screen.write_all(b"y\n").unwrap();
+    assert_eq!(running.finish().status, Some(0));
+    assert_eq!(server.count(&[]), 2);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_command_that_asks_the_terminal_fails_its_attempt_at_once() {
     let server = Server::in_memory();

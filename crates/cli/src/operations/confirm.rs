@@ -19,8 +19,8 @@ pub fn flag(op: Op) -> Option<Arg> {
     matches!(op, Op::Purge | Op::Drop).then_some(flag)
 }
 
-/// Succeeds if the call may go ahead.
-pub async fn ask(link: &Link, call: &Call<'static>, matches: &ArgMatches, connection: &Connection) -> Outcome {
+/// Succeeds if the call may go ahead. A purge is narrowed to spare what comes or changes while the person thinks.
+pub async fn ask(link: &Link, call: &mut Call<'static>, matches: &ArgMatches, connection: &Connection) -> Outcome {
     let removes = flag(call.op).is_some() && call.get(Param::DryRun) != Some("true");
     if !removes || matches.get_flag(YES) || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return Ok(());
@@ -31,7 +31,12 @@ pub async fn ask(link: &Link, call: &Call<'static>, matches: &ArgMatches, connec
             let everything = Call::new(Op::Purge, "").with(Param::Type, "*");
             format!("Drop {url}, with its {} and its configuration?", doomed(link, everything).await?)
         }
-        _ => format!("Remove {} from {url}?", doomed(link, call.clone()).await?),
+        _ => {
+            if let Some(cursor) = present(link, call).await {
+                call.set(Param::UnchangedSince, cursor);
+            }
+            format!("Remove {} from {url}?", doomed(link, call.clone()).await?)
+        }
     };
     let mut answer = String::new();
     let asked = write!(io::stderr(), "{question} [y/N] ").and_then(|()| io::stdin().read_line(&mut answer));
@@ -41,6 +46,14 @@ pub async fn ask(link: &Link, call: &Call<'static>, matches: &ArgMatches, connec
     } else {
         Err(Failure::Local("nothing was removed".into()))
     }
+}
+
+/// `None` if the purge has a cursor of its own or crosses links, or if the token may not follow.
+async fn present(link: &Link, purge: &Call<'static>) -> Option<String> {
+    let name =
+        purge.get(Param::Type).filter(|_| purge.get(Param::Scope).or(purge.get(Param::UnchangedSince)).is_none())?;
+    let reply = link.ask(Call::new(Op::Follow, "").with(Param::Type, name.to_owned())).await.ok()?;
+    Some(Json::new(&reply).field("cursor")?.string()?.into())
 }
 
 /// A dry run and not a count, which would need another permission.

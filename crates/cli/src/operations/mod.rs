@@ -27,14 +27,14 @@ pub struct Invocation {
 
 impl Invocation {
     pub async fn run(self) -> Outcome {
-        let call = arguments::call(self.op, &self.matches)?;
+        let mut call = arguments::call(self.op, &self.matches)?;
         self.check_space()?;
         let link = self.connection.open().await?;
         let options = arguments::options(self.op.describe()).map(|param| (param.name(), param.kind()));
         if let Some(doubt) = slips::check(&link, &call, options, slips::as_flag).await? {
             output::note(&doubt);
         }
-        confirm::ask(&link, &call, &self.matches, &self.connection).await?;
+        confirm::ask(&link, &mut call, &self.matches, &self.connection).await?;
         match self.op {
             Op::List => list::run(&link, call, self.output).await,
             Op::Follow => follow::run(&link, call, self.output).await,
