@@ -43,6 +43,14 @@ fn rdf_is_known_by_its_content_in_a_file_of_any_name_or_on_standard_input() {
 }
 
 #[test]
+fn turtle_that_starts_with_a_relative_iri_is_not_taken_for_xml() {
+    let server = Server::in_memory();
+    server.save("zoo.ttl", b"<ant> <eats> <leaf>.\n");
+    server.run(&["import", "zoo.ttl", "--graph", "http://zoo.example/"]).ok();
+    assert!(server.text_of(&["read", "graph"], "rdf").starts_with("<http://zoo.example/ant> "));
+}
+
+#[test]
 fn a_format_that_is_given_is_not_second_guessed() {
     let server = Server::in_memory();
     let import = |format, text: &str| server.feed(&["import", "-", "--type", "t", "--format", format], text);

@@ -95,7 +95,7 @@ fn guess(head: &str, named: Option<Format>, hints: &Hints) -> Format {
     match named {
         // Editors and downloads put any RDF under any of its extensions.
         Some(named) if named.syntax().is_some() => match named {
-            _ if is_xml => Format::RdfXml,
+            _ if is_xml && (head.contains("xmlns") || start.starts_with("<?")) => Format::RdfXml,
             Format::RdfXml | Format::JsonLd if is_turtle(start) => turtle_or_quads(start),
             _ if is_json && opens_with_text(start) => Format::JsonLd,
             Format::NTriples | Format::Turtle => turtle_or_quads(start),
