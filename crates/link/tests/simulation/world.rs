@@ -69,7 +69,7 @@ impl World {
             }
         };
         let (runtime, server_url) = (tokio::runtime::Handle::current(), Some(format!("tupled://n{node}")));
-        let links = Links::start(&hub, Options { runtime, may_dial: true, server_url });
+        let links = Links::start(&hub, Options { runtime, may_dial: true, server_url, has_rdf: false });
         hub.attach([links.clone() as Arc<dyn Layer>].into_iter().chain(self.inner.clone()).collect());
         Running { hub, links, journal }
     }
