@@ -1,9 +1,11 @@
 //! Random requests give the same results from the engine as from the scanning model.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use tupled_model::access::Access;
 use tupled_model::call::Call;
 use tupled_model::limits::Limits;
 use tupled_model::operation::Op;
@@ -12,6 +14,9 @@ use tupled_model::time::Span;
 use crate::generator::Generator;
 use crate::model::{Model, Outcome};
 use crate::rig::{Reply, Rig};
+
+/// How many rarer cases the model notes.
+const CASES: usize = 14;
 
 struct Trial {
     generator: Generator,
@@ -41,7 +46,11 @@ impl Trial {
         let mut body = self.translated(&request);
         let op =
             Op::from_name(body.as_object_mut().unwrap().remove("op").unwrap().as_str().unwrap().as_bytes()).unwrap();
+        if let Some(token) = body.as_object_mut().unwrap().remove("token").filter(Value::is_object) {
+            self.rig.access = Arc::new(serde_json::from_value(token).unwrap());
+        }
         let (caller, reply) = self.rig.call(&Call::from_json(op, "main", body.to_string().as_bytes()).unwrap());
+        self.rig.access = Access::full().clone();
         let expected = self.model.call(caller.0, &request);
         self.requests.push(request);
         match (expected, reply) {
@@ -131,12 +140,17 @@ fn without_lease(entry: &Value) -> Value {
         .collect()
 }
 
-fn run(seed: u64) {
+/// Gives the rarer cases that came up.
+fn run(seed: u64) -> BTreeSet<&'static str> {
     println!("seed {seed}");
     let mut trial = Trial {
         generator: Generator {
             random: Rng::with_seed(seed),
             has_jobs: !seed.is_multiple_of(3),
+            has_rules: seed % 5 < 3,
+            has_tokens: seed % 7 < 4,
+            has_repeats: seed % 11 < 7,
+            repeatable: Vec::new(),
             ids: Vec::new(),
             claims: Vec::new(),
             txns: Vec::new(),
@@ -179,12 +193,14 @@ fn run(seed: u64) {
         listed["entries"].as_array().unwrap().iter().map(without_lease).eq(trial.copy.into_values()),
         "the follower's copy differs"
     );
+    trial.model.cases
 }
 
 /// Set `TUPLED_SEEDS` to the first seed and the last, such as `100-200`, for another run.
 #[test]
 fn the_engine_agrees_with_a_scanning_model() {
-    let seeds = std::env::var("TUPLED_SEEDS").unwrap_or("1-15".into());
-    let (first, last) = seeds.split_once('-').unwrap();
-    (first.parse().unwrap()..=last.parse().unwrap()).for_each(run);
+    let chosen = std::env::var("TUPLED_SEEDS").ok();
+    let (first, last) = chosen.as_deref().unwrap_or("1-15").split_once('-').unwrap();
+    let cases: BTreeSet<_> = (first.parse().unwrap()..=last.parse().unwrap()).flat_map(run).collect();
+    assert!(chosen.is_some() || cases.len() == CASES, "the seeds reach only {cases:#?}");
 }

@@ -3,10 +3,18 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::model::tokens;
+
 pub struct Generator {
     pub random: Rng,
     /// Whether it uses records, flows, limits and cancel.
     pub has_jobs: bool,
+    pub has_rules: bool,
+    pub has_tokens: bool,
+    /// Whether it gives requests ids of their own, and then repeats and cancels them.
+    pub has_repeats: bool,
+    /// Those with such ids.
+    pub repeatable: Vec<Value>,
     pub ids: Vec<String>,
     pub claims: Vec<String>,
     pub txns: Vec<String>,
@@ -146,7 +154,69 @@ impl Generator {
         }
     }
 
+    /// Rules lead from `a` to `b` and from `b` to `c`, so none loops.
+    fn rule(&mut self) -> Value {
+        let key = self.pick(json!(["p", "q", "r"]));
+        if self.random.u32(..4) == 0 {
+            return json!({ "op": "purge", "type": "sys.rule", "pattern": {}, "key": key });
+        }
+        let (from, to) = self.random.choice([("a", "b"), ("=a", "b"), ("b", "c")]).unwrap();
+        let mut output = json!({ "type": to, "data": "$", "max_attempts": 2 });
+        if self.random.u32(..3) == 0 {
+            output["key"] = self.pick(json!(["k1", "k2"]));
+        }
+        let mut data =
+            json!({ "type": from, "pattern": { "a": { "$gte": self.random.u32(30..55) } }, "write": [output] });
+        match self.random.u32(..3) {
+            0 => (data["on"], data["pattern"]) = (json!(["acked"]), json!({})),
+            1 => data["consume"] = true.into(),
+            _ => {}
+        }
+        json!({ "op": "write", "type": "sys.rule", "key": key, "data": data })
+    }
+
+    fn repeat_or_cancel(&mut self) -> Value {
+        let count = self.repeatable.len();
+        let mut request = self.repeatable[count - 1 - self.random.usize(..count.min(5))].clone();
+        match self.random.u32(..10) {
+            0 => json!({ "op": "cancel", "request_id": format!("r{count}"), "token": request["token"] }),
+            1..4 => json!({ "op": "cancel", "request_id": request["request_id"], "token": request["token"] }),
+            4 if !request["type"].is_null() => {
+                request["type"] = "a.other".into();
+                request
+            }
+            _ => request,
+        }
+    }
+
     pub fn request(&mut self) -> Value {
+        let mut request = match self.random.u32(..100) {
+            0..2 if self.has_rules => return self.rule(),
+            2..14 if !self.repeatable.is_empty() => return self.repeat_or_cancel(),
+            14..19 if !self.claims.is_empty() => {
+                let claim = self.claims[self.claims.len() - 1 - self.random.usize(..self.claims.len().min(3))].clone();
+                json!({ "op": "renew", "claim": claim, "lease": self.pick(json!(["1000ms", "9000ms"])) })
+            }
+            _ => self.plain_request(),
+        };
+        let op = request["op"].as_str().unwrap().to_owned();
+        let is_alone = ["txn", "reader", "request_id"].iter().all(|name| request[name].is_null());
+        if !is_alone || op == "atomic" || op == "begin" || request["type"] == "sys.limit" {
+            return request;
+        }
+        // The model does not have the narrower lanes of a token that is bound to types.
+        if self.has_tokens && request["lane"].is_null() {
+            request["token"] = self.sometimes(3, tokens());
+        }
+        let changes = ["write", "take", "claim", "update", "delete", "ack", "release", "fail"];
+        if self.has_repeats && changes.contains(&op.as_str()) && self.random.u32(..3) == 0 {
+            request["request_id"] = format!("r{}", self.repeatable.len()).into();
+            self.repeatable.push(request.clone());
+        }
+        request
+    }
+
+    fn plain_request(&mut self) -> Value {
         // Half a second keeps a wait's end apart from every other deadline.
         let wait = self.sometimes(2, json!(["1500ms", "8500ms"]));
         let with = |mut request: Value, name: &str, value: Value| {

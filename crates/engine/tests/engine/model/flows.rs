@@ -46,7 +46,10 @@ impl Model {
     }
 
     pub(super) fn inputs(&self, item: &Item) -> Value {
-        let input = |need: &Item| json!({ "id": format!("#{}", need.id), "state": need.state, "result": need.result });
+        let input = |need: &Item| {
+            let result = (self.may("read") && self.may_use(need)).then_some(&need.result);
+            json!({ "id": format!("#{}", need.id), "state": need.state, "result": result })
+        };
         let inputs: Vec<_> = item.needs().map(|need| input(self.any(need).unwrap())).collect();
         json!((!inputs.is_empty()).then_some(inputs))
     }

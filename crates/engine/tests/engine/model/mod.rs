@@ -6,8 +6,12 @@
 mod flows;
 mod item;
 mod limits;
+mod repeats;
+mod rules;
 mod space;
 mod steps;
+mod tokens;
 mod transactions;
 
 pub use self::space::{Model, Outcome};
+pub use self::tokens::tokens;

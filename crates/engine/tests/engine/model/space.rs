@@ -1,11 +1,13 @@
 //! The model's state, its waiters and its clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::item::{Item, millis, token};
 use super::limits::Gates;
+use super::repeats::Remembered;
 
 /// An error's code, or `nil`.
 pub type Outcome<T = Value> = Result<T, &'static str>;
@@ -28,9 +30,20 @@ pub struct Model {
     pub(super) gates: Gates,
     /// The entries that the running step has read or changed.
     pub(super) touched: Vec<(u64, bool)>,
-    /// What the last request with an id was given.
+    /// What the running request has been given.
     pub(super) given: Vec<Item>,
-    waiters: Vec<(u64, Value, u64)>,
+    /// The running request's token.
+    pub(super) token: Value,
+    pub(super) remembered: BTreeMap<String, Rc<Remembered>>,
+    pub(super) rules: BTreeMap<String, Value>,
+    /// The entry of each claim that there has been.
+    pub(super) claimed_ids: BTreeMap<u64, u64>,
+    /// No lease ends sooner than this after a restart.
+    pub(super) grace_until: u64,
+    /// In order of arrival: the caller, its request and the end of its wait.
+    pub(super) waiters: Vec<(u64, Value, u64)>,
+    /// The rarer cases that have come up.
+    pub cases: BTreeSet<&'static str>,
     pub answered: BTreeMap<u64, Outcome>,
 }
 
@@ -40,13 +53,18 @@ impl Model {
         self.counter
     }
 
+    pub(super) fn note(&mut self, case: &'static str) {
+        self.cases.insert(case);
+    }
+
     pub(super) fn any(&self, id: u64) -> Option<&Item> {
         self.items.binary_search_by_key(&id, |item| item.id).ok().map(|at| &self.items[at])
     }
 
     /// An entry or a record that callers can find.
     pub(super) fn find(&self, id: u64) -> Outcome<Item> {
-        self.any(id).filter(|item| !item.is_over(self.now)).cloned().ok_or("NOTFOUND")
+        let item = self.any(id).filter(|item| !item.is_over(self.now)).ok_or("NOTFOUND")?;
+        self.may_use(item).then(|| item.clone()).ok_or("NOPERM")
     }
 
     pub(super) fn live(&self) -> impl Iterator<Item = &Item> {
@@ -63,10 +81,20 @@ impl Model {
 
     /// `None` if it waits.
     pub fn call(&mut self, caller: u64, request: &Value) -> Option<Outcome> {
+        let until = self.now + millis(&request["wait"]).unwrap_or(0);
+        self.token = request["token"].clone();
+        if let Err(code) = self.permit(request) {
+            self.note("a request that its token does not allow");
+            return Some(Err(code));
+        } else if let Some(outcome) = self.recognise(caller, request, until) {
+            return outcome;
+        }
         let outcome = self.attempt(request);
-        if let (Err("nil"), Some(wait)) = (&outcome, millis(&request["wait"])) {
-            self.waiters.push((caller, request.clone(), self.now + wait));
+        if outcome == Err("nil") && until > self.now {
+            self.waiters.push((caller, request.clone(), until));
             return None;
+        } else if outcome == Err("NOPERM") {
+            self.note("an entry that a token may not use");
         }
         self.wake();
         self.run_timers();
@@ -77,7 +105,7 @@ impl Model {
         loop {
             self.settle();
             let mut line = self.waiters.clone();
-            line.sort_by_key(|(caller, request, _)| (request["op"] != "read" && request["op"] != "outcome", *caller));
+            line.sort_by_key(|(_, request, _)| request["op"] != "read" && request["op"] != "outcome");
             let mut tried = line.into_iter().map(|(caller, request, _)| (caller, self.attempt(&request)));
             let Some((caller, outcome)) = tried.find(|(_, outcome)| *outcome != Err("nil")) else { return };
             self.waiters.retain(|(waiting, ..)| *waiting != caller);
@@ -112,9 +140,10 @@ impl Model {
     pub fn restart(&mut self) {
         self.waiters.clear();
         self.txns.clear();
+        self.grace_until = self.now + 5000;
         for item in &mut self.items {
             item.locked_by = None;
-            item.claim = item.claim.map(|(token, until)| (token, until.max(self.now + 5000)));
+            item.claim = item.claim.map(|(token, until)| (token, until.max(self.grace_until)));
         }
         self.restart_gates();
         self.wake();
@@ -123,6 +152,12 @@ impl Model {
 
     fn attempt(&mut self, request: &Value) -> Outcome {
         self.touched.clear();
+        self.given.clear();
+        self.token = request["token"].clone();
+        self.perform(request).inspect(|reply| self.remember(request, reply))
+    }
+
+    fn perform(&mut self, request: &Value) -> Outcome {
         match request["op"].as_str().unwrap() {
             "commit" | "abort" => self.finish(token(&request["txn"]), request["op"] == "commit"),
             _ if !request["txn"].is_null() => self.in_txn(token(&request["txn"]), request),

@@ -8,13 +8,15 @@ use super::space::{Model, Outcome, Txn};
 
 impl Model {
     fn covered(&self, request: &Value) -> Vec<Item> {
-        self.items.iter().filter(|item| !item.is_over(self.now) && item.matches(request)).cloned().collect()
+        let is_covered = |item: &&Item| !item.is_over(self.now) && item.matches(request) && self.may_use(item);
+        self.items.iter().filter(is_covered).cloned().collect()
     }
 
     pub(super) fn step(&mut self, request: &Value) -> Outcome {
         let ok = json!({ "ok": true });
         match request["op"].as_str().unwrap() {
             _ if request["type"] == "sys.limit" => Ok(self.set_limit(request)),
+            _ if request["type"] == "sys.rule" => Ok(self.set_rule(request)),
             "write" => self.write(request),
             "read" | "take" | "claim" => self.fetch(request),
             "absent" => self.covered(request).iter().all(|item| item.state == "dead").then_some(ok).ok_or("nil"),
@@ -34,10 +36,8 @@ impl Model {
             "delete" => self.find(token(&request["id"])).map(|item| self.delete(item)).map(|()| ok),
             "update" => self.update(request),
             "outcome" => self.outcome(token(&request["id"])),
-            "cancel" => {
-                std::mem::take(&mut self.given).into_iter().for_each(|item| self.take_back(item));
-                Ok(ok)
-            }
+            "cancel" => Ok(self.cancel(request)),
+            "renew" => self.renew(request),
             "begin" => {
                 let id = self.next();
                 self.txns.insert(id, Txn { locking: request["mode"] == "locking", ..Txn::default() });
@@ -52,7 +52,12 @@ impl Model {
     }
 
     fn outcome(&self, id: u64) -> Outcome {
-        match self.any(id).filter(|item| !item.is_record()).cloned().map_or_else(|| self.find(id), Ok)? {
+        match self
+            .any(id)
+            .filter(|item| !item.is_record() && self.may_use(item))
+            .cloned()
+            .map_or_else(|| self.find(id), Ok)?
+        {
             item if item.spec["record_ttl"].is_null() => Err("INVALID"),
             item if item.is_pending() => Err("nil"),
             item => Ok(item.show()),
@@ -60,7 +65,19 @@ impl Model {
     }
 
     fn claimed(&self, claim: u64) -> Outcome<Item> {
-        self.live().find(|item| item.claim.is_some_and(|(own, _)| own == claim)).cloned().ok_or("LOST")
+        match self.any(self.claimed_ids[&claim]).filter(|item| !item.is_record()).ok_or("LOST")? {
+            item if !self.may_use(item) => Err("NOPERM"),
+            item => item.claim.filter(|(own, _)| *own == claim).map(|_| item.clone()).ok_or("LOST"),
+        }
+    }
+
+    fn renew(&mut self, request: &Value) -> Outcome {
+        let claim = token(&request["claim"]);
+        let (item, asked) = (self.claimed(claim)?, self.now + millis(&request["lease"]).unwrap());
+        let until = item.overtime_at.map_or(asked, |limit| asked.min(limit.max(self.grace_until)));
+        self.note(if until < asked { "a renewal up to the time limit" } else { "a renewal" });
+        self.set(Item { claim: Some((claim, until)), ..item });
+        Ok(json!({}))
     }
 
     fn end_claim(&mut self, request: &Value) -> Outcome {
@@ -70,7 +87,10 @@ impl Model {
                 self.put_back(item, 0);
                 return Ok(json!({ "ok": true, "again": true }));
             }
-            "ack" => self.set(Item { result: request["result"].clone(), ..item.into_record("done", self.now) }),
+            "ack" => {
+                self.set(Item { result: request["result"].clone(), ..item.clone().into_record("done", self.now) });
+                self.fire(&self.rules_for(&item, Some("acked")), &item)?;
+            }
             "fail" => return Ok(json!({ "state": self.end_attempt(item.clone(), pause(&item)) })),
             _ => {
                 if !request["needs"].is_null() && item.again.is_none() {
@@ -83,7 +103,7 @@ impl Model {
         Ok(json!({ "ok": true }))
     }
 
-    fn write(&mut self, spec: &Value) -> Outcome {
+    pub(super) fn write(&mut self, spec: &Value) -> Outcome {
         let (id, delay) = (self.next(), millis(&spec["delay"]).unwrap_or(0));
         let expires_at = millis(&spec["ttl"]).map(|ttl| self.now + ttl);
         let mut item = Item { id, spec: spec.clone(), version: 1, lane_place: id, expires_at, ..Item::default() };
@@ -106,12 +126,21 @@ impl Model {
             self.touched.push((old.id, false));
             return Ok(json!({ "id": format!("#{}", old.id), "version": old.version, "kept": true }));
         } else if let Some(old) = rival {
+            if expires_at.is_some_and(|new| old.expires_at.is_none_or(|old| new < old)) && !self.may("take") {
+                return Err("NOPERM");
+            }
             item = self.replacement(old, item);
             self.require_no_cycle(&item)?;
         }
-        let result = json!({ "id": format!("#{}", item.id), "version": item.version, "kept": null });
-        self.set(item);
-        Ok(result)
+        let rules = self.rules_for(&item, None);
+        let result = if rules.iter().any(|rule| rule["consume"] == true) {
+            self.note("a write that a rule consumed");
+            json!({ "consumed": true })
+        } else {
+            self.set(item.clone());
+            json!({ "id": format!("#{}", item.id), "version": item.version, "kept": null, "consumed": null })
+        };
+        self.fire(&rules, &item).map(|()| result)
     }
 
     pub(super) fn done_with_key(&self, spec: &Value) -> Option<&Item> {
@@ -160,7 +189,7 @@ impl Model {
         }
         item.turn = (item.state != "delayed" && item.state != "blocked").then(|| self.next());
         self.set(item.clone());
-        Ok(item.show())
+        Ok(if self.may("read") { item.show() } else { json!({ "data": null, "version": item.version }) })
     }
 
     fn lane_allows(&self, item: &Item) -> bool {
@@ -172,9 +201,6 @@ impl Model {
     }
 
     fn fetch(&mut self, request: &Value) -> Outcome {
-        if !request["request_id"].is_null() {
-            self.given.clear();
-        }
         let (reader, is_read) = (request["reader"].as_str(), request["op"] == "read");
         let position = reader.map(|name| self.readers.get(name).copied().unwrap_or(0));
         let available = |item: &Item| match position {
@@ -218,18 +244,20 @@ impl Model {
         } else {
             let lease = millis(&request["lease"]).unwrap().min(millis(&item.spec["time_limit"]).unwrap_or(u64::MAX));
             (item.state, item.attempts, item.gates) = ("claimed", item.attempts + 1, (self.gates.of(&item), None));
-            item.claim = Some((self.next(), self.now + lease));
+            let claim = self.next();
+            self.claimed_ids.insert(claim, item.id);
+            item.claim = Some((claim, self.now + lease));
             item.overtime_at = millis(&item.spec["time_limit"]).map(|most| self.now + most);
             self.set(item.clone());
         }
-        self.given.extend((!request["request_id"].is_null()).then(|| item.clone()));
+        self.given.push(item.clone());
         let mut shown = item.show();
         (shown["claim"], shown["inputs"]) =
             (json!(item.claim.map(|(token, _)| format!("#{token}"))), self.inputs(&item));
         shown
     }
 
-    fn take_back(&mut self, mut item: Item) {
+    pub(super) fn take_back(&mut self, mut item: Item) {
         if let Some((claim, _)) = item.claim {
             if let Ok(item) = self.claimed(claim) {
                 self.put_back(Item { attempts: item.attempts - 1, ..item }, 0);

@@ -101,7 +101,7 @@ impl Model {
         item.turn = renewed(item.turn, seen.map(|seen| seen.turn));
         item.lane_place = renewed(Some(item.lane_place), seen.map(|seen| Some(seen.lane_place))).unwrap();
         if let Some(current) = self.entry(item.id).filter(|current| current.claim.is_some()) {
-            item.gates = self.gates.carried_from(&current, &item);
+            (item.gates, item.claim) = (self.gates.carried_from(&current, &item), current.claim);
         }
         self.set(Item { locked_by: None, ..item });
         Ok(())
