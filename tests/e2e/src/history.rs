@@ -1,10 +1,16 @@
 //! Records what concurrent clients did and saw, and checks that one order of events explains it all.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Instant;
 
 use porcupine_rs::{CheckResult, Model, Operation};
+use tokio::task::JoinHandle;
 use tupled::{Entry, Result, Space, Step};
+
+use crate::patience::{PATIENCE, eventually};
 
 /// A call and its result. Each entry's data is a number that no other has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,25 +41,60 @@ pub struct Record {
     pub returned: i64,
 }
 
-/// Runs `calls` random calls, one after another, on each of `clients` at once.
+/// Random calls, one after another on each of some clients at once, until it is finished.
 ///
 /// The clients must get a definite answer to every call, so faults have to heal within their time-out.
-pub async fn record(clients: Vec<Space>, queues: usize, calls: usize, seed: u64) -> Vec<Record> {
-    let start = Instant::now();
-    let tasks = clients.into_iter().zip(0..).map(|(space, client)| {
-        let random = fastrand::Rng::with_seed(seed * 1000 + client);
-        let mut client = Client { space, random, last_value: client << 32, held: None };
-        tokio::spawn(async move {
-            let mut records = Vec::new();
-            while records.len() < calls || client.held.is_some() {
-                let called = start.elapsed().as_nanos() as i64;
-                let (queue, action) = client.act(queues).await.unwrap();
-                records.push(Record { queue, action, called, returned: start.elapsed().as_nanos() as i64 });
-            }
-            records
-        })
-    });
-    futures_util::future::try_join_all(tasks).await.unwrap().concat()
+pub struct Recording {
+    start: Instant,
+    progress: Arc<Progress>,
+    tasks: Vec<JoinHandle<Vec<Record>>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    answered: AtomicUsize,
+    is_over: AtomicBool,
+}
+
+impl Recording {
+    pub fn start(clients: Vec<Space>, queues: usize, seed: u64) -> Recording {
+        let (start, progress) = (Instant::now(), Arc::new(Progress::default()));
+        let tasks = clients.into_iter().zip(0..).map(|(space, client)| {
+            let (random, progress) = (fastrand::Rng::with_seed(seed * 1000 + client), progress.clone());
+            let mut client = Client { space, random, last_value: client << 32, held: None };
+            tokio::spawn(async move {
+                let mut records = Vec::new();
+                while !progress.is_over.load(Relaxed) || client.held.is_some() {
+                    let called = start.elapsed().as_nanos() as i64;
+                    let (queue, action) = client.act(queues).await.unwrap();
+                    records.push(Record { queue, action, called, returned: start.elapsed().as_nanos() as i64 });
+                    progress.answered.fetch_add(1, Relaxed);
+                }
+                records
+            })
+        });
+        Recording { start, tasks: tasks.collect(), progress }
+    }
+
+    /// On the clock of its records.
+    pub fn now(&self) -> i64 {
+        self.start.elapsed().as_nanos() as i64
+    }
+
+    /// Waits until this many more calls have been answered.
+    pub async fn advance(&self, calls: usize) {
+        let answered = || self.progress.answered.load(Relaxed);
+        let wanted = answered() + calls;
+        while answered() < wanted {
+            let before = answered();
+            eventually("a call to be answered", async || answered() > before).await;
+        }
+    }
+
+    pub async fn finish(self) -> Vec<Record> {
+        self.progress.is_over.store(true, Relaxed);
+        futures_util::future::try_join_all(self.tasks).await.unwrap().concat()
+    }
 }
 
 struct Client {
@@ -108,7 +149,7 @@ pub fn is_linearizable(history: &[Record]) -> bool {
         let call = Operation { client_id: None, call_time: called, return_time: returned, op: action, metadata: None };
         queues.entry(queue).or_default().push(call);
     }
-    queues.values().all(|calls| match porcupine_rs::check_operations_timeout(calls, crate::patience::PATIENCE) {
+    queues.values().all(|calls| match porcupine_rs::check_operations_timeout(calls, PATIENCE) {
         CheckResult::Ok => true,
         CheckResult::Illegal => false,
         CheckResult::Unknown => panic!("the checker ran out of time on {} calls", calls.len()),

@@ -4,10 +4,11 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use tupled::{Mode, Space};
-use tupled_e2e::history::{is_linearizable, record};
+use tupled_e2e::history::{Record, Recording, is_linearizable};
 use tupled_e2e::{bank, eventually, soon};
 
 use crate::rig::{Rig, is_unavailable};
@@ -30,31 +31,48 @@ enum Fault {
 use Fault::*;
 
 const FAULTS: [Fault; 9] = [Kill, KillAll, Pause, Isolate, Deafen, Mute, Blip, RemoveAndAdd, WipeAndReplace];
-const CALLS: usize = 80;
+/// How many calls are answered before each fault, and again after it.
+const CALLS: usize = 200;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 
-/// Ends once the other nodes have shown that they serve without the victim.
-async fn inflict(rig: &mut Rig, fault: Fault, victim: usize, random: &mut fastrand::Rng) {
+/// Ends once the other nodes have shown that they serve without the victim. Gives the time for which they had to.
+async fn inflict(
+    rig: &mut Rig,
+    fault: Fault,
+    victim: usize,
+    recording: &Recording,
+    random: &mut fastrand::Rng,
+) -> Range<i64> {
     let others = rig.others(victim);
     let majority = rig.connect(&others).await;
-    let carry_on = async || _ = majority.write("proof", [0]).await.unwrap();
-    match fault {
+    let (began, clients) = (recording.now(), 2 * rig.nodes.len());
+    let carry_on = async || {
+        let struck = recording.now();
+        majority.write("proof", [0]).await.unwrap();
+        // Each client may have had one call under way.
+        recording.advance(clients + 20).await;
+        struck..recording.now()
+    };
+    let lasted = match fault {
         Kill => {
             rig.nodes[victim].kill().await;
-            carry_on().await;
+            let lasted = carry_on().await;
             rig.nodes[victim].start().await;
+            lasted
         }
         KillAll => {
             futures_util::future::join_all(rig.nodes.iter_mut().map(|node| node.kill())).await;
             rig.start_all().await;
+            began..recording.now()
         }
         Pause => {
             rig.nodes[victim].signal("STOP").await;
-            carry_on().await;
+            let lasted = carry_on().await;
             rig.nodes[victim].signal("CONT").await;
+            lasted
         }
         Isolate | Deafen | Mute => {
             match fault {
@@ -62,24 +80,39 @@ async fn inflict(rig: &mut Rig, fault: Fault, victim: usize, random: &mut fastra
                 Mute => others.iter().for_each(|other| rig.network.block(victim, *other)),
                 _ => rig.isolate(victim),
             }
-            carry_on().await;
+            carry_on().await
         }
         Blip => {
             rig.isolate(victim);
             tokio::time::sleep(Duration::from_millis(random.u64(300..900))).await;
+            began..recording.now()
         }
         RemoveAndAdd => {
             rig.change("remove", victim, others[0]).await;
-            carry_on().await;
+            let lasted = carry_on().await;
             rig.change("add", victim, others[0]).await;
+            lasted
         }
         WipeAndReplace => {
             rig.wipe(victim).await;
+            let lasted = carry_on().await;
             rig.nodes[victim].start().await;
             rig.change("add", victim, others[0]).await;
+            lasted
         }
-    }
+    };
     rig.network.heal();
+    lasted
+}
+
+/// A history that ended before its fault, or sat it out, would say nothing about it.
+fn assert_overlaps(history: &[Record], fault: Fault, Range { start, end }: Range<i64>) {
+    let has = |is_wanted: &dyn Fn(&Record) -> bool| history.iter().any(is_wanted);
+    assert!(has(&|call| call.returned < start), "no call was answered before {fault:?}");
+    assert!(has(&|call| call.called <= start && start <= call.returned), "{fault:?} met no call under way");
+    let was_served = has(&|call| start < call.called && call.returned < end);
+    assert!(was_served || matches!(fault, KillAll | Blip), "no call was made and answered during {fault:?}");
+    assert!(has(&|call| end < call.called), "no call was made after {fault:?}");
 }
 
 /// Under load, a cut-off leader's reads queue behind its writes. Only an idle one would be free to answer stale.
@@ -150,12 +183,14 @@ async fn histories_stay_linearizable_and_the_books_balance_through_faults() {
         let (ticker, follower) = (clients[leader].clone(), clients[random.usize(..all.len())].clone());
         let tellers = [rig.nodes[victim].connect().await, anywhere.clone()];
         let (done, round_seed) = (Cell::new(false), seed * 100_000 + round);
-        let faults = async {
-            eventually("the load to begin", async || ticker.count("tick").await.unwrap().count >= 5).await;
-            inflict(&mut rig, fault, victim, &mut random).await;
-        };
         let histories = async {
-            let (history, ()) = tokio::join!(record([clients.clone(), clients].concat(), 3, CALLS, round_seed), faults);
+            let recording = Recording::start([clients.clone(), clients].concat(), 3, round_seed);
+            eventually("the load to begin", async || ticker.count("tick").await.unwrap().count >= 5).await;
+            recording.advance(CALLS).await;
+            let lasted = inflict(&mut rig, fault, victim, &recording, &mut random).await;
+            recording.advance(CALLS).await;
+            let history = recording.finish().await;
+            assert_overlaps(&history, fault, lasted);
             done.set(true);
             history
         };

@@ -1,6 +1,6 @@
 //! Concurrent histories from a real server have one order that explains them.
 
-use tupled_e2e::history::{Action, Action::*, Record, is_linearizable, record};
+use tupled_e2e::history::{Action, Action::*, Record, Recording, is_linearizable};
 use tupled_e2e::{Proxy, Server, eventually};
 
 fn write(value: u64) -> Action {
@@ -46,11 +46,12 @@ async fn histories_are_linearizable_through_cuts_and_a_crash() {
     for _ in 0..3 {
         clients.extend([server.connect().await, proxy.connect().await]);
     }
-    let crash = async {
-        eventually("some cuts", async || proxy.random_cuts() >= 10).await;
-        server.restart().await;
-    };
-    let (mut history, ()) = tokio::join!(record(clients, 3, 600, 1), crash);
+    let recording = Recording::start(clients, 3, 1);
+    recording.advance(1800).await;
+    eventually("some cuts", async || proxy.random_cuts() >= 10).await;
+    server.restart().await;
+    recording.advance(1800).await;
+    let mut history = recording.finish().await;
     assert!(is_linearizable(&history));
 
     let takes: Vec<_> = (0..history.len()).filter(|&at| matches!(history[at].action, Take(Some(_)))).collect();
