@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -38,8 +39,16 @@ fn size(file: &File) -> u64 {
 /// A step at a time, to get what there is. False if the volume ran out.
 fn fill(file: &File, bytes: u64) -> bool {
     let mut steps = size(file) / STEP_BYTES..bytes / STEP_BYTES;
-    steps.try_for_each(|step| fallocate(file, FallocateFlags::empty(), step * STEP_BYTES, STEP_BYTES))
-        != Err(rustix::io::Errno::NOSPC)
+    let outcome = steps.try_for_each(|step| allocate_step(file, step * STEP_BYTES));
+    !outcome.is_err_and(|error| error.kind() == io::ErrorKind::StorageFull)
+}
+
+fn allocate_step(file: &File, offset: u64) -> io::Result<()> {
+    // On macOS, each `fallocate` reserves the file's whole new length on top of what it has.
+    if cfg!(target_vendor = "apple") {
+        return file.write_all_at(&vec![0; STEP_BYTES as usize], offset);
+    }
+    Ok(fallocate(file, FallocateFlags::empty(), offset, STEP_BYTES)?)
 }
 
 impl Spare {
