@@ -30,7 +30,7 @@ pub(crate) struct Client {
 
 pub(crate) enum Backend {
     Remote(Box<Remote>),
-    #[cfg(feature = "embedded")]
+    #[cfg(all(unix, feature = "embedded"))]
     Embedded(crate::embedded::Embedded),
 }
 
@@ -48,7 +48,7 @@ impl Client {
     pub fn token(&self) -> Option<&str> {
         match &self.backend {
             Backend::Remote(remote) => remote.token(),
-            #[cfg(feature = "embedded")]
+            #[cfg(all(unix, feature = "embedded"))]
             Backend::Embedded(_) => None,
         }
     }
@@ -59,7 +59,7 @@ impl Client {
         self.closing.notify_waiters();
         match &self.backend {
             Backend::Remote(remote) => remote.hang_up(),
-            #[cfg(feature = "embedded")]
+            #[cfg(all(unix, feature = "embedded"))]
             Backend::Embedded(embedded) => embedded.close(),
         }
     }
@@ -90,7 +90,7 @@ impl Client {
             (_, Op::Read) if call.get(Param::Reader).is_some() => true,
             (Backend::Remote(_), op) => op.changes() || (matches!(op, Op::Read | Op::Outcome) && waits(call)),
             // Nothing is resent, so an id serves only to undo.
-            #[cfg(feature = "embedded")]
+            #[cfg(all(unix, feature = "embedded"))]
             (Backend::Embedded(_), op) => matches!(op, Op::Take | Op::Claim | Op::Atomic),
         };
         match call.get(Param::RequestId) {
@@ -121,7 +121,7 @@ impl Client {
     async fn send(&self, call: &mut Call<'static>, state: &mut CallState) -> Reply {
         match &self.backend {
             Backend::Remote(remote) => Ok(remote.run(call, state).await?.map(Payload::Text)),
-            #[cfg(feature = "embedded")]
+            #[cfg(all(unix, feature = "embedded"))]
             Backend::Embedded(embedded) => Box::pin(embedded.run(call, state)).await,
         }
     }

@@ -43,7 +43,7 @@ mod call_state;
 mod choice;
 mod client;
 mod draft;
-#[cfg(feature = "embedded")]
+#[cfg(all(unix, feature = "embedded"))]
 mod embedded;
 mod encode;
 mod entry;
@@ -55,7 +55,7 @@ mod lease;
 #[cfg(feature = "links")]
 pub mod links;
 mod members;
-#[cfg(feature = "embedded")]
+#[cfg(all(unix, feature = "embedded"))]
 mod open;
 mod outcome;
 mod payload;
@@ -93,12 +93,12 @@ pub use {
     tupled_model::{call::Call, operation::Op, parameter::Param},
 };
 
-#[cfg(all(doctest, feature = "embedded"))]
+#[cfg(all(doctest, unix, feature = "embedded"))]
 #[doc = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", env!("CARGO_PKG_README")))]
 struct Manual;
 
 /// Runs an example from these pages in a space of its own.
-#[cfg(feature = "embedded")]
+#[cfg(all(unix, feature = "embedded"))]
 #[doc(hidden)]
 pub fn example(body: impl AsyncFnOnce(Space) -> Result<()>) {
     blocking::Block::block(body(Space::in_memory())).expect("the example succeeds");

@@ -18,7 +18,7 @@ pub(crate) enum Payload {
     /// JSON, from a server.
     Text(String),
     /// From an embedded space, with the clock that its times are read against.
-    #[cfg_attr(not(feature = "embedded"), allow(dead_code))]
+    #[cfg_attr(not(all(unix, feature = "embedded")), allow(dead_code))]
     Typed(Response, Now),
 }
 
@@ -105,7 +105,7 @@ pub(crate) fn named<T: DeserializeOwned>(name: &str) -> Option<T> {
     T::deserialize(IntoDeserializer::<serde::de::value::Error>::into_deserializer(name)).ok()
 }
 
-#[cfg(all(test, feature = "embedded"))]
+#[cfg(all(test, unix, feature = "embedded"))]
 mod tests {
     use serde_json::json;
     use tupled_model::call::Call;
