@@ -1,13 +1,16 @@
 """What a check runs in."""
 
+import json
 import os
 import resource
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 
-from harness import Bench, Server
+from harness import Bench, Server, Tupled
 from harness.servers import children
 
 MOST_BYTES = 3 * 10**9
@@ -21,6 +24,38 @@ def workers(server: Server) -> list[int]:
 def cap_memory(server: Server) -> None:
     """Past the cap its allocations fail, which ends it and spares the machine."""
     resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+
+
+def _known_leader(node: Server) -> object:
+    with closing(HTTPConnection("127.0.0.1", node.port, timeout=60)) as connection:
+        connection.request("GET", "/v1/cluster")
+        return json.load(connection.getresponse()).get("leader")
+
+
+def leader_first(nodes: Sequence[Tupled]) -> list[Tupled]:
+    """Waits until all the nodes of a cluster name one leader. A server alone is its own."""
+    deadline = time.monotonic() + 60
+    while len(nodes) > 1 and time.monotonic() < deadline:
+        named = {_known_leader(node) for node in nodes}
+        ordered = sorted(nodes, key=lambda node: f"127.0.0.1:{node.port}" not in named)
+        if named == {f"127.0.0.1:{ordered[0].port}"}:
+            return ordered
+        time.sleep(0.05)
+    if len(nodes) > 1:
+        raise RuntimeError("the cluster chose no leader")
+    return list(nodes)
+
+
+@contextmanager
+def servers(bench: Bench, flags: Sequence[str], durable: bool, clustered: bool) -> Iterator[list[Tupled]]:
+    """One server, or a cluster of three with its leader first, under the cap on memory."""
+    nodes = [Tupled(bench, *flags, durable=durable or clustered) for _ in range(3 if clustered else 1)]
+    members = ",".join(f"127.0.0.1:{node.port}" for node in nodes)
+    with ExitStack() as running:
+        for node in nodes:
+            node.command += ["--cluster", members, "--election-timeout", "3s"] * clustered
+            cap_memory(running.enter_context(node))
+        yield leader_first(nodes)
 
 
 @contextmanager

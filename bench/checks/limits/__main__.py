@@ -10,6 +10,7 @@ from harness import Bench
 
 from checks.setting import setting
 
+from . import broker, flows, replicas
 from .bounds import Bound, bounds
 from .edges import MIB, edges
 from .growth import Job, jobs
@@ -25,13 +26,13 @@ LEAST_SECONDS, LEAST_MEGABYTES = 0.005, 10
 
 
 def try_limit(bench: Bench, bound: Bound) -> str:
-    with subject(bench, bound.flags, bound.durable) as tried:
+    with subject(bench, bound.flags, bound.durable, bound.clustered) as tried:
         bound.check(tried)
         return f"{tried.seconds():.2f} s of CPU, {tried.peak_megabytes():.0f} MB at most"
 
 
 def cost(bench: Bench, job: Job, size: int) -> tuple[float, float]:
-    with subject(bench, durable=job.durable) as tried:
+    with subject(bench, job.flags, job.durable, job.clustered) as tried:
         seconds, megabytes = tried.seconds(), tried.peak_megabytes()
         job.work(tried, size)
         return tried.seconds() - seconds, tried.peak_megabytes() - megabytes
@@ -72,10 +73,11 @@ def main() -> None:
     arguments = parser.parse_args()
 
     checks: dict[str, Callable[[Bench], str]] = {}
-    for bound in [*(Bound(edge.name, edge, quick=edge.limit <= MIB) for edge in edges()), *bounds()]:
+    single = [Bound(edge.name, edge, quick=edge.limit <= MIB) for edge in edges() + flows.EDGES]
+    for bound in single + bounds() + flows.BOUNDS + broker.BOUNDS + replicas.BOUNDS:
         if bound.quick or not arguments.quick:
             checks[f"limit on {bound.name}"] = partial(try_limit, bound=bound)
-    for job in jobs():
+    for job in jobs() + flows.JOBS + broker.JOBS + replicas.JOBS:
         checks[f"growth with {job.name}"] = partial(try_job, job=job)
     for name, stall in STALLS.items():
         checks[f"stall behind {name}"] = partial(try_stall, stall=stall)

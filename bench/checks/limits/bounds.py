@@ -15,6 +15,7 @@ class Bound:
     check: Callable[[Subject], None]
     flags: tuple[str, ...] = ()
     durable: bool = False
+    clustered: bool = False
     quick: bool = True
     """Whether a debug build gets through it in a moment."""
 

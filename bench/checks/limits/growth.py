@@ -13,6 +13,8 @@ class Job:
     usual: int
     work: Callable[[Subject, int], None]
     durable: bool = False
+    flags: tuple[str, ...] = ()
+    clustered: bool = False
 
 
 def served(subject: Subject, count: int, *words: object) -> None:

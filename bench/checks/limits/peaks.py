@@ -1,10 +1,8 @@
 """Work whose memory lies outside the entries, and the peak that each reaches under `--max-memory`."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-
-from harness import Tupled
 
 from checks.setting import cap_memory
 
@@ -67,22 +65,14 @@ def restart(subject: Subject, _: int) -> float:
 
 def follower(subject: Subject, mebibytes: int) -> float:
     """One node of three is away while the histories are made, and then catches up."""
-    nodes = [Tupled(subject.bench, "--max-memory", f"{mebibytes}MiB", durable=True) for _ in range(3)]
-    with ExitStack() as running:
-        for node in nodes:
-            node.command += ["--cluster", ",".join(f"127.0.0.1:{node.port}" for node in nodes)]
-            node.command += ["--election-timeout", "3s"]
-            cap_memory(running.enter_context(node))
-        members = [Subject(subject.bench, node, running) for node in nodes]
-        subject.until("a leader", lambda: all(member.is_ready() for member in members))
-        address = members[0].cluster()["leader"]
-        leader, _, late = sorted(members, key=lambda member: f"127.0.0.1:{member.server.port}" != address)
+    with subject.another(("--max-memory", f"{mebibytes}MiB"), clustered=True) as leader:
+        late = leader.followers[0]
         late.server.stop()
         make_histories(leader)
         late.server.start()
         cap_memory(late.server)
-        subject.until("it to catch up", lambda: [node.get("lag") for node in leader.cluster()["nodes"]] == [0, 0, 0])
-        return max(member.peak_megabytes() for member in members)
+        leader.until_level()
+        return max(member.peak_megabytes() for member in [leader, *leader.followers])
 
 
 def emptied_spaces(subject: Subject, _: int) -> None:

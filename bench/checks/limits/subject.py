@@ -15,7 +15,7 @@ from typing import Any
 
 from harness import Bench, Connection, Tupled
 
-from checks.setting import cap_memory, workers
+from checks.setting import servers, workers
 
 MOST_SECONDS = 60
 
@@ -43,10 +43,11 @@ class Subject:
     def __init__(self, bench: Bench, server: Tupled, sockets: ExitStack) -> None:
         self.bench, self.server, self._sockets = bench, server, sockets
         self.connection = self.connect()
+        self.followers: list[Subject] = []
         self._peak = 0.0
 
-    def another(self) -> AbstractContextManager["Subject"]:
-        return subject(self.bench)
+    def another(self, flags: Sequence[str] = (), clustered: bool = False) -> AbstractContextManager["Subject"]:
+        return subject(self.bench, flags, clustered=clustered)
 
     def url(self, space: str) -> str:
         return f"tupled://127.0.0.1:{self.server.port}/{space}"
@@ -76,10 +77,8 @@ class Subject:
             connection.request("GET", "/v1/cluster")
             return json.load(connection.getresponse())
 
-    def is_ready(self) -> bool:
-        with closing(self._http()) as connection:
-            connection.request("GET", "/readyz")
-            return connection.getresponse().status == 200
+    def until_level(self) -> None:
+        self.until("each node to catch up", lambda: [node.get("lag") for node in self.cluster()["nodes"]] == [0, 0, 0])
 
     @staticmethod
     def has_answered(connection: Connection) -> bool:
@@ -165,10 +164,13 @@ def _peak_megabytes(pid: int) -> float:
 
 
 @contextmanager
-def subject(bench: Bench, flags: Sequence[str] = (), durable: bool = False) -> Iterator[Subject]:
+def subject(
+    bench: Bench, flags: Sequence[str] = (), durable: bool = False, clustered: bool = False
+) -> Iterator[Subject]:
     """A server that passes either cap is ended by the system, and the check then fails for want of a reply."""
-    with Tupled(bench, *flags, durable=durable) as server, ExitStack() as sockets:
-        cap_memory(server)
-        resource.prlimit(server.process.pid, resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS))
-        yield Subject(bench, server, sockets)
-        require(server.process.poll() is None, "the server has stopped")
+    with servers(bench, flags, durable, clustered) as nodes, ExitStack() as sockets:
+        for node in nodes:
+            resource.prlimit(node.process.pid, resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS))
+        first, *first.followers = (Subject(bench, node, sockets) for node in nodes)
+        yield first
+        require(all(node.process.poll() is None for node in nodes), "the server has stopped")

@@ -7,14 +7,16 @@ import time
 
 from harness import Figures, Tupled
 
-from checks.setting import cap_memory, setting, workers
+from checks.setting import leader_first, servers, setting, workers
 
-from . import gauges
+from . import gauges, room
 from .bank import Bank
+from .branch import Branch
 from .crowd import Crowd
 from .errands import Errands
 from .farm import Farm
 from .news import News
+from .projects import Projects
 from .run import Run, check
 
 SHORTEST_VERDICT = 15
@@ -26,23 +28,24 @@ MOST_WORKERS = 8
 SPARE_DESCRIPTORS = 3 * MOST_WORKERS
 
 
-async def watch(run: Run, server: Tupled) -> list[Figures]:
+async def watch(run: Run, nodes: list[Tupled]) -> list[Figures]:
     samples = []
     async for turn in run.every(min(run.seconds / 60, 5)):
-        samples.append(gauges.sample(server))
+        samples.append(gauges.sample(nodes))
         if turn % 12 == 0:
             shown = "; ".join(f"{gauge}: {value:,.0f}" for gauge, value in samples[-1].items())
             print(f"{run.elapsed:5.0f} s  {shown}", file=sys.stderr, flush=True)
     return samples
 
 
-async def soak(server: Tupled, minutes: float, connections: int) -> list[Figures]:
-    cap_memory(server)
+async def soak(nodes: list[Tupled], branch: Tupled, minutes: float, connections: int) -> list[Figures]:
+    server = nodes[0]
     at_rest = gauges.descriptors(server)
     run = Run(server.port, minutes * 60)
-    actors: list[Farm | Bank | News | Errands | Crowd]
+    actors: list[Farm | Bank | News | Errands | Crowd | Projects | room.Room | Branch]
     actors = [Farm(run), Bank(run), News(run), Errands(run), Crowd(run, connections)]
-    samples, _ = await asyncio.gather(watch(run, server), asyncio.gather(*(actor.work() for actor in actors)))
+    actors += [Projects(run), room.Room(run), Branch(run, branch)]
+    samples, _ = await asyncio.gather(watch(run, nodes), asyncio.gather(*(actor.work() for actor in actors)))
     most = max(each[gauges.DESCRIPTORS] for each in samples)
     check(most > connections, f"the server never held the whole crowd, but at most {most:.0f} descriptors")
     for actor in actors:
@@ -54,8 +57,11 @@ async def soak(server: Tupled, minutes: float, connections: int) -> list[Figures
         await asyncio.sleep(0.1)
     cores = [seconds / run.elapsed for seconds in (server.cpu(), time.process_time())]
 
-    server.stop()
-    server.start()
+    for node in nodes:
+        node.stop()
+    for node in nodes:
+        node.start()
+    run.port = leader_first(nodes)[0].port
     for actor in actors:
         await actor.audit()
     print(", ".join(f"{count:,} {name}" for name, count in sorted(run.tally.items())) + ".")
@@ -65,16 +71,23 @@ async def soak(server: Tupled, minutes: float, connections: int) -> list[Figures
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench/soak", description="Keep one durable server under mixed work.")
+    parser = argparse.ArgumentParser(prog="bench/soak", description="Keep a server or a cluster under mixed work.")
     parser.add_argument("--minutes", type=float, default=30, help="how long; 30 unless given")
     parser.add_argument("--connections", type=int, default=10_000, help="the crowd that churns; 10,000 unless given")
+    parser.add_argument("--cluster", action="store_true", help="work on the leader of three nodes")
     arguments = parser.parse_args()
 
-    with setting() as bench, Tupled(bench, "--history", "8MiB", durable=True) as server:
+    flags = ["--history", "8MiB", "--mqtt", room.SPACE]
+    with (
+        setting() as bench,
+        servers(bench, flags, True, arguments.cluster) as nodes,
+        Tupled(bench, durable=True) as branch,
+    ):
         try:
-            samples = asyncio.run(soak(server, arguments.minutes, arguments.connections))
+            samples = asyncio.run(soak(nodes, branch, arguments.minutes, arguments.connections))
         finally:
-            print((server.folder / "log").read_text()[-4000:], file=sys.stderr)
+            for node in nodes:
+                print((node.folder / "log").read_text()[-4000:], file=sys.stderr)
     if arguments.minutes < SHORTEST_VERDICT:
         print(f"It takes {SHORTEST_VERDICT} minutes to tell whether the server levels off.")
         return

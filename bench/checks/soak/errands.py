@@ -3,9 +3,11 @@
 import asyncio
 import json
 
+from . import branch, projects, room
 from .run import BALLAST, Run, check
 
 PREFIX = "PREFIX : <urn:soak:> "
+OTHERS_SPACES = ("main", "bank", branch.SPACE, projects.SPACE, room.SPACE)
 
 
 class Errands:
@@ -75,5 +77,5 @@ class Errands:
     async def audit(self) -> None:
         async with self.run.client() as client:
             spaces = (await client.call("SPACES"))["spaces"]
-        left = {space["name"]: space["entries"] for space in spaces if space["name"] not in ("main", "bank")}
+        left = {space["name"]: space["entries"] for space in spaces if space["name"] not in OTHERS_SPACES}
         check(left == {"graphs": 0, "web": 0}, f"the errands left {left}")

@@ -2,7 +2,7 @@
 
 import os
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +16,13 @@ PARTS = 6
 DESCRIPTORS = "File descriptors"
 
 
-def sample(server: Server) -> Figures:
+def sample(nodes: Sequence[Server]) -> Figures:
+    """The gauges of the first, and the sums of its followers'."""
+    first, *followers = map(_read, nodes)
+    return first | {f"Followers: {gauge}": sum(each[gauge] for each in followers) for gauge in first if followers}
+
+
+def _read(server: Server) -> Figures:
     return {
         "Resident memory, MB": server.megabytes(),
         # Their sum steps up whenever a busy machine makes the pool start another. The audit bounds how many there are.
