@@ -4,6 +4,7 @@ import fcntl
 import http.client
 import json
 import os
+import secrets
 import socket
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urljoin
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -52,11 +54,12 @@ def eventually(what: str, holds: Callable[[], object], seconds: float = 90) -> N
 
 
 class Stage:
-    """A folder with a fixture's files in it. Requests go to the first node."""
+    """A folder with a fixture's files in it. Requests go to `address`."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.program = Path(os.environ["TUPLED_BIN"]).resolve()
+    def __init__(self, folder: Path, program: Path | None = None, address: str = NODES[0]) -> None:
+        self.folder, self.address, self.url = folder, address, f"tupled://{address}"
+        self.program = program or Path(os.environ["TUPLED_BIN"]).resolve()
+        self.flags: list[str] = []
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("TUPLED_")}
         self.servers: list[subprocess.Popen[bytes]] = []
 
@@ -67,12 +70,18 @@ class Stage:
         return done.stdout.strip()
 
     def run_as_admin(self, *words: str) -> str:
-        return self.run(*words, "--url", f"tupled://{NODES[0]}", "--token-file", "admin.token")
+        return self.run(*words, "--url", self.url, "--token-file", "admin.token")
 
-    def start(self, data: str | None, *flags: str, address: str = NODES[0]) -> None:
+    def make_secrets(self) -> None:
+        for name, rights in [("admin", "admin"), ("link", "read,write,take,remote")]:
+            token = self.run("token", "add", name, "--file", "tokens", "--allow", rights)
+            (self.folder / f"{name}.token").write_text(token)
+        (self.folder / "cluster.secret").write_text(secrets.token_hex(32))
+
+    def start(self, data: str | None, *flags: str, address: str = "") -> None:
         storage = ["--data", data] if data else ["--memory"]
-        command = [str(self.program), "serve", "--listen", address, *storage, "--auth", "tokens", *flags]
-        self.servers.append(subprocess.Popen(command, cwd=self.folder, env=self.environment))
+        command = [str(self.program), "serve", "--listen", address or self.address, *storage, "--auth", "tokens"]
+        self.servers.append(subprocess.Popen([*command, *self.flags, *flags], cwd=self.folder, env=self.environment))
 
     def start_node(self, number: int, members: int) -> None:
         flags = ["--cluster", ",".join(NODES[:members]), "--cluster-secret-file", "cluster.secret"]
@@ -87,6 +96,12 @@ class Stage:
 
         eventually("the server", is_ready)
 
+    def wait_until_level(self) -> None:
+        def lags() -> list[object]:
+            return [node.get("lag") for node in json.loads(self.send("GET", "/v1/cluster")[1])["nodes"]]
+
+        eventually("no lag", lambda: lags() == [0] * len(NODES))
+
     def stop(self, *, crash: bool = False) -> None:
         for server in self.servers:
             server.kill() if crash else server.terminate()
@@ -95,14 +110,15 @@ class Stage:
 
     def send(self, method: str, path: str, body: str = "") -> tuple[int, str]:
         headers = {"Authorization": f"Bearer {(self.folder / 'admin.token').read_text()}"}
-        with closing(http.client.HTTPConnection(NODES[0], timeout=90)) as connection:
+        headers |= {"Content-Type": "application/json"}
+        with closing(http.client.HTTPConnection(self.address, timeout=90)) as connection:
             connection.request(method, path, body.encode(), headers)
             response = connection.getresponse()
             return response.status, response.read().decode()
 
     def post(self, route: str, body: str) -> str:
-        """`route` is a space and an operation. No match is `null`."""
-        return self.send("POST", f"/v1/spaces/{route}", body)[1] or "null"
+        """`route` is a space and an operation, or a whole path. No match is `null`."""
+        return self.send("POST", urljoin("/v1/spaces/", route), body)[1] or "null"
 
     def call(self, route: str, **arguments: object) -> Any:
         reply = json.loads(self.post(route, json.dumps(arguments)))
