@@ -1,13 +1,14 @@
-"""Writes this release's fixture: `TUPLED_BIN=target/debug/tupled python3 tests/formats/generate.py`."""
+"""Writes a fixture. `scripts/write-fixture` runs it."""
 
 import json
-import secrets
 import shutil
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
+import mqtt_sample
+from job_sample import JobSample
 from sample import Sample
 from stage import FIXTURES, NODES, RELAYS, Stage, eventually, is_listening, the_addresses
 
@@ -25,18 +26,26 @@ def empty_the_log(stage: Stage) -> None:
     eventually("an empty log", lambda: "\ntupled_journal_log_bytes 0" in stage.send("GET", "/metrics")[1])
 
 
-def fill(stage: Stage) -> dict[str, list[Sample]]:
-    """A sample for each place where a record can be."""
-    names = ["folded", "kept", "logged", "replicated"]
-    folded, kept, logged, replicated = (Sample(stage, name, RELAYS[n]) for n, name in enumerate(names))
+def fill(stage: Stage) -> dict[str, object]:
+    """Samples for each place where a record can be."""
+    samples: list[Sample] = []
+    visits: list[mqtt_sample.Visit] = []
+
+    def add(name: str, relay_address: str, *, keeps_history: bool = True) -> None:
+        for sample in Sample(stage, name, relay_address), JobSample(stage, f"{name}-jobs"):
+            sample.fill(keeps_history=keeps_history)
+            samples.append(sample)
+        visits.extend(mqtt_sample.fill(stage, name))
+
     serve(stage)
-    folded.fill(keeps_history=False)
+    add("folded", RELAYS[0], keeps_history=False)
     serve(stage, "--history", "0")
     empty_the_log(stage)
     serve(stage)
-    kept.fill(keeps_history=True)
+    add("kept", RELAYS[1])
     empty_the_log(stage)
-    logged.fill(keeps_history=True)
+    add("logged", RELAYS[2])
+    server = describe(samples, visits)
     stage.run_as_admin("backup", "backup")
     stage.stop(crash=True)
 
@@ -47,11 +56,10 @@ def fill(stage: Stage) -> dict[str, list[Sample]]:
     stage.start_node(2, members=3)
     eventually("the third node", lambda: is_listening(NODES[2]))
     stage.run_as_admin("cluster", "add", NODES[2])
-    replicated.fill(keeps_history=True)
-    status = "/v1/cluster"
-    eventually("no lag", lambda: all(n.get("lag") == 0 for n in json.loads(stage.send("GET", status)[1])["nodes"]))
+    add("replicated", RELAYS[3])
+    stage.wait_until_level()
     stage.stop()
-    return {"server": [folded, kept, logged], "cluster": [folded, kept, logged, replicated]}
+    return {"server": server, "cluster": describe(samples, visits), "flags": stage.flags}
 
 
 def age(stage: Stage) -> object:
@@ -66,7 +74,7 @@ def age(stage: Stage) -> object:
 
     stage.start("aged")
     stage.wait_until_ready()
-    sample = Sample(stage, "aged", relay_address="")
+    sample = Sample(stage, "aged")
     sample.write("early", {"n": 1}, request_id="forgotten")
     first = sample.write("late", {}, request_id="clock")
     eventually("ids to be forgotten", lambda: sample.write("late", {}, request_id="clock") != first, seconds=300)
@@ -76,11 +84,12 @@ def age(stage: Stage) -> object:
     return {"spaces": ["aged"], "steps": sample.probes, "relays": [], "once_linked": []}
 
 
-def describe(samples: list[Sample]) -> object:
+def describe(samples: list[Sample], visits: list[mqtt_sample.Visit]) -> object:
     return {
-        "spaces": sorted(space for sample in samples for space in (sample.name, sample.far, sample.mirror)),
+        "spaces": sorted([mqtt_sample.SPACE, *(space for sample in samples for space in sample.spaces)]),
+        "visits": list(visits),
         "steps": [step for sample in samples for step in sample.listing + sample.probes],
-        "relays": [sample.relay_address for sample in samples],
+        "relays": [sample.relay_address for sample in samples if sample.relay_address],
         "once_linked": [step for sample in samples for step in sample.once_linked],
     }
 
@@ -92,15 +101,13 @@ def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 def main() -> None:
     with the_addresses(), tempfile.TemporaryDirectory() as folder:
         stage = Stage(Path(folder))
-        fixture = FIXTURES / f"{stage.run('--version').split()[-1]}.tar.xz"
+        fixture = FIXTURES / f"{sys.argv[1]}.tar.xz"
         if fixture.exists():
             sys.exit(f"{fixture} exists, and a release's fixture never changes")
-        for name, rights in [("admin", "admin"), ("link", "read,write,take,remote")]:
-            token = stage.run("token", "add", name, "--file", "tokens", "--allow", rights)
-            (stage.folder / f"{name}.token").write_text(token)
-        (stage.folder / "cluster.secret").write_text(secrets.token_hex(32))
+        stage.make_secrets()
+        stage.flags = mqtt_sample.FLAGS
         try:
-            expected = {kind: describe(samples) for kind, samples in fill(stage).items()}
+            expected = fill(stage)
             expected["aged"] = age(stage)
         finally:
             stage.stop(crash=True)
@@ -111,4 +118,5 @@ def main() -> None:
                 archive.add(path, path.name, filter=anonymous)
 
 
-main()
+if __name__ == "__main__":
+    main()

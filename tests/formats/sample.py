@@ -25,15 +25,22 @@ def refusal(code: str) -> object:
 class Sample:
     """Three spaces: `NAME`, the `NAME-far` that it links to, and its mirror of that."""
 
-    def __init__(self, stage: Stage, name: str, relay_address: str) -> None:
+    def __init__(self, stage: Stage, name: str, relay_address: str = "") -> None:
         self.stage, self.name, self.relay_address = stage, name, relay_address
         self.far, self.mirror = f"{name}-far", f"{name}-mirror"
         self.listing: list[Step] = []
         self.probes: list[Step] = []
         self.once_linked: list[Step] = []
 
-    def fill(self, *, keeps_history: bool) -> None:
-        cursor = self.call("follow", type="*")["cursor"]
+    @property
+    def listed_spaces(self) -> list[str]:
+        return [self.name, self.far, self.mirror]
+
+    @property
+    def spaces(self) -> list[str]:
+        return self.listed_spaces
+
+    def write_all(self, keeps_history: bool) -> None:
         self._entries(keeps_history)
         self._claims()
         self._order()
@@ -42,6 +49,10 @@ class Sample:
         self._graphs()
         self._links()
         self._configuration()
+
+    def fill(self, *, keeps_history: bool) -> None:
+        cursor = self.call("follow", type="*")["cursor"]
+        self.write_all(keeps_history)
         self._list()
         history: dict[str, Any] = {"type": "*,sys", "after": cursor}
         events = {"events": self.call("follow", **history)["events"]}
@@ -174,7 +185,7 @@ class Sample:
         self.write("parcel", {"n": 0}, self.far, key="also taken")
         with relay(self.relay_address) as passage:
             self.write("sys.link", link, key="far")
-            self.write("parcel", {"n": 1})
+            self.write("parcel", {"n": 1}, record_ttl=AGES)
             self.write("parcel", {"n": 9}, key="taken")
             self.until_count("", 1, type="parcel", state="dead")
             self.until_count(self.mirror, 1, type="product")
@@ -210,10 +221,11 @@ class Sample:
         self.probes.append({**self.step("read", {"data": {"lit": True}}, type="lamp"), "contains": '"expires_at"'})
 
     def _list(self) -> None:
-        for space in (self.name, self.far, self.mirror):
-            entries = self.call("list", space, type="*,sys", limit=1000)["entries"]
+        everything: dict[str, Any] = {"type": "*,sys", "state": "all", "bodies": True, "limit": 1000}
+        for space in self.listed_spaces:
+            entries = self.call("list", space, **everything)["entries"]
             for history, shown in [("same", entries), ("new", [_given_back(entry) for entry in entries])]:
-                self.listing.append(self.step("list", {"entries": shown}, space, history, type="*,sys", limit=1000))
+                self.listing.append(self.step("list", {"entries": shown}, space, history, **everything))
 
 
 def _given_back(entry: dict[str, Any]) -> dict[str, Any]:

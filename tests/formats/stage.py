@@ -108,17 +108,17 @@ class Stage:
         while self.servers:
             self.servers.pop().wait()
 
-    def send(self, method: str, path: str, body: str = "") -> tuple[int, str]:
-        headers = {"Authorization": f"Bearer {(self.folder / 'admin.token').read_text()}"}
+    def send(self, method: str, path: str, body: str = "", token: str = "admin") -> tuple[int, str]:
+        headers = {"Authorization": f"Bearer {(self.folder / f'{token}.token').read_text()}"}
         headers |= {"Content-Type": "application/json"}
         with closing(http.client.HTTPConnection(self.address, timeout=90)) as connection:
             connection.request(method, path, body.encode(), headers)
             response = connection.getresponse()
             return response.status, response.read().decode()
 
-    def post(self, route: str, body: str) -> str:
+    def post(self, route: str, body: str, token: str = "admin") -> str:
         """`route` is a space and an operation, or a whole path. No match is `null`."""
-        return self.send("POST", urljoin("/v1/spaces/", route), body)[1] or "null"
+        return self.send("POST", urljoin("/v1/spaces/", route), body, token)[1] or "null"
 
     def call(self, route: str, **arguments: object) -> Any:
         reply = json.loads(self.post(route, json.dumps(arguments)))

@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from mqtt_sample import assert_visit
 from relay import relay
 from stage import FIXTURES, NODES, Stage, eventually, the_addresses
 
-RELEASES = ["0.1.0"]
+RELEASES = ["0.1.0", "format-2"]
 """Named here, so that a fixture which goes missing fails its tests."""
 
 MEMBERS = {
     *("key", "priority", "lane", "ready_at", "expires_at", "attempts", "max_attempts", "error", "from", "to"),
-    *("holder", "lease_until", "origin", "graph", "rdf"),
+    *("holder", "lease_until", "origin", "graph", "rdf", "record_ttl", "time_limit", "backoff", "meta", "needs"),
+    *("on_failure", "body", "content_type", "progress", "result"),
 }
 """Those that an entry shows only when set. One that it lacked must not appear, though new ones may."""
 
@@ -29,6 +31,7 @@ def stage(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Stage]:
         archive.extractall(tmp_path)
     with the_addresses():
         stage = Stage(tmp_path)
+        stage.flags = json.loads((tmp_path / "expected.json").read_text()).get("flags", [])
         yield stage
         stage.stop(crash=True)
 
@@ -56,11 +59,13 @@ def assert_whole(stage: Stage, kind: str, history: str) -> None:
     assert [space["name"] for space in json.loads(stage.send("GET", "/v1/spaces")[1])["spaces"]] == expected["spaces"]
     for step in expected["steps"]:
         if step.get("only", history) == history:
-            text = stage.post(step["post"], step["body"])
+            text = stage.post(step["post"], step["body"], step.get("token", "admin"))
             reply, asked = json.loads(text), f"{step['post']} {step['body']}"
             assert as_known(reply, step["gives"]) == step["gives"], asked
             assert step.get("contains", "") in text, asked
             assert "fence_above" not in step or reply["fence"] > step["fence_above"], asked
+    for visit in expected.get("visits", []):
+        assert_visit(stage, visit)
 
     with ExitStack() as relays:
         for address in expected["relays"]:

@@ -18,8 +18,8 @@ NO_LOCAL, RETAIN_AS_PUBLISHED, RETAINED_IF_NEW, NO_RETAINED = 0x04, 0x08, 0x10, 
 class Client:
     """Version 4 is MQTT 3.1.1. A closed connection raises ConnectionError."""
 
-    def __init__(self, port, version=5):
-        self.socket = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
+    def __init__(self, port, version=5, host="127.0.0.1"):
+        self.socket = socket.create_connection((host, port), timeout=PATIENCE)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.version, self.buffer, self.set_aside = version, bytearray(), deque()
         self.ids = itertools.cycle(range(1, 65536))
