@@ -64,6 +64,8 @@ export interface Entry<T = Data> {
   holder?: Identity;
   lease_until?: string;
   origin?: string;
+  /** The space that has it, only in a list with a scope. This one is `local`. */
+  space?: string;
   graph?: string;
   rdf?: string;
   record_ttl?: string;

@@ -27,7 +27,7 @@ use crate::map::Route;
 use crate::merge::{Account, Merge, Page};
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Need};
-use crate::reach::Reach;
+use crate::reach::{LOCAL, Reach};
 use crate::site::Site;
 use crate::state::State;
 use crate::telling::page_of;
@@ -42,7 +42,6 @@ const RETRY: Duration = Duration::from_secs(1);
 const OVERDRAW: usize = 4;
 /// How many spaces that are no longer known a cursor keeps, in case they come back.
 const MOST_STRANGERS: usize = 64;
-const LOCAL: &str = "local";
 
 struct Following {
     scope: Scope,

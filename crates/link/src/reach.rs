@@ -15,6 +15,8 @@ use crate::permit::Need;
 use crate::state::State;
 
 const MOST_LISTED: usize = 40;
+/// What a reply calls the caller's own space.
+pub const LOCAL: &str = "local";
 
 /// The other sites in a scope.
 #[derive(Default)]

@@ -20,7 +20,7 @@ use crate::gather::Round;
 use crate::map::Route;
 use crate::metadata::SiteId;
 use crate::permit::{Bounds, Need};
-use crate::reach::Reach;
+use crate::reach::{LOCAL, Reach};
 use crate::site::Site;
 use crate::tree;
 use crate::wire::{Answer, Query, Question, malformed};
@@ -69,6 +69,7 @@ pub async fn scan(site: Option<&Site>, scope: &Scope, mut request: Request, next
             &mut count.unreachable
         }
         Some(Response::Page(page)) => {
+            page.spaces.resize(page.entries.len(), LOCAL.into());
             if let Some(scan) = &mut scan {
                 scan.fill_page(page, limit, resume).await;
             }
@@ -155,6 +156,7 @@ impl<'a> Scan<'a> {
             match early.remove(&to).and_then(|answer| self.page_of(answer, room).ok()) {
                 Some((entries, next)) => {
                     page.entries.extend(entries);
+                    page.spaces.resize(page.entries.len(), self.site.state.lock().name_of(to).into());
                     page.next = next.map(|after| format!("{to}-{after}"));
                 }
                 None => self.give_up_on(to),

@@ -65,12 +65,13 @@ impl Written {
 
 impl Page {
     fn render(&self, now: Now, out: &mut Vec<u8>) {
-        let mut object = Object::new(out);
+        let (mut object, mut spaces) = (Object::new(out), self.spaces.iter());
         object.array("entries", &self.entries, |listed, out| match listed.entry() {
             Some(entry) => {
                 let mut object = Object::new(out);
                 entry.render_listed(now, self.bodies, &mut object);
                 listed.render_claim(&mut object);
+                object.optional("space", spaces.next().map(|name| name.as_str()));
             }
             None => listed.render(now, out),
         });

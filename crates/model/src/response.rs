@@ -56,6 +56,8 @@ pub enum Effect {
 #[derive(Clone, Debug, Default)]
 pub struct Page {
     pub entries: Vec<Response>,
+    /// With a scope, the name of the space that has each entry.
+    pub spaces: Vec<arcstr::ArcStr>,
     pub next: Option<String>,
     pub bodies: bool,
     /// The linked spaces that did not answer, if any were asked.

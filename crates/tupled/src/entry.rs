@@ -69,6 +69,9 @@ pub struct Entry<T = Value> {
     /// Its first id, if it came from a linked space.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
+    /// The space that has it, only in a list with a scope. This one is `local`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub space: Option<String>,
     /// The claim's token, only in the result of a claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,
@@ -180,6 +183,7 @@ impl RawEntry {
             holder: identity(&status.holder),
             lease_until: status.claim.as_ref().map(|claim| Timestamp::of(claim.until, now)),
             origin: text(labels.origin.as_deref()),
+            space: None,
             claim: None,
             fence: None,
             graph: text(labels.graph.as_ref().map(|graph| &*graph.iri)),
@@ -240,6 +244,7 @@ impl RawEntry {
             holder: self.holder,
             lease_until: self.lease_until,
             origin: self.origin,
+            space: self.space,
             claim: self.claim,
             fence: self.fence,
             graph: self.graph,

@@ -147,7 +147,9 @@ impl FromResponse for Written {
 impl FromResponse for Page<RawJson> {
     fn from_response(response: &Response, now: Now) -> Option<Self> {
         let Response::Page(page) = response else { return None };
-        let entries = page.entries.iter().map(|entry| RawEntry::from_response(entry, now)).collect::<Option<_>>()?;
+        let entries = page.entries.iter().map(|entry| RawEntry::from_response(entry, now));
+        let mut entries: Vec<_> = entries.collect::<Option<_>>()?;
+        entries.iter_mut().zip(&page.spaces).for_each(|(entry, space)| entry.space = Some(space.to_string()));
         Some(Page { entries, next: page.next.clone(), unreachable: page.unreachable.clone().unwrap_or_default() })
     }
 }

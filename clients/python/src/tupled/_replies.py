@@ -89,6 +89,7 @@ class Entry(Reply):
     holder = Member[dict[str, Any] | None]()
     lease_until = Member[datetime | None](datetime.fromisoformat)
     origin = Member[str | None]()
+    space = Member[str | None]()
     graph = Member[str | None]()
     rdf = Member[str | None]()
     record_ttl = Member[str | None]()

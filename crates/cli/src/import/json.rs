@@ -12,7 +12,7 @@ use crate::failure::{Failure, Outcome};
 use crate::values::{self, quoted};
 
 /// What a whole entry may have. Some are shown only by `show`, `list` or `claim`.
-pub const MEMBERS: [&str; 43] = [
+pub const MEMBERS: [&str; 44] = [
     "id",
     "type",
     "data",
@@ -32,6 +32,7 @@ pub const MEMBERS: [&str; 43] = [
     "holder",
     "lease_until",
     "origin",
+    "space",
     "graph",
     "rdf",
     "record_ttl",
@@ -145,8 +146,9 @@ fn whole_entry(entry: Json<'_>) -> Outcome<String> {
         _ => return Err(Failure::invalid(r#"an exported graph has both "graph" and "rdf""#)),
     };
     let rest = entry.members().map(|(name, value)| (values::plain(name), value.text()));
-    let rest = values::members(
-        rest.filter(|(name, _)| !used.iter().chain(&["needs", "inputs", "outstanding"]).any(|used| used == name)),
-    );
+    let rest =
+        values::members(rest.filter(|(name, _)| {
+            !used.iter().chain(&["needs", "inputs", "outstanding", "space"]).any(|used| used == name)
+        }));
     Ok(format!(r#""type":{},"data":{content},"imported":{rest}"#, type_name.text()))
 }

@@ -125,7 +125,7 @@ fn list(
         has_more = true;
     }
     let next = entries.last().and_then(Response::entry).filter(|_| has_more).map(|last| last.id.to_string());
-    Ok(Response::Page(Box::new(Page { entries, next, bodies, unreachable: None })))
+    Ok(Response::Page(Box::new(Page { entries, next, bodies, ..Page::default() })))
 }
 
 /// Says whether the running totals could answer.

@@ -86,6 +86,23 @@ async fn pages_of_any_length_list_each_entry_of_many_spaces_once() {
     }
 }
 
+#[tokio::test]
+async fn each_entry_of_a_list_names_its_space_as_a_follower_does() {
+    let world = line(3, None).await;
+    for node in [0, 1, 1, 2] {
+        world.run(node, &format!("write job [{node}]")).await;
+    }
+    let names = ["local".into(), "n1".into(), name(2)];
+    for (options, count) in [("scope all", 4), ("scope all limit 1", 4), ("scope n1", 2)] {
+        let entries = world.list(0, &format!("job {{}} {options}")).await;
+        assert_eq!(entries.len(), count);
+        for entry in entries {
+            assert_eq!(entry["space"], names[entry["data"][0].as_u64().unwrap() as usize], "{options}");
+        }
+    }
+    assert_eq!(world.list(0, "job {}").await[0].get("space"), None);
+}
+
 /// Answers with a count of what the asker may see. A space that holds a `brake` never answers.
 struct Counter;
 

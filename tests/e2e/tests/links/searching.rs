@@ -249,7 +249,9 @@ async fn a_list_shows_another_spaces_entries_just_as_that_space_does() {
     run(&b, r#"write job {"n":2} key k delay 1h priority -3 to {"app":"y"}"#).await;
     run(&b, "write job [3]").await;
     run(&b, r#"claim job {} as {"app":"y"}"#).await;
-    assert_eq!(entries(&a, "job {} scope all").await, entries(&b, "job {}").await);
+    let mut there = entries(&b, "job {}").await;
+    there.iter_mut().for_each(|entry| entry["space"] = json!("s1"));
+    assert_eq!(entries(&a, "job {} scope all").await, there);
 }
 
 #[tokio::test]

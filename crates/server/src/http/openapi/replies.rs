@@ -158,7 +158,7 @@ fn entry() -> Value {
         "key?": text(), "priority?": {"type": "integer"}, "lane?": text(),
         "ready_at?": time(), "expires_at?": time(), "attempts?": count(), "max_attempts?": count(), "error?": text(),
         "from?": named("Identity"), "to?": named("Identity"), "holder?": named("Identity"), "lease_until?": time(),
-        "origin?": text(), "graph?": text(), "rdf?": text(),
+        "origin?": text(), "space?": text(), "graph?": text(), "rdf?": text(),
     }));
     let of_jobs = json!({
         "record_ttl": text(), "time_limit": text(), "backoff": named("Backoff"), "meta": {"type": "object"},
