@@ -33,7 +33,7 @@ impl Site {
             if is_round {
                 last_round = Instant::now();
             }
-            let busy = self.outbox.lock().loads().any(|(_, load)| load > 0);
+            let busy = self.retried.load(Relaxed) || self.outbox.lock().loads().any(|(_, load)| load > 0);
             if !busy && self.state.lock().post.is_empty() {
                 continue;
             }
@@ -51,6 +51,9 @@ impl Site {
         let (mut outbox, mut guard) = (self.outbox.lock(), self.state.lock());
         let state = &mut *guard;
         if is_round {
+            if self.retried.swap(false, Relaxed) {
+                outbox.adopt(space);
+            }
             outbox.resume(space);
         }
         let mut letters = std::mem::take(&mut state.post.verdicts);

@@ -31,7 +31,7 @@ pub async fn write(site: Arc<Site>, name: &str, mut request: Request, next: Next
     // The key is for the other space. Here it would replace an entry that has nothing to do with this one.
     let key = write.entry.key().map(String::from);
     write.entry = write.entry.with_text(Text { key: None, ..write.entry.text() });
-    write.departure = Some(Attachment { via: Vec::new(), trip: Some(trip), key }.text());
+    write.departure = Some(Attachment { trip: Some(trip), key, ..Attachment::default() }.text());
     // Once it is stored it must reach the outbox, even if its caller has hung up.
     let ((sender, reply), writer) = (oneshot::channel(), site.clone());
     site.spawn(async move {

@@ -9,7 +9,9 @@ use tokio::task::AbortHandle;
 use tupled_engine::Space;
 use tupled_hub::Hub;
 use tupled_journal::LogPosition;
+use tupled_model::entry::{self, Entry};
 use tupled_model::error::refuse;
+use tupled_model::event::EventKind;
 
 use crate::advert::Advert;
 use crate::connection::Connection;
@@ -41,6 +43,8 @@ pub struct Site {
     pub news: Notify,
     pub paused: AtomicBool,
     pub leaving: AtomicBool,
+    /// `retry` may have put entries on their way that the outbox does not know of.
+    pub retried: AtomicBool,
     pub reloading: tokio::sync::Mutex<()>,
     pub links_changed: Notify,
     /// The next event to look at for changes to links.
@@ -80,6 +84,7 @@ impl Site {
             news: Notify::new(),
             paused: AtomicBool::new(identity.history != history_id),
             leaving: AtomicBool::new(false),
+            retried: AtomicBool::new(false),
             reloading: tokio::sync::Mutex::new(()),
             links_changed: Notify::new(),
             noticed: AtomicU64::new(space.history().kept().end),
@@ -150,8 +155,14 @@ impl Site {
         let history = space.history();
         let from = self.noticed.load(Relaxed);
         self.noticed.store(history.kept().end, Relaxed);
-        if history.since(from).is_none_or(|mut events| events.any(|event| event.entry.type_name() == LINK)) {
+        let may_have = |holds: fn(EventKind, &Entry) -> bool| {
+            history.since(from).is_none_or(|mut events| events.any(|event| holds(event.kind, &event.entry)))
+        };
+        if may_have(|_, entry| entry.type_name() == LINK) {
             self.links_changed.notify_one();
+        }
+        if may_have(|kind, entry| kind == EventKind::Updated && entry.state() == entry::State::Moving) {
+            self.retried.store(true, Relaxed);
         }
         if self.history.receiver_count() > 0 {
             self.history.send_replace(());

@@ -89,6 +89,9 @@ pub struct Status {
     pub run: Option<Arc<Run>>,
 }
 
+/// Begins the attachment of an entry that was written for another space. `retry` makes such an entry `moving`, not ready.
+pub const OUTBOUND: &str = ">";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Claim {
     pub fence: u64,

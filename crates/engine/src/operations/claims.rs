@@ -2,7 +2,7 @@
 
 use arcstr::ArcStr;
 use tupled_model::access::Access;
-use tupled_model::entry::{Claim, Entry, Serial, State};
+use tupled_model::entry::{Claim, Entry, OUTBOUND, Serial, State};
 use tupled_model::error::{Error, refuse};
 use tupled_model::event::EventKind;
 use tupled_model::identity::Identity;
@@ -241,6 +241,9 @@ pub(super) fn revive(draft: &mut Draft, mut entry: Entry) -> bool {
     match fate.filter(|_| was_dead) {
         Some(fate) => conform(draft, &mut entry, fate),
         None => make_ready(draft, status),
+    }
+    if was_dead && entry.status().attachment.as_ref().is_some_and(|text| text.starts_with(OUTBOUND)) {
+        entry.status_mut().state = State::Moving;
     }
     draft.put(if entry.state() == State::Ready { EventKind::Ready } else { EventKind::Updated }, entry);
     true

@@ -95,7 +95,8 @@ fn judge(space: &mut Space, parcel: &Parcel, sent_at: Reading) -> (Option<Id>, V
     }
     Clocks { theirs: sent_at, ours: Reading::of(space.now()) }.align(&mut load.0);
     let arrival = load.unpack(space.now()).and_then(|mut entry| {
-        entry.status_mut().attachment = Some(Attachment { trip: None, key: None, ..Attachment::of(&entry) }.text());
+        let via = Attachment::of(&entry).via;
+        entry.status_mut().attachment = Some(Attachment { via, ..Attachment::default() }.text());
         entries::take_in(space, entry, parcel.purpose.rivalry())
     });
     match arrival {

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tupled_engine::Space;
-use tupled_model::entry::{Entry, State};
+use tupled_model::entry::{Entry, State, Text};
 use tupled_model::event::EventKind;
 use tupled_model::token::Id;
 
 use super::parcel::{
-    Attachment, MOST_UNSETTLED, OFFER_BYTES, Offer, Parcel, Purpose, Trip, UNNUMBERED, Verdict, Verdicts, with_key,
+    Attachment, MOST_UNSETTLED, OFFER_BYTES, Offer, Parcel, Purpose, Trip, UNNUMBERED, Verdict, Verdicts, with_names,
 };
 use crate::clocks::Reading;
 use crate::entries;
@@ -47,10 +47,18 @@ impl Queue {
         self.unsettled.len() + self.unnumbered.len()
     }
 
-    fn set_trip(&mut self, space: &mut Space, entry: Entry, trip: Trip) {
+    fn set_trip(&mut self, space: &mut Space, mut entry: Entry, trip: Trip) {
         self.add(trip, entry.id);
-        let attachment = Attachment { trip: Some(trip), ..Attachment::of(&entry) }.text();
-        entries::start_move(space, entry, attachment);
+        let Attachment { via, key, lane, .. } = Attachment::of(&entry);
+        let mut attachment = Attachment { via, trip: Some(trip), ..Attachment::default() };
+        if trip.is_write() {
+            attachment.key = entry.key().map(String::from).or(key);
+            attachment.lane = entry.lane().map(String::from).or(lane);
+            if entry.key().or(entry.lane()).is_some() {
+                entry = entry.with_text(Text { key: None, lane: None, ..entry.text() });
+            }
+        }
+        entries::start_move(space, entry, attachment.text());
     }
 
     fn number_waiting(&mut self, space: &mut Space) {
@@ -76,12 +84,17 @@ pub struct Settled {
 impl Outbox {
     pub fn recover(site: SiteId, space: &mut Space) -> Outbox {
         let mut outbox = Outbox { site, queues: BTreeMap::new() };
+        outbox.adopt(space);
+        outbox
+    }
+
+    /// Takes on every moving entry that it does not know of.
+    pub fn adopt(&mut self, space: &mut Space) {
         for entry in metadata::entries(space, "*", Some(State::Moving)) {
             if let Some(trip) = Attachment::of(&entry).trip {
-                outbox.queues.entry(trip.to).or_default().add(trip, entry.id);
+                self.queues.entry(trip.to).or_default().add(trip, entry.id);
             }
         }
-        outbox
     }
 
     /// Each space that has been sent anything, and how many entries are on their way to it.
@@ -188,7 +201,7 @@ impl Outbox {
                 )),
                 _ => None,
             };
-            if !matches!(trip.purpose, Purpose::Write { .. }) {
+            if !trip.is_write() {
                 settled.returned.push((entry.id, verdict));
             }
             take_back(space, entry, trip, cause_of_death);
@@ -210,21 +223,26 @@ impl Outbox {
 }
 
 fn moving(space: &Space, id: Id) -> Option<(Entry, Trip)> {
-    let entry = space.get(id)?;
+    let entry = space.get(id).filter(|entry| entry.state() == State::Moving)?;
     Some((entry.clone(), Attachment::of(entry).trip?))
 }
 
-fn take_back(space: &mut Space, mut entry: Entry, trip: Trip, mut cause_of_death: Option<String>) {
-    let mut attachment = Attachment { trip: None, ..Attachment::of(&entry) };
-    if let Some(key) = attachment.key.take() {
-        let keyed = with_key(&entry, Some(&key));
+fn take_back(space: &mut Space, entry: Entry, trip: Trip, mut cause_of_death: Option<String>) {
+    let Attachment { via, key, lane, .. } = Attachment::of(&entry);
+    // A write that was refused keeps its destination, for `retry`.
+    let again = (trip.is_write() && cause_of_death.is_some()).then_some(Trip { number: UNNUMBERED, ..trip });
+    let attachment = Attachment { via, trip: again, key: again.and(key.clone()), lane: None };
+    let mut entry = with_names(&entry, None, lane.as_deref());
+    if let Some(key) = key {
+        let keyed = with_names(&entry, Some(&key), None);
         if entries::has_no_rival(space, &keyed) {
             entry = keyed;
         } else {
             let cause = cause_of_death.as_deref().unwrap_or("it was not delivered");
-            cause_of_death = Some(format!("{cause}; it has lost its key {key:?}, which is in use here"));
+            cause_of_death = Some(format!("{cause}; it does not hold its key {key:?}, which is in use here"));
         }
     }
     let death = (trip.dead || cause_of_death.is_some()).then(|| cause_of_death.map(Into::into));
-    entries::undo_move(space, entry, (!attachment.via.is_empty()).then(|| attachment.text()), death);
+    let attachment = (again.is_some() || !attachment.via.is_empty()).then(|| attachment.text());
+    entries::undo_move(space, entry, attachment, death);
 }

@@ -2,7 +2,7 @@
 
 use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
-use tupled_model::entry::{Entry, State, Text};
+use tupled_model::entry::{Entry, OUTBOUND, State, Text};
 use tupled_model::limits::check_name;
 use tupled_model::time::Now;
 
@@ -85,6 +85,9 @@ pub struct Attachment {
     /// The key that it is to have at its destination, and does not hold here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// Likewise its lane, which it would hold up here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lane: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -95,13 +98,21 @@ pub struct Trip {
     pub dead: bool,
 }
 
+impl Trip {
+    pub fn is_write(self) -> bool {
+        matches!(self.purpose, Purpose::Write { .. })
+    }
+}
+
 impl Attachment {
     pub fn of(entry: &Entry) -> Attachment {
-        entry.status().attachment.as_ref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        let json = entry.status().attachment.as_ref().map(|text| text.trim_start_matches(OUTBOUND));
+        json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
     pub fn text(&self) -> ArcStr {
-        serde_json::to_string(self).expect("it is JSON").into()
+        let mark = if self.trip.is_some_and(Trip::is_write) { OUTBOUND } else { "" };
+        [mark, &serde_json::to_string(self).expect("it is JSON")].concat().into()
     }
 }
 
@@ -117,23 +128,24 @@ pub struct Parcel {
     pub load: Option<Load>,
 }
 
-pub fn with_key(entry: &Entry, key: Option<&str>) -> Entry {
-    match key.filter(|key| check_name(key).is_ok()) {
-        None => entry.clone(),
-        key => entry.with_text(Text { key, ..entry.text() }),
+/// Gives an entry the key and the lane that were set aside, if any were.
+pub fn with_names(entry: &Entry, key: Option<&str>, lane: Option<&str>) -> Entry {
+    match [key, lane].map(|name| name.filter(|name| check_name(name).is_ok())) {
+        [None, None] => entry.clone(),
+        [key, lane] => entry.with_text(Text { key: key.or(entry.key()), lane: lane.or(entry.lane()), ..entry.text() }),
     }
 }
 
 impl Parcel {
     /// A moving entry as its destination is to have it.
     pub fn load(entry: &Entry, from: SiteId, now: Now) -> Load {
-        let Attachment { mut via, trip, key } = Attachment::of(entry);
+        let Attachment { mut via, trip, key, lane } = Attachment::of(entry);
         via.retain(|site| *site != from);
         via.push(from);
-        let mut entry = with_key(entry, key.as_deref());
+        let mut entry = with_names(entry, key.as_deref(), lane.as_deref());
         let status = entry.status_mut();
         status.state = if trip.is_some_and(|trip| trip.dead) { State::Dead } else { State::Ready };
-        status.attachment = Some(Attachment { via, trip: None, key: None }.text());
+        status.attachment = Some(Attachment { via, ..Attachment::default() }.text());
         Load::pack(entry, now)
     }
 }

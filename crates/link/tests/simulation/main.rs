@@ -2,4 +2,5 @@
 
 mod asking;
 mod following;
+mod sending;
 mod world;
