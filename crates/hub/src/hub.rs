@@ -19,7 +19,7 @@ use tupled_model::time::Now;
 
 use crate::clock::Clock;
 use crate::hosted::SpaceHandle;
-use crate::inquiry::{Answering, Inquiry, Surveying};
+use crate::inquiry::{Answering, Inquiry, Outsider, Surveying};
 use crate::memory::Memory;
 use crate::threads::Threads;
 use crate::timers::Timers;
@@ -86,6 +86,11 @@ pub trait Layer: Send + Sync + 'static {
         _inquiry: &Inquiry,
     ) -> Option<Surveying> {
         None
+    }
+
+    /// Gives the [outsiders](Hub::outsiders), if this is the layer that links spaces.
+    fn outsiders(&self, _space: &str, _access: &Access) -> Vec<Outsider> {
+        Vec::new()
     }
 }
 

@@ -1,8 +1,10 @@
 //! A layer's own question to linked spaces, and what comes of it.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
+use tupled_model::access::Access;
 use tupled_model::error::Error;
 use tupled_model::request::Scope;
 
@@ -43,6 +45,17 @@ pub struct Survey {
     pub heard: Vec<Heard>,
     /// The spaces that are down, were too slow, or have no layer that knows the topic.
     pub unreachable: Vec<String>,
+}
+
+/// A linked space that may not see all of the asker's, because of a link on the way. No question may tell it more.
+#[derive(Clone, Debug)]
+pub struct Outsider {
+    /// As in [`Heard`].
+    pub id: u64,
+    /// The caller's, narrowed to what it may see.
+    pub access: Arc<Access>,
+    /// Within that, it may also see the asker's other linked spaces.
+    pub sees_beyond: bool,
 }
 
 pub type Answering = Pin<Box<dyn Future<Output = Result<Vec<u8>, Error>> + Send>>;

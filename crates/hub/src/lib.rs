@@ -26,7 +26,7 @@ mod upkeep;
 pub use self::config::Config;
 pub use self::hub::{Hub, Layer, Listener, Next, Replying, Unmatched};
 pub use self::in_order::{BatchId, Transcript};
-pub use self::inquiry::{Answering, Heard, Inquiry, Survey, Surveying};
+pub use self::inquiry::{Answering, Heard, Inquiry, Outsider, Survey, Surveying};
 pub use self::pending::{Outcome, Pending};
 pub use self::recovery::Recovery;
 pub use self::service::{ReplyingTogether, Service, TextReplying};

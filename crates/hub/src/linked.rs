@@ -7,7 +7,7 @@ use tupled_model::error::Error;
 use tupled_model::request::Scope;
 
 use crate::hub::Hub;
-use crate::inquiry::{Answering, Inquiry, Survey};
+use crate::inquiry::{Answering, Inquiry, Outsider, Survey};
 
 impl Hub {
     /// Asks the linked spaces in a scope, within what the caller's token and each link on the way permit.
@@ -22,6 +22,11 @@ impl Hub {
             Some(surveying) => surveying.await,
             None => scope.require_here().map(|()| Survey { here: true, ..Survey::default() }),
         }
+    }
+
+    /// Among the spaces that a survey of them all would ask.
+    pub fn outsiders(&self, space: &str, access: &Access) -> Vec<Outsider> {
+        self.layers().iter().flat_map(|layer| layer.outsiders(space, access)).collect()
     }
 
     /// `None` if no layer knows the topic.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use tokio::sync::watch;
 use tupled_engine::Space;
-use tupled_hub::{Hub, Inquiry, Layer, Next, Outcome, Replying, Survey, Surveying};
+use tupled_hub::{Hub, Inquiry, Layer, Next, Outcome, Outsider, Replying, Survey, Surveying};
 use tupled_model::access::{Access, Right};
 use tupled_model::call::check_space_name;
 use tupled_model::entry::Entry;
@@ -309,6 +309,10 @@ impl Layer for Links {
                 _ => Ok(Survey { here: true, ..Survey::default() }),
             }
         })))
+    }
+
+    fn outsiders(&self, space: &str, access: &Access) -> Vec<Outsider> {
+        self.site(space).map(|site| site.outsiders(access)).unwrap_or_default()
     }
 
     fn changed(&self, space: &Space) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use tupled_hub::{Heard, Inquiry, Survey};
+use tupled_hub::{Heard, Inquiry, Outsider, Survey};
 use tupled_model::access::{Access, Right};
 use tupled_model::error::{Code, Error, Exceeded, refuse};
 use tupled_model::request::Scope;
@@ -22,14 +22,34 @@ use crate::wire::{Answer, Foreign, LARGEST_BODY, Query, Question};
 const MOST_PATIENCE: Duration = Duration::from_secs(60);
 const LARGEST_ANSWER: usize = 32 << 20;
 
+fn types_of(access: &Access) -> String {
+    if access.types.is_empty() { "*".into() } else { access.types.join(",") }
+}
+
 impl Site {
+    pub fn outsiders(&self, access: &Access) -> Vec<Outsider> {
+        let state = self.state.lock();
+        let outsider = |(site, route): (SiteId, Route)| {
+            let (mut bounds, mut sees_beyond) = (Bounds::default(), true);
+            for permit in state.map.permits(&route) {
+                bounds.narrow(&permit.bounds);
+                bounds.types = if permit.show { bounds.types.take() } else { Some(Vec::new()) };
+                sees_beyond &= permit.transit && permit.show;
+            }
+            (!sees_beyond || bounds.types.is_some() || bounds.graphs.is_some()).then(|| {
+                bounds.narrow(&Bounds::of(access));
+                Outsider { id: site.0, access: bounds.access(access.name.clone(), Right::Read).into(), sees_beyond }
+            })
+        };
+        state.map.routes(Need::Read, &types_of(access)).into_iter().filter_map(outsider).collect()
+    }
+
     pub async fn survey(&self, scope: &Scope, access: &Access, inquiry: Inquiry) -> Result<Survey> {
         let Inquiry { topic, body, patience, most_bytes } = inquiry;
         if body.len() > LARGEST_BODY {
             return Err(Error::limit(Exceeded::Size, "the question is too large to cross a link"));
         }
-        let types = if access.types.is_empty() { "*".into() } else { access.types.join(",") };
-        let Reach { mut routes, mut unreachable } = self.state.lock().reach(scope, Need::Read, &types);
+        let Reach { mut routes, mut unreachable } = self.state.lock().reach(scope, Need::Read, &types_of(access));
         if access.is_relayed() {
             self.keep_within_reach_of(access.name.split('\x02').nth(1).and_then(SiteId::parse), &mut routes);
         }

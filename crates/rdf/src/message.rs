@@ -91,6 +91,12 @@ pub enum Task {
     },
     /// Finds the quads that another space's worker wants.
     Excerpt,
+    /// Takes out of some wants the terms that the space to be asked may not learn. The first text is the query, or else
+    /// the `where`. So many texts of wants follow, and then the excerpts which that space has sent.
+    Redact {
+        query: Option<Protocol>,
+        wanted: usize,
+    },
 }
 
 /// All that goes with a query's text.

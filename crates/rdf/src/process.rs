@@ -1,13 +1,16 @@
 //! One worker process, from the server's side.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::pin::pin;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::process::{Child, Command};
 use tokio::time::{sleep_until, timeout};
 use tupled_model::error::{Code, Error};
 use tupled_model::time::Time;
@@ -42,8 +45,8 @@ pub struct Worker {
     gauge: Gauge,
     /// What to raise if a task needs too much memory.
     memory_setting: String,
-    input: ChildStdin,
-    output: BufReader<ChildStdout>,
+    input: OwnedWriteHalf,
+    output: BufReader<OwnedReadHalf>,
     /// False from the start of an exchange until its end, so one that is cut short leaves the worker unfit.
     pub fit: bool,
     pub spaces: HashMap<String, Followed>,
@@ -85,9 +88,9 @@ impl Worker {
             before_main::require_in_program()?;
             command.env(before_main::VARIABLE, std::process::id().to_string());
         }
-        let mut child = (command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn())
+        let (child, socket) = spawn(command)
             .map_err(|fault| Error::new(Code::TryAgain, format!("a process for RDF cannot be started: {fault}")))?;
-        let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both were piped");
+        let (output, input) = socket.into_split();
         let (output, spaces) = (BufReader::with_capacity(64 << 10, output), HashMap::default());
         let gauge = Gauge { process: child.id().unwrap_or_default(), share, due: Instant::now() + MEASURE_EVERY };
         let memory_setting = config.setting("--query-memory");
@@ -181,7 +184,16 @@ impl Worker {
     }
 }
 
-async fn receive(output: &mut BufReader<ChildStdout>) -> io::Result<Response> {
+/// Its standard input is a socket that also carries its answers. A host program's libraries may print as they are loaded,
+/// and on standard output that would be taken for the length of a frame.
+fn spawn(mut command: Command) -> io::Result<(Child, UnixStream)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    let ours = UnixStream::from_std(ours)?;
+    Ok((command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?, ours))
+}
+
+async fn receive(output: &mut BufReader<OwnedReadHalf>) -> io::Result<Response> {
     let mut frame = vec![0; output.read_u64().await? as usize];
     output.read_exact(&mut frame).await?;
     let (answer, texts) = message::decode(&frame).ok_or(io::ErrorKind::InvalidData)?;

@@ -5,6 +5,7 @@ use std::time::Instant;
 use arcstr::ArcStr;
 use tupled_model::error::{Code, Error, Exceeded};
 
+use super::pooling::lets_mappings_through;
 use super::question::{self, Question, Report};
 use crate::changes::{LOOK_AGAIN, has_changed};
 use crate::graphs::Graphs;
@@ -46,8 +47,7 @@ impl Graphs {
     }
 
     async fn tell_vocabulary(&self, known: &[Digest], viewer: &Viewer) -> Answered {
-        // A mapping has no type or IRI by which bounds could let it through.
-        let mappings = viewer.access.types.is_empty() && viewer.access.graphs.is_empty();
+        let mappings = lets_mappings_through(&viewer.access);
         let done = self.indexes.run(Task::Vocabulary { mappings }, Vec::new(), Some(viewer)).await?;
         let (report, mut texts) = report(done, viewer).await?;
         let digest = digest(texts.first().map_or("", String::as_str));

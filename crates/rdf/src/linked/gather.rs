@@ -1,16 +1,19 @@
 //! Runs a task until it has all that it needs of the linked spaces.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use arcstr::ArcStr;
+use tupled_hub::Outsider;
 use tupled_model::access::Access;
 use tupled_model::error::Error;
 use tupled_model::request::Scope;
 
+use super::pooling::Pooled;
 use super::question::Question;
 use super::sources::{Said, Sources};
 use crate::graphs::Graphs;
-use crate::message::{Answer, Asked, Task};
+use crate::message::{self, Answer, Asked, Task};
 use crate::pool::{Brought, Done};
 use crate::refusals::malformed;
 use crate::syntax::require_size;
@@ -29,14 +32,24 @@ struct Round {
     excerpts: Vec<(Option<u64>, ArcStr)>,
 }
 
+/// What one question wants of a space.
+struct Letter {
+    vocabulary: Option<ArcStr>,
+    wanted: Vec<ArcStr>,
+}
+
 struct Gathering<'a> {
     graphs: &'a Graphs,
+    task: Task,
+    texts: Vec<ArcStr>,
     viewer: Viewer,
     sources: Sources,
     /// Every space's, if there is mediation.
     vocabulary: Option<ArcStr>,
     /// The same for this space's worker. It is empty if the others add nothing, so that local queries' work is reused.
     own_vocabulary: ArcStr,
+    /// The parts of it that outsiders may see.
+    partial_vocabularies: Vec<(Outsider, ArcStr)>,
     rounds: Vec<Round>,
     /// When the questions began to be asked, or asked again, and whether a graph has left some space since.
     since: Instant,
@@ -57,15 +70,18 @@ impl Graphs {
         let mediation = Some(viewer.mediation.unwrap_or_else(|| self.changes.is_mediated(&viewer.space)));
         let mut gathering = Gathering {
             graphs: self,
+            task,
+            texts,
             viewer: Viewer { mediation, ..viewer.clone() },
             sources: Sources::new(viewer, patience),
             vocabulary: None,
             own_vocabulary: ArcStr::new(),
+            partial_vocabularies: Vec::new(),
             rounds: Vec::new(),
             since: Instant::now(),
             unsettled: false,
         };
-        Ok((gathering.run(task, texts).await?, gathering.sources))
+        Ok((gathering.run().await?, gathering.sources))
     }
 
     /// A query of one space needs nothing of any other, so it is sent whole.
@@ -95,14 +111,28 @@ impl Round {
     }
 }
 
+impl Letter {
+    /// Unless it is to be `spelled`, the vocabulary goes by its digest.
+    fn body(&self, spelled: bool) -> Vec<u8> {
+        let vocabulary = self.vocabulary.as_deref();
+        let texts = [vocabulary.filter(|_| spelled).unwrap_or_default()].into_iter();
+        let texts = Vec::from_iter(texts.chain(self.wanted.iter().map(ArcStr::as_str)));
+        message::encode(&Question::Excerpt { vocabulary: vocabulary.map(digest) }, &texts)
+    }
+}
+
 impl Gathering<'_> {
-    async fn run(&mut self, task: Task, texts: Vec<ArcStr>) -> Result<Done, Error> {
+    async fn run(&mut self) -> Result<Done, Error> {
         if self.viewer.mediation == Some(true) {
-            self.pool_vocabularies().await?;
+            let Pooled { text, is_own } =
+                self.graphs.pool_vocabularies(&self.viewer, true, Some(&mut self.sources)).await?;
+            self.own_vocabulary = if is_own { ArcStr::new() } else { text.clone() };
+            self.vocabulary = Some(text);
         }
         let (mut started, mut repeats) = (Instant::now(), 0);
         loop {
-            let done = self.graphs.indexes.run_with(task.clone(), texts.clone(), Some(&self.viewer), self.brought()?);
+            let (task, texts) = (self.task.clone(), self.texts.clone());
+            let done = self.graphs.indexes.run_with(task, texts, Some(&self.viewer), self.brought()?);
             let (mut done, lost) = (done.await?, self.sources.unreachable.len());
             self.note_departure(done.seen.departure(self.viewer.hub.now()));
             let is_late = started.elapsed() > self.graphs.timeout();
@@ -119,7 +149,7 @@ impl Gathering<'_> {
                 repeats += 1;
                 self.repeat().await?;
             } else {
-                if matches!(task, Task::Query(_)) && !self.sources.were_asked() {
+                if matches!(self.task, Task::Query(_)) && !self.sources.were_asked() {
                     self.sources.ask(&Question::Presence, &[]).await?;
                 }
                 return Ok(done);
@@ -171,32 +201,6 @@ impl Gathering<'_> {
         self.unsettled |= milliseconds_ago.is_some_and(|ago| u128::from(ago) <= self.since.elapsed().as_millis() + 1);
     }
 
-    async fn pool_vocabularies(&mut self) -> Result<(), Error> {
-        let known = self.graphs.vocabularies.all();
-        let question = Question::Vocabulary { known: known.iter().map(|(digest, _)| *digest).collect() };
-        let own = self.graphs.indexes.run(Task::Vocabulary { mappings: true }, Vec::new(), Some(&self.viewer));
-        let (own, others) = tokio::try_join!(own, self.sources.ask(&question, &[]))?;
-        let mut parts = Vec::new();
-        for Said { report, mut texts, .. } in others {
-            let sent = texts.pop().filter(|text| digest(text) == report.digest);
-            let kept = || known.iter().find(|(digest, _)| *digest == report.digest).map(|(_, text)| text.clone());
-            let text = sent.or_else(kept).ok_or_else(malformed)?;
-            self.graphs.vocabularies.keep(report.digest, text.clone());
-            parts.push(text);
-        }
-        let adds_nothing = parts.iter().all(ArcStr::is_empty);
-        // In one order, so that whoever asks, a space derives its triples once.
-        let mut parts: Vec<&str> =
-            parts.iter().map(ArcStr::as_str).chain(own.texts.iter().map(String::as_str)).collect();
-        parts.sort_unstable();
-        parts.dedup();
-        let bytes = parts.iter().map(|part| part.len()).sum();
-        require_size("the vocabulary of the linked spaces", bytes, self.viewer.hub.limits().request)?;
-        let whole = self.vocabulary.insert(parts.concat().into());
-        self.own_vocabulary = if adds_nothing { ArcStr::new() } else { whole.clone() };
-        Ok(())
-    }
-
     /// Gives the wants that the spaces say will follow.
     async fn begin_rounds(&mut self, wanted: Vec<ArcStr>) -> Result<Vec<ArcStr>, Error> {
         let first = self.rounds.len();
@@ -204,15 +208,63 @@ impl Gathering<'_> {
         self.fetch(first).await
     }
 
+    /// What may be asked of each space that may not see all of this one.
+    async fn letters_to_outsiders(&mut self, wanted: &[ArcStr]) -> Result<BTreeMap<u64, Letter>, Error> {
+        let outsiders = |viewer: &Viewer| viewer.hub.outsiders(&viewer.space, &viewer.access);
+        if !self.sources.were_asked() && !outsiders(&self.viewer).is_empty() {
+            self.sources.ask(&Question::Presence, &[]).await?;
+        }
+        let mut letters = BTreeMap::new();
+        for outsider in outsiders(&self.viewer) {
+            if self.sources.include(outsider.id) {
+                let vocabulary = self.vocabulary_for(&outsider).await?;
+                letters.insert(outsider.id, Letter { vocabulary, wanted: self.redact(wanted, &outsider).await? });
+            }
+        }
+        Ok(letters)
+    }
+
+    async fn vocabulary_for(&mut self, outsider: &Outsider) -> Result<Option<ArcStr>, Error> {
+        let is_alike = |other: &Outsider| other.access == outsider.access && other.sees_beyond == outsider.sees_beyond;
+        let known = self.partial_vocabularies.iter().find(|(other, _)| is_alike(other)).map(|(_, text)| text.clone());
+        if known.is_some() || self.vocabulary.is_none() {
+            return Ok(known);
+        }
+        let text = self.graphs.vocabulary_for(outsider, &self.viewer, &self.sources).await?;
+        self.partial_vocabularies.push((outsider.clone(), text.clone()));
+        Ok(Some(text))
+    }
+
+    async fn redact(&self, wanted: &[ArcStr], outsider: &Outsider) -> Result<Vec<ArcStr>, Error> {
+        let query = if let Task::Query(asked) = &self.task { Some(asked.request.clone()) } else { None };
+        let mut texts = Vec::from_iter(self.texts.iter().take(1).chain(wanted).cloned());
+        for round in &self.rounds {
+            let sent = round.excerpts.iter().filter(|(space, _)| *space == Some(outsider.id));
+            texts.extend(sent.map(|(_, text)| text.clone()));
+        }
+        let viewer = Viewer { access: outsider.access.clone(), mediation: Some(false), ..self.viewer.clone() };
+        let done = self.graphs.indexes.run(Task::Redact { query, wanted: wanted.len() }, texts, Some(&viewer)).await?;
+        Ok(done.texts.into_iter().map(ArcStr::from).collect())
+    }
+
+    async fn send(
+        &mut self,
+        common: &Letter,
+        apart: &BTreeMap<u64, Letter>,
+        spelled: bool,
+    ) -> Result<Vec<Said>, Error> {
+        let apart = BTreeMap::from_iter(apart.iter().map(|(space, letter)| (*space, letter.body(spelled))));
+        self.sources.ask_each(common.body(spelled), &apart).await
+    }
+
     /// Asks for the rounds from this one on, in one question.
     async fn fetch(&mut self, first: usize) -> Result<Vec<ArcStr>, Error> {
-        let question = Question::Excerpt { vocabulary: self.vocabulary.as_deref().map(digest) };
-        let mut texts: Vec<&str> =
-            [""].into_iter().chain(self.rounds[first..].iter().map(|round| &*round.wanted)).collect();
-        let mut said = self.sources.ask(&question, &texts).await?;
+        let wanted = Vec::from_iter(self.rounds[first..].iter().map(|round| round.wanted.clone()));
+        let apart = self.letters_to_outsiders(&wanted).await?;
+        let common = Letter { vocabulary: self.vocabulary.clone(), wanted };
+        let mut said = self.send(&common, &apart, false).await?;
         if said.iter().any(|said| said.report.lacks_vocabulary) {
-            texts[0] = self.vocabulary.as_deref().unwrap_or_default();
-            said = self.sources.ask(&question, &texts).await?;
+            said = self.send(&common, &apart, true).await?;
         }
         let mut sequels = Vec::new();
         for Said { space, report, texts } in said {

@@ -5,6 +5,7 @@
 
 mod answer;
 mod gather;
+mod pooling;
 mod question;
 mod sources;
 

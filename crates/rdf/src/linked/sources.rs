@@ -1,5 +1,6 @@
 //! The linked spaces that one task draws on: those that answered its first question, and every one since.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use arcstr::ArcStr;
@@ -21,6 +22,7 @@ const LARGEST: usize = 32 << 20;
 const LOOK_FOR_NEW: Duration = Duration::from_secs(5);
 const LOOK_FOR_LOST: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 struct Source {
     id: u64,
     name: String,
@@ -35,6 +37,7 @@ pub struct Said {
     pub texts: Vec<ArcStr>,
 }
 
+#[derive(Clone)]
 pub struct Sources {
     viewer: Viewer,
     patience: Duration,
@@ -50,6 +53,11 @@ impl Sources {
     pub fn new(viewer: &Viewer, patience: Duration) -> Sources {
         let (viewer, patience) = (viewer.clone(), patience.min(LONGEST));
         Sources { viewer, patience, spaces: None, here: true, unreachable: Vec::new() }
+    }
+
+    /// The same spaces, to be asked with other permissions.
+    pub fn seen_by(&self, viewer: &Viewer) -> Sources {
+        Sources { viewer: viewer.clone(), ..self.clone() }
     }
 
     pub fn were_asked(&self) -> bool {
@@ -72,11 +80,16 @@ impl Sources {
 
     /// A space that does not answer is named, and is asked nothing more. One that refuses fails the task.
     pub async fn ask(&mut self, question: &Question, texts: &[&str]) -> Result<Vec<Said>, Error> {
-        let body = message::encode(question, texts);
+        self.ask_each(message::encode(question, texts), &BTreeMap::new()).await
+    }
+
+    /// Those in `apart` get their own question in place of the common one. That cannot be the first that is asked.
+    pub async fn ask_each(&mut self, body: Vec<u8>, apart: &BTreeMap<u64, Vec<u8>>) -> Result<Vec<Said>, Error> {
         let surveys = match &self.spaces {
             // To ask everywhere would be to wait for the silent ones again.
-            Some(spaces) if !self.unreachable.is_empty() || spaces.is_empty() => {
-                join_all(spaces.iter().map(|source| self.survey(&source.scope, body.clone(), self.patience))).await
+            Some(spaces) if !self.unreachable.is_empty() || spaces.is_empty() || !apart.is_empty() => {
+                let body = |source: &Source| apart.get(&source.id).unwrap_or(&body).clone();
+                join_all(spaces.iter().map(|source| self.survey(&source.scope, body(source), self.patience))).await
             }
             _ => vec![Ok(self.survey(&self.viewer.scope, body, self.patience).await?)],
         };

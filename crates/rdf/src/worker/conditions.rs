@@ -85,6 +85,10 @@ impl Condition {
         Ok(Condition { query: Query::Select { dataset: None, pattern, base_iri }, needs, reach, reads_other_graphs })
     }
 
+    pub fn printed(&self) -> String {
+        self.query.to_string()
+    }
+
     /// The candidates that satisfy it.
     pub fn test(
         &self,

@@ -49,6 +49,9 @@ pub struct Wanted {
     pub then: Vec<(usize, Vec<usize>)>,
     /// It was written in that way.
     pub is_sequel: bool,
+    /// If terms were taken out, the positions of the asker's wants that each of these stands for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stands_for: Vec<Vec<usize>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

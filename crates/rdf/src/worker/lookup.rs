@@ -60,7 +60,9 @@ fn excerpt(
             let bytes = spellings.bytes + QUAD_BYTES * (excerpt.quads.len() + excerpt.names.len());
             require_size("what matches the triple patterns", bytes, most_bytes)?;
         }
-        excerpt.cut.extend(found.next().map(|_| position));
+        if found.next().is_some() {
+            excerpt.cut.extend(wanted.stands_for.get(position).map_or(&[position][..], Vec::as_slice));
+        }
         carry_on()?;
     }
     Ok((Excerpt { terms: spellings.terms, ..excerpt }, subjects))
@@ -81,7 +83,7 @@ fn sequel(index: &Index, wanted: &Wanted, terms: &[Term], subjects: Subjects) ->
         }
     }
     (!wants.is_empty())
-        .then(|| excerpts::print(&Wanted { terms: spellings.terms, wants, then: Vec::new(), is_sequel: true }))
+        .then(|| excerpts::print(&Wanted { terms: spellings.terms, wants, is_sequel: true, ..Wanted::default() }))
 }
 
 /// A graph's name comes as a quad of nothing else.

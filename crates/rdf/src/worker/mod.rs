@@ -13,6 +13,7 @@ mod lookup;
 mod mediation;
 mod minted;
 mod parsing;
+mod redaction;
 mod relation;
 mod replica;
 mod rewrite;
@@ -36,15 +37,14 @@ use crate::message::{self, Answer, Order};
 /// The parser and planner recurse, once for each bracket and even for each `UNION`.
 const STACK: usize = 32 << 20;
 
-/// Serves the parent process on standard input and output, until it closes them or goes. Gives the exit status.
+/// Serves the parent process on the socket that is its standard input, until it closes that or goes. Gives the exit status.
 pub fn run() -> u8 {
     let serving = std::thread::Builder::new().stack_size(STACK).spawn(serve);
     serving.map_or(1, |thread| guard::watch(&thread))
 }
 
 fn serve() -> io::Result<()> {
-    // Rust's own standard output would search every frame for line ends.
-    let mut output = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut output = std::fs::File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut input, mut spaces) = (io::stdin().lock(), HashMap::<String, Replica>::default());
     loop {
         let mut length = [0; 8];

@@ -8,7 +8,7 @@ use super::conditions::Condition;
 use super::foreign::Foreign;
 use super::index::Index;
 use super::replica::Replica;
-use super::{lookup, mediation, parsing, sparql, update, wants};
+use super::{lookup, mediation, parsing, redaction, sparql, update, wants};
 use crate::message::{Answer, Asked, Bounds, Outcome, Scope, Task};
 use crate::syntax;
 
@@ -65,6 +65,14 @@ pub fn perform(
         }
         Task::Update(request) => update::plan(&mut replica.stored.index, scope, first, &request, bounds.output),
         Task::Vocabulary { mappings } => Ok((none, vec![replica.vocabulary(scope, mappings)])),
+        Task::Redact { query, wanted } => {
+            let printed = match query {
+                Some(request) => parsing::query(first, request.base.as_deref())?.to_string(),
+                None => Condition::parse(first)?.printed(),
+            };
+            let (wanted, excerpts) = rest.split_at(wanted);
+            Ok((none, redaction::redact(&replica.stored.index, scope, &printed, wanted, excerpts)?))
+        }
         Task::Excerpt => Ok((none, lookup::excerpts(&replica.seen_by(scope)?.index, scope, texts, bounds.output)?)),
     }
 }

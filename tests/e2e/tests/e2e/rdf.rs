@@ -22,6 +22,25 @@ fn an_embedded_space_has_graphs_even_with_no_runtime() {
     write_query_and_take(Space::in_memory()).block();
 }
 
+/// Its number runs it before this program becomes a worker, as a shared library's would be.
+#[cfg(target_os = "linux")]
+#[used]
+#[expect(unsafe_code)]
+#[unsafe(link_section = ".init_array.00200")]
+static BANNER: extern "C" fn() = {
+    extern "C" fn print() {
+        if std::env::var_os("TUPLED_RDF_WORKER").is_some() {
+            println!("Some library, version 1");
+        }
+    }
+    print
+};
+
+#[tokio::test]
+async fn a_host_whose_libraries_print_as_they_load_has_graphs() {
+    assert_eq!(Space::in_memory().query("ASK {}").await.unwrap()["boolean"], true);
+}
+
 async fn write_query_and_take(space: Space) {
     space.write_graph("vocabulary", NARROWER, Format::Turtle).await.unwrap();
     let written = space.write_graph("order", "<urn:a> <urn:cost> 250 .", Format::Turtle).graph("urn:g").await.unwrap();
