@@ -60,11 +60,10 @@ impl Recording {
     pub fn start(clients: Vec<Space>, queues: usize, seed: u64) -> Recording {
         let (start, progress) = (Instant::now(), Arc::new(Progress::default()));
         let tasks = clients.into_iter().zip(0..).map(|(space, client)| {
-            let (random, progress) = (fastrand::Rng::with_seed(seed * 1000 + client), progress.clone());
-            let mut client = Client { space, random, last_value: client << 32, held: None };
+            let (mut client, progress) = (Client::new(space, client, seed), progress.clone());
             tokio::spawn(async move {
                 let mut records = Vec::new();
-                while !progress.is_over.load(Relaxed) || client.held.is_some() {
+                while !progress.is_over.load(Relaxed) || client.holds_a_claim() {
                     let called = start.elapsed().as_nanos() as i64;
                     let (queue, action) = client.act(queues).await.unwrap();
                     records.push(Record { queue, action, called, returned: start.elapsed().as_nanos() as i64 });
@@ -97,7 +96,8 @@ impl Recording {
     }
 }
 
-struct Client {
+/// Makes random calls on the queues.
+pub struct Client {
     space: Space,
     random: fastrand::Rng,
     last_value: u64,
@@ -105,7 +105,17 @@ struct Client {
 }
 
 impl Client {
-    async fn act(&mut self, queues: usize) -> Result<(usize, Action)> {
+    /// Each client of a history has its own `number`.
+    pub fn new(space: Space, number: u64, seed: u64) -> Client {
+        Client { space, random: fastrand::Rng::with_seed(seed * 1000 + number), last_value: number << 32, held: None }
+    }
+
+    pub fn holds_a_claim(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// Gives the queue, and what happened there.
+    pub async fn act(&mut self, queues: usize) -> Result<(usize, Action)> {
         if let Some((queue, claim)) = self.held.take() {
             let [value] = claim.data;
             return match self.random.bool() {
