@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tupled_engine::{CallerId, Space};
-use tupled_journal::LogPosition;
+use tupled_journal::{Journal, LogPosition};
 use tupled_model::response::Reply;
 use tupled_model::time::Time;
 
@@ -32,7 +32,10 @@ pub(crate) struct HostedSpace {
 }
 
 impl HostedSpace {
-    pub fn handle(space: Space, position: LogPosition) -> SpaceHandle {
+    pub fn handle(mut space: Space, position: LogPosition, journal: &Option<Arc<dyn Journal>>) -> SpaceHandle {
+        if journal.as_ref().is_some_and(|journal| journal.is_replicated()) {
+            space.expect_successors();
+        }
         Arc::new(Mutex::new(HostedSpace {
             space,
             callers: HashMap::default(),

@@ -105,7 +105,7 @@ impl Hub {
                         shared.journal.is_some(),
                         shared.shares.clone(),
                     );
-                    HostedSpace::handle(space, LogPosition(shared.evicted.load(Ordering::SeqCst)))
+                    HostedSpace::handle(space, LogPosition(shared.evicted.load(Ordering::SeqCst)), &shared.journal)
                 };
                 shared.spaces.write().entry(name.into()).or_insert_with(create).clone()
             });

@@ -49,7 +49,10 @@ impl Hub {
     pub fn start(recovery: Recovery, journal: Option<Arc<dyn Journal>>, recovered: Recovered) -> Hub {
         let Recovered { now: last, new_history, was_restored } = recovered;
         let Recovery { config, limits, spaces, shares, .. } = recovery;
-        let spaces = spaces.into_iter().map(|(name, space)| (name, HostedSpace::handle(space, LogPosition::default())));
+        let spaces = spaces
+            .into_iter()
+            .map(|(name, space)| (name, HostedSpace::handle(space, LogPosition::default(), &journal)));
+        let spaces = RwLock::new(spaces.collect());
         let shared = Arc::new(Shared {
             limits,
             clock: Clock::resume(last, wall(), new_history),
@@ -58,7 +61,7 @@ impl Hub {
             memory: Memory::new(config.max_memory),
             journal,
             timers: Arc::default(),
-            spaces: RwLock::new(spaces.collect()),
+            spaces,
             evicted: 0.into(),
             matchers: Default::default(),
             helpers: Default::default(),

@@ -26,6 +26,11 @@ pub trait Journal: Send + Sync + 'static {
         self.settle(ticket)
     }
 
+    /// Whether another node may carry on from it. Such a node's requests outlive this process.
+    fn is_replicated(&self) -> bool {
+        false
+    }
+
     /// The refusal that requests which add data should get, while the disk is nearly full.
     fn shortage(&self) -> Option<Error>;
 }

@@ -95,6 +95,10 @@ impl Journal for Rounds {
         })
     }
 
+    fn is_replicated(&self) -> bool {
+        true
+    }
+
     fn shortage(&self) -> Option<Error> {
         self.guard.shortage()
     }

@@ -45,6 +45,8 @@ pub(crate) struct RequestLog {
     by_name: HashMap<ArcStr, RememberedRequest>,
     deadlines: BTreeSet<(Time, ArcStr)>,
     scale: Scale,
+    /// A slot's refusal or *no match* is stored, like any other result.
+    pub stores_fruitless: bool,
 }
 
 /// Roughly the bytes of memory that remembered requests keep in use.

@@ -2,6 +2,7 @@
 
 use tupled_model::codec::{Decoder, put_bytes, put_number, put_status};
 use tupled_model::entry::Entry;
+use tupled_model::error::{Code, Error, Exceeded};
 use tupled_model::log_record::Damaged;
 use tupled_model::response::{Effect, Response, Written};
 use tupled_model::time::{Now, Time};
@@ -15,7 +16,16 @@ const UNKNOWN: Damaged = Damaged("a remembered request has an unknown outcome");
 pub(super) type Resolve<'a> = dyn FnMut(Id, u64) -> Option<Entry> + 'a;
 
 pub(super) fn put_state(out: &mut Vec<u8>, state: &RequestState, now: Now) {
-    let RequestState::Done(response, undo) = state else { return out.push(0) };
+    let (response, undo) = match state {
+        RequestState::Done(response, undo) => (response, undo),
+        RequestState::NoMatch => return out.push(10),
+        RequestState::Refused(error) => {
+            out.push(11);
+            let texts = [error.code.name(), error.exceeded.map_or("", Exceeded::name), &error.message];
+            return texts.into_iter().for_each(|text| put_bytes(out, text));
+        }
+        _ => return out.push(0),
+    };
     match (response, undo) {
         (Response::Written(Written { id, version: 1, graph: None, effect: Effect::Stored }), _) => {
             out.push(5);
@@ -55,6 +65,11 @@ pub(super) fn state(from: &mut Decoder<'_>, resolve: &mut Resolve<'_>) -> Result
         7 => Undo::Claims,
         8 => Undo::TakesAndClaims,
         9 => Undo::Reader(from.text()?.into()),
+        10 => return Ok(RequestState::NoMatch),
+        11 => {
+            let (code, exceeded) = (Code::from_name(from.text()?).ok_or(UNKNOWN)?, Exceeded::from_name(from.text()?));
+            return Ok(RequestState::Refused(Error { code, exceeded, message: from.text()?.into() }));
+        }
         _ => return Err(UNKNOWN),
     };
     Ok(RequestState::Done(response(from, 0, resolve)?, undo))

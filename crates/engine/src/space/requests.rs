@@ -12,6 +12,12 @@ use crate::operations::{cancel, readers};
 use crate::requests::{Given, RequestState, Undo};
 
 impl Space {
+    /// For a space that other nodes take over. One of them may still hold a copy of a request whose client has been
+    /// told here that nothing came of it, and that copy must not run there.
+    pub fn expect_successors(&mut self) {
+        self.requests.stores_fruitless = true;
+    }
+
     /// Answers a request that has been seen before, or is stale. `None` means that it should run.
     pub(super) fn recognise(&mut self, caller: CallerId, request: &mut Request) -> Option<Result<Answer, Error>> {
         let id = request.id.as_ref()?;
@@ -86,7 +92,13 @@ impl Space {
 
     /// Only a slot remembers a request that had no effect.
     pub(super) fn note_fruitless(&mut self, request: &Request, state: RequestState) {
+        let is_stored = self.requests.stores_fruitless
+            && request.has_effect()
+            && matches!(state, RequestState::NoMatch | RequestState::Refused(_));
         match &request.id {
+            Some(id) if id.counter.is_some() && is_stored => {
+                self.requests.store(id, state, &mut self.draft, &mut self.log)
+            }
             Some(id) if id.counter.is_some() => _ = self.requests.set(id, state, self.draft.now().time),
             Some(id) => _ = self.requests.remove(&id.name),
             None => {}

@@ -54,6 +54,7 @@ impl Scenario {
             ("short", on) => {
                 self.rig.space.set_shortage((on == "on").then(|| Error::limit(Exceeded::Storage, "short")), false)
             }
+            ("replicated", _) => self.rig.space.expect_successors(),
             ("end", _) => {}
             (name, rest) => {
                 let name = name.strip_suffix(':').ok_or("unknown line")?;
