@@ -59,9 +59,13 @@ fn start_trace() {
 
 async fn play(plan: &'static Plan, mut random: Rng) {
     let machines: &[_] = plan.hosts().map(|host| Machine::start(host, plan, random.fork())).collect::<Vec<_>>().leak();
-    let stage = Rc::new(Stage::new(plan, random.fork(), workloads::ALL.len()));
+    // Some runs are quiet, since a read that shares a commit with others' writes is never put to the test by itself.
+    let mut chosen = workloads::ALL.to_vec();
+    random.shuffle(&mut chosen);
+    chosen.truncate(if random.u8(..3) == 0 { 1 } else { usize::MAX });
+    let stage = Rc::new(Stage::new(plan, random.fork(), chosen.len()));
     let mut running = JoinSet::new();
-    for workload in workloads::ALL {
+    for workload in chosen {
         running.spawn_local(workload(stage.clone()));
     }
     tokio::task::spawn_blocking(move || faults::storm(plan, machines, random)).await.expect("a panic ends the run");

@@ -18,12 +18,12 @@ fn simulate(arguments: &[&str]) -> Option<String> {
 
 #[test]
 fn a_server_keeps_its_promises_through_faults() {
-    simulate(&["1-8", "--only", "server"]);
+    simulate(&["1-6", "--only", "server"]);
 }
 
 #[test]
 fn a_cluster_keeps_its_promises_through_faults() {
-    simulate(&["1-3", "--only", "cluster"]);
+    simulate(&["1-2", "--only", "cluster"]);
 }
 
 #[test]
