@@ -153,6 +153,20 @@ def test_a_slow_or_dead_space_is_named_on_every_interface(spaces):
         assert lost.name in printed.stderr
 
 
+def test_a_graph_is_not_taken_for_lack_of_what_a_silent_space_holds(spaces):
+    with Server() as frail:
+        here, lost = spaces.new(), spaces.new(frail)
+        spaces.link(here, lost)
+        spaces.until_reaching(here, 1)
+        write(here, ":a :cost 1 .")
+        write(lost, ":a :is :paid .", type="facts")
+        unpaid = {"where": PREFIXES + "{ ?o :cost ?c FILTER NOT EXISTS { GRAPH ?g { ?o :is :paid } } }", "scope": "all"}
+        assert here.take("order", wait=0, **unpaid) is None
+        frail.stop()
+        assert here.take("order", wait=0, **unpaid) is None
+        assert here.count("order") == 1
+
+
 def test_only_a_query_may_have_a_scope_in_the_protocols(space, endpoint):
     form = {"content-type": "application/x-www-form-urlencoded"}
     update = urlencode({"update": "INSERT DATA { <a:a> <a:b> 1 }", "scope": "all"})

@@ -52,7 +52,11 @@ impl Graphs {
 impl Search<'_> {
     async fn find(&self, ready_only: bool, most: usize) -> Result<(Vec<(Id, u64)>, Seen, Sources), Error> {
         let done = self.graphs.run(Task::Find { ready_only, most }, vec![self.condition.clone()], self.viewer);
-        let (done, sources) = done.await.map_err(|error| error.within("where"))?;
+        let (mut done, sources) = done.await.map_err(|error| error.within("where"))?;
+        // A silent space may hold the very thing that is not to exist.
+        if done.answer.rests_on_absence && !sources.unreachable.is_empty() {
+            done.answer.found.clear();
+        }
         Ok((done.answer.found.into_iter().map(|(id, version)| (Id(id), version)).collect(), done.seen, sources))
     }
 

@@ -134,6 +134,8 @@ pub struct Answer {
     pub size: usize,
     /// `Find`: ids and versions.
     pub found: Vec<(u64, u64)>,
+    /// `Find`, with linked spaces: whether a graph might match only because something of theirs is missing.
+    pub rests_on_absence: bool,
     /// `Test`: one for each graph.
     pub verdicts: Vec<bool>,
     /// `Query`: whether the text is RDF, not a table or boolean.

@@ -26,6 +26,9 @@ use crate::message::Scope;
 use crate::refusals::invalid;
 
 const MOST_KEPT: usize = 256;
+/// As they are printed.
+const NOT_MONOTONE: [&str; 10] =
+    ["EXISTS", "MINUS", "OPTIONAL", "LIMIT", "COUNT(", "SUM(", "AVG(", "MIN(", "MAX(", "GROUP_CONCAT("];
 
 /// What a pattern's verdict on a graph rests on, beyond that graph.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,6 +60,8 @@ pub struct Condition {
     needs: Vec<Vec<TriplePattern>>,
     reach: Reach,
     reads_other_graphs: bool,
+    /// Fewer triples might satisfy it where more would not.
+    pub rests_on_absence: bool,
 }
 
 impl Condition {
@@ -69,7 +74,9 @@ impl Condition {
             return Err(invalid("it must be a graph pattern in braces, not a whole query"));
         };
         let (needs, reach) = (needs(&pattern), Reach::of(&pattern));
-        let reads_other_graphs = pattern.to_string().contains("GRAPH ");
+        let printed = pattern.to_string();
+        let reads_other_graphs = printed.contains("GRAPH ");
+        let rests_on_absence = NOT_MONOTONE.iter().any(|word| printed.contains(word));
         let graph = Variable::new_unchecked("the candidate");
         let walk = TriplePattern {
             subject: graph.clone().into(),
@@ -82,7 +89,13 @@ impl Condition {
             right: Box::new(GraphPattern::Slice { inner: Box::new(closed), start: 0, length: Some(1) }),
         };
         let pattern = GraphPattern::Project { inner: Box::new(each), variables: vec![graph] };
-        Ok(Condition { query: Query::Select { dataset: None, pattern, base_iri }, needs, reach, reads_other_graphs })
+        Ok(Condition {
+            query: Query::Select { dataset: None, pattern, base_iri },
+            needs,
+            reach,
+            reads_other_graphs,
+            rests_on_absence,
+        })
     }
 
     pub fn printed(&self) -> String {
