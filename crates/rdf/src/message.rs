@@ -134,7 +134,7 @@ pub struct Answer {
     pub size: usize,
     /// `Find`: ids and versions.
     pub found: Vec<(u64, u64)>,
-    /// `Find`, with linked spaces: whether a graph might match only because something of theirs is missing.
+    /// `Find`: whether a graph might match only because some triple is missing.
     pub rests_on_absence: bool,
     /// `Test`: one for each graph.
     pub verdicts: Vec<bool>,

@@ -22,7 +22,7 @@ use super::index::Index;
 use super::parsing::Source;
 use super::sparql::{evaluate, evaluation_error};
 use super::terms::TermId;
-use crate::message::Scope;
+use crate::message::{Answer, Scope};
 use crate::refusals::invalid;
 
 const MOST_KEPT: usize = 256;
@@ -61,7 +61,7 @@ pub struct Condition {
     reach: Reach,
     reads_other_graphs: bool,
     /// Fewer triples might satisfy it where more would not.
-    pub rests_on_absence: bool,
+    rests_on_absence: bool,
 }
 
 impl Condition {
@@ -226,7 +226,7 @@ impl Searchable {
         scope: &Scope,
         ready_only: bool,
         most: usize,
-    ) -> Result<Vec<(u64, u64)>, Error> {
+    ) -> Result<Answer, Error> {
         let key = (text.to_owned(), scope.access.clone());
         let mut kept = match self.kept.remove(&key) {
             Some(kept) => kept,
@@ -242,8 +242,9 @@ impl Searchable {
             }
         }
         void.iter().for_each(|hit| _ = kept.matches.remove(hit));
+        let answer = Answer { found, rests_on_absence: kept.condition.rests_on_absence, ..Answer::default() };
         self.keep(key, kept);
-        Ok(found)
+        Ok(answer)
     }
 
     fn refresh(&self, kept: &mut Kept, foreign: Option<&Foreign>, scope: &Scope) -> Result<(), Error> {

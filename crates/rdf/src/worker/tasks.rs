@@ -43,9 +43,8 @@ pub fn perform(
         Task::Find { ready_only, most } => {
             let seen = replica.seen_by(scope)?;
             let foreign = foreign(&seen.index, rounds)?;
-            let found = seen.find(first, foreign.as_ref(), scope, ready_only, most)?;
-            let rests_on_absence = foreign.is_some() && Condition::parse(first)?.rests_on_absence;
-            wanting(&seen.index, foreign, None).unwrap_or(Ok((Answer { found, rests_on_absence, ..none }, Vec::new())))
+            let answer = seen.find(first, foreign.as_ref(), scope, ready_only, most)?;
+            wanting(&seen.index, foreign, None).unwrap_or(Ok((answer, Vec::new())))
         }
         Task::Test => {
             let condition = Condition::parse(first)?;
