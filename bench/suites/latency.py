@@ -1,5 +1,6 @@
 """How long one caller waits: beside Redis, and while the server is busy with a long job."""
 
+import json
 import re
 import select
 import signal
@@ -122,7 +123,7 @@ def expiring(bench: Bench, entries: int) -> Figures:
         before = quiet(bench, server)
 
         def are_gone() -> bool:
-            return '"type":"job"' not in server.call("STATS", "main")
+            return all(listed["type"] != "job" for listed in json.loads(server.call("STATS", "main"))["types"])
 
         if not bench.quick and (time.time() > due or are_gone()):
             raise RuntimeError("the entries began to expire before the server was quiet")
