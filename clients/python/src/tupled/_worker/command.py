@@ -59,6 +59,7 @@ def _parser() -> _Parser:
     )
     add("--until-empty", action="store_true", help="stop once every job has ended")
     add("--quiet", action="store_true", help="log no line for a job that succeeds")
+    add("--set-up", action="store_true", help="write the tasks' limits and schedules, as an admin, and run no job")
     return parser
 
 

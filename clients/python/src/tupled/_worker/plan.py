@@ -25,6 +25,7 @@ class Plan:
     stop_timeout: str
     until_empty: bool
     quiet: bool
+    set_up: bool
 
     def load(self) -> App:
         app = _find(self.target) if self.target else App()

@@ -14,7 +14,7 @@ from .._jobs.app import App
 from .._space import Space
 from .._tasks import Tasks
 from ..errors import InDoubt, Invalid, NoPerm, TryAgain, TupledError
-from . import declared
+from .declared import Declared
 from .dispatcher import Dispatcher
 from .log import first_line, say
 from .plan import Plan
@@ -41,6 +41,7 @@ class Supervisor:
         ]
         self._client = Client(app._connections.settings, Tasks())
         self._space = Space(self._client)
+        self._declared = Declared(self._space, plan.target or "", list(app._tasks.values()))
         self._dispatcher = Dispatcher(self._client, plan, self._templates)
         self._stopping = asyncio.Event()
         self._hurrying = asyncio.Event()
@@ -54,10 +55,16 @@ class Supervisor:
             with suppress(NoPerm):
                 await self._client.run("read", self._templates[0], {"wait": 0})
             try:
-                await declared.set_up(self._space, self._tasks)
+                await self._declared.set_up(self._tasks)
+                await self._declared.remove_dropped()
             except NoPerm:
-                say("the tasks' limits and schedules were not set up; start one worker with an admin's token")
-            await self._serve()
+                if self._plan.set_up:
+                    raise
+                await self._declared.check(self._tasks)
+            if self._plan.set_up:
+                say("the tasks' limits and schedules are set up")
+            else:
+                await self._serve()
         if self._fault:
             raise self._fault
 
@@ -70,7 +77,7 @@ class Supervisor:
         for _ in range(plan.processes):
             self._add_process()
         intake = [self._spawn(dispatcher.claim()), *([self._spawn(self._until_empty())] if plan.until_empty else [])]
-        for work in dispatcher.watch(), dispatcher.reporter.run(), roster.keep():
+        for work in dispatcher.watch(), dispatcher.reporter.run(), roster.keep(), self._declared.outlast_old_workers():
             self._spawn(work)
 
         await self._stopping.wait()
