@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -106,6 +107,45 @@ def test_inspect_and_revoke_reach_the_worker(app, shared):
     with pytest.raises(TaskRevokedError):
         running.get(PATIENCE)
     assert shared.count("celery.binding", {"exchange": "reply.celery.pidbox"}) == 0
+
+
+def test_a_revoke_that_no_worker_heard_still_holds(tupled_url, tupled_space):
+    with make_app(tupled_url) as app:
+        noted = app.tasks["noted"]
+
+        def send(name, **options):
+            signature = noted.s(name)
+            signature.stamp(batch=name)
+            return signature.apply_async(**options)
+
+        # These outlast the time for which a worker remembers a revoke: one was held, and then put back.
+        held = send("held")
+        claim = tupled_space.claim("celery.message")
+        revoked = [held, send("waiting"), send("stamped and waiting")]
+        app.control.revoke([held.id, revoked[1].id])
+        app.control.revoke_by_stamped_headers({"batch": "stamped and waiting"})
+        claim.release()
+        soon = datetime.now(UTC) + timedelta(days=1)
+        for entry in tupled_space.list("celery.revoke"):
+            if entry.expires_at < soon:
+                tupled_space.delete(entry.id)
+
+        app.control.revoke("sent-later")
+        app.control.revoke_by_stamped_headers({"batch": ["stamped later"]})
+        app.control.revoke("addressed", destination=["another@test"])
+        revoked += [send("later", task_id="sent-later"), send("stamped later")]
+        kept = send("kept", task_id="addressed")
+        with worker(tupled_url, "-P", "solo"):
+            kept.get(PATIENCE)
+            for result in revoked:
+                with pytest.raises(TaskRevokedError):
+                    result.get(PATIENCE)
+            # With its broadcast out of the way, nothing but the space can tell the worker.
+            tupled_space.write("sys.rule", {"type": "celery.broadcast", "consume": True, "write": []}, key="deaf")
+            app.control.revoke("overtaken")
+            with pytest.raises(TaskRevokedError):
+                send("overtaken", task_id="overtaken").get(PATIENCE)
+    assert [run.data["name"] for run in tupled_space.list("run")] == ["kept"]
 
 
 def test_events_reach_a_monitor(app):

@@ -17,6 +17,7 @@ from ..errors import TooOld
 from ._claims import Claims
 from ._link import OUTAGES, Json, Link
 from ._messages import BROADCAST, MESSAGE
+from ._revokes import Revokes
 
 logger = logging.getLogger("tupled.celery")
 
@@ -129,9 +130,10 @@ class Feed(ABC):
 class QueueFeed(Feed):
     """Claims from a channel's queues, as far as its prefetch count allows."""
 
-    def __init__(self, link: Link, bell: Bell, queues: list[str], claims: Claims, qos: Any) -> None:
+    def __init__(self, link: Link, bell: Bell, queues: list[str], claims: Claims, revokes: Revokes, qos: Any) -> None:
         self._queues = deque(queues)
         self._claims = claims
+        self._revokes = revokes
         self._qos = qos
         super().__init__(link, bell)
 
@@ -153,6 +155,13 @@ class QueueFeed(Feed):
         entries = self._wait_for("claim", MESSAGE, turn, wait=0 if several else None, **options)
         entries = entries or self._wait_for("claim", MESSAGE, {"queue": {"$in": list(self._queues)}}, **options)
         self._claims.hold(entry["claim"] for entry in entries)
+        try:
+            if any("task" in entry["data"] for entry in entries):
+                self._revokes.catch_up()
+        except Exception:
+            for entry in entries:
+                self._claims.release(entry["claim"])
+            raise
         return [(entry["data"]["queue"], entry) for entry in entries]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from kombu.utils import json
 from kombu.utils.encoding import ensure_bytes
+from kombu.utils.functional import maybe_list
 
 from .._durations import from_seconds
 from ._link import Json, body_of
@@ -36,8 +37,15 @@ def summary(queue: str, message: Json) -> Json:
     """What patterns, limits and the dashboard see."""
     headers = message["headers"]
     if isinstance(headers.get("task"), str):
-        return {"queue": queue, "task": headers["task"], "id": str(headers.get("id"))}
+        data: Json = {"queue": queue, "task": headers["task"], "id": str(headers.get("id"))}
+        stamps = headers.get("stamps")
+        return data | {"stamps": stamp_names(stamps)} if stamps and isinstance(stamps, dict) else data
     return {"queue": queue}
+
+
+def stamp_names(stamps: Json) -> list[str]:
+    """One text for each header and value, since a header may have one value or a list of them."""
+    return [f"{header}={json.dumps(value)}" for header, values in stamps.items() for value in maybe_list(values) or []]
 
 
 def write_options(message: Json, queue_ttl: float | None) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from ._claims import Claims
 from ._feeds import Bell, BroadcastFeed, Feed, QueueFeed, Subscription, topic_regex
 from ._link import OUTAGES, Json, Link
 from ._messages import BINDING, BROADCAST, MESSAGE, pack, summary, unpack, write_options
+from ._revokes import Revoke, Revokes
 
 _BROADCAST_TTL = "10s"
 """Followers read a broadcast from the history, so the entry need only stay long enough for a person to see it."""
@@ -31,6 +32,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         super().__init__(connection, **options)
         self._link = connection.link
         self._claims = Claims(self._link, connection.lease)
+        self._revokes = Revokes(self._link)
         self._process = os.getpid()
         self._receivers: dict[str, tuple[Callable[[Any], object], bool]] = {}
         """For each queue that is consumed, the callback and whether it goes without acks."""
@@ -97,8 +99,11 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         if self.typeof(exchange).type != "direct":
             data = {"exchange": exchange, "routing_key": f".{routing_key or ''}"}
             steps.append({"op": "write", "type": BROADCAST, "data": data, "body": body, "ttl": _BROADCAST_TTL})
+        revoke = Revoke.sent_in(message) if exchange.endswith(".pidbox") else None
         if steps:
-            self._link.call("atomic", {"steps": steps}, wait=0)
+            self._link.call("atomic", {"steps": [*steps, revoke.step()] if revoke else steps}, wait=0)
+        if revoke:
+            revoke.mark_messages(self._link)
 
     def _bound_queues(self, exchange: str, routing_key: str) -> dict[str, float | None]:
         """Each with how long it keeps a message."""
@@ -146,7 +151,9 @@ class Channel(virtual.Channel):  # type: ignore[misc]
                     self._broadcast_feeds[queue] = BroadcastFeed(self._link, self.connection.bell, subscriptions[queue])
             elif self._queue_feed is None:
                 stored = [queue for queue in self._receivers if queue not in subscriptions]
-                self._queue_feed = QueueFeed(self._link, self.connection.bell, stored, self._claims, self.qos)
+                self._queue_feed = QueueFeed(
+                    self._link, self.connection.bell, stored, self._claims, self._revokes, self.qos
+                )
         return [*self._broadcast_feeds.values(), *filter(None, [self._queue_feed])]
 
     @property
@@ -170,6 +177,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         return entry and self._message(entry, no_ack)
 
     def _message(self, entry: Json, no_ack: bool) -> Any:
+        self._revokes.tell_worker(entry)
         message = self.Message(unpack(entry), channel=self)
         if no_ack:
             self.basic_ack(message.delivery_tag)
@@ -278,7 +286,7 @@ class Transport(virtual.Transport):  # type: ignore[misc]
             self.bell.ring()
 
     def _deliver_one(self) -> bool:
-        # Broadcasts go first, so that a revoke is heard before a task that arrived beside it.
+        # Broadcasts go first, so that a backlog of tasks does not hold up remote control.
         for channel in sorted(self.channels, key=lambda channel: not channel.hears_broadcasts):
             if channel.deliver_one():
                 if channel in self.channels:
