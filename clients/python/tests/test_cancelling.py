@@ -75,6 +75,22 @@ def test_a_cancelled_call_deletes_its_request(proxy, tupled_space, moment):
     assert tupled_space.count() == 0
 
 
+def test_a_call_that_is_cancelled_as_it_is_answered_leaves_no_result(proxy, tupled_space):
+    proxy.withhold_reply_to("take")
+
+    def answered():
+        if tupled_space.waiters() and (job := tupled_space.claim("ask", wait=0)):
+            job.reply("answer", 42)
+        return proxy.trapped.is_set()
+
+    async def main():
+        async with tupled.aio.connect(proxy.url) as space:
+            await cancel_once(answered, space.call("ask", {}, result="answer"))
+
+    asyncio.run(main())
+    assert tupled_space.count() == 0
+
+
 @pytest.mark.parametrize(
     "program",
     [

@@ -31,11 +31,17 @@ export async function call<T>(session: Session, type: string, data: unknown, opt
     const { id } = await writing;
     return (await unless(NotFoundError, session.requestWhileClosing("delete", { id }))) !== null;
   };
+  /** The request may have been served just then, and nobody else would collect its result. */
+  const abandon = async (): Promise<void> => {
+    await withdraw();
+    await session.undone();
+    await session.requestWhileClosing("purge", { type: result, pattern: { job: (await writing).id } });
+  };
   const ended = new AbortController();
   const listeners = [signal, session.closing].map((source) =>
     onAbort(source, () => {
       ended.abort(source?.reason);
-      session.track(withdraw());
+      session.track(abandon());
     }),
   );
   let id: string | undefined;
@@ -65,7 +71,7 @@ export async function call<T>(session: Session, type: string, data: unknown, opt
     return await session.request<T | null>("take", answerTo, { ...common, wait: 0 });
   } catch (error) {
     // A dead request stays, to be looked at and retried.
-    if (!(error instanceof CallFailedError) && !ended.signal.aborted) session.track(withdraw());
+    if (!(error instanceof CallFailedError) && !ended.signal.aborted) session.track(abandon());
     if (id === undefined || !(error instanceof TryAgainError)) throw error;
     throw new InDoubtError(`the request ${id} was written and may have been served (${error.message})`, {
       cause: error,

@@ -62,7 +62,7 @@ class _Call:
             if found is None:
                 raise await self._failure() from None
         except BaseException:
-            await self._client.tidy(self._client.run_tidying("delete", self._request))
+            await self._client.tidy(self._abandon())
             raise
         if found is None:
             try:
@@ -121,6 +121,12 @@ class _Call:
             await self._client.run("delete", self._request, {})
         if request.state == "dead" or request.error is not None:
             raise _failed(request)
+
+    async def _abandon(self) -> None:
+        """The request may have been served just then, and nobody else would collect its result."""
+        with suppress(NotFound):
+            await self._client.run_tidying("delete", self._request)
+        await self._client.run_tidying("purge", self._result)
 
     async def _late_result(self) -> Any:
         return await self._client.run("take", self._result, {**self._caller, "wait": 0})
