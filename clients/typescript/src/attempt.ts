@@ -2,12 +2,13 @@
 
 import { pauseFor } from "./abort.js";
 import { milliseconds } from "./duration.js";
-import type { ClaimedEntry, Data, Json } from "./entry.js";
+import type { ClaimedEntry, Data, Input, Json } from "./entry.js";
 import { InvalidError, isPassing, LimitError, LostError } from "./errors.js";
 import { withInputs } from "./inputs.js";
+import { Job, mark } from "./job.js";
 import { parse, stringify } from "./json.js";
 import { overdue, overTime } from "./lease.js";
-import { type Progress, pack, unpack } from "./progress.js";
+import { type Progress, pack, type Returned, unpack } from "./progress.js";
 import type { Session } from "./session.js";
 
 /** What a worker's handler is given. */
@@ -27,6 +28,15 @@ export interface RunningJob<T = Data> {
   progress(value: unknown): Promise<void>;
   /** Runs the work at least once, and never again once its result is stored. Gives the result as JSON keeps it. */
   step<R>(name: string, work: () => R | Promise<R>): Promise<R>;
+}
+
+/** How a claim is to end, once the handler has returned. */
+interface Ending {
+  op: "ack" | "release";
+  result?: unknown;
+  needs?: unknown[];
+  /** To be stored first. */
+  returns?: Returned;
 }
 
 export class Attempt<T> implements RunningJob<T> {
@@ -51,6 +61,32 @@ export class Attempt<T> implements RunningJob<T> {
     this.attempt = entry.attempts ?? 1;
     this.entry = entry;
     this.data = entry.data as T;
+  }
+
+  /** Whether its handler has returned jobs in an earlier claim, and so does not run again. */
+  get hasReturned(): boolean {
+    return this.entry.progress !== undefined && this.#stored.returns !== undefined;
+  }
+
+  /** If the result has jobs in it, the job waits for them, and ties up no worker meanwhile. */
+  endingWith(result: unknown): Ending {
+    const earlier = this.#progress?.returns;
+    if (earlier) return this.#collect(earlier);
+    if (result === undefined) return { op: "ack" };
+    const { text, needs } = mark(result, "result", this.#session.space);
+    return needs.length === 0 ? { op: "ack", result: text } : { op: "release", needs, returns: { needs, value: text } };
+  }
+
+  storeReturned(returns: Returned): Promise<void> {
+    return this.#store((stored) => ({ ...stored, returns }));
+  }
+
+  #collect({ needs, value }: Returned): Ending {
+    const byId = new Map<unknown, Input>(this.entry.inputs?.map((input) => [input.id, input]));
+    const inputs = needs.flatMap((id) => byId.get(id) ?? []);
+    // The worker was lost between storing what the handler returned and waiting for it.
+    if (inputs.length < needs.length) return { op: "release", needs };
+    return { op: "ack", result: withInputs(value, inputs) ?? undefined };
   }
 
   /** Throws if the data cannot be given its inputs. */
@@ -116,7 +152,7 @@ export class Attempt<T> implements RunningJob<T> {
   /** The methods are bound, so that a handler can destructure them. */
   readonly progress = (given: unknown): Promise<void> => {
     const value = asJson(given, "progress");
-    const storing = this.#store(({ steps }) => ({ value, steps }));
+    const storing = this.#store((stored) => ({ ...stored, value }));
     // A handler need not await its progress, and must not bring the process down if the job is cancelled meanwhile.
     storing.catch(() => {});
     return storing;
@@ -128,7 +164,7 @@ export class Attempt<T> implements RunningJob<T> {
     if (!this.#stored.steps.has(name)) {
       if (this.isLost) throw this.#loss;
       const result = asJson(await work(), `the result of step ${name}`);
-      await this.#store(({ value, steps }) => ({ value, steps: new Map(steps).set(name, result) }));
+      await this.#store((stored) => ({ ...stored, steps: new Map(stored.steps).set(name, result) }));
     }
     return structuredClone(this.#stored.steps.get(name)) as R;
   };
@@ -150,5 +186,9 @@ export class Attempt<T> implements RunningJob<T> {
 }
 
 function asJson(value: unknown, place: string): Json {
-  return parse(stringify(value ?? null, place));
+  const refuseJobs = (part: object): object => {
+    if (!(part instanceof Job)) return part;
+    throw new InvalidError(`${place} holds a job's handle; store its id, and get it back with space.job(id)`);
+  };
+  return parse(stringify(value ?? null, place, false, refuseJobs));
 }

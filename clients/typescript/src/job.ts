@@ -81,9 +81,11 @@ export class Jobs {
 
   async submit<Result>(type: string, given: object, options: SubmitOptions): Promise<Job<Result>> {
     this.#session.closing.throwIfAborted();
-    const { data, needs } = this.#withMarkers(given, options.needs ?? []);
+    const named = options.needs ?? [];
+    if (!Array.isArray(named)) throw new InvalidError("needs must be an array of jobs or ids");
+    const { text: data, needs } = mark(given, "data", this.#session.space, named);
     const { max_attempts = 3, record_ttl = "1d" } = options;
-    const operands = { type, data, needs, max_attempts, record_ttl };
+    const operands = { type, data, needs: needs.length > 0 ? needs : undefined, max_attempts, record_ttl };
     const isAlone = SENT_ALONE.some((name) => options[name] !== undefined);
     // With a key or a request id, the write may name a job that ended long ago.
     const era = isAlone ? undefined : this.#outcomes.era(type);
@@ -92,28 +94,35 @@ export class Jobs {
       : this.#writes.send<Written>("write", { ...options, ...operands }));
     return this.handle(id, options.to === undefined && !consumed ? { type, era } : undefined);
   }
+}
 
-  #withMarkers(given: object, named: readonly unknown[]): { data: Verbatim; needs: unknown[] | undefined } {
-    if (!Array.isArray(named)) throw new InvalidError("needs must be an array of jobs or ids");
-    const positions = new Map<unknown, number>();
-    const positionOf = (need: unknown): number => {
-      if (need instanceof Job && need.space !== this.#session.space) {
-        throw new InvalidError(`the job ${need.id} is in the space ${need.space}; a job can need only its own space's`);
-      }
-      const id = needed(need);
-      if (!positions.has(id)) positions.set(id, positions.size);
-      return positions.get(id) as number;
-    };
-    for (const need of named) positionOf(need);
-    let hasLookalike = false;
-    const text = stringify(given, "data", false, (value) => {
-      if (value instanceof Job) return new Verbatim(`{"$input":${positionOf(value)}}`);
-      hasLookalike ||= isMarker(value);
-      return value;
-    });
-    if (hasLookalike && positions.size > 0) {
-      throw new InvalidError("in a job with needs, an object with only $input or $inputs marks a result; rename it");
+/** A value as JSON, with a marker in the place of each of its jobs. */
+export interface Marked {
+  text: Verbatim;
+  /** The ids that the markers count through. */
+  needs: unknown[];
+}
+
+/** The value's jobs are added to the needs that are `named`. */
+export function mark(value: unknown, place: string, space: string, named: readonly unknown[] = []): Marked {
+  const positions = new Map<unknown, number>();
+  const positionOf = (need: unknown): number => {
+    if (need instanceof Job && need.space !== space) {
+      throw new InvalidError(`the job ${need.id} is in the space ${need.space}; a job can need only its own space's`);
     }
-    return { data: new Verbatim(text), needs: positions.size > 0 ? [...positions.keys()] : undefined };
+    const id = needed(need);
+    if (!positions.has(id)) positions.set(id, positions.size);
+    return positions.get(id) as number;
+  };
+  for (const need of named) positionOf(need);
+  let hasLookalike = false;
+  const text = stringify(value, place, false, (part) => {
+    if (part instanceof Job) return new Verbatim(`{"$input":${positionOf(part)}}`);
+    hasLookalike ||= isMarker(part);
+    return part;
+  });
+  if (hasLookalike && positions.size > 0) {
+    throw new InvalidError("in a job with needs, an object with only $input or $inputs marks a result; rename it");
   }
+  return { text: new Verbatim(text), needs: [...positions.keys()] };
 }

@@ -5,7 +5,7 @@ import { Attempt, type RunningJob } from "./attempt.js";
 import { Batcher } from "./batch.js";
 import { type Duration, milliseconds } from "./duration.js";
 import type { ClaimedEntry, Data } from "./entry.js";
-import { InvalidError, isPassing, LimitError, LostError, TupledError } from "./errors.js";
+import { InvalidError, isPassing, LimitError, LostError, NotFoundError, TupledError } from "./errors.js";
 import { errorText } from "./failure.js";
 import { DEFAULT_LEASE } from "./lease.js";
 import type { Pattern } from "./options.js";
@@ -36,7 +36,7 @@ export class RetryError extends Error {
   }
 }
 
-/** What it returns is the job's result. */
+/** What it returns is the job's result. Any jobs in that are waited for, and their results take their places. */
 export type Handler<T = Data> = (job: RunningJob<T>) => unknown;
 
 export interface WorkerOptions<T = Data> {
@@ -168,10 +168,10 @@ export class Worker<T = Data> {
     let ending: () => Promise<void>;
     let hasBegun = false;
     try {
-      attempt.begin();
+      if (!attempt.hasReturned) attempt.begin();
       hasBegun = true;
-      const result = await this.#handler(attempt);
-      ending = () => this.#ack(attempt, result);
+      const result = attempt.hasReturned ? undefined : await this.#handler(attempt);
+      ending = () => this.#finish(attempt, result);
     } catch (error) {
       ending = () => this.#fail(attempt, error, hasBegun && !(error instanceof PermanentError));
     }
@@ -198,11 +198,11 @@ export class Worker<T = Data> {
   }
 
   /** Outlasts an outage, since the claim may too, and the job would otherwise run again. */
-  async #end(attempt: Attempt<T>, op: string, options: object): Promise<void> {
+  async #persist(send: () => Promise<void>): Promise<void> {
     const { signal } = this.#stopping;
     for (;;) {
       try {
-        return await this.#endings.send(op, { claim: attempt.entry.claim, ...options });
+        return await send();
       } catch (error) {
         if (!isPassing(error) || signal.aborted) throw error;
         await pause(RETRY_AFTER, signal);
@@ -210,12 +210,18 @@ export class Worker<T = Data> {
     }
   }
 
-  async #ack(attempt: Attempt<T>, result: unknown): Promise<void> {
+  #end(attempt: Attempt<T>, op: string, options: object): Promise<void> {
+    return this.#persist(() => this.#endings.send(op, { claim: attempt.entry.claim, ...options }));
+  }
+
+  async #finish(attempt: Attempt<T>, result: unknown): Promise<void> {
     try {
-      await this.#end(attempt, "ack", { result });
-      this.#tally.done++;
+      const { op, returns, ...options } = attempt.endingWith(result);
+      if (returns) await this.#persist(() => attempt.storeReturned(returns));
+      await this.#end(attempt, op, options);
+      if (op === "ack") this.#tally.done++;
     } catch (error) {
-      const isRefusal = error instanceof InvalidError || error instanceof LimitError;
+      const isRefusal = error instanceof InvalidError || error instanceof LimitError || error instanceof NotFoundError;
       // Any other kind of error is the result's own, such as one that its `toJSON` throws.
       if (error instanceof TupledError && !isRefusal) throw error;
       await this.#fail(attempt, error, false);

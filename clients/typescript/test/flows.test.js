@@ -1,0 +1,85 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { connect, Worker } from "tupled";
+import { startProxy } from "./support/proxy.js";
+import { scratchFolder, startServer, tupled, until } from "./support/server.js";
+
+const file = join(scratchFolder(), "tokens");
+const admin = tupled("token", "add", "admin", "--file", file, "--allow", "admin");
+const server = await startServer(["--memory", "--auth", file]);
+after(() => server.stop());
+
+async function client(t, url = server.freshUrl(), token = admin) {
+  const space = await connect(url, { token });
+  t.after(() => space.close());
+  return { url, space, work: (type, handler) => new Worker(space, type, handler, { onError() {} }) };
+}
+
+test("a job waits for the jobs that its handler returns, with no worker, and takes their results", async (t) => {
+  const { space, work } = await client(t);
+  let runs = 0;
+  work(["split", "square"], async ({ entry, data, progress }) => {
+    if (entry.type === "square") return data.n < 0 ? space.submit("square", { n: -data.n }) : data.n ** 2;
+    runs++;
+    void progress("split");
+    return { big: 2n ** 64n, parts: await Promise.all([data.n, -3].map((n) => space.submit("square", { n }))) };
+  });
+  const job = await space.submit("split", { n: await space.submit("square", { n: 2 }) }, { max_attempts: 1 });
+  assert.deepEqual(await job.result(), { big: 2n ** 64n, parts: [16, 9] });
+  assert.deepEqual([runs, await job.progress()], [1, "split"]);
+});
+
+test("a job dies with a job that it returned, and comes back with it", async (t) => {
+  const { space, work } = await client(t);
+  let isBroken = true;
+  work("parent", () => space.submit("child", {}, { max_attempts: 1 }));
+  work("child", () => (isBroken ? assert.fail("out of paper") : "printed"));
+  const job = await space.submit("parent");
+  assert.equal((await job.outcome()).state, "dead");
+  isBroken = false;
+  await space.retry("child");
+  await until(async () => (await job.show()).state === "done");
+  assert.deepEqual([await job.result(), (await space.count("child", {}, { state: "all" })).count], ["printed", 1]);
+});
+
+test("a job whose worker was lost after storing what it returned is not run again", async (t) => {
+  const { space, work } = await client(t);
+  const [job, child] = [await space.submit("parent"), await space.submit("child")];
+  const claim = await space.claim("parent");
+  await claim.renew({ progress: { $steps: {}, $returns: { needs: [child.id], value: [{ $input: 0 }] } } });
+  await claim.release();
+  work("parent", () => "ran again");
+  work("child", () => 7);
+  assert.deepEqual(await job.result(), [7]);
+});
+
+test("a handle that cannot be waited for kills the job, with the reason", async (t) => {
+  const { space, work } = await client(t);
+  const gone = await space.submit("child");
+  await gone.cancel();
+  await space.delete(gone.id);
+  work("unknown", () => gone);
+  work("stepped", ({ step }) => step("spawn", () => space.submit("child")));
+  await assert.rejects((await space.submit("unknown")).result(), new RegExp(gone.id));
+  await assert.rejects((await space.submit("stepped", {}, { max_attempts: 1 })).result(), /store its id/);
+});
+
+test("a call that is aborted as it is answered leaves no result", async (t) => {
+  const proxy = await startProxy(server.port);
+  t.after(() => proxy.stop());
+  const { url, space } = await client(t);
+  const caller = (await client(t, url.replace(server.port, proxy.port))).space;
+  const stopper = new AbortController();
+  proxy.judge = (chunk, isReply) => {
+    if (!isReply || !chunk.includes("forty-two")) return 0;
+    stopper.abort();
+    return "lose";
+  };
+  const aborted = assert.rejects(caller.call("ask", {}, { result: "answer", signal: stopper.signal }));
+  await until(async () => (await space.waiters()).waiters.length === 2);
+  await (await space.claim("ask")).reply("answer", "forty-two");
+  await aborted;
+  await caller.close();
+  assert.equal((await space.count("*")).count, 0);
+});
