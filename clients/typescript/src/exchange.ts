@@ -2,7 +2,7 @@
 
 import type { Host } from "./address.js";
 import { InDoubtError, InvalidError, isPassing, LimitError, TryAgainError, TupledError } from "./errors.js";
-import { changesSpace, isSlow, type Request } from "./request.js";
+import { changesSpace, isPlainRead, isSlow, type Request } from "./request.js";
 import type { Slot } from "./slots.js";
 import { type Answer, type Line, type Transport, WrongServer } from "./transport.js";
 
@@ -30,6 +30,17 @@ export interface Route {
 
 /** `unfinished`: no match so far, and the caller has time left. */
 type Outcome = Answer | { kind: "unreachable"; cause: unknown } | { kind: "unfinished"; polled: boolean };
+
+/** Ends a `read` that has no connection to wait on, since asking again and again could miss an entry. */
+export class NoPlaceToWait extends Error {
+  constructor(
+    readonly request: Request,
+    /** By `performance.now()`. */
+    readonly deadline: number,
+  ) {
+    super();
+  }
+}
 
 const now = (): number => performance.now();
 
@@ -124,6 +135,10 @@ export class Exchange {
     if (this.#stopped || this.#isTooLate()) {
       line.release();
       return { kind: "unreachable", cause: new Error("connecting took too long") };
+    }
+    if (use === "wait" && !line.mayWait && isPlainRead(this.#request)) {
+      line.release();
+      throw new NoPlaceToWait(this.#request, this.#deadline);
     }
     const outcome = await this.#converse(line);
     if (outcome || this.#stopped) line.release();

@@ -40,15 +40,23 @@ export class Follower<T = Data, Mark = "synced"> implements AsyncIterable<Change
     return this.#cursor;
   }
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<Change<T, Mark>, void> {
+  [Symbol.asyncIterator](): AsyncGenerator<Change<T, Mark>, void> {
+    return this.until(Infinity);
+  }
+
+  /** Ends once the changes up to a time, by `performance.now()`, have been delivered. */
+  async *until(end: number): AsyncGenerator<Change<T, Mark>, void> {
     await this.started;
     const patience = milliseconds(this.#options.wait ?? "forever", "wait");
-    for (;;) {
+    for (let isOver = false; ; ) {
       this.#options.signal?.throwIfAborted();
       const change = this.#events.pop();
       this.#cursor = this.#events.length === 0 ? this.#afterEvents : (change?.cursor ?? this.#cursor);
       if (change) yield change;
-      else if (!(await this.#fetchMore(performance.now() + patience))) return;
+      else if (isOver) return;
+      else {
+        isOver = !(await this.#fetchMore(Math.min(performance.now() + patience, end))) || performance.now() >= end;
+      }
     }
   }
 

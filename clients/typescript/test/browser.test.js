@@ -84,6 +84,49 @@ test("a follower with no connection to spare still gets every change", async (t)
   assert.deepEqual(seen, Array(8).fill(2n ** 64n - 1n));
 });
 
+test("a read with no connection to spare sees an entry that is taken at once", async (t) => {
+  const url = server.freshUrl();
+  const other = await connect(url);
+  t.after(() => other.close());
+  const page = await openPage(t);
+  await page.evaluate(async (url) => {
+    globalThis.space = await tupled.connect(url, { identity: { device: "front", group: ["lab", "hall"] } });
+    for (let n = 0; n < 4; n++) space.take("never").catch(() => {});
+  }, url);
+  await until(async () => (await other.waiters()).waiters.length === 4);
+  const looked = new Set();
+  page.on("response", (reply) => reply.url().endsWith("/read") && looked.add(reply.request().postDataJSON().type));
+  await page.evaluate(() => {
+    const [pattern, wait] = [{ n: 1 }, "20s"];
+    globalThis.reads = Promise.all([
+      space.read("plain", pattern, { wait }),
+      space.read("routed", {}, { wait }),
+      space.read("pair", {}, { wait, limit: 5, min: 2, order: "-data.n" }),
+      space.read("none", {}, { wait: "300ms" }),
+    ]);
+    pattern.n = 0;
+  });
+  await until(() => ["plain", "routed", "pair"].every((type) => looked.has(type)));
+
+  const pass = async (type, entries, as) => {
+    const taking = other.take(type, {}, { limit: entries.length, min: entries.length, as });
+    await until(async () => (await other.waiters()).waiters.some((waiter) => waiter.type === type));
+    for (const [n, options] of entries) await other.write(type, { n }, options);
+    await taking;
+  };
+  await pass("plain", [[0]]);
+  await pass("plain", [[1, { body: Uint8Array.of(255) }]]);
+  await pass("routed", [[1, { to: { device: "back" } }]], { device: "back" });
+  await pass("routed", [[2, { to: { group: "lab" } }]], { group: "lab" });
+  await pass("pair", [[1]]);
+  await pass("pair", [[2], [3]]);
+  const seen = await page.evaluate(async () => {
+    const [plain, routed, pair, none] = await reads;
+    return [plain?.data.n, plain?.body[0], routed?.data.n, pair?.map(({ data }) => data.n), none];
+  });
+  assert.deepEqual(seen, [1, 255, 2, [3, 2], null]);
+});
+
 test("a take whose reply is cut off gets the same entry again, and an aborted one gives it back", async (t) => {
   const proxy = await startProxy(server.port);
   t.after(() => proxy.stop());
