@@ -3,10 +3,13 @@
 //! General parsers accept duplicate keys and lone surrogates, or cannot keep the text as written.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
+use foldhash::HashSet;
 use smallvec::SmallVec;
 
-use super::view::{Json, plain_length};
+use super::scan::plain_end;
+use super::view::Json;
 use crate::error::{Error, Exceeded, clip, invalid};
 
 /// No nesting limit goes above this, because checking and matching recurse.
@@ -36,7 +39,7 @@ impl From<Fault> for Error {
 
 /// As [`check`], with the fault as a refusal.
 pub fn compact(text: &[u8], nesting: usize) -> Result<Cow<'_, str>, Error> {
-    match str::from_utf8(text) {
+    match simdutf8::compat::from_utf8(text) {
         Ok(text) => Ok(check(text, nesting)?),
         Err(bad) => Err(fault(text, bad.valid_up_to(), Cause::Syntax("it is not UTF-8")).into()),
     }
@@ -45,13 +48,13 @@ pub fn compact(text: &[u8], nesting: usize) -> Result<Cow<'_, str>, Error> {
 /// Gives the text with no white space between tokens, if it is one valid JSON value.
 pub fn check(text: &str, nesting: usize) -> Result<Cow<'_, str>, Fault> {
     let nesting = nesting.min(DEEPEST);
-    let mut checker = Checker { text, at: 0, copied: 0, compact: String::new(), keys: SmallVec::new(), nesting };
-    let checked = checker.value(0).and_then(|()| match checker.peek() {
-        None => Ok(()),
-        Some(_) => Err(Cause::Syntax("there is more after the value")),
+    let mut checker = Checker { text, copied: 0, compact: String::new(), keys: SmallVec::new(), nesting };
+    let checked = checker.value(0, 0).and_then(|end| match checker.token(end) {
+        (end, _) if end == text.len() => Ok(()),
+        (end, _) => Err(syntax(end, "there is more after the value")),
     });
     match checked {
-        Err(cause) => Err(fault(text.as_bytes(), checker.at, cause)),
+        Err(stop) => Err(fault(text.as_bytes(), stop.0, stop.1)),
         Ok(()) if checker.copied == 0 => Ok(Cow::Borrowed(text)),
         Ok(()) => Ok(Cow::Owned(checker.compact + &text[checker.copied..])),
     }
@@ -81,193 +84,194 @@ fn fault(text: &[u8], at: usize, cause: Cause<'_>) -> Fault {
     }
 }
 
+/// Each method takes the offset that it starts at and gives the one that it reached, which so stays in a register.
 struct Checker<'a> {
     text: &'a str,
-    at: usize,
     /// Text before this offset is in `compact`. Nothing is copied until there is white space.
     copied: usize,
     compact: String,
-    /// The keys of every open object, with their quotes.
-    keys: SmallVec<[&'a str; 16]>,
+    /// Where the keys of every open object are, with their quotes.
+    keys: SmallVec<[Range<usize>; 32]>,
     nesting: usize,
 }
 
-type Checked<'a, T = ()> = Result<T, Cause<'a>>;
+type Stop<'a> = Box<(usize, Cause<'a>)>;
+type Checked<'a, T = usize> = Result<T, Stop<'a>>;
 
-impl<'a> Checker<'a> {
-    fn byte(&self) -> Option<u8> {
-        self.text.as_bytes().get(self.at).copied()
-    }
+/// Up to so many keys of an object are compared with each other. More go into a set.
+const FEW_KEYS: usize = 64;
 
-    /// The first byte of the next token.
-    #[inline]
-    fn peek(&mut self) -> Option<u8> {
-        match self.byte() {
-            Some(b' ' | b'\n' | b'\r' | b'\t') => self.skip_space(),
-            byte => byte,
-        }
-    }
-
-    #[cold]
-    fn skip_space(&mut self) -> Option<u8> {
-        self.compact.push_str(&self.text[self.copied..self.at]);
-        while let Some(b' ' | b'\n' | b'\r' | b'\t') = self.byte() {
-            self.at += 1;
-        }
-        self.copied = self.at;
-        self.byte()
-    }
-
-    #[inline]
-    fn eat(&mut self, token: u8) -> bool {
-        let found = self.peek() == Some(token);
-        self.at += usize::from(found);
-        found
-    }
-
-    fn value(&mut self, depth: usize) -> Checked<'a> {
-        match self.peek() {
-            Some(b'"') => self.string().map(drop),
-            Some(b'-' | b'0'..=b'9') => self.number(),
-            Some(b'{' | b'[') if depth == self.nesting => Err(Cause::TooDeep(depth)),
-            Some(b'{') => self.object(depth + 1),
-            Some(b'[') => self.array(depth + 1),
-            _ => {
-                let word = ["true", "false", "null"].into_iter().find(|word| self.text[self.at..].starts_with(word));
-                self.at += word.ok_or(Cause::Syntax("expected a value; text needs double quotes"))?.len();
-                Ok(())
-            }
-        }
-    }
-
-    fn array(&mut self, depth: usize) -> Checked<'a> {
-        self.at += 1;
-        if self.eat(b']') {
-            return Ok(());
-        }
-        loop {
-            self.value(depth)?;
-            if !self.eat(b',') {
-                return if self.eat(b']') { Ok(()) } else { Err(Cause::Syntax("expected , or ]")) };
-            }
-        }
-    }
-
-    fn object(&mut self, depth: usize) -> Checked<'a> {
-        self.at += 1;
-        if self.eat(b'}') {
-            return Ok(());
-        }
-        let (first, mut escaped) = (self.keys.len(), false);
-        loop {
-            if self.peek() != Some(b'"') {
-                return Err(Cause::Syntax("expected a key in double quotes"));
-            }
-            let start = self.at;
-            escaped |= self.string()?;
-            self.keys.push(&self.text[start..self.at]);
-            if !self.eat(b':') {
-                return Err(Cause::Syntax("expected : after the key"));
-            }
-            self.value(depth)?;
-            if !self.eat(b',') {
-                break;
-            }
-        }
-        if self.peek() != Some(b'}') {
-            return Err(Cause::Syntax("expected , or }"));
-        }
-        if let Some(key) = duplicate(&self.keys[first..], escaped) {
-            return Err(Cause::Duplicate(key));
-        }
-        self.keys.truncate(first);
-        self.at += 1;
-        Ok(())
-    }
-
-    /// Says whether the string has an escape.
-    #[inline]
-    fn string(&mut self) -> Checked<'a, bool> {
-        let mut escaped = false;
-        self.at += 1;
-        loop {
-            self.at += plain_length(&self.text.as_bytes()[self.at..]);
-            match self.byte() {
-                Some(b'"') => {
-                    self.at += 1;
-                    return Ok(escaped);
-                }
-                Some(b'\\') => self.escape()?,
-                Some(_) => return Err(Cause::Syntax("a control character in a string must be escaped, as in \\n")),
-                None => return Err(Cause::Syntax("a string has no closing quote")),
-            }
-            escaped = true;
-        }
-    }
-
-    #[inline]
-    fn escape(&mut self) -> Checked<'a> {
-        if let Some(b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') = self.text.as_bytes().get(self.at + 1) {
-            self.at += 2;
-            return Ok(());
-        }
-        self.unicode_escape()
-    }
-
-    #[cold]
-    fn unicode_escape(&mut self) -> Checked<'a> {
-        let unit = |at: usize| {
-            let digits = self.text.get(at..at + 6)?.strip_prefix("\\u")?;
-            digits.chars().try_fold(0, |unit, digit| Some(unit * 16 + digit.to_digit(16)?))
-        };
-        self.at += match (unit(self.at), unit(self.at + 6)) {
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 12,
-            (Some(0xD800..=0xDFFF), _) => return Err(Cause::Syntax("a lone surrogate is not Unicode")),
-            (Some(_), _) => 6,
-            (None, _) => return Err(Cause::Syntax("unknown escape; a backslash is written \\\\")),
-        };
-        Ok(())
-    }
-
-    fn digits(&mut self) -> Checked<'a, usize> {
-        let count = self.text.as_bytes()[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        self.at += count;
-        if count == 0 { Err(Cause::Syntax("expected a digit")) } else { Ok(count) }
-    }
-
-    fn number(&mut self) -> Checked<'a> {
-        self.at += usize::from(self.byte() == Some(b'-'));
-        let zero = self.byte() == Some(b'0');
-        if self.digits()? > 1 && zero {
-            return Err(Cause::Syntax("a number cannot start with 0"));
-        }
-        if self.byte() == Some(b'.') {
-            self.at += 1;
-            self.digits()?;
-        }
-        if let Some(b'e' | b'E') = self.byte() {
-            self.at += 1;
-            self.at += usize::from(matches!(self.byte(), Some(b'+' | b'-')));
-            if self.digits()? > 9 {
-                return Err(Cause::Syntax("an exponent has at most 9 digits"));
-            }
-        }
-        Ok(())
-    }
+#[cold]
+fn syntax<'a>(at: usize, cause: &'static str) -> Stop<'a> {
+    Box::new((at, Cause::Syntax(cause)))
 }
 
-fn duplicate<'a>(keys: &[&'a str], escaped: bool) -> Option<&'a str> {
-    if keys.len() <= 16 && !escaped {
-        // Keys nearly always differ in length or first letter, and then need no comparing.
-        let signs =
-            keys.iter().fold(0u64, |signs, key| signs | 1 << ((key.len() * 7 + usize::from(key.as_bytes()[1])) % 64));
-        if signs.count_ones() as usize == keys.len() {
-            return None;
-        }
-        return keys.iter().enumerate().find(|(position, key)| keys[..*position].contains(key)).map(|(_, key)| *key);
+impl<'a> Checker<'a> {
+    /// Zero past the end, since no token has that.
+    #[inline(always)]
+    fn byte(&self, at: usize) -> u8 {
+        self.text.as_bytes().get(at).copied().unwrap_or(0)
     }
-    let mut seen = foldhash::HashSet::default();
-    keys.iter().copied().find(|key| !seen.insert(Json::new(key).string()))
+
+    /// Where the next token is, and its first byte.
+    #[inline(always)]
+    fn token(&mut self, at: usize) -> (usize, u8) {
+        match self.byte(at) {
+            ..=b' ' => self.skip_space(at),
+            byte => (at, byte),
+        }
+    }
+
+    #[inline(never)]
+    fn skip_space(&mut self, start: usize) -> (usize, u8) {
+        let is_space = |byte: &u8| matches!(byte, b' ' | b'\n' | b'\r' | b'\t');
+        let end = start + self.text.bytes().skip(start).take_while(is_space).count();
+        if end > start {
+            self.compact.push_str(&self.text[self.copied..start]);
+            self.copied = end;
+        }
+        (end, self.byte(end))
+    }
+
+    #[inline(always)]
+    fn value(&mut self, at: usize, depth: usize) -> Checked<'a> {
+        match self.token(at) {
+            (at, b'"') => self.string(at, &mut false),
+            (at, b'-' | b'0'..=b'9') => self.number(at),
+            (at, b'{' | b'[') if depth == self.nesting => Err(Box::new((at, Cause::TooDeep(depth)))),
+            (at, b'{') => self.object(at + 1, depth + 1),
+            (at, b'[') => self.array(at + 1, depth + 1),
+            (at, _) => match self.text.as_bytes()[at..] {
+                [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => Ok(at + 4),
+                [b'f', b'a', b'l', b's', b'e', ..] => Ok(at + 5),
+                _ => Err(syntax(at, "expected a value; text needs double quotes")),
+            },
+        }
+    }
+
+    fn array(&mut self, at: usize, depth: usize) -> Checked<'a> {
+        let (mut at, first) = self.token(at);
+        if first == b']' {
+            return Ok(at + 1);
+        }
+        loop {
+            let end = self.value(at, depth)?;
+            match self.token(end) {
+                (comma, b',') => at = comma + 1,
+                (end, b']') => return Ok(end + 1),
+                (end, _) => return Err(syntax(end, "expected , or ]")),
+            }
+        }
+    }
+
+    fn object(&mut self, at: usize, depth: usize) -> Checked<'a> {
+        let (mut at, mut byte) = self.token(at);
+        if byte == b'}' {
+            return Ok(at + 1);
+        }
+        let (first, mut signs, mut may_repeat) = (self.keys.len(), 0u64, false);
+        loop {
+            if byte != b'"' {
+                return Err(syntax(at, "expected a key in double quotes"));
+            }
+            let end = self.string(at, &mut may_repeat)?;
+            // Keys nearly always differ in length or in a letter at either end, and then need no comparing.
+            let sign =
+                1 << (((end - at) * 11 + usize::from(self.byte(at + 1)) * 5 + usize::from(self.byte(end - 2))) % 64);
+            may_repeat = may_repeat || (signs & sign != 0 && self.may_have_key(first, at..end));
+            signs |= sign;
+            self.keys.push(at..end);
+            let end = match self.token(end) {
+                (colon, b':') => self.value(colon + 1, depth)?,
+                (end, _) => return Err(syntax(end, "expected : after the key")),
+            };
+            match self.token(end) {
+                (comma, b',') => (at, byte) = self.token(comma + 1),
+                (end, b'}') => {
+                    if may_repeat {
+                        self.require_distinct_keys(first, end)?;
+                    }
+                    self.keys.truncate(first);
+                    return Ok(end + 1);
+                }
+                (end, _) => return Err(syntax(end, "expected , or }")),
+            }
+        }
+    }
+
+    /// Whether the object whose keys begin at `first` has this one, or too many to tell.
+    fn may_have_key(&self, first: usize, key: Range<usize>) -> bool {
+        let (earlier, bytes) = (&self.keys[first..], self.text.as_bytes());
+        let is_same = |other: &Range<usize>| other.len() == key.len() && bytes[other.clone()] == bytes[key.clone()];
+        earlier.len() > FEW_KEYS || earlier.iter().any(is_same)
+    }
+
+    #[cold]
+    fn require_distinct_keys(&self, first: usize, at: usize) -> Checked<'a, ()> {
+        let (mut keys, mut seen) = (self.keys[first..].iter().map(|key| &self.text[key.clone()]), HashSet::default());
+        keys.find(|key| !seen.insert(Json::new(key).string()))
+            .map_or(Ok(()), |key| Err(Box::new((at, Cause::Duplicate(key)))))
+    }
+
+    #[inline(always)]
+    fn string(&self, mut at: usize, has_escape: &mut bool) -> Checked<'a> {
+        at += 1;
+        loop {
+            at = plain_end(self.text.as_bytes(), at);
+            if self.byte(at) == b'"' {
+                return Ok(at + 1);
+            }
+            *has_escape = true;
+            at = match [self.byte(at), self.byte(at + 1)] {
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't'] => at + 2,
+                _ => self.unicode_escape(at)?,
+            };
+        }
+    }
+
+    fn unicode_escape(&self, at: usize) -> Checked<'a> {
+        let unit = |at: usize| {
+            let digits = self.text.as_bytes().get(at..at + 6)?.strip_prefix(b"\\u")?;
+            digits.iter().try_fold(0, |unit, digit| Some(unit * 16 + char::from(*digit).to_digit(16)?))
+        };
+        match unit(at) {
+            Some(0xD800..=0xDBFF) if matches!(unit(at + 6), Some(0xDC00..=0xDFFF)) => Ok(at + 12),
+            Some(0xD800..=0xDFFF) => Err(syntax(at, "a lone surrogate is not Unicode")),
+            Some(_) => Ok(at + 6),
+            None if self.byte(at) == b'\\' => Err(syntax(at, "unknown escape; a backslash is written \\\\")),
+            None if at == self.text.len() => Err(syntax(at, "a string has no closing quote")),
+            None => Err(syntax(at, "a control character in a string must be escaped, as in \\n")),
+        }
+    }
+
+    #[inline(always)]
+    fn digits(&self, start: usize) -> Checked<'a> {
+        let mut at = start;
+        while self.byte(at).is_ascii_digit() {
+            at += 1;
+        }
+        if at == start { Err(syntax(at, "expected a digit")) } else { Ok(at) }
+    }
+
+    #[inline(always)]
+    fn number(&self, at: usize) -> Checked<'a> {
+        let start = at + usize::from(self.byte(at) == b'-');
+        let mut at = self.digits(start)?;
+        if self.byte(start) == b'0' && at > start + 1 {
+            return Err(syntax(at, "a number cannot start with 0"));
+        }
+        if self.byte(at) == b'.' {
+            at = self.digits(at + 1)?;
+        }
+        if let b'e' | b'E' = self.byte(at) {
+            let start = at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-'));
+            at = self.digits(start)?;
+            if at > start + 9 {
+                return Err(syntax(at, "an exponent has at most 9 digits"));
+            }
+        }
+        Ok(at)
+    }
 }
 
 #[cfg(test)]
@@ -292,6 +296,17 @@ mod tests {
             assert!(check(text, 64).is_err(), "{text}");
         }
         assert!(check(r#"{"a":{"a":1},"b":{"a":1}}"#, 64).is_ok());
+    }
+
+    #[test]
+    fn a_duplicate_is_found_among_any_number_of_keys() {
+        for count in 1..150 {
+            let members: String = (0..count).map(|number| format!(r#""k{number}x":{{"k0x":0}},"#)).collect();
+            assert!(check(&format!(r#"{{{members}"k{count}x":0}}"#), 64).is_ok());
+            for repeated in [0, count / 2, count - 1] {
+                assert!(check(&format!(r#"{{{members}"k{repeated}x":0}}"#), 64).is_err(), "{repeated} of {count}");
+            }
+        }
     }
 
     #[test]

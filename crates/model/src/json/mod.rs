@@ -4,6 +4,7 @@
 mod check;
 mod merge;
 mod number;
+mod scan;
 pub mod text;
 mod view;
 mod write;

@@ -6,6 +6,7 @@ use std::cmp::Ordering;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::number::Decimal;
+use super::scan::{plain_end, string_end, value_end};
 
 const FEW_FIELDS: usize = 16;
 
@@ -61,7 +62,7 @@ impl<'a> Json<'a> {
     /// The text of a string, with its escapes undone.
     pub fn string(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if plain_length(&self.0.as_bytes()[1..]) < inner.len() {
+        if plain_end(self.0.as_bytes(), 1) <= inner.len() {
             serde_json::from_str(self.0).ok().map(Cow::Owned)
         } else {
             Some(Cow::Borrowed(inner))
@@ -86,7 +87,7 @@ impl<'a> Json<'a> {
     pub fn field(self, name: &str) -> Option<Json<'a>> {
         let (bytes, mut at) = (self.0.as_bytes(), 1);
         while self.is_object() && bytes.get(at) == Some(&b'"') {
-            let plain = at + 1 + plain_length(&bytes[at + 1..]);
+            let plain = plain_end(bytes, at + 1);
             let escaped = bytes.get(plain) != Some(&b'"');
             let key_end = if escaped { string_end(bytes, at) } else { plain + 1 };
             let end = value_end(bytes, key_end + 1)?;
@@ -181,98 +182,5 @@ impl<'a> Iterator for Values<'a> {
         let value = self.0.get(..end)?;
         self.0 = self.0.get(end + 1..).unwrap_or("");
         Some(Json(value))
-    }
-}
-
-/// Where the value that begins at `start` ends.
-#[inline]
-fn value_end(bytes: &[u8], start: usize) -> Option<usize> {
-    let rest = bytes.get(start..)?;
-    Some(match rest.first()? {
-        b'"' => string_end(bytes, start),
-        b'{' | b'[' => start + container_end(rest),
-        _ => start + rest.iter().take_while(|&&byte| byte != b',' && byte != b'}').count(),
-    })
-}
-
-/// How many bytes come before the first quote, backslash or control character.
-///
-/// Most strings are too short to repay a vector search, so that begins only after the first few words.
-#[inline]
-pub(super) fn plain_length(bytes: &[u8]) -> usize {
-    let Some((head, rest)) = bytes.split_first_chunk::<32>() else { return plain_length_by_words(bytes) };
-    match plain_length_by_words(head) {
-        32 => 32 + plain_length_by_blocks(rest),
-        length => length,
-    }
-}
-
-/// A block is tested with no branch inside it, which compiles to vector instructions.
-#[inline(never)]
-fn plain_length_by_blocks(bytes: &[u8]) -> usize {
-    let is_plain = |block: &&[u8; 32]| block.iter().fold(true, |plain, byte| plain & is_plain_byte(*byte));
-    let skipped = 32 * bytes.as_chunks().0.iter().take_while(is_plain).count();
-    skipped + plain_length_by_words(&bytes[skipped..])
-}
-
-#[inline(always)]
-fn is_plain_byte(byte: u8) -> bool {
-    (byte != b'"') & (byte != b'\\') & (byte >= b' ')
-}
-
-#[inline(always)]
-fn plain_length_by_words(bytes: &[u8]) -> usize {
-    const EACH: u64 = u64::from_le_bytes([1; 8]);
-    let below = |word: u64, bound: u8| word.wrapping_sub(EACH * u64::from(bound)) & !word & (EACH * 0x80);
-    let (words, rest) = bytes.as_chunks();
-    for (position, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
-        let found =
-            below(word ^ (EACH * u64::from(b'"')), 1) | below(word ^ (EACH * u64::from(b'\\')), 1) | below(word, b' ');
-        if found != 0 {
-            return position * 8 + found.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + rest.iter().take_while(|byte| is_plain_byte(**byte)).count()
-}
-
-#[inline]
-fn string_end(bytes: &[u8], start: usize) -> usize {
-    let mut at = start + 1;
-    while let Some(rest) = bytes.get(at..) {
-        at += plain_length(rest);
-        if bytes.get(at) == Some(&b'"') {
-            return at + 1;
-        }
-        at += 2;
-    }
-    bytes.len()
-}
-
-fn container_end(bytes: &[u8]) -> usize {
-    let (mut at, mut depth) = (0, 0);
-    while let Some(&byte) = bytes.get(at) {
-        match byte {
-            b'"' => at = string_end(bytes, at) - 1,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth == 1 => return at + 1,
-            b'}' | b']' => depth -= 1,
-            _ => {}
-        }
-        at += 1;
-    }
-    bytes.len()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::plain_length;
-
-    #[test]
-    fn the_end_of_a_plain_run_is_found_wherever_it_falls() {
-        for (length, end) in (0..140).flat_map(|length| [b'"', b'\\', 0, 0x1f].map(|end| (length, end))) {
-            let plain = Vec::from_iter([b' ', b'a', 0x7f, 0x80, 0xff].into_iter().cycle().take(length));
-            assert_eq!(plain_length(&plain), length);
-            assert_eq!(plain_length(&[&plain[..], &[end], &plain].concat()), length);
-        }
     }
 }

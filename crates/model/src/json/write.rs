@@ -1,10 +1,10 @@
 //! Writes JSON straight into a reply.
 
-use super::view::plain_length;
+use super::scan::plain_end;
 use crate::time::{Now, Time};
 
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    if plain_length(text.as_bytes()) == text.len() {
+    if plain_end(text.as_bytes(), 0) == text.len() {
         return write_word(text, out);
     }
     serde_json::to_writer(out, text).expect("a vector takes any bytes");
@@ -25,30 +25,32 @@ pub fn written(write: impl FnOnce(&mut Vec<u8>)) -> String {
     String::from_utf8(out).expect("JSON is UTF-8")
 }
 
+const LONGEST_NAME: usize = 44;
+
 /// An object being written. It closes when dropped. Member names are never escaped.
 ///
 /// Its methods are always inlined, so that names are copied as constants.
 pub struct Object<'a> {
     out: &'a mut Vec<u8>,
-    empty: bool,
+    /// What goes before the next member.
+    lead: u8,
 }
 
 impl<'a> Object<'a> {
     #[inline]
     pub fn new(out: &'a mut Vec<u8>) -> Object<'a> {
-        out.push(b'{');
-        Object { out, empty: true }
+        Object { out, lead: b'{' }
     }
 
     /// Starts a member. The caller appends its value.
     #[inline(always)]
     pub fn member(&mut self, name: &'static str) -> &mut Vec<u8> {
-        if !std::mem::take(&mut self.empty) {
-            self.out.push(b',');
-        }
-        self.out.push(b'"');
-        self.out.extend_from_slice(name.as_bytes());
-        self.out.extend_from_slice(b"\":");
+        // In one piece, so that there is one check for room.
+        let mut head = [b'"'; LONGEST_NAME + 4];
+        head[0] = std::mem::replace(&mut self.lead, b',');
+        head[2..2 + name.len()].copy_from_slice(name.as_bytes());
+        head[3 + name.len()] = b':';
+        self.out.extend_from_slice(&head[..4 + name.len()]);
         self.out
     }
 
@@ -109,7 +111,7 @@ impl<'a> Object<'a> {
 impl Drop for Object<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.out.push(b'}');
+        if self.lead == b'{' { self.out.extend_from_slice(b"{}") } else { self.out.push(b'}') }
     }
 }
 
