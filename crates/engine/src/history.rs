@@ -1,10 +1,10 @@
 //! The recent changes of a space, for `follow`.
 
-use std::collections::VecDeque;
-
 use tupled_model::entry::Entry;
 use tupled_model::event::EventKind;
 use tupled_model::time::Time;
+
+use crate::blocks::BlockQueue;
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -27,7 +27,7 @@ pub struct History {
     /// The number of the next event.
     next: u64,
     id: u64,
-    events: VecDeque<Event>,
+    events: BlockQueue<Event>,
     bytes: usize,
     /// Since this process began, by kind.
     pub(crate) totals: [u64; EventKind::ALL.len()],
@@ -51,7 +51,7 @@ impl History {
     /// `None` if some of those events are no longer kept, or `number` was never reached.
     pub fn since(&self, number: u64) -> Option<impl Iterator<Item = &Event>> {
         let newer = usize::try_from(self.next.checked_sub(number)?).ok()?;
-        Some(self.events.range(self.events.len().checked_sub(newer)?..))
+        Some(self.events.from(self.events.len().checked_sub(newer)?))
     }
 
     pub(crate) fn renumber(&mut self, id: u64, next: u64) {
@@ -65,14 +65,14 @@ impl History {
         self.bytes += weight;
         self.next += 1;
         self.totals[event.kind as usize - 1] += 1;
-        self.events.push_back(event);
+        self.events.push(event);
         weight
     }
 
     #[inline]
     pub(crate) fn trim(&mut self, most_bytes: usize) {
         while self.bytes > most_bytes
-            && let Some(event) = self.events.pop_front()
+            && let Some(event) = self.events.pop()
         {
             self.bytes -= event.weight();
         }
@@ -80,8 +80,6 @@ impl History {
 
     pub(crate) fn shed(&mut self, most_bytes: usize) {
         self.trim(most_bytes);
-        if self.events.len() <= self.events.capacity() / 2 {
-            self.events.shrink_to_fit();
-        }
+        self.events.shrink();
     }
 }

@@ -27,6 +27,7 @@ mod store;
 mod gates;
 mod template_index;
 
+mod blocks;
 mod budget;
 mod halt;
 mod shares;

@@ -70,6 +70,15 @@ impl RankSet {
         self.len
     }
 
+    /// Roughly the bytes of memory in use.
+    #[inline]
+    pub fn weight(&self) -> usize {
+        match &self.words {
+            Words::Few(few) => 48 * few.len(),
+            Words::Many(many) => 48 * many.len(),
+        }
+    }
+
     pub fn insert(&mut self, rank: Rank) {
         let (word, bit) = rank.split();
         if let Words::Few(few) = &self.words

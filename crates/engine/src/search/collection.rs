@@ -24,7 +24,7 @@ const MOST_INDEXES: usize = 16;
 const MOST_VIEWS: usize = 64;
 /// Its views may take this much memory, or as much as its entries do.
 const SMALLEST_VIEW_ALLOWANCE: usize = 1 << 20;
-const INDEX_BYTES_AN_ENTRY: usize = 40;
+const INDEX_BYTES_AN_ENTRY: usize = 32;
 pub(super) const INDEX_IDLE: Span = Span::seconds(600);
 const VIEW_IDLE: Span = Span::seconds(120);
 

@@ -1,6 +1,7 @@
 //! An index of one type's entries by one field, made the first time that a search needs it.
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use tupled_model::entry::Entry;
 use tupled_model::identity::Identity;
 use tupled_model::json::Json;
@@ -26,7 +27,7 @@ pub(super) enum Field<P> {
 pub(super) struct Index {
     field: Field<Path>,
     /// Split so that growing one table stalls nobody for long.
-    shards: Vec<HashMap<u64, Slot>>,
+    shards: Vec<HashMap<u32, Slot>>,
     sets: Vec<RankSet>,
     vacant: Vec<usize>,
     /// Entries up to this id are covered.
@@ -40,6 +41,7 @@ const WHOLE: Id = Id(u64::MAX);
 /// The place of a lone entry with no priority, which is the common case for a selective field; or
 /// with the top bit set, a position in `sets`.
 #[derive(Clone, Copy, Debug)]
+#[repr(Rust, packed(4))]
 struct Slot(u64);
 
 impl Slot {
@@ -48,6 +50,15 @@ impl Slot {
     fn set(self) -> Option<usize> {
         (self.0 & Slot::SET != 0).then_some((self.0 & !Slot::SET) as usize)
     }
+}
+
+/// A digest's shard, and its key there.
+///
+/// The last shard gets twice the share of the first. So they double at different times, and the index grows evenly.
+fn locate(digest: u64) -> (usize, u32) {
+    let fraction = digest >> 48;
+    let bent = fraction * ((4 << 16) - fraction) / 3;
+    (((bent * SHARDS as u64) >> 32) as usize, digest as u32)
 }
 
 impl Index {
@@ -79,16 +90,16 @@ impl Index {
         Ok(())
     }
 
-    fn digest(&self, entry: &Entry) -> Option<u64> {
+    fn locate(&self, entry: &Entry) -> Option<(usize, u32)> {
         match &self.field {
             _ if entry.id > self.built_to => None,
-            Field::Data(path) => path.find(Json::new(entry.data())).map(Json::digest),
-            Field::Route => Some(Identity::route(entry.labels().to.as_ref())),
+            Field::Data(path) => path.find(Json::new(entry.data())).map(Json::digest).map(locate),
+            Field::Route => Some(locate(Identity::route(entry.labels().to.as_ref()))),
         }
     }
 
     pub fn add(&mut self, entry: &Entry) {
-        let Some(digest) = self.digest(entry) else { return };
+        let Some((shard, key)) = self.locate(entry) else { return };
         let rank = Rank::of(entry);
         let mut new_set = |first: Option<Rank>| {
             let position = self.vacant.pop().unwrap_or_else(|| {
@@ -99,7 +110,7 @@ impl Index {
             Slot(Slot::SET | position as u64)
         };
         use std::collections::hash_map::Entry::{Occupied, Vacant};
-        match self.shards[digest as usize % SHARDS].entry(digest) {
+        match self.shards[shard].entry(key) {
             Vacant(slot) => {
                 _ = slot.insert(if rank == Rank::plain(rank.place) { Slot(rank.place) } else { new_set(None) })
             }
@@ -111,11 +122,8 @@ impl Index {
     }
 
     pub fn remove(&mut self, entry: &Entry) {
-        let Some(digest) = self.digest(entry) else { return };
-        let std::collections::hash_map::Entry::Occupied(slot) = self.shards[digest as usize % SHARDS].entry(digest)
-        else {
-            return;
-        };
+        let Some((shard, key)) = self.locate(entry) else { return };
+        let std::collections::hash_map::Entry::Occupied(slot) = self.shards[shard].entry(key) else { return };
         if let Some(position) = slot.get().set() {
             self.sets[position].remove(Rank::of(entry));
             if self.sets[position].len() > 0 {
@@ -129,7 +137,11 @@ impl Index {
 
     /// The entries that may have one of these values.
     pub fn lookup(&self, digests: &[u64]) -> Union<'_> {
-        let slots = digests.iter().filter_map(|digest| self.shards[*digest as usize % SHARDS].get(digest));
+        let mut places: SmallVec<[_; 4]> = digests.iter().copied().map(locate).collect();
+        // Two values may share a slot, and its entries must not be found twice.
+        places.sort_unstable();
+        places.dedup();
+        let slots = places.iter().filter_map(|(shard, key)| self.shards[*shard].get(key));
         let posting = |slot: &Slot| {
             slot.set().map_or(Posting::One(Rank::plain(slot.0)), |position| Posting::Many(&self.sets[position]))
         };

@@ -8,6 +8,7 @@ use tupled_model::entry::{Entry, State};
 use tupled_model::time::Time;
 use tupled_model::token::Id;
 
+use super::deadlines::Deadlines;
 use super::flows::Flows;
 use super::lanes::Lanes;
 use super::table::Table;
@@ -27,9 +28,9 @@ pub(crate) struct Entries {
     graphs: BTreeSet<(u32, Id)>,
     lanes: Lanes,
     /// The ends of delays and leases have their own queues, so that a mass expiry cannot hold them up.
-    delays: BTreeSet<(Time, Id)>,
-    leases: BTreeSet<(Time, Id)>,
-    expiries: BTreeSet<(Time, Id)>,
+    delays: Deadlines,
+    leases: Deadlines,
+    expiries: Deadlines,
     locked: BTreeSet<Id>,
     pub flows: Option<Box<Flows>>,
     /// It stays for a while after the last limit has gone.
@@ -52,7 +53,8 @@ impl Entries {
 
     pub fn set_limit(&mut self, name: &str, limit: Option<Limit>) {
         if !self.are_gates_frozen {
-            let held = self.leases.iter().map(|(_, id)| id).chain(&self.locked).filter_map(|id| self.table.get(*id));
+            let held = self.leases.iter().map(|(_, id)| id).chain(self.locked.iter().copied());
+            let held = held.filter_map(|id| self.table.get(id));
             self.gates.get_or_insert_default().set_limit(name, limit, held);
         }
     }
@@ -150,25 +152,25 @@ impl Entries {
             old.status().place.issued().map(|place| self.placed.remove(&place));
             old_key.map(|key| self.keys.remove(&key));
             old.iri().map(|iri| self.graphs.remove(&(self.digest(iri), old.id)));
-            self.alarms_of(old).map(|(alarms, time)| alarms.remove(&(time, old.id)));
+            _ = self.alarms_of(old).map(|(alarms, time)| alarms.remove(time, old.id));
             old.status().locked.then(|| self.locked.remove(&old.id));
-            expiry(old).map(|expiry| self.expiries.remove(&expiry));
+            _ = expiry(old).map(|time| self.expiries.remove(time, old.id));
         }
         if let Some(new) = new.filter(|new| !new.is_plain()) {
             self.lanes.add(new);
             self.placed.extend(new.status().place.issued().map(|place| (place, new.id)));
             self.keys.extend(new_key);
             new.iri().map(|iri| self.graphs.insert((self.digest(iri), new.id)));
-            self.alarms_of(new).map(|(alarms, time)| alarms.insert((time, new.id)));
+            _ = self.alarms_of(new).map(|(alarms, time)| alarms.insert(time, new.id));
             self.locked.extend(new.status().locked.then_some(new.id));
-            self.expiries.extend(expiry(new));
+            _ = expiry(new).map(|time| self.expiries.insert(time, new.id));
         }
         if let Some(gates) = self.gates.as_mut().filter(|_| !self.are_gates_frozen) {
             gates.follow(old, new);
         }
     }
 
-    fn alarms_of(&mut self, entry: &Entry) -> Option<(&mut BTreeSet<(Time, Id)>, Time)> {
+    fn alarms_of(&mut self, entry: &Entry) -> Option<(&mut Deadlines, Time)> {
         match entry.status() {
             status if status.state == State::Delayed => Some((&mut self.delays, status.ready_at)),
             status => Some((&mut self.leases, status.claim.as_ref()?.until)),
@@ -177,31 +179,30 @@ impl Entries {
 
     #[inline]
     pub fn next_alarm(&self) -> Option<(Time, Id)> {
-        match (self.delays.first(), self.leases.first()) {
-            (Some(delay), Some(lease)) => Some(*delay.min(lease)),
-            (delay, lease) => delay.or(lease).copied(),
+        match (self.delays.iter().next(), self.leases.iter().next()) {
+            (Some(delay), Some(lease)) => Some(delay.min(lease)),
+            (delay, lease) => delay.or(lease),
         }
     }
 
     #[inline]
     pub fn next_expiry(&self) -> Option<(Time, Id)> {
-        self.expiries.first().copied()
+        self.expiries.iter().next()
     }
 
     /// The claimed entries whose leases end by `time`.
     pub fn claimed_until(&self, time: Time) -> impl Iterator<Item = &Entry> {
-        self.leases.range(..=(time, Id(u64::MAX))).filter_map(|(_, id)| self.get(*id))
+        self.leases.iter().take_while(move |(until, _)| *until <= time).filter_map(|(_, id)| self.get(id))
     }
 
     /// Roughly the bytes of what finds entries here.
     pub fn weight(&self) -> usize {
-        let in_trees = self.keys.len() + self.delays.len() + self.leases.len() + self.expiries.len();
+        let of_times = self.delays.weight() + self.leases.weight() + self.expiries.weight();
         let of_jobs = self.flows().map_or(0, Flows::weight) + self.gates.as_deref().map_or(0, Gates::weight);
-        32 * (in_trees + self.placed.len() + self.graphs.len()) + self.lanes.weight() + of_jobs
+        32 * (self.keys.len() + self.placed.len() + self.graphs.len()) + of_times + self.lanes.weight() + of_jobs
     }
 }
 
-fn expiry(entry: &Entry) -> Option<(Time, Id)> {
-    let time = entry.ends_at();
-    (time != Time::NEVER && !entry.is_held()).then_some((time, entry.id))
+fn expiry(entry: &Entry) -> Option<Time> {
+    Some(entry.ends_at()).filter(|time| *time != Time::NEVER && !entry.is_held())
 }

@@ -1,5 +1,6 @@
 //! A space's entries, and what finds one by its id, key, place or deadline.
 
+mod deadlines;
 mod entries;
 mod flows;
 mod lanes;
