@@ -84,7 +84,7 @@ impl Hub {
     ) -> Result<Transcript, Error> {
         let (mut parser, is_recall) = (Parser::new(*self.limits()), id.is_some_and(|id| id.is_recall));
         let requests = Vec::from_iter(calls.iter().map_while(|call| match self.route(&mut parser, call, access) {
-            Ok(Route::Engine(request)) => Some(Ok(request)),
+            Ok(Route::Engine(request)) => Some(Ok(*request)),
             Ok(Route::Elsewhere(_)) => None,
             Err(error) => Some(Err(error)),
         }));

@@ -46,7 +46,7 @@ impl Future for Pending {
 
 impl SpaceGuard<'_> {
     #[inline]
-    pub fn run(&mut self, request: Request) -> Outcome {
+    pub fn run(&mut self, request: impl Into<Box<Request>>) -> Outcome {
         let hosted = &mut *self.hosted;
         (hosted.last_caller, hosted.called_at) = (hosted.last_caller + 1, self.now.time);
         let caller = CallerId(hosted.last_caller);

@@ -17,7 +17,7 @@ use crate::hub::{Hub, Next, Replying, Unmatched, stopping};
 use crate::pending::Outcome;
 
 pub(crate) enum Route {
-    Engine(Request),
+    Engine(Box<Request>),
     /// Nothing happens until it is polled.
     Elsewhere(Replying),
 }
@@ -30,7 +30,7 @@ impl Hub {
         let space = call.space.clone();
         drop(call);
         match route {
-            Route::Engine(request) => self.run(&space, request, &Unmatched::default()).await,
+            Route::Engine(request) => self.run(&space, *request, &Unmatched::default()).await,
             Route::Elsewhere(reply) => reply.await,
         }
     }
@@ -68,7 +68,7 @@ impl Hub {
                 require_no_layer(&request)?;
                 Route::Engine(request)
             }
-            Some(request) => Route::Elsewhere(Box::pin(next().run(request))),
+            Some(request) => Route::Elsewhere(Box::pin(next().run(*request))),
             None => {
                 let (next, access) = (next(), access.clone());
                 Route::Elsewhere(Box::pin(async move {

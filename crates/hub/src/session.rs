@@ -42,6 +42,9 @@ impl Hub {
 }
 
 impl Session {
+    /// Room for so many calls is kept between runs, once it has been needed.
+    pub const USUAL_RUN: usize = 32;
+
     pub fn hub(&self) -> &Hub {
         &self.hub
     }
@@ -123,7 +126,7 @@ impl Session {
 
     /// Frees what a long run of calls took.
     pub fn rest(&mut self) {
-        self.prepared.shrink_to(4);
-        self.outcomes.shrink_to(4);
+        self.prepared.shrink_to(Session::USUAL_RUN);
+        self.outcomes.shrink_to(Session::USUAL_RUN);
     }
 }

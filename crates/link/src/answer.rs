@@ -159,7 +159,7 @@ impl Site {
     /// What it finds need not be durable: a count is only a hint, and a hand-off waits for its own changes.
     async fn read_movable(&self, call: Call<'static>, access: Arc<Access>, except: &[u64]) -> Reply {
         let mut request = match Parser::new(*self.hub.limits()).parse_quickly(&call, &access)? {
-            Some(request) => request,
+            Some(request) => *request,
             None => self.hub.parse_aside(Arc::new(call), access).await?,
         };
         let mut except: Vec<Id> = except.iter().copied().map(Id).collect();

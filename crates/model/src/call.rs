@@ -20,26 +20,28 @@ pub struct Call<'a> {
     /// Empty for `spaces`.
     pub space: Cow<'a, str>,
     values: SmallVec<[(Param, Cow<'a, str>); 4]>,
+    /// A bit for each of `values`, since parsing asks for many options that are not there.
+    given: u64,
     /// The one value that is not text.
     body: Option<Cow<'a, [u8]>>,
 }
 
 impl<'a> Call<'a> {
     pub fn new(op: Op, space: impl Into<Cow<'a, str>>) -> Call<'a> {
-        Call { op, space: space.into(), values: SmallVec::new(), body: None }
+        Call { op, space: space.into(), values: SmallVec::new(), given: 0, body: None }
     }
 
     /// Reads the words that follow the operation's name in a RESP command.
+    #[inline]
     pub fn from_words(op: Op, words: impl IntoIterator<Item = &'a [u8]>) -> Result<Call<'a>, Error> {
         let mut words = words.into_iter();
-        let text = |name: &str, word: Option<&'a [u8]>| match word.map(str::from_utf8) {
+        let text = |name: &str, word: Option<&'a [u8]>| match word.map(simdutf8::compat::from_utf8) {
             Some(Ok(text)) => Ok(text),
-            Some(Err(fault)) => Err(invalid!("{name} is not UTF-8, at byte {}", fault.valid_up_to() + 1)),
-            None => Err(invalid!("{name} has no value; the command is {}", synopsis(op))),
+            other => Err(not_text(op, name, other.and_then(Result::err))),
         };
         let mut call = Call::new(op, if op.has_space() { text("space", words.next())? } else { "" });
         for &param in op.describe().arguments {
-            call.values.push((param, text(param.name(), words.next())?.into()));
+            call.push(param, text(param.name(), words.next())?.into());
         }
         while let Some(name) = words.next() {
             let param = find_param(op, op.describe().options(), name)?;
@@ -120,8 +122,14 @@ impl<'a> Call<'a> {
         if self.get(param).is_some() {
             return Err(invalid!("{} is given twice", param.name()));
         }
-        self.values.push((param, value));
+        self.push(param, value);
         Ok(())
+    }
+
+    #[inline]
+    fn push(&mut self, param: Param, value: Cow<'a, str>) {
+        self.given |= bit(param);
+        self.values.push((param, value));
     }
 
     fn add_body(&mut self, body: Cow<'a, [u8]>) -> Result<(), Error> {
@@ -139,18 +147,26 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub fn get(&self, param: Param) -> Option<&str> {
+        if self.given & bit(param) == 0 {
+            return None;
+        }
         self.values.iter().find(|(known, _)| *known == param).map(|(_, value)| &**value)
     }
 
     /// False for the commonest calls, whose parsing can then skip every option.
     #[inline]
     pub fn has_options(&self) -> bool {
-        self.values.iter().any(|(param, _)| !matches!(param, Param::Type | Param::Data | Param::Pattern | Param::Claim))
+        self.has_other_than(&[Param::Type, Param::Data, Param::Pattern, Param::Claim])
+    }
+
+    #[inline(always)]
+    pub fn has_other_than(&self, params: &[Param]) -> bool {
+        params.iter().fold(self.given, |left, param| left & !bit(*param)) != 0
     }
 
     pub fn set(&mut self, param: Param, value: impl Into<Cow<'a, str>>) {
         self.remove(param);
-        self.values.push((param, value.into()));
+        self.push(param, value.into());
     }
 
     #[must_use]
@@ -161,6 +177,7 @@ impl<'a> Call<'a> {
 
     pub fn remove(&mut self, param: Param) -> Option<Cow<'a, str>> {
         let position = self.values.iter().position(|(known, _)| *known == param)?;
+        self.given &= !bit(param);
         Some(self.values.remove(position).1)
     }
 
@@ -184,7 +201,8 @@ impl<'a> Call<'a> {
     pub fn into_owned(self) -> Call<'static> {
         let values = self.values.into_iter().map(|(param, value)| (param, Cow::Owned(value.into_owned())));
         let body = self.body.map(|body| Cow::Owned(body.into_owned()));
-        Call { op: self.op, space: Cow::Owned(self.space.into_owned()), values: values.collect(), body }
+        let space = Cow::Owned(self.space.into_owned());
+        Call { op: self.op, space, values: values.collect(), given: self.given, body }
     }
 
     /// Tells a repeat from another request under the same id. It is stored, so it must never change.
@@ -204,6 +222,19 @@ impl<'a> Call<'a> {
     }
 }
 
+#[inline(always)]
+fn bit(param: Param) -> u64 {
+    1 << param as u8
+}
+
+#[cold]
+fn not_text(op: Op, name: &str, fault: Option<simdutf8::compat::Utf8Error>) -> Error {
+    match fault {
+        Some(fault) => invalid!("{name} is not UTF-8, at byte {}", fault.valid_up_to() + 1),
+        None => invalid!("{name} has no value; the command is {}", synopsis(op)),
+    }
+}
+
 /// How the RESP command is spelled, such as `TAKE space type pattern [option value]…`.
 pub fn synopsis(op: Op) -> String {
     let space = op.has_space().then_some("space");
@@ -211,8 +242,9 @@ pub fn synopsis(op: Op) -> String {
     format!("{} {} [option value]...", op.name().to_ascii_uppercase(), arguments.join(" "))
 }
 
+#[inline]
 fn find_param(op: Op, mut known: impl Iterator<Item = Param>, name: &[u8]) -> Result<Param, Error> {
-    known.find(|param| param.name().as_bytes().eq_ignore_ascii_case(name)).ok_or_else(|| {
+    Param::from_name(name).filter(|named| known.any(|param| param == *named)).ok_or_else(|| {
         let name = String::from_utf8_lossy(name);
         let options: Vec<_> = op.describe().options().map(Param::name).collect();
         let mend = match closest(&name, options.iter().copied()) {

@@ -1,6 +1,7 @@
 //! The one description of every operation. RESP, HTTP, the CLI and the reference derive from it.
 
 use crate::parameter::Param::{self, *};
+use crate::parameter::folded;
 
 #[derive(Debug)]
 pub struct Operation {
@@ -43,6 +44,16 @@ macro_rules! operations {
             result: $result,
             example: &$example,
         }),*];
+
+        impl Op {
+            /// Ignores case.
+            pub fn from_name(name: &[u8]) -> Option<Op> {
+                match folded(name)? {
+                    $(key if key == const { folded($name.as_bytes()).unwrap() } => Some(Op::$op),)*
+                    _ => None,
+                }
+            }
+        }
     };
 }
 
@@ -172,11 +183,6 @@ impl Op {
 
     pub fn name(self) -> &'static str {
         self.describe().name
-    }
-
-    /// Ignores case.
-    pub fn from_name(name: &[u8]) -> Option<Op> {
-        OPERATIONS.iter().find(|known| known.name.as_bytes().eq_ignore_ascii_case(name)).map(|known| known.op)
     }
 
     pub fn has_space(self) -> bool {

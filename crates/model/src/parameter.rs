@@ -13,15 +13,40 @@ pub enum Kind {
     Choice(&'static [&'static str]),
 }
 
+/// A name in lower case, as one number, which is far quicker to look up than text.
+#[inline]
+pub(crate) const fn folded(mut name: &[u8]) -> Option<u128> {
+    if name.len() > 15 {
+        return None;
+    }
+    let mut key = 1;
+    while let [first, rest @ ..] = name {
+        (key, name) = (key << 8 | first.to_ascii_lowercase() as u128, rest);
+    }
+    Some(key)
+}
+
 macro_rules! parameters {
     ($($param:ident $name:literal $kind:expr, $help:literal)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Param { $(#[doc = $help] $param),* }
 
+        // A call has a bit for each.
+        const _: () = assert!([$($name),*].len() <= 64);
+
         impl Param {
+            #[inline]
             pub fn name(self) -> &'static str {
                 match self { $(Param::$param => $name),* }
+            }
+
+            /// Ignores case.
+            pub fn from_name(name: &[u8]) -> Option<Param> {
+                match folded(name)? {
+                    $(key if key == const { folded($name.as_bytes()).unwrap() } => Some(Param::$param),)*
+                    _ => None,
+                }
             }
 
             pub fn kind(self) -> Kind {

@@ -59,8 +59,7 @@ impl Now {
         let (seconds, millis) = ((shown % DAY) as u32 / 1000, (shown % 1000) as u32);
         // Every reply holds a timestamp, and a general formatter would cost as much as the operation.
         let mut text = *b"\"0000-00-00T00:00:00.000Z\"";
-        let mut put =
-            |at: usize, pair: u32| (text[at], text[at + 1]) = (b'0' + pair as u8 / 10, b'0' + pair as u8 % 10);
+        let mut put = |at: usize, pair: u32| text[at..at + 2].copy_from_slice(&PAIRS[pair as usize]);
         put(1, year / 100);
         put(3, year % 100);
         put(6, month);
@@ -84,6 +83,16 @@ impl Now {
         Ok(Time(u64::try_from(stamp.as_millisecond()).unwrap_or(0).saturating_sub_signed(self.skew)))
     }
 }
+
+/// 00 to 99.
+const PAIRS: [[u8; 2]; 100] = {
+    let (mut pairs, mut value) = ([[0; 2]; 100], 0);
+    while value < 100 {
+        pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
+        value += 1;
+    }
+    pairs
+};
 
 /// The Gregorian year, month and day of a count of days since 1970, with years starting in March.
 fn civil_date(days: u32) -> (u32, u32, u32) {
@@ -160,21 +169,33 @@ impl std::str::FromStr for Span {
     }
 }
 
-fn sum_of_parts(mut text: &str) -> Option<Span> {
-    let mut total = 0u64;
+fn sum_of_parts(text: &str) -> Option<Span> {
+    let (mut total, mut rest) = (0u64, text.as_bytes());
     loop {
-        let (number, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-        let (unit, rest) = rest.split_at(rest.find(|c: char| c.is_ascii_digit()).unwrap_or(rest.len()));
-        let scale = UNITS.iter().find(|(name, _)| *name == unit)?.1;
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
-        let tenths = 10u64.checked_pow(u32::try_from(fraction.len()).ok()?)?;
-        let part = fraction.parse::<u64>().ok()?.checked_mul(scale)?.div_ceil(tenths);
-        total = total.checked_add(whole.parse::<u64>().ok()?.checked_mul(scale)?)?.checked_add(part)?;
+        let (whole, _) = leading_number(&mut rest)?;
+        let (fraction, digits) = match rest.strip_prefix(b".") {
+            Some(after) => {
+                rest = after;
+                leading_number(&mut rest)?
+            }
+            None => (0, 0),
+        };
+        let unit = rest.split_off(..rest.iter().take_while(|byte| !byte.is_ascii_digit()).count())?;
+        let scale = UNITS.iter().find(|(name, _)| name.as_bytes() == unit)?.1;
+        let part = fraction.checked_mul(scale)?.div_ceil(10u64.checked_pow(digits)?);
+        total = total.checked_add(whole.checked_mul(scale)?)?.checked_add(part)?;
         if rest.is_empty() {
             return Some(Span(total));
         }
-        text = rest;
     }
+}
+
+/// Takes one or more digits off the front, and gives their value and how many they were.
+#[inline]
+fn leading_number(rest: &mut &[u8]) -> Option<(u64, u32)> {
+    let digits = rest.split_off(..rest.iter().take_while(|byte| byte.is_ascii_digit()).count().max(1))?;
+    let add = |sum: u64, digit: &u8| sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into());
+    Some((digits.iter().try_fold(0, add)?, u32::try_from(digits.len()).ok()?))
 }
 
 impl fmt::Display for Span {

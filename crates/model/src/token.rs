@@ -25,24 +25,27 @@ pub struct Spelled {
 impl Spelled {
     #[inline]
     fn new<const N: usize>(letter: u8, numbers: [u64; N]) -> Spelled {
-        let (mut bytes, mut start) = ([0; 64], 64usize);
-        // Four numbers take 56 bytes at most, and the remainder spares a check of the bounds.
-        let mut push = |byte| {
-            start = start.wrapping_sub(1);
-            bytes[start % 64] = byte;
-        };
-        for (position, mut number) in numbers.into_iter().enumerate().rev() {
-            loop {
-                push(DIGITS[number as usize % 32]);
-                number /= 32;
-                if number == 0 {
-                    break;
-                }
-            }
-            push(if position == 0 { letter } else { b'-' });
+        // From the end backwards. Four numbers take 56 bytes at most, and each is written with its leading zeros.
+        let (mut bytes, mut start) = ([0; 64], 64);
+        for (position, number) in numbers.into_iter().enumerate().rev() {
+            bytes[start - 8..start].copy_from_slice(&eight_digits(number));
+            bytes[start - 16..start - 8].copy_from_slice(&eight_digits(number >> 40));
+            start -= 2 + (number | 1).ilog2() as usize / 5;
+            bytes[start] = if position == 0 { letter } else { b'-' };
         }
         Spelled { bytes, start }
     }
+}
+
+/// The low 40 bits in base 32, all digits at once.
+#[inline(always)]
+fn eight_digits(number: u64) -> [u8; 8] {
+    const EACH: u64 = u64::from_be_bytes([1; 8]);
+    let halves = (number & 0xf_ffff) | (number << 12 & 0xf_ffff_0000_0000);
+    let quarters = (halves & 0x3ff_0000_03ff) | (halves << 6 & 0x3ff_0000_03ff_0000);
+    let values = (quarters & 0x1f_001f_001f_001f) | (quarters << 3 & 0x1f00_1f00_1f00_1f00);
+    let are_letters = (values + EACH * (128 - 10)) >> 7 & EACH;
+    (values + EACH * u64::from(b'0') + are_letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
 }
 
 impl AsRef<[u8]> for Spelled {
@@ -179,7 +182,17 @@ pub fn parse_position(text: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use super::Id;
+    use super::*;
+
+    #[test]
+    fn numbers_of_every_length_are_read_back_as_they_were_spelled() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5_000 {
+            let four = [(); 4].map(|()| random.u64(..).unbounded_shr(random.u32(..=64)));
+            assert_eq!(numbers('c', &Spelled::new(b'c', four).to_string()), Some(four));
+        }
+        assert_eq!(Spelled::new(b'c', [u64::MAX; 4]).to_string(), format!("c{}", ["fvvvvvvvvvvvv"; 4].join("-")));
+    }
 
     #[test]
     fn an_id_has_one_spelling() {

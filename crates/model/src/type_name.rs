@@ -18,10 +18,12 @@ pub fn check_type_name(name: &str) -> Result<(), Error> {
 }
 
 /// Whether `name` is `ancestor` or one of its subtypes.
+#[inline]
 pub fn is_within(name: &str, ancestor: &str) -> bool {
-    name.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    matches!(name.as_bytes().get(ancestor.len()), None | Some(b'.')) && name.starts_with(ancestor)
 }
 
+#[inline]
 pub fn is_system(name: &str) -> bool {
     is_within(name, "sys")
 }

@@ -24,7 +24,8 @@ const MOST_SLICES: usize = 64;
 impl Space {
     /// No reply may be sent until the records from [`Space::flush`] are durable.
     #[inline]
-    pub fn handle(&mut self, now: Now, caller: CallerId, mut request: Request) -> Result<Answer, Error> {
+    pub fn handle(&mut self, now: Now, caller: CallerId, request: impl Into<Box<Request>>) -> Result<Answer, Error> {
+        let mut request = request.into();
         self.catch_up(now);
         if request.id.is_some()
             && let Some(answer) = self.recognise(caller, &mut request)
@@ -68,7 +69,7 @@ impl Space {
         if let Some(reason) = self.read_only.as_ref().filter(|_| request.alters_entries()) {
             return Err(refuse!(NoPerm, "{reason}").into());
         }
-        let (Request { op, action, access, identity, txn, .. }, draft) = (request, &mut self.draft);
+        let (Request { op, action, access, identity, txn, .. }, draft) = (&mut **request, &mut self.draft);
         let now = draft.now();
         Ok(match action {
             _ if let Some(txn) = *txn => self.transactions.run(txn, draft, action, access)?,

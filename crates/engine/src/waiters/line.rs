@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
+use tupled_model::request::Request;
 use tupled_model::time::Time;
 use tupled_model::token::Id;
 
@@ -95,7 +96,7 @@ impl Waiters {
     /// Roughly the bytes of memory in use. Templates are small beside a connection, unless they have expressions, which are
     /// counted apart.
     pub fn weight(&self) -> usize {
-        self.all.len() * (size_of::<Waiter>() + 512)
+        self.all.len() * (size_of::<Waiter>() + size_of::<Request>() + 512)
     }
 
     pub fn retire(&mut self, waiter: &Waiter) {

@@ -16,7 +16,7 @@ use crate::operations::scan::Progress;
 /// A request, with what earlier slices of it have done.
 #[derive(Debug)]
 pub(crate) struct Job {
-    pub request: Request,
+    pub request: Box<Request>,
     pub progress: Option<Box<Progress>>,
 }
 

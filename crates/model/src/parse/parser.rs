@@ -31,12 +31,12 @@ impl Parser {
     }
 
     pub fn parse(&mut self, call: &Call<'_>, access: &Arc<Access>) -> Result<Request, Error> {
-        self.request(call, access, Compiling::Allowed)
+        self.request(call, access, Compiling::Allowed).map(|request| *request)
     }
 
     /// `None` if it has a regular expression that has yet to be compiled, which can take a second.
     #[inline]
-    pub fn parse_quickly(&mut self, call: &Call<'_>, access: &Arc<Access>) -> Result<Option<Request>, Error> {
+    pub fn parse_quickly(&mut self, call: &Call<'_>, access: &Arc<Access>) -> Result<Option<Box<Request>>, Error> {
         match self.request(call, access, Compiling::Refused) {
             Err(error) if error.code == Code::TryAgain => Ok(None),
             parsed => parsed.map(Some),
@@ -55,10 +55,11 @@ impl Parser {
         write::write(values, &mut self.recent, own.as_ref().or(writer))
     }
 
+    /// In a box, since it is large and is passed on many times.
     #[inline]
-    fn request(&mut self, call: &Call<'_>, access: &Arc<Access>, compiling: Compiling) -> Result<Request, Error> {
+    fn request(&mut self, call: &Call<'_>, access: &Arc<Access>, compiling: Compiling) -> Result<Box<Request>, Error> {
         let values = Values { call, limits: &self.limits, access, compiling, steps: None };
-        let mut request = Request::new(call.op, Action::Stats, access.clone());
+        let mut request = Box::new(Request::new(call.op, Action::Stats, access.clone()));
         if call.has_options() {
             request.scope = values.scope()?;
             request.condition = values.get(Param::Where).map(ArcStr::from);

@@ -28,8 +28,8 @@ pub(super) fn write(values: Values<'_, '_>, recent: &mut Recent, writer: Option<
         }
     };
     values.access.require_type(name)?;
-    let describes_entry = |(param, _)| !matches!(param, Param::Type | Param::Data | Param::RequestId | Param::Txn);
-    if writer.is_none() && values.call.body().is_none() && !values.call.values().any(describes_entry) {
+    let describes_entry = values.call.has_other_than(&[Param::Type, Param::Data, Param::RequestId, Param::Txn]);
+    if writer.is_none() && values.call.body().is_none() && !describes_entry {
         plain.share();
         return Ok(Write::of(plain.with_data(&values.data(Param::Data)?)));
     }

@@ -97,11 +97,11 @@ impl Parser {
 
     #[inline]
     fn parse_words(&mut self, input: &[u8], mut missing: usize, limit: usize) -> Result<bool, Fault> {
+        // Even an empty word takes six bytes, so a hopeless count is refused without waiting for them.
+        if missing > limit / 6 {
+            return Err(Fault::TooLarge);
+        }
         while missing > 0 {
-            // Even an empty word takes six bytes, so a hopeless count is refused without waiting for them.
-            if missing > limit / 6 {
-                return Err(Fault::TooLarge);
-            }
             let rest = &input[self.at..];
             match rest.first() {
                 None => return Ok(false),
@@ -157,11 +157,19 @@ impl Parser {
 /// Reads a line such as `$12\r\n`, giving the number and the line's length.
 #[inline]
 fn number(line: &[u8]) -> Result<Option<(usize, usize)>, Fault> {
+    let digit = |byte: u8| usize::from(byte - b'0');
+    match *line {
+        [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] => return Ok(Some((digit(ones), 4))),
+        [_, tens @ b'0'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
+            return Ok(Some((10 * digit(tens) + digit(ones), 5)));
+        }
+        _ => {}
+    }
     let mut value = 0usize;
     for (at, &byte) in line.iter().enumerate().skip(1) {
         match (byte, line.get(at + 1)) {
             (b'0'..=b'9', _) if at <= LONGEST_NUMBER => {
-                value = value.saturating_mul(10).saturating_add(usize::from(byte - b'0'));
+                value = value.saturating_mul(10).saturating_add(digit(byte));
             }
             (b'\r', None) if at > 1 => break,
             (b'\r', Some(b'\n')) if at > 1 => return Ok(Some((value, at + 2))),

@@ -102,7 +102,7 @@ impl<'a> Pipeline<'a> {
         self.input.release();
         self.replies.queue.release();
         self.parser.rest();
-        self.prepared.shrink_to(4);
+        self.prepared.shrink_to(Session::USUAL_RUN);
         if let Some(session) = &mut self.session {
             session.rest();
         }
@@ -268,11 +268,7 @@ impl<'a> Pipeline<'a> {
         for (outcome, (op, length)) in session.run(BATCH_BYTES, HOLD_WORK).zip(&mut listed) {
             tally.add(op);
             match outcome {
-                Outcome::Ready(Ok(Some(response))) => {
-                    let mark = replies.mark();
-                    response.render(now, replies.open_bulk());
-                    replies.close_bulk(mark);
-                }
+                Outcome::Ready(Ok(Some(response))) => replies.bulk_of(|out| response.render(now, out)),
                 Outcome::Ready(Ok(None)) => _ = replies.nil(),
                 Outcome::Ready(Err(error)) => replies.refuse(&error, &shared.metrics),
                 Outcome::Pending(reply) => {

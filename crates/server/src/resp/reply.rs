@@ -6,7 +6,7 @@ use tupled_model::error::Error;
 use super::wire::Queue;
 use crate::metrics::Metrics;
 
-const USUAL_HEADER: &[u8; 6] = b"$000\r\n";
+const LONGEST_HEADER: usize = 24;
 
 /// What a command that was pending comes to.
 pub(super) enum Answer {
@@ -22,10 +22,11 @@ pub(super) enum Answer {
 pub(super) struct Replies {
     pub queue: Queue,
     pub is_resp3: bool,
+    last_digits: usize,
 }
 
 impl Replies {
-    /// A place that [`Replies::rewind`] and [`Replies::close_bulk`] can refer to, until anything is sent.
+    /// A place that [`Replies::rewind`] can refer to, until anything is sent.
     pub fn mark(&self) -> usize {
         self.queue.bytes.len()
     }
@@ -34,31 +35,24 @@ impl Replies {
         self.queue.bytes.truncate(mark);
     }
 
-    /// Leaves room for a bulk string's header, so that the engine can write a result in place. Most results have
-    /// three digits of length, and are then never moved.
+    /// A bulk string that `write` makes in place. It is moved only if its length has more or fewer digits than the last.
     #[inline]
-    pub fn open_bulk(&mut self) -> &mut Vec<u8> {
-        self.queue.bytes.extend_from_slice(USUAL_HEADER);
-        &mut self.queue.bytes
-    }
-
-    /// Ends the bulk string that was opened at `mark`.
-    #[inline]
-    pub fn close_bulk(&mut self, mark: usize) {
+    pub fn bulk_of(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         let out = &mut self.queue.bytes;
-        let (start, end) = (mark + USUAL_HEADER.len(), out.len());
-        let mut digits = itoa::Buffer::new();
-        let digits = digits.format(end - start).as_bytes();
-        if let [hundreds, tens, ones] = *digits {
-            out[mark + 1..mark + 4].copy_from_slice(&[hundreds, tens, ones]);
-        } else {
-            let text = mark + digits.len() + 3;
-            out.resize(end.max(text + end - start), 0);
-            out.copy_within(start..end, text);
-            out.truncate(text + end - start);
-            out[mark + 1..text - 2].copy_from_slice(digits);
-            out[text - 2..text].copy_from_slice(b"\r\n");
+        let (mark, mut start) = (out.len(), out.len() + self.last_digits + 3);
+        out.extend_from_slice(&[b'$'; LONGEST_HEADER]);
+        out.truncate(start);
+        write(out);
+        let mut length = out.len() - start;
+        let digits = (length | 1).ilog10() as usize + 1;
+        if std::mem::replace(&mut self.last_digits, digits) != digits {
+            out.splice(mark..start, std::iter::repeat_n(b'$', digits + 3));
+            start = mark + digits + 3;
         }
+        for digit in out[mark + 1..start - 2].iter_mut().rev() {
+            (*digit, length) = (b'0' + (length % 10) as u8, length / 10);
+        }
+        out[start - 2..start].copy_from_slice(b"\r\n");
         out.extend_from_slice(b"\r\n");
     }
 
