@@ -1,14 +1,17 @@
 import enum
 import math
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, timedelta
+from datetime import UTC, date, timedelta
 from decimal import Decimal
+from http import HTTPStatus
 from typing import Literal
 
 import pytest
 
 import tupled
+from tupled import _json
 
 
 class Fit(enum.Enum):
@@ -63,6 +66,30 @@ def test_numbers_and_key_order_survive_a_restart(connect, durable_server):
     space.write("number", data)
     durable_server.restart()
     assert repr(space.take("number", {"z": 2**53 + 1}).data) == repr(data)
+
+
+@pytest.mark.parametrize("number", ["1e400", "-1E+400", "1e-400", f"1{'0' * 400}.5", f"0.{'0' * 230}1e-99", "1e-320"])
+def test_a_number_beyond_a_float_is_exact_among_many_fractions(number):
+    *_, last = _json.decode(f"[{'0.25,' * 2000}{number}]".encode())
+    assert last == (1e-320 if number == "1e-320" else Decimal(number))
+
+
+@pytest.mark.parametrize("recursion_limit", [1000, 10**6])
+def test_a_value_among_many_is_written_or_refused_as_it_is_alone(recursion_limit):
+    def outcome(values):
+        try:
+            return _json.encode(values, "data").removeprefix("[").replace('"pad",', "")
+        except tupled.Invalid as refusal:
+            return refusal.message.partition("]")[2]
+
+    keys = [0, -17, 1.5, 1e-7, 1e22, True, False, None, math.nan, (), "17", "true", "sha256", date(2030, 1, 2)]
+    values = [{key: 1} for key in keys] + [CIRCLE, math.inf, b"", {1}, Decimal("0.10"), HTTPStatus.OK, 10**5000, "é"]
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(recursion_limit)
+    try:
+        assert [outcome(["pad"] * 100 + [value])[-40:] for value in values] == [outcome([v])[-40:] for v in values]
+    finally:
+        sys.setrecursionlimit(usual)
 
 
 def test_a_number_beyond_a_float_is_never_rounded(space):

@@ -10,6 +10,7 @@ Answer: TypeAlias = bytes | TupledError | None
 """A result, a refusal, or no match."""
 
 _LONGEST_LINE = 1 << 20
+_LARGE = 4096
 _ERRORS = {kind.code: kind for kind in TupledError.__subclasses__()}
 
 
@@ -56,7 +57,8 @@ class Connection:
             start, end = end, end + int(line) + 2
             while len(self._buffer) < end:
                 await self._fill(timeout)
-            answer = bytes(self._buffer[start : end - 2])
+            # A slice is one more copy, and a view costs more than a small one.
+            answer = bytes((self._buffer if end < _LARGE else memoryview(self._buffer))[start : end - 2])
         elif kind == b"$" and line == b"-1":
             answer = None
         elif kind == b"+":
@@ -77,7 +79,11 @@ class Connection:
 
 
 def _command(words: Sequence[bytes]) -> bytes:
-    return b"".join([b"*%d\r\n" % len(words), *[b"$%d\r\n%b\r\n" % (len(word), word) for word in words]])
+    parts = [b"*%d" % len(words)]
+    for word in words:
+        parts += b"$%d" % len(word), word
+    parts.append(b"")
+    return b"\r\n".join(parts)
 
 
 def _refusal(line: str) -> TupledError:

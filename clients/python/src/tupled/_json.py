@@ -6,6 +6,8 @@
 import dataclasses
 import json
 import math
+import re
+import sys
 from collections.abc import Callable, Mapping, Set
 from datetime import date, time
 from decimal import Decimal
@@ -25,6 +27,12 @@ _encode_plain = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":")
 ).encode
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+_FEW = 32
+_SAFE_RECURSION = 3000
+_CONVERTED_KEY = re.compile(
+    r':(?<![^0-9el]":)(?<![^0-9usl][el]":)(?:(?<=["0-9.+-][0-9]":)|(?<="true":)|(?<="false":)|(?<="null":))'
+)
+"""The end of a key that may have been a number, a bool or None. The first two tests only save time."""
 
 
 class _NotJson(Exception):
@@ -42,28 +50,36 @@ class Encoded:
 
 def encode(value: object, name: str, special: Special | None = None) -> str:
     try:
-        if type(value) in (dict, list) and _is_plain(value, 0):
-            try:
-                return _encode_plain(value)
-            except ValueError:
-                # NaN, which needs its place named, or an integer with too many digits.
-                pass
-        return _encode(value, 0, special)
+        return (type(value) in (dict, list) and _encode_quickly(value)) or _encode(value, 0, special)
     except _NotJson as fault:
         raise Invalid(f"{name}{fault.path:.120} {fault.reason}") from None
 
 
-def _is_plain(value: Any, depth: int) -> bool:
-    """Whether `json`, which is several times faster, writes this dict or list just as `_encode` would."""
+def _encode_quickly(value: object) -> str | None:
+    """Gives None unless `json`, which is several times faster, writes the value just as `_encode` would."""
+    try:
+        if _is_plain(value, 0, _FEW):
+            return _encode_plain(value)
+        # Only that limit stops a value that contains itself before the stack runs out.
+        if sys.getrecursionlimit() > _SAFE_RECURSION:
+            return _encode_plain(value) if _is_plain(value, 0, sys.maxsize) else None
+        # All that `json` changes silently is keys, and among many items it is quicker to look for them in the text.
+        text = _encode_plain(value)
+        return text if not _CONVERTED_KEY.search(text) or _is_plain(value, 0, sys.maxsize) else None
+    except (TypeError, ValueError, RecursionError):
+        return None
+
+
+def _is_plain(value: Any, depth: int, longest: int) -> bool:
+    if type(value) not in (dict, list, tuple) or len(value) > longest:
+        return False
     if type(value) is dict:
         for key in value:
             if type(key) is not str:
                 return False
         value = value.values()
-    elif type(value) not in (list, tuple):
-        return False
     for item in value:
-        if type(item) not in _SCALARS and (depth == _DEEPEST or not _is_plain(item, depth + 1)):
+        if type(item) not in _SCALARS and (depth == _DEEPEST or not _is_plain(item, depth + 1, longest)):
             return False
     return True
 
@@ -169,15 +185,33 @@ def _integer(text: str) -> int:
     return int(text) if len(text) <= 600 else int(Decimal(text))
 
 
+_plain_decoder = json.JSONDecoder()
 _usual_decoder = json.JSONDecoder(parse_float=_fraction)
 _decoder = json.JSONDecoder(parse_float=_fraction, parse_int=_integer)
 _verbatim_decoder = json.JSONDecoder(parse_float=Encoded, parse_int=Encoded)
 
 
+_LARGE = 4096
+_FRACTION = re.compile(rb"[0-9]\.[0-9]")
+_NUMBERS_ALIKE = bytes.maketrans(b"123456789+-E", b"00000000000e")
+_LONG_EXPONENT = re.compile(rb"e000+(?:[,}\]\s]|$)")
+
+
+def _has_many_fractions_in_range(text: bytes) -> bool:
+    """Where a sample has fractions, one look at the whole text costs less than a call of `_fraction` for each."""
+    middle = len(text) // 2
+    if not _FRACTION.search(text, middle, middle + 256):
+        return False
+    alike = text.translate(_NUMBERS_ALIKE)
+    # With an exponent of two digits, it takes over 200 more to leave the range of a float.
+    return not _LONG_EXPONENT.search(alike) and b"0" * 200 not in alike
+
+
 def decode(text: bytes) -> Any:
     """A number beyond the range of a float comes back as a Decimal."""
+    decoder = _plain_decoder if len(text) > _LARGE and _has_many_fractions_in_range(text) else _usual_decoder
     try:
-        return _usual_decoder.decode(text.decode())
+        return decoder.decode(text.decode())
     except ValueError:
         # An integer may have more digits than `int` will read.
         return _decoder.decode(text.decode())

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 _PIECE = 1 << 18
 """Each has the whole time-out, which TLS would otherwise apply to all of a large request."""
+_MOST_RECEIVED = 120 << 10
+"""A larger buffer would be mapped afresh by the allocator for each reply."""
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
@@ -47,7 +49,7 @@ class SocketWire:
     async def receive(self, timeout: float) -> bytes | None:
         self._set_timeout(timeout)
         try:
-            data = self._socket.recv(1 << 16)
+            data = self._socket.recv(_MOST_RECEIVED)
         except TimeoutError:
             return None
         if not data:
