@@ -21,5 +21,6 @@ export function restoreBodies(reply: unknown): void {
   if (typeof reply !== "object" || reply === null) return;
   const holder = reply as Record<string, unknown>;
   if (typeof holder.body === "string") holder.body = fromBase64(holder.body);
-  for (const part of Array.isArray(reply) ? reply : [holder.entries, holder.events, holder.entry]) restoreBodies(part);
+  if (Array.isArray(reply)) for (const part of reply) restoreBodies(part);
+  else restoreBodies(holder.entries ?? holder.events ?? holder.entry);
 }

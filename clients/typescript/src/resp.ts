@@ -1,14 +1,18 @@
 // The part of RESP 2 that a tupled server speaks to this client.
 
+import { isAscii, transcode } from "node:buffer";
 import { errorFromCode } from "./errors.js";
 import type { Word } from "./request.js";
 import { type Answer, WrongServer } from "./transport.js";
 
-/** Gives the parts to send, which are one text unless the command has bytes. */
+const LARGE = 16 << 10;
+
+/** Gives the parts to send, which are one text unless the command has bytes or a large word. */
 export function encodeCommand(words: Word[]): Word[] {
   const parts: Word[] = [];
   let text = `*${words.length}\r\n`;
-  for (const word of words) {
+  for (const given of words) {
+    const word = typeof given === "string" && given.length > LARGE ? toBytes(given) : given;
     text += `$${Buffer.byteLength(word)}\r\n`;
     if (typeof word === "string") {
       text += `${word}\r\n`;
@@ -19,6 +23,19 @@ export function encodeCommand(words: Word[]): Word[] {
   }
   parts.push(text);
   return parts;
+}
+
+/** For a long text that is not all ASCII, this is quicker than `Buffer.from` or the socket's own conversion. */
+function toBytes(text: string): Buffer {
+  const bytes = Buffer.allocUnsafe(Buffer.byteLength(text));
+  bytes.write(text);
+  return bytes;
+}
+
+/** Node's own decoder slows down from the first character that is not ASCII. */
+function toText(bytes: Buffer, start: number, end: number): string {
+  if (end - start <= LARGE || isAscii(bytes.subarray(start, end))) return bytes.toString("utf8", start, end);
+  return transcode(bytes.subarray(start, end), "utf8", "utf16le").toString("utf16le");
 }
 
 const LONGEST_LINE = 1 << 20;
@@ -58,7 +75,7 @@ export class ReplyReader {
           this.#needed = end - start;
           break;
         }
-        yield { kind: "reply", text: bytes.toString("utf8", lineEnd + 2, end - 2) };
+        yield { kind: "reply", text: toText(bytes, lineEnd + 2, end - 2) };
       }
       start = end;
     }

@@ -172,6 +172,6 @@ export class Session {
 
 export function decode<T>(text: string | null): T {
   const reply = text === null ? null : parse(text);
-  if (text?.includes('"body":"')) restoreBodies(reply);
+  restoreBodies(reply);
   return reply as T;
 }

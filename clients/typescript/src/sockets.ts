@@ -56,8 +56,10 @@ class Connection {
       if (typeof part === "string") {
         this.#unwritten += part;
       } else {
-        this.#flush();
+        if (!this.#socket.writableCorked) this.#socket.cork();
+        this.#socket.write(this.#unwritten);
         this.#socket.write(part);
+        this.#unwritten = "";
       }
     }
     if (this.#unwritten.length > 1 << 20) this.#flush();
@@ -66,6 +68,7 @@ class Connection {
 
   #flush(): void {
     if (this.isOpen && this.#unwritten !== "") this.#socket.write(this.#unwritten);
+    this.#socket.uncork();
     this.#unwritten = "";
   }
 

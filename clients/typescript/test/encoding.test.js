@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parse, stringify } from "../dist/json.js";
 import { makeRequest, toObject, toWords } from "../dist/request.js";
-import { ReplyReader } from "../dist/resp.js";
+import { encodeCommand, ReplyReader } from "../dist/resp.js";
 import { seeded } from "./support/proxy.js";
 
 test("an integer that a number cannot hold safely is read as a bigint", () => {
@@ -65,6 +65,17 @@ test("replies are read alike wherever the bytes are split", () => {
     assert.deepEqual(
       answers.map(({ text, error }) => error?.name ?? text),
       ["OK", '"é\r\n é', null, "LostError", ""],
+    );
+  }
+});
+
+test("a long text keeps every character on its way out and back", () => {
+  for (const text of ["a", "é", "\ufeff☃", "😀"].map((letter) => `${letter.repeat(20_000)}.`)) {
+    const sent = Buffer.concat(encodeCommand([text, "next"]).map((part) => Buffer.from(part)));
+    const answers = [...new ReplyReader().read(sent.subarray("*2\r\n".length))];
+    assert.deepEqual(
+      answers.map((answer) => answer.text),
+      [text, "next"],
     );
   }
 });
