@@ -4,16 +4,12 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { after, test } from "node:test";
 import { connect, InvalidError, LostError } from "tupled";
-import { startServer } from "./support/server.js";
+import { forTest, startServer } from "./support/server.js";
 
 const server = await startServer();
 after(() => server.stop());
 
-async function fresh(t, scheme) {
-  const space = await connect(server.freshUrl(scheme));
-  t.after(() => space.close());
-  return space;
-}
+const fresh = (t, scheme) => forTest(t, connect(server.freshUrl(scheme)));
 
 for (const scheme of ["tupled", "http"]) {
   test(`${scheme}: bodies are bytes everywhere, and a field named body stays text`, async (t) => {

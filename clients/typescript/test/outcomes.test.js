@@ -4,16 +4,12 @@ import assert from "node:assert/strict";
 import { hostname } from "node:os";
 import { after, test } from "node:test";
 import { CallFailedError, connect } from "tupled";
-import { startServer, tupled } from "./support/server.js";
+import { forTest, startServer, tupled } from "./support/server.js";
 
 const server = await startServer();
 after(() => server.stop());
 
-async function fresh(t, options) {
-  const space = await connect(server.freshUrl(), options);
-  t.after(() => space.close());
-  return space;
-}
+const fresh = (t, options) => forTest(t, connect(server.freshUrl(), options));
 
 test("an ack says that a replaced entry runs again", async (t) => {
   const space = await fresh(t);

@@ -4,16 +4,12 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { after, test } from "node:test";
 import { CallFailedError, ConflictError, connect, InvalidError, LostError, TooOldError } from "tupled";
-import { startServer, until } from "./support/server.js";
+import { forTest, startServer, until } from "./support/server.js";
 
 const server = await startServer();
 after(() => server.stop());
 
-async function fresh(t, options) {
-  const space = await connect(server.freshUrl(), options);
-  t.after(() => space.close());
-  return space;
-}
+const fresh = (t, options) => forTest(t, connect(server.freshUrl(), options));
 
 const size = async (space, type, options) => (await space.count(type, {}, options)).count;
 const waiting = (space, count) => until(async () => (await space.waiters()).waiters.length === count);

@@ -107,7 +107,7 @@
  * @property {Stats} stats
  */
 
-export const STATES = ["ready", "claimed", "delayed", "blocked", "dead", "moving"];
+const STATES = ["ready", "claimed", "delayed", "blocked", "dead", "moving"];
 /** The states of the record that an entry may leave. */
 export const ENDINGS = ["done", "taken", "deleted", "expired", "moved"];
 

@@ -55,6 +55,13 @@ export async function startServer(flags = ["--memory"], port = 0) {
   };
 }
 
+/** Closes a client when the test ends. */
+export async function forTest(t, connecting) {
+  const space = await connecting;
+  t.after(() => space.close());
+  return space;
+}
+
 /** Gives the first truthy result of `check`. */
 export async function until(check) {
   const deadline = Date.now() + 60_000;
