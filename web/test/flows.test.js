@@ -69,6 +69,20 @@ test("no line of a flow passes through a box, and no boxes overlap", () => {
   assert.equal(all.length, 7);
 });
 
+test("Resubmit never kills the jobs that need an entry", async (t) => {
+  const { page, api, open, sees, press, dialog } = await visit(t);
+  const root = await submit(api, "root");
+  await open(`entry?id=${root}`);
+  await press("Resubmit");
+  const child = await submit(api, "child", {}, { needs: [root] });
+  await press("Resubmit", dialog);
+  await sees("Other jobs need it", dialog);
+  assert.deepEqual([await stateOf(api, root), await stateOf(api, child)], ["ready", "blocked"]);
+  await page.reload();
+  await sees("Show its flow");
+  assert.equal(await page.getByRole("button", { name: "Resubmit" }).count(), 0);
+});
+
 test("a retry counts the jobs that come back with their need", async (t) => {
   const { api, open, sees, press, confirm } = await visit(t);
   const root = await submit(api, "root");

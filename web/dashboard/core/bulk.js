@@ -62,6 +62,11 @@ export async function retryAll(space, selections, cursor) {
   return Math.max(retried, before - (await sum("count")));
 }
 
+/** Whether needs join it to any other entry. @param {string} space @param {string} id @param {AbortSignal} [signal] */
+export async function hasFlow(space, id, signal) {
+  return (await run(space, "count", { type: "*", state: "all", flow: id }, signal)).count > 1;
+}
+
 /** @param {string[]} ids @returns {string[][]} As many as one request takes. */
 export function batches(ids) {
   return Array.from({ length: Math.ceil(ids.length / PAGE) }, (_, at) => ids.slice(at * PAGE, (at + 1) * PAGE));

@@ -3,6 +3,7 @@
 /** @import { Entry } from "../core/replies.js" */
 /** @import { Context } from "../views/registry.js" */
 import { run } from "../core/api.js";
+import { hasFlow } from "../core/bulk.js";
 import { h } from "../core/dom.js";
 import { since, span } from "../core/format.js";
 import { guarded } from "../core/guard.js";
@@ -119,6 +120,7 @@ export function openResubmitter({ space }, shown) {
   /** @param {Entry} entry */
   const replace = async (entry) => {
     if (entry.state === "claimed") throw new Error("It is running. Wait for its attempt to end, or cancel the job.");
+    if (await hasFlow(space, entry.id)) throw new Error("Other jobs need it, and would die. Edit it and retry it.");
     const steps = [
       { op: "delete", id: entry.id, if_version: entry.version },
       { op: "write", ...read(entry) },

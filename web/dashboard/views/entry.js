@@ -2,6 +2,7 @@
 /** @import { Entry } from "../core/replies.js" */
 /** @import { Context, View } from "./registry.js" */
 import { hasCode, run } from "../core/api.js";
+import { hasFlow } from "../core/bulk.js";
 import { h, show } from "../core/dom.js";
 import { who } from "../core/format.js";
 import { ENDINGS } from "../core/replies.js";
@@ -66,11 +67,10 @@ async function lookAround({ space, signal }, entry) {
     ]);
     return [...verdict, own && waitsFor(space, own)];
   };
-  const hasDependants = async () => (await run(space, "count", { ...any, flow: id }, signal)).count > 1;
   const [why, needs, isInFlow] = await Promise.all([
     explain().catch((error) => [problem(error)]),
     ids.length > 0 ? run(space, "list", { ...any, ids }, signal).then(({ entries }) => entries) : [],
-    all.length > 0 || hasDependants().catch(() => false),
+    all.length > 0 || hasFlow(space, id, signal).catch(() => false),
   ]);
   return { why, needs, isInFlow };
 }
@@ -93,7 +93,7 @@ function detail(context, entry, { why, needs, isInFlow }) {
   const mayRewrite = context.may("write", entry.type) && entry.graph === undefined && entry.state !== "moving";
   const mayChange = mayRewrite && !ENDINGS.includes(entry.state);
   // A new entry would lose its place in the flow.
-  const mayResubmit = mayChange && context.may("take") && !entry.needs && entry.state !== "claimed";
+  const mayResubmit = mayChange && context.may("take") && !entry.needs && !isInFlow && entry.state !== "claimed";
   const actions = h(
     "div",
     { class: "row" },
