@@ -200,7 +200,7 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn text(&mut self) -> Result<&'a str, Damaged> {
-        str::from_utf8(self.bytes()?).map_err(|_| Damaged("stored text is not UTF-8"))
+        simdutf8::basic::from_utf8(self.bytes()?).map_err(|_| Damaged("stored text is not UTF-8"))
     }
 
     fn members(&mut self) -> Result<Members<'a, '_>, Damaged> {

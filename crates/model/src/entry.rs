@@ -188,6 +188,8 @@ const OVERHEAD: usize = 24;
 thread_local! {
     /// The details that entries were recently made with, by their hash.
     static RECENT: RefCell<Vec<Option<Arc<Details>>>> = RefCell::new(vec![None; 512]);
+    /// Those of the last plain entry. A restart makes millions in a row, and this spares it the hashing.
+    static LAST_PLAIN: RefCell<Option<Arc<Details>>> = const { RefCell::new(None) };
 }
 
 impl Details {
@@ -260,7 +262,11 @@ impl Entry {
     }
 
     pub fn plain(id: Id, type_name: &str, data: &str, written_at: Time) -> Entry {
-        Entry::new(id, written_at, Text { data, ..Text::default() }, &Labels::of_type(type_name), Status::default())
+        let details = LAST_PLAIN.with_borrow_mut(|last| {
+            last.take_if(|last| !last.shares_status || last.labels.type_name != type_name);
+            last.get_or_insert_with(|| Details::shared(&Labels::of_type(type_name), Status::default(), [0, 0])).clone()
+        });
+        Entry { id, written_at, text: data.into(), details }
     }
 
     /// Has an entry that has just been altered share what it can again.

@@ -21,7 +21,7 @@ use crate::draft::{Draft, refusal};
 use crate::halt::CallerId;
 use crate::log::{METADATA, SUBJECT};
 use crate::operations::allowance::Allowance;
-use crate::operations::{import, inputs, obstacles, rules, write};
+use crate::operations::{inputs, obstacles, rules, write};
 use crate::search::Sweep;
 use crate::tap::{Tap, Tapped};
 
@@ -94,10 +94,6 @@ impl Draft {
         write::replacement(old, new)
     }
 
-    /// An entry with the members in this JSON object, as the option `imported` gives them.
-    pub fn with_members(&self, entry: &Entry, members: &str) -> Result<Entry, Error> {
-        import::restore_members(entry, members, self.now(), &self.limits)
-    }
 }
 
 impl Space {

@@ -95,10 +95,10 @@ fn listed_step<'a>(
     recent: &mut Recent,
     caller: Option<&Identity>,
 ) -> Result<(Step, Option<Json<'a>>), Error> {
-    let name = json.field("op").and_then(Json::string).unwrap_or_default().to_ascii_lowercase();
-    if !STEPS.contains(&name.as_str()) {
+    let given = json.field("op").and_then(Json::string).unwrap_or_default();
+    let Some(name) = STEPS.into_iter().find(|name| name.eq_ignore_ascii_case(&given)) else {
         return Err(invalid!("a step is an object whose \"op\" is one of {}", STEPS.join(", ")));
-    }
+    };
     // `absent` takes a template and nothing more, as `explain` does.
     let op = Op::from_name(name.as_bytes()).unwrap_or(Op::Explain);
     let mut own_name = None;
@@ -110,7 +110,7 @@ fn listed_step<'a>(
         key => key != Some("op"),
     });
     let call = Call::from_members(op, "", members).map_err(|error| Error {
-        message: error.message.replacen("explain", &name, usize::from(op == Op::Explain)),
+        message: error.message.replacen("explain", name, usize::from(op == Op::Explain)),
         ..error
     })?;
     let barred = [Param::Wait, Param::Txn, Param::RequestId, Param::Reader, Param::Scope, Param::Where];
