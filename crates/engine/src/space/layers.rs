@@ -93,7 +93,6 @@ impl Draft {
     pub fn replacement(old: &Entry, new: Entry) -> Entry {
         write::replacement(old, new)
     }
-
 }
 
 impl Space {
