@@ -35,14 +35,23 @@ def days_ahead(node):
     return round((datetime.fromisoformat(node.post("stats")[1]["now"]) - datetime.now(UTC)) / timedelta(days=1))
 
 
+def commits(node):
+    """The bodies of the frames in its log.tail."""
+    tail, bodies = (node.data / "log.tail").read_bytes(), []
+    while length := int.from_bytes(tail[8:12], "little"):
+        bodies.append(tail[16 : 16 + length])
+        tail = tail[16 + length + -length % 16 :]
+    return bodies
+
+
 @pytest.mark.parametrize("days", [1, -1])
 def test_a_step_of_a_quiet_servers_clock_is_not_counted_as_downtime(new_site, set_clock, days):
     site = new_site("quiet").start()
     [node] = site.nodes
     node.post("write", type="job", data={}, ttl="12h")
-    stored = (node.data / "log.tail").read_bytes()
+    stored = commits(node)
     set_clock(days)
-    eventually(lambda: days_ahead(node) == days and (node.data / "log.tail").read_bytes() != stored)
+    eventually(lambda: days_ahead(node) == days and commits(node) != stored)
     site.kill()
     site.start()
     assert node.post("count", type="job") == (200, {"count": 1})

@@ -75,6 +75,7 @@ fn least_within_log(positions: impl Iterator<Item = u64>, metrics: &RaftDataMetr
 /// Does the most pressing piece of work, and says whether there may be more.
 fn step(node: &Shared, mark: &Mark, unneeded: u64, is_idle: bool) -> Result<bool, StoreError> {
     let Shared { store, guard, options, .. } = node;
+    store.seal()?;
     let (applied, keep) = (position(mark.applied), options.journal.retention());
     let is_behind = store.log_bytes() > keep.backlog_limit();
     if guard.measure() {

@@ -55,6 +55,7 @@ impl Upkeep {
 
     /// Does the most pressing piece of work, and says whether there may be more.
     fn step(&self, store: &Store, guard: &DiskGuard, last_fold: &mut Instant) -> Result<bool, StoreError> {
+        store.seal()?;
         store.release(u64::MAX);
         let behind = self.is_behind(store);
         if behind && store.cut()? {

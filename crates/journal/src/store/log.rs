@@ -92,6 +92,12 @@ impl Log {
         self.tail.lock().was_broken
     }
 
+    /// A commit that is under way will prove the last one as well as a seal would.
+    pub fn seal(&self) -> Result<(), Fault> {
+        let Some(mut tail) = self.tail.try_lock() else { return Ok(()) };
+        Ok(tail.seal().at(tail.path())?)
+    }
+
     /// Whether appending this now would take one small write and one sync.
     pub fn is_quick(&self, entry: Entry<'_>) -> bool {
         self.tail.try_lock().is_some_and(|tail| tail.fits(&[entry]))

@@ -196,6 +196,12 @@ impl Store {
         self.log.append(entries).at(self.log.path())
     }
 
+    /// Records that the last commit was synced, so that damage to it is refused and cannot pass for a torn write.
+    /// Call it several times a second.
+    pub fn seal(&self) -> Result<(), StoreError> {
+        self.log.seal().at(self.log.path())
+    }
+
     pub(crate) fn is_quick(&self, entry: Entry<'_>) -> bool {
         self.log.is_quick(entry)
     }

@@ -4,6 +4,7 @@
 //! to record. Every commit to the log's redb file takes over what is here, and starts a new generation.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use redb::StorageBackend;
 use tupled_model::codec::{Decoder, put_bytes, put_number};
@@ -25,12 +26,25 @@ const HEADER: usize = 16;
 /// A position, and the lengths of a note and a batch.
 const ENTRY_OVERHEAD: usize = 16;
 
+/// A commit that comes while a seal is being synced waits for that, so it is left until none has come for this long.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// An empty frame after the last commit, until the next overwrites it. It is written once that commit is synced, and
+/// so proves that damage to the commit is no torn write.
+#[derive(Clone, Copy)]
+enum Seal {
+    Missing,
+    Written(Instant),
+    Synced,
+}
+
 pub(super) struct Tail {
     file: DataFile,
     /// It starts at random, so that no user's data can pass for a frame.
     generation: u64,
     offset: usize,
     frame: Vec<u8>,
+    seal: Seal,
     /// It was opened with a last frame that fails its checksum.
     pub was_broken: bool,
 }
@@ -55,7 +69,7 @@ impl Tail {
             }
             // A frame is written only once the one before is synced, so a gap is no torn write.
             if offset != end {
-                return Err(Damaged("a commit that others follow fails its checksum").into());
+                return Err(Damaged("a commit that had been synced fails its checksum").into());
             }
             end = (offset + HEADER + body.len()).next_multiple_of(HEADER);
             let mut fields = Decoder(body);
@@ -64,7 +78,14 @@ impl Tail {
             }
         }
         let was_broken = is_broken_frame(&mut bytes[end..], generation);
-        Ok(Tail { file: file.clone(), generation, offset: FILE_BYTES, frame: Vec::new(), was_broken })
+        Ok(Tail {
+            file: file.clone(),
+            generation,
+            offset: FILE_BYTES,
+            frame: Vec::new(),
+            seal: Seal::Synced,
+            was_broken,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -75,16 +96,26 @@ impl Tail {
         self.generation + 1
     }
 
-    /// Call it once redb's commit is synced. The empty frame that it leaves, until the next overwrites it, proves
-    /// that the commit was whole: redb would take later damage to it for a torn write, and roll it back in silence.
+    /// Call it once redb's commit is synced. Without a seal, redb would roll a damaged commit back in silence.
     pub fn begin_next_generation(&mut self) -> Result<(), Fault> {
-        (self.generation, self.offset) = (self.next_generation(), 0);
-        self.write_frame(&[])
+        (self.generation, self.offset, self.seal) = (self.next_generation(), 0, Seal::Missing);
+        self.seal()
+    }
+
+    /// Takes the last commit's seal one step further, if that is due.
+    pub fn seal(&mut self) -> Result<(), Fault> {
+        self.seal = match self.seal {
+            Seal::Missing => self.write_frame(&[]).map(|()| Seal::Written(Instant::now()))?,
+            Seal::Written(since) if since.elapsed() >= QUIET => self.file.sync_data().map(|()| Seal::Synced)?,
+            unchanged => unchanged,
+        };
+        Ok(())
     }
 
     pub fn fits(&self, entries: &[Entry<'_>]) -> bool {
         let body: usize = entries.iter().map(|entry| ENTRY_OVERHEAD + entry.note.len() + entry.batch.len()).sum();
-        HEADER + body <= FRAME_BYTES.min(FILE_BYTES - self.offset)
+        let room_before_seal = (FILE_BYTES - self.offset).saturating_sub(HEADER);
+        HEADER + body <= FRAME_BYTES.min(room_before_seal)
     }
 
     /// Writes and syncs entries that fit.
@@ -92,6 +123,7 @@ impl Tail {
         self.write_frame(entries)?;
         self.file.sync_data()?;
         self.offset = (self.offset + self.frame.len()).next_multiple_of(HEADER);
+        self.seal = Seal::Missing;
         Ok(())
     }
 

@@ -45,6 +45,9 @@ fn acknowledged_changes_survive_a_crash_at_any_disk_call() {
         append(&store, position, &changes);
         all.extend(changes);
         states.push((disk.calls(), Model::of(&all)));
+        if position % 2 == 0 {
+            store.seal().unwrap();
+        }
         while position % 3 == 0 && store.fold(u64::MAX, &|_| true, RETENTION).unwrap() {
             store.release(u64::MAX);
         }
@@ -179,6 +182,44 @@ fn damage_to_any_byte_of_the_last_small_commit_is_reported() {
         let store = Disk::holding(flipped).open().unwrap();
         assert!(store.had_broken_end() && store.last_position() == 1, "at {offset}");
     }
+}
+
+#[test]
+fn once_it_is_sealed_damage_to_the_last_small_commit_is_refused_even_if_no_trace_of_it_is_left() {
+    let disk = Disk::formatted();
+    let store = disk.open().unwrap();
+    append(&store, 1, &[Change::put("main", 1, b"first")]);
+    store.seal().unwrap();
+    let before = disk.image();
+    append(&store, 2, &[Change::put("main", 2, b"second")]);
+    let changed = Vec::from_iter(
+        (0..before[1].len()).zip(&disk.image()[1]).filter_map(|(at, now)| (before[1][at] != *now).then_some(at)),
+    );
+    store.seal().unwrap();
+    let image = disk.image();
+    let assert_refused = |damage: &dyn Fn(&mut [u8])| {
+        let mut damaged = image.clone();
+        damage(&mut damaged[1]);
+        let refusal = Disk::holding(damaged).open().err().expect("it opened").to_string();
+        assert!(refusal.contains("log.tail") && refusal.contains("had been synced"), "{refusal}");
+    };
+    changed.iter().for_each(|at| assert_refused(&|tail| tail[*at] ^= 4));
+    assert_refused(&|tail| changed.iter().for_each(|at| tail[*at] = before[1][*at]));
+    assert_eq!(Disk::holding(image).open().unwrap().last_position(), 2);
+}
+
+#[test]
+fn a_quiet_journal_seals_its_last_commit_against_a_power_cut() {
+    let disk = Disk::formatted();
+    let start = disk.image();
+    let (local, _) = Local::start(disk.open().unwrap(), Path::new("."), &small_options()).unwrap();
+    commit(&local, &Change::put("main", 1, b"the last"));
+    super::wait_until("damage is refused", || {
+        let mut image = disk.synced(start.clone());
+        let offset = image[1].windows(8).position(|bytes| bytes == b"the last").unwrap();
+        image[1][offset] ^= 1;
+        Disk::holding(image).open().is_err()
+    });
 }
 
 #[test]

@@ -76,6 +76,16 @@ impl Disk {
         self.calls.lock().len()
     }
 
+    /// What a power cut now is sure to leave of a disk that began as `image`.
+    pub fn synced(&self, mut image: Image) -> Image {
+        let calls = self.calls.lock();
+        for (file, bytes) in image.iter_mut().enumerate() {
+            let end = calls.iter().rposition(|(of, call)| *of == file && matches!(call, Call::Sync)).unwrap_or(0);
+            calls[..end].iter().filter(|(of, _)| *of == file).for_each(|(_, call)| call.apply(bytes));
+        }
+        image
+    }
+
     /// After each call in turn, shows what a power cut would leave of a disk that began as `synced`: first with
     /// no unsynced bytes, then with a random part of their sectors.
     pub fn each_crash(&self, mut synced: Image, random: &mut Rng, mut visit: impl FnMut(usize, Image)) {
