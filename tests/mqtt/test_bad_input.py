@@ -27,6 +27,7 @@ BAD_TOPIC, BAD_FILTER = BROKEN | {Reason.BAD_TOPIC}, BROKEN | {Reason.BAD_FILTER
 IN_BOTH = {
     "packet type 0": (lambda _: b"\0\0", BROKEN),
     "a length of five bytes": (lambda _: b"\x30\xff\xff\xff\xff\x01", BROKEN),
+    "a padded length": (lambda _: b"\xc0\x80\0", {Reason.MALFORMED}),
     "a second CONNECT": (connect, {Reason.PROTOCOL_ERROR}),
     "a packet that only servers send": (lambda _: frame(Kind.PINGRESP, 0), BROKEN),
     "PINGREQ with flags": (lambda _: frame(Kind.PINGREQ, 1), {Reason.MALFORMED}),
@@ -59,6 +60,8 @@ IN_5 = {
     "another packet's property": (publish(5, "t", session_expiry=1), BROKEN),
     "an unknown property": (frame(Kind.PUBLISH, 0, string("t"), b"\2\x7f\0"), {Reason.MALFORMED}),
     "properties longer than their packet": (frame(Kind.PUBLISH, 0, string("t"), b"\x09\1"), {Reason.MALFORMED}),
+    "a padded length of properties": (frame(Kind.PUBLISH, 0, string("t"), b"\x80\0"), {Reason.MALFORMED}),
+    "a padded subscription id": (frame(Kind.SUBSCRIBE, 2, b"\0\1\3\x0b\x81\0", string("t"), b"\0"), {Reason.MALFORMED}),
     "payload format 2": (publish(5, "t", payload_format=2), BROKEN),
     "NUL in a user property": (publish(5, "t", user=("a", "\0")), BROKEN),
     "a wildcard in a response topic": (publish(5, "t", response_topic="a/#"), BAD_TOPIC),
@@ -92,6 +95,8 @@ CONNECTS = {
     "bytes left over": (4, frame(Kind.CONNECT, 0, connect(4)[2:], b"x"), {None}),
     "a receive maximum of 0": (5, connect(5, receive_maximum=0), QUIET),
     "a maximum packet size of 0": (5, connect(5, maximum_packet=0), QUIET),
+    "a maximum packet size below the CONNACK's": (5, connect(5, "id", maximum_packet=15), {Reason.TOO_LARGE}),
+    "a maximum packet size below any CONNACK's": (5, connect(5, "id", maximum_packet=4), {None}),
     "problem information 2": (5, connect(5, problem_information=2), QUIET),
     "authentication data with no method": (5, connect(5, auth_data=b"x"), QUIET),
     "an unknown authentication method": (5, connect(5, auth_method="x"), {Reason.BAD_AUTH_METHOD}),
@@ -129,6 +134,14 @@ def test_a_bad_connect_is_refused(broker, case):
     client.send(data + publish(version, "after", "must be ignored"))
     heard = [(packet.kind, packet.code) for packet in client.last_words()]
     assert heard in [[(Kind.CONNACK, reason)] if reason else [] for reason in reasons]
+
+
+def test_a_subscribe_whose_answer_the_client_could_not_take_is_refused(broker):
+    client = broker.dial(5)
+    assert client.connect("small", maximum_packet=16) == 0
+    assert len(client.subscribe(*"abcdefghijk")) == 11
+    client.send(subscribe(5, *"abcdefghijkl"))
+    assert [(packet.kind, packet.code) for packet in client.last_words()] == [(Kind.DISCONNECT, Reason.TOO_LARGE)]
 
 
 @pytest.mark.parametrize("filter", ["", "a/#/b", "a#", "a/b+", "a\0", "$share/g", "$share//t", "$share/+/t"], ids=repr)

@@ -52,6 +52,11 @@ impl State {
             connect.id = std::iter::repeat_with(fastrand::alphanumeric).take(23).collect();
             properties.set_assigned_client_identifier(connect.id.clone());
         }
+        properties.set_receive_maximum(MOST_IN_FLIGHT);
+        properties.set_topic_alias_maximum(MOST_ALIASES);
+        properties.set_maximum_packet_size(largest_packet(self.limits.entry) as u32);
+        // Before anything changes. A CONNACK has its flags and its code before the properties.
+        dialect.require_room(2 + properties.encoded_len())?;
         let (id, old) = (ArcStr::from(&connect.id), self.by_id.get(connect.id.as_str()).copied());
         match old {
             Some(old) => require_owner(&self.sessions[old], &rights.access, connect.clean_start)?,
@@ -72,9 +77,6 @@ impl State {
         if let Err(error) = cx.space.edit(|draft| draft.write(&presence, Access::full())) {
             tracing::warn!("the MQTT client {:?} has no entry: {}", clip(&id), error.message);
         }
-        properties.set_receive_maximum(MOST_IN_FLIGHT);
-        properties.set_topic_alias_maximum(MOST_ALIASES);
-        properties.set_maximum_packet_size(largest_packet(self.limits.entry) as u32);
         let (link, session) = (Link::new(outbox, dialect, &connect), &mut self.sessions[key]);
         link.reply(cx, |out, dialect| wire::write_connack(out, Ok((resumed.is_some(), &properties)), dialect));
         (session.link, session.will) = (Some(link), connect.will.map(Box::new));

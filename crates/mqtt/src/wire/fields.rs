@@ -33,7 +33,8 @@ pub(super) fn properties(
         *body = rest;
         return Ok(None);
     }
-    let all = Properties::decode(body)?;
+    let (before, all) = (body.len(), Properties::decode(body)?);
+    require(before - body.len() == all.encoded_len(), Refusal::padded)?;
     for (id, value) in all.iter() {
         let is_allowed = id == PropertyId::UserProperty || allowed.iter().any(|ids| ids.contains(&id));
         require(is_allowed, || Refusal::malformed("the packet has a property that does not belong in it"))?;

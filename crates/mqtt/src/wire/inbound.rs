@@ -1,7 +1,7 @@
 //! Reads the packets that a client sends once it is connected.
 
 use bytes::{Buf, Bytes};
-use mqtt5_protocol::encoding::{decode_string, decode_variable_int};
+use mqtt5_protocol::encoding::{decode_string, decode_variable_int, variable_int_len};
 use mqtt5_protocol::packet::subscribe::{RetainHandling, SubscriptionOptions};
 use mqtt5_protocol::{Properties, PropertyId};
 
@@ -9,6 +9,9 @@ use super::fields::{self, OF_MESSAGE, packet_id, require};
 use super::refusal::{Reason, Refusal};
 use crate::config::MOST_FILTERS_IN_PACKET;
 use crate::message::Message;
+
+/// The most that a packet's length can say.
+const LONGEST_BODY: usize = (1 << 28) - 1;
 
 /// How one client's packets are spelled.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +34,18 @@ impl Dialect {
     pub fn is_five(self) -> bool {
         self.level == 5
     }
+
+    /// Whether the client can be sent a packet with a body of this length.
+    #[inline]
+    pub fn takes(self, body: usize) -> bool {
+        body <= LONGEST_BODY && 1 + variable_int_len(body as u32) + body <= self.largest_packet as usize
+    }
+
+    /// Refuses a request whose answer the client could not be sent.
+    pub fn require_room(self, answer: usize) -> Result<(), Refusal> {
+        let why = "the answer is larger than the client's Maximum Packet Size; raise that";
+        require(self.takes(answer), || Refusal::new(Reason::PacketTooLarge, why))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -47,7 +62,9 @@ impl<'a> Frame<'a> {
             return Ok(None);
         }
         let length = decode_variable_int(&mut rest)? as usize;
-        if bytes.len() - rest.len() + length > largest {
+        let head = bytes.len() - rest.len();
+        require(head == 1 + variable_int_len(length as u32), Refusal::padded)?;
+        if head + length > largest {
             let why = format!("a packet may have {largest} bytes; send less, or raise the server's --max-entry");
             return Err(Refusal::new(Reason::PacketTooLarge, why));
         }
@@ -108,7 +125,7 @@ impl Inbound {
             0xa2 => {
                 let id = packet_id(body)?;
                 fields::properties(body, is_five, &[])?;
-                Inbound::Unsubscribe(id, list(body, |body| Ok(decode_string(body)?))?)
+                Inbound::Unsubscribe(id, list(body, dialect, |body| Ok(decode_string(body)?))?)
             }
             0xc0 => Inbound::Ping,
             0xe0 => {
@@ -147,7 +164,7 @@ fn requests(body: &mut &[u8], dialect: Dialect) -> Result<Vec<Request>, Refusal>
     let all = fields::properties(body, dialect.is_five(), &[&[PropertyId::SubscriptionIdentifier]])?;
     let identifiers = all.map(|all| all.subscription_identifiers()).unwrap_or_default();
     require(identifiers.len() < 2, || Refusal::protocol("a SUBSCRIBE has at most one identifier"))?;
-    list(body, |body| {
+    list(body, dialect, |body| {
         let (filter, bits) = (decode_string(body)?, body.try_get_u8()?);
         require(dialect.is_five() || bits < 3, || Refusal::malformed("a subscription has a reserved flag"))?;
         require(bits & 3 != 3 && bits & 0x30 != 0x30, || Refusal::protocol("a subscription's option is out of range"))?;
@@ -161,10 +178,16 @@ fn requests(body: &mut &[u8], dialect: Dialect) -> Result<Vec<Request>, Refusal>
     })
 }
 
-fn list<T>(body: &mut &[u8], mut read: impl FnMut(&mut &[u8]) -> Result<T, Refusal>) -> Result<Vec<T>, Refusal> {
+fn list<T>(
+    body: &mut &[u8],
+    dialect: Dialect,
+    mut read: impl FnMut(&mut &[u8]) -> Result<T, Refusal>,
+) -> Result<Vec<T>, Refusal> {
     require(!body.is_empty(), || Refusal::protocol("the packet names no filter"))?;
     let items = std::iter::from_fn(|| (!body.is_empty()).then(|| read(body)));
-    let items = items.take(MOST_FILTERS_IN_PACKET).collect::<Result<_, _>>()?;
+    let items: Vec<T> = items.take(MOST_FILTERS_IN_PACKET).collect::<Result<_, _>>()?;
+    // An identifier, no properties, and a code for each filter.
+    dialect.require_room(3 + items.len())?;
     let too_many =
         || Refusal::new(Reason::QuotaExceeded, format!("a packet may name {MOST_FILTERS_IN_PACKET} filters"));
     require(body.is_empty(), too_many).map(|()| items)

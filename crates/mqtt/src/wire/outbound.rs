@@ -9,9 +9,6 @@ use super::inbound::{Ack, Dialect};
 use super::refusal::{Reason, Refusal};
 use crate::message::Message;
 
-/// The most that a packet's length can say.
-const LONGEST_BODY: usize = (1 << 28) - 1;
-
 /// What differs between two subscribers' copies of a message.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Envelope<'a> {
@@ -44,12 +41,8 @@ impl Envelope<'_> {
 
     #[inline]
     pub fn fits(&self, message: &Message, dialect: Dialect) -> bool {
-        fits(self.lengths(message, dialect).1, dialect)
+        dialect.takes(self.lengths(message, dialect).1)
     }
-}
-
-fn fits(body: usize, dialect: Dialect) -> bool {
-    body <= LONGEST_BODY && 1 + variable_int_len(body as u32) + body <= dialect.largest_packet as usize
 }
 
 #[inline]
@@ -155,16 +148,18 @@ pub(crate) fn write_disconnect(out: &mut Vec<u8>, refusal: &Refusal, dialect: Di
     }
 }
 
-/// The reason's text is left out if the client could not take it.
+/// The reason's text is left out if the client could not take it, and so is the packet if even that is too large.
 fn write_explained(out: &mut Vec<u8>, first: u8, head: &[u8], why: Option<&str>, dialect: Dialect) {
     let (mut properties, mut body) = (Properties::new(), head.to_vec());
     if let Some(why) = why {
         properties.set_reason_string(why[..why.floor_char_boundary(1024)].replace(char::is_control, " "));
     }
-    if properties.encode(&mut body).is_err() || !fits(body.len(), dialect) {
+    if properties.encode(&mut body).is_err() || !dialect.takes(body.len()) {
         body = [head, &[0]].concat();
     }
-    write_packet(out, first, &body);
+    if dialect.takes(body.len()) {
+        write_packet(out, first, &body);
+    }
 }
 
 fn write_packet(out: &mut Vec<u8>, first: u8, body: &[u8]) {

@@ -21,6 +21,10 @@ impl Refusal {
         Refusal::new(Reason::MalformedPacket, why)
     }
 
+    pub fn padded() -> Refusal {
+        Refusal::malformed("a length or a number takes more bytes than it needs")
+    }
+
     pub fn protocol(why: &'static str) -> Refusal {
         Refusal::new(Reason::ProtocolError, why)
     }
