@@ -52,9 +52,7 @@ async fn pass_on(config: &Config, mut login: Login, request: Request, next: Next
         socket.admit();
     }
     let body = read_body(body, config, config.max_request, || config.too_large()).await?;
-    if !body.is_empty() && is_encoded(&head.headers) {
-        let error = Error::new(Code::Invalid, "the body has a Content-Encoding; send it uncompressed");
-        let refusal = Refusal::with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE, error);
+    if let Err(refusal) = require_uncompressed(&head.headers, &body) {
         return Ok(([(ACCEPT_ENCODING, "identity")], refusal).into_response());
     }
     // The body may have taken long enough for the token to change.
@@ -64,9 +62,13 @@ async fn pass_on(config: &Config, mut login: Login, request: Request, next: Next
     Ok(next.run(Request::from_parts(head, body.into())).await)
 }
 
-fn is_encoded(headers: &HeaderMap) -> bool {
+pub(super) fn require_uncompressed(headers: &HeaderMap, body: &[u8]) -> Result<(), Refusal> {
     let is_coding = |coding: &[u8]| !coding.is_empty() && !coding.eq_ignore_ascii_case(b"identity");
-    headers.get_all(CONTENT_ENCODING).iter().any(|coding| is_coding(coding.as_bytes()))
+    if !body.is_empty() && headers.get_all(CONTENT_ENCODING).iter().any(|coding| is_coding(coding.as_bytes())) {
+        let error = Error::new(Code::Invalid, "the body has a Content-Encoding; send it uncompressed");
+        return Err(Refusal::with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
+    }
+    Ok(())
 }
 
 fn bearer(header: &[u8]) -> Option<&[u8]> {

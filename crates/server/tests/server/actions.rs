@@ -86,6 +86,25 @@ fn fields_come_from_the_query_a_form_or_json_and_only_json_has_more_than_text() 
 }
 
 #[test]
+fn the_button_asks_for_nested_fields_and_its_form_fills_them() {
+    let server = start();
+    let path = add(&server, note(json!({"name": "$.room.name", "room": "$.room", "floor": "$.room.floor"})));
+    let page = server.http(&format!("GET {path}?room.floor=2"), &[BROWSER], "").text();
+    assert!(page.contains(r#"<input name="room.name""#) && page.matches("<input").count() == 1, "{page}");
+    assert_eq!(server.http(&format!("POST {path}?room.floor=2"), &[FORM], "room.name=lab").status, 200);
+    assert_eq!(take_note(&server), json!({"name": "lab", "room": {"name": "lab", "floor": "2"}, "floor": "2"}));
+}
+
+#[test]
+fn a_compressed_body_is_refused_as_on_any_other_route() {
+    let server = start();
+    let path = add(&server, note(json!({"v": "$.v"})));
+    let response = server.http(&format!("POST {path}"), &["Content-Encoding: gzip"], "v=1");
+    response.assert_refused(415, "INVALID");
+    assert_eq!((response.header("accept-encoding"), server.count("note")), (Some("identity"), 0));
+}
+
+#[test]
 fn bad_fields_write_nothing_and_the_refusal_names_the_cause() {
     let server = start();
     let writes = json!([{"type": "note", "data": {}}, {"type": "note", "data": {"v": "$.v"}}]);

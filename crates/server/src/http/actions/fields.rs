@@ -5,7 +5,9 @@ use std::convert::Infallible;
 
 use serde_json::Value;
 use tupled_model::error::{Error, clip, invalid};
-use tupled_model::json::{self, Json};
+use tupled_model::json::text::{members, quoted};
+use tupled_model::json::{self, Json, merge_patch};
+use tupled_model::path::Path;
 
 use crate::http::form::form_pairs;
 
@@ -22,6 +24,25 @@ pub(super) async fn gather(query: &str, media_type: &str, body: Vec<u8>) -> Resu
     let named: HashSet<_> = query.members().map(|(name, _)| name.string()).collect();
     let members = query.members().chain(body.members().filter(|(name, _)| !named.contains(&name.string())));
     Ok(object(members.map(|(name, value)| format!("{}:{}", name.text(), value.text()))))
+}
+
+/// A form and a query cannot nest, so `"$.room.name"` is their field `room.name`.
+pub(super) fn flat_name(path: &Path) -> String {
+    path.steps().join(".")
+}
+
+/// Moves each text that has the [`flat_name`] of one of the paths to where that path looks for it.
+pub(super) fn nested(fields: String, paths: &[Path]) -> String {
+    paths.iter().filter(|path| (2..json::DEEPEST).contains(&path.steps().len())).fold(fields, |fields, path| {
+        let name = flat_name(path);
+        let Some(text) = Json::new(&fields).field(&name).filter(|value| value.is_string()) else { return fields };
+        let inside =
+            path.steps()[1..].iter().rev().fold(text.text().to_owned(), |inner, step| members([(step, inner)]));
+        let patch = format!("{{{}:null,{}:{inside}}}", quoted(&name), quoted(&path.steps()[0]));
+        let mut moved = String::new();
+        merge_patch(Json::new(&fields), Json::new(&patch), &mut moved);
+        moved
+    })
 }
 
 pub(super) fn of_query(query: &str) -> Result<String, Error> {

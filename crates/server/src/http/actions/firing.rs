@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
+use axum::http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method};
+use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use parking_lot::Mutex;
@@ -21,12 +21,13 @@ use tupled_model::form::{Cause, Form};
 use tupled_model::json::Json;
 use tupled_model::operation::Op;
 use tupled_model::parameter::Param;
+use tupled_model::path::Path;
 
 use super::address::{self, PREFIX};
 use super::fields;
 use super::page::{self, Button};
 use super::rates::Rates;
-use crate::http::admission::read_body;
+use crate::http::admission::{read_body, require_uncompressed};
 use crate::http::request::idempotency_key;
 use crate::http::response::{Refusal, error_response, json};
 use crate::metrics::Protocol;
@@ -85,7 +86,10 @@ fn conclude(head: &Parts, button: Option<&Button>, outcome: Result<(), Refusal>)
     let page = header(head, ACCEPT.as_str())
         .contains("text/html")
         .then(|| page::render(button, Some(outcome.as_ref().copied().map_err(Refusal::error))));
-    let response = outcome.map(|()| json(r#"{"ok":true}"#)).into_response();
+    let mut response = outcome.map(|()| json(r#"{"ok":true}"#)).into_response();
+    if response.status() == StatusCode::UNSUPPORTED_MEDIA_TYPE {
+        response.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    }
     match page {
         Some(page) => (response.status(), response.extensions().clone(), page).into_response(),
         None => response,
@@ -125,12 +129,13 @@ impl Actions {
         let too_large = || Error::limit(Exceeded::Size, format!("an action takes at most {most} bytes; send less"));
         let body = read_body(body, config, most, too_large).await?;
         // A doorbell may send anything to an action that uses none of it.
-        let fields = match action.settings.forms.iter().all(|form| form.gaps().is_empty()) {
-            true => "{}".into(),
-            false => {
-                fields::gather(head.uri.query().unwrap_or_default(), header(head, CONTENT_TYPE.as_str()), body).await?
-            }
-        };
+        let (paths, mut fields) = (action.paths(), "{}".to_owned());
+        if !paths.is_empty() {
+            require_uncompressed(&head.headers, &body)?;
+            fields =
+                fields::gather(head.uri.query().unwrap_or_default(), header(head, CONTENT_TYPE.as_str()), body).await?;
+        }
+        let fields = fields::nested(fields, &paths);
         let cause = Cause { data: Json::new(&fields), entry: None, writer: None };
         let limits = service.hub().map(|hub| *hub.limits()).unwrap_or_default();
         let mut steps =
@@ -158,15 +163,20 @@ impl Actions {
 }
 
 impl Action {
+    /// The parts of the caller's fields that it writes.
+    fn paths(&self) -> Vec<Path> {
+        self.settings.forms.iter().flat_map(Form::gaps).map(|gap| gap.path).collect()
+    }
+
     fn button(&self, query: &str) -> Button {
-        let given = fields::of_query(query).unwrap_or_else(|_| "{}".into());
+        let (given, paths) = (fields::of_query(query).unwrap_or_else(|_| "{}".into()), self.paths());
         let mut asks_for: Vec<String> = Vec::new();
-        for gap in self.settings.forms.iter().flat_map(Form::gaps) {
-            if let [name] = gap.path.steps()
-                && Json::new(&given).field(name).is_none()
-                && !asks_for.iter().any(|asked| **asked == **name)
-            {
-                asks_for.push(name.to_string());
+        for path in paths.iter().filter(|path| !path.steps().is_empty()) {
+            // Such a field is made of the ones inside it.
+            let has_parts = paths.iter().any(|other| other != path && other.steps().starts_with(path.steps()));
+            let name = fields::flat_name(path);
+            if !has_parts && Json::new(&given).field(&name).is_none() && !asks_for.contains(&name) {
+                asks_for.push(name);
             }
         }
         Button { label: self.settings.label.clone().unwrap_or_else(|| self.name.clone()), asks_for }
