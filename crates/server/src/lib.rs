@@ -35,7 +35,7 @@ pub mod tokens;
 
 pub use config::{Config, DEFAULT_LISTEN, StartError, TlsFiles};
 pub use extension::{BackupSource, Extension};
-pub use http::{Preconditions, Refusal, Socket, error_response, form_pairs, reply_response};
+pub use http::{PASSED_ON, Preconditions, Refusal, Socket, error_response, form_pairs, reply_response};
 pub use listener::{Reloader, Server};
 pub use login::Login;
 pub use mqtt::{MqttConnection, MqttService};

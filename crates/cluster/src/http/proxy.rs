@@ -15,14 +15,11 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep};
 use tupled_model::error::{Code, Error};
 use tupled_net::Stream;
-use tupled_server::{Extension, MqttConnection, MqttService, error_response};
+use tupled_server::{Extension, MqttConnection, MqttService, PASSED_ON, error_response};
 
 use crate::node::Node;
 use crate::peer::Peer;
 use crate::shared::{Phase, Shared};
-
-/// Marks a request that has been passed on once, so that two confused nodes cannot pass it to and fro.
-const PASSED_ON: &str = "tupled-passed-on";
 
 const PAUSE: Duration = Duration::from_millis(25);
 /// Small, since a node may relay many thousands of devices.
@@ -69,6 +66,7 @@ async fn route(State(node): State<Arc<Shared>>, request: Request, next: Next) ->
         if node.hub().is_some() {
             return next.run(request).await;
         }
+        // Only once, so that two confused nodes cannot pass it to and fro.
         if let Some(leader) = node.live_leader().filter(|_| !request.headers().contains_key(PASSED_ON))
             && let Ok(stream) = node.dialer.open(&leader.address).await
         {

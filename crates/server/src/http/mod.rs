@@ -30,6 +30,7 @@ use axum::routing::{get, post};
 pub use connection::Socket;
 pub(crate) use connection::serve;
 pub use form::form_pairs;
+pub use origin::PASSED_ON;
 pub(crate) use origin::normal_origin;
 pub use preconditions::Preconditions;
 pub(crate) use response::raw_refusal;

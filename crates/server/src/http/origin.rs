@@ -15,6 +15,9 @@ use super::actions;
 use super::response::error_response;
 use crate::shared::Shared;
 
+/// Marks a request that a node of a cluster has admitted and passed on. No page can send a header that starts with `sec-`.
+pub const PASSED_ON: &str = "sec-tupled-passed-on";
+
 const ALLOWED_METHODS: &str = "GET, HEAD, POST, PUT, PATCH, DELETE";
 const ALLOWED_HEADERS: &str = "authorization, content-type, idempotency-key, if-match, if-none-match, last-event-id, \
     mcp-method, mcp-name, mcp-protocol-version, mcp-session-id";
@@ -68,7 +71,8 @@ fn check_host(shared: &Shared, request: &Request) -> Result<(), Error> {
     let Some(host) = request.headers().get(HOST).filter(|_| config.auth.is_none()) else { return Ok(()) };
     let name = Authority::try_from(host.as_bytes()).map(|host| host.host().to_ascii_lowercase()).unwrap_or_default();
     let listens_as = config.listen.rsplit_once(':').map(|(name, _)| name);
-    let is_known = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+    let is_known = request.headers().contains_key(PASSED_ON)
+        || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         || name == "localhost"
         || name.ends_with(".localhost")
         || config.public_url.as_ref().is_some_and(|public| public.host() == name)

@@ -1,6 +1,7 @@
 //! A node that does not belong is turned away with the reason. It neither votes nor forms a second cluster.
 
-use tupled_e2e::Server;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tupled_e2e::{Server, eventually};
 
 use crate::rig::{Rig, run};
 
@@ -105,4 +106,25 @@ async fn a_folder_that_is_foreign_damaged_newer_or_wrongly_listed_is_refused() {
     let add = run(&["cluster", "add", &rig.addresses[1], "--url", &rig.url(&[leader])]).await;
     assert!(!add.status.success());
     rig.connect(&[leader]).await.write("job", [1]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_host_name_need_be_known_only_to_the_node_that_is_called_by_it() {
+    let mut rig = Rig::stopped(3, &[]).await;
+    (0..3).for_each(|node| rig.set_flags(node, &["--allow-host", &format!("node{node}.example")]));
+    rig.start_all().await;
+    rig.settled().await;
+    let status = async |node: usize, name: usize| {
+        let request =
+            format!("GET /v1/spaces/main/sparql?query=ASK%7B%7D HTTP/1.0\r\nHost: node{name}.example\r\n\r\n");
+        let mut stream = tokio::net::TcpStream::connect(rig.nodes[node].address()).await.unwrap();
+        let mut reply = String::new();
+        stream.write_all(request.as_bytes()).await.unwrap();
+        stream.read_to_string(&mut reply).await.unwrap();
+        reply[9..12].to_owned()
+    };
+    for node in 0..3 {
+        eventually("an answer", async || status(node, node).await == "200").await;
+        assert_eq!(status(node, node + 1).await, "403");
+    }
 }
