@@ -20,6 +20,7 @@ pub mod parameter;
 pub mod parse;
 pub mod path;
 pub mod pattern;
+pub mod reader_name;
 pub mod render;
 pub mod request;
 pub mod response;

@@ -62,11 +62,11 @@ operations! {
         "Put an entry into the space"
         r#"{"id","version"}, with "kept", "state" or "consumed" where they apply"#
         ["job.resize", r#"{"w":640}"#, "priority", "5"]
-    Read "read" [Type, Pattern] [FETCH, &[Reader, Txn], NARROW, RDF]
+    Read "read" [Type, Pattern] [FETCH, &[Reader, Ttl, Txn], NARROW, RDF]
         "Get a matching entry and leave it in place"
         "an entry, or an array of them with `limit`"
         ["job", r#"{"w":{"$lte":1024}}"#]
-    Take "take" [Type, Pattern] [FETCH, &[Txn], NARROW, RDF]
+    Take "take" [Type, Pattern] [FETCH, &[RecordTtl, Txn], NARROW, RDF]
         "Remove a matching entry and return it"
         "an entry, or an array of them with `limit`"
         ["job", r#"{"w":640}"#, "wait", "1s"]

@@ -168,6 +168,10 @@ pub struct Fetch {
     pub limit: Option<usize>,
     pub min: usize,
     pub reader: Option<ArcStr>,
+    /// The reader is forgotten once it has gone unused for this long, or for up to twice as long.
+    pub reader_ttl: Option<Span>,
+    /// A take that has it leaves a record with the caller as its holder, this long if the entry has no `record_ttl`.
+    pub record_ttl: Option<Span>,
     pub rendering: Rendering,
 }
 

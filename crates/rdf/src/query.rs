@@ -29,6 +29,8 @@ impl Graphs {
             limit: None,
             min: 1,
             reader: None,
+            reader_ttl: None,
+            record_ttl: None,
             rendering: request.rendering,
         }));
         let (mut pending, mut wait) = match self.park(request, viewer).await? {

@@ -3,7 +3,8 @@
 use arcstr::ArcStr;
 use tupled_model::entry::{Entry, Serial};
 use tupled_model::event::EventKind;
-use tupled_model::time::Time;
+use tupled_model::identity::Identity;
+use tupled_model::time::{Span, Time};
 use tupled_model::token::Id;
 
 use super::state::Draft;
@@ -69,6 +70,18 @@ impl Draft {
         self.discard(event.into(), id)
     }
 
+    /// As [`Draft::remove`] for a take, leaving a record by which the taker can find the entry again.
+    pub(crate) fn take_on_record(&mut self, id: Id, taker: Option<&Identity>, ttl: Span) -> Option<&Entry> {
+        let now = self.now().time;
+        let mut record = record_of(self.store().get(id)?.clone(), EventKind::Taken, None, now);
+        record.status_mut().holder = taker.cloned();
+        if record.job().record_ttl.is_none() && ttl != Span::ZERO {
+            record.run_mut().kept_until = now.after(ttl);
+        }
+        self.put(EventKind::Taken, record);
+        self.changes.last()?.before.as_ref()
+    }
+
     /// Removes a record, unless an entry needs it. Then it is only hidden.
     pub(crate) fn remove_record(&mut self, id: Id) {
         match self.contents.any(id).filter(|_| self.contents.is_needed(id)).cloned() {
@@ -103,7 +116,7 @@ impl Draft {
             return;
         }
         if let Some((entry, gates)) = self.store().get(id).cloned().zip(self.contents.live.gates_mut()) {
-            gates.charge(&entry, now, takes_turn, takes_slot);
+            gates.charge(&entry, now, takes_turn.then_some(self.counters.serial), takes_slot);
         }
     }
 

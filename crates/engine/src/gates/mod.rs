@@ -4,6 +4,7 @@ mod limit;
 mod limit_set;
 mod refusals;
 mod state;
+mod turns;
 
 pub(crate) use self::limit::{Gate, GateList, Limit, Terms};
 pub(crate) use self::limit_set::Bearing;

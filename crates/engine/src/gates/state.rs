@@ -15,6 +15,7 @@ use tupled_model::token::Id;
 use super::limit::{Gate, GateList, Limit};
 use super::limit_set::LimitSet;
 use super::refusals::{Refusals, Templates};
+use super::turns::Turns;
 
 #[derive(Debug, Default)]
 pub(crate) struct Gates {
@@ -24,12 +25,9 @@ pub(crate) struct Gates {
     /// When each entry was handed out, for as long as a rate counts it.
     windows: HashMap<Gate, VecDeque<Time>>,
     in_windows: usize,
-    turns: HashMap<Gate, u64>,
-    last_turn: u64,
+    turns: Turns,
     /// The last turn that was committed, and how many have ever been undone.
     pub turn_marks: (u64, u64),
-    /// Turns up to this are forgotten at the next tidying.
-    old_turn: u64,
     charges: Vec<Charge>,
     /// Gates that have made room since the last commit, and have turned someone away.
     freed: Vec<Gate>,
@@ -42,8 +40,9 @@ pub(crate) struct Gates {
 #[derive(Debug)]
 enum Charge {
     Rate(Gate),
+    Turn,
     /// With the turn that it had before.
-    Turn(Gate, u64),
+    TurnTaker(Gate, u64),
     /// For a take in a locking transaction, until the entry itself is locked.
     Slot(Gate),
 }
@@ -167,14 +166,14 @@ impl Gates {
         Some(gate)
     }
 
-    /// Lower goes first.
+    /// For an entry behind these gates, with this place among the ready ones. Lower goes first.
     #[inline]
-    pub fn turn_of(&self, gates: &[Gate]) -> u64 {
-        self.limits.turn_takers(gates).iter().filter_map(|gate| self.turns.get(gate).copied()).max().unwrap_or(0)
+    pub fn turn_of(&self, gates: &[Gate], place: u64) -> u64 {
+        self.turns.position(self.limits.turn_takers(gates), place)
     }
 
-    /// For an entry that is being handed out.
-    pub fn charge(&mut self, entry: &Entry, now: Time, takes_turn: bool, takes_slot: bool) {
+    /// For an entry that is being handed out. `turn_at` is the space's serial, if it takes a turn.
+    pub fn charge(&mut self, entry: &Entry, now: Time, turn_at: Option<u64>, takes_slot: bool) {
         let gates = self.limits.gates_of(entry);
         for &gate in &gates {
             if let Some((_, period)) = self.limits.of(gate).and_then(|limit| limit.terms(gate.value).rate) {
@@ -188,9 +187,12 @@ impl Gates {
                 self.charges.push(Charge::Slot(gate));
             }
         }
-        self.last_turn += 1;
-        for &gate in self.limits.turn_takers(&gates).iter().filter(|_| takes_turn) {
-            self.charges.push(Charge::Turn(gate, self.turns.insert(gate, self.last_turn).unwrap_or(0)));
+        if let Some(serial) = turn_at {
+            self.turns.begin(serial);
+            self.charges.push(Charge::Turn);
+            for &gate in self.limits.turn_takers(&gates) {
+                self.charges.push(Charge::TurnTaker(gate, self.turns.set(gate, self.turns.last)));
+            }
         }
     }
 
@@ -209,8 +211,9 @@ impl Gates {
                     self.in_windows -= self.windows.get_mut(&gate).and_then(VecDeque::pop_back).map_or(0, |_| 1);
                     self.free(gate);
                 }
-                Charge::Turn(gate, before) => {
-                    self.turns.insert(gate, before);
+                Charge::TurnTaker(gate, before) => _ = self.turns.set(gate, before),
+                Charge::Turn => {
+                    self.turns.undo_begin();
                     self.turn_marks.1 += 1;
                 }
             }
@@ -225,7 +228,7 @@ impl Gates {
     /// Makes the charges stand, and shows `wake` each gate that has made room, with whom it had turned away.
     pub fn commit(&mut self, mut wake: impl FnMut(Gate, Templates)) {
         self.charges.clear();
-        self.turn_marks.0 = self.last_turn;
+        self.turn_marks.0 = self.turns.last;
         if self.refusals.get_mut().is_overgrown() {
             self.free_all();
         }
@@ -257,8 +260,8 @@ impl Gates {
     }
 
     pub fn weight(&self) -> usize {
-        let in_tables = self.held.len() + self.running.len() + self.turns.len() + 2 * self.windows.len();
-        64 * in_tables + 8 * self.in_windows + self.refusals.borrow().bytes
+        let in_tables = self.held.len() + self.running.len() + 2 * self.windows.len();
+        64 * in_tables + 8 * self.in_windows + self.turns.weight() + self.refusals.borrow().bytes
     }
 
     /// Says whether there may be more to drop later.
@@ -268,11 +271,7 @@ impl Gates {
             self.in_windows -= age(window, rate.map_or(Span::ZERO, |(_, period)| period), now);
             !window.is_empty()
         });
-        // A value that has not had a turn for long is at the front of the line either way, unless turns are slow to come.
-        if self.turns.len() > 1 << 16 {
-            let old = std::mem::replace(&mut self.old_turn, self.last_turn);
-            self.turns.retain(|_, turn| *turn > old);
-        }
+        self.turns.tidy();
         self.refusals.get_mut().tidy();
         !self.windows.is_empty()
     }

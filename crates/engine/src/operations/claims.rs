@@ -14,7 +14,7 @@ use tupled_model::time::{Span, Time};
 use tupled_model::token::ClaimToken;
 
 use super::needs::{conform, fate_of, require_no_cycle, set_needs};
-use super::readiness::make_ready;
+use super::readiness::{make_ready, require_outlasts};
 use crate::change::Kind;
 use crate::draft::Draft;
 use crate::store::Fate;
@@ -118,6 +118,7 @@ pub(super) fn release(
     access: &Access,
 ) -> Result<Response, Error> {
     let mut entry = claimed(draft, release.claim, access)?.clone();
+    require_comeback(draft, &entry, release.delay)?;
     // A replacement runs afresh, so what its old data fanned out to is no concern of it.
     let needs = release.needs.as_ref().filter(|_| !entry.runs_again());
     if let Some(needs) = needs {
@@ -128,6 +129,12 @@ pub(super) fn release(
     let blocks = needs.is_some() && fate_of(draft, &entry) != Fate::Run;
     give_back(draft, entry, release.delay, if blocks { EventKind::Updated } else { EventKind::Released });
     Ok(Response::Ok)
+}
+
+/// Refuses a holder's delay if that is all that would keep the entry from being offered again.
+fn require_comeback(draft: &Draft, entry: &Entry, delay: Span) -> Result<(), Error> {
+    let now = draft.now().time;
+    if entry.runs_again() || entry.expires_at() <= now { Ok(()) } else { require_outlasts(entry, now.after(delay)) }
 }
 
 /// Ends a claim without counting its attempt.
@@ -145,6 +152,9 @@ pub(crate) fn give_back(draft: &mut Draft, mut entry: Entry, delay: Span, event:
 
 pub(super) fn fail(draft: &mut Draft, fail: &Fail, access: &Access) -> Result<Response, Error> {
     let entry = claimed(draft, fail.claim, access)?.clone();
+    if let Some(delay) = fail.delay.filter(|_| fail.retry && has_attempts_left(draft, &entry)) {
+        require_comeback(draft, &entry, delay)?;
+    }
     let delay = fail.delay.unwrap_or_else(|| pause(draft, &entry));
     let error = fail.error.clone().unwrap_or(arcstr::literal!("the holder reported a failure"));
     Ok(Response::State(end_attempt(draft, entry, error, fail.retry.then_some(delay))))
@@ -166,19 +176,24 @@ pub(crate) fn lapse(draft: &mut Draft, entry: Entry) {
     end_attempt(draft, entry, error, Some(Span::ZERO));
 }
 
+fn has_attempts_left(draft: &Draft, entry: &Entry) -> bool {
+    let most = entry.labels().max_attempts.or(draft.config().settings.max_attempts).unwrap_or(DEFAULT_MAX_ATTEMPTS);
+    let counted = entry.status().claim.as_ref().is_some_and(|claim| claim.counted);
+    most == 0 || entry.status().attempts < most || !counted
+}
+
 /// With no `delay`, there is to be no other attempt.
 fn end_attempt(draft: &mut Draft, mut entry: Entry, error: ArcStr, delay: Option<Span>) -> State {
     if entry.runs_again() {
         return run_again(draft, EventKind::Released.into(), entry);
     }
-    let most = entry.labels().max_attempts.or(draft.config().settings.max_attempts).unwrap_or(DEFAULT_MAX_ATTEMPTS);
+    let delay = delay.filter(|_| has_attempts_left(draft, &entry));
     if entry.job().leaves_record() {
         note_error(draft, &mut entry, &error);
     }
     let status = entry.status_mut();
     status.error = Some(error);
-    let counted = status.claim.as_ref().is_some_and(|claim| claim.counted);
-    match delay.filter(|_| most == 0 || status.attempts < most || !counted) {
+    match delay {
         Some(delay) => unclaim(draft, &mut entry, delay),
         None => (status.state, status.claim, status.ready_at) = (State::Dead, None, Time(0)),
     }

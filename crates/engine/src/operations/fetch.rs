@@ -104,7 +104,7 @@ fn fetch_through_gates(
     for entry in set_aside.into_iter().filter(|_| fetch.verb == Verb::Take) {
         let id = entry.id;
         draft.put(Kind::Transient, entry);
-        draft.remove(EventKind::Taken, id);
+        take(draft, fetch, id);
     }
     Ok(Response::Many(given))
 }
@@ -143,7 +143,7 @@ fn hand_out_one(draft: &mut Draft, fetch: &Fetch, id: Id, access: &Access) -> Re
             Response::Entry(draft.store().get(id).expect(THERE).clone())
         }
         Verb::Take => {
-            let mut entry = draft.remove(EventKind::Taken, id).expect(THERE).clone();
+            let mut entry = take(draft, fetch, id).clone();
             add_inputs(draft, &mut entry, access, Audience::Worker);
             Response::Taken(entry)
         }
@@ -154,4 +154,13 @@ fn hand_out_one(draft: &mut Draft, fetch: &Fetch, id: Id, access: &Access) -> Re
             Response::Claimed(entry, draft.counters.history)
         }
     }
+}
+
+#[inline]
+fn take<'a>(draft: &'a mut Draft, fetch: &Fetch, id: Id) -> &'a Entry {
+    let taken = match fetch.record_ttl {
+        Some(ttl) => draft.take_on_record(id, fetch.caller.as_ref(), ttl),
+        None => draft.remove(EventKind::Taken, id),
+    };
+    taken.expect(THERE)
 }

@@ -8,6 +8,9 @@ use tupled_model::token::Id;
 
 use crate::draft::Draft;
 
+const WITHHELD: &str = "withheld";
+const TOO_LARGE: &str = "too_large";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Audience {
     Worker,
@@ -42,19 +45,22 @@ struct Input<'a> {
     type_name: Option<std::borrow::Cow<'a, str>>,
     /// JSON, unless the caller may not read it.
     result: Option<&'a str>,
+    /// The member that says why the result is left out, here or in a space that the input came through.
+    lack: Option<&'static str>,
     error: Option<std::borrow::Cow<'a, str>>,
 }
 
 impl<'a> Input<'a> {
     fn of(id: Id, need: Option<&'a Entry>, access: &Access) -> Input<'a> {
         let state = need.map_or(State::Deleted, Entry::state);
-        let need = need.filter(|need| access.has(Right::Read) && need.is_open_to(access));
+        let (exists, need) = (need.is_some(), need.filter(|need| access.has(Right::Read) && need.is_open_to(access)));
         Input {
             id,
             state,
             is_live: !state.is_record(),
             type_name: need.map(|need| need.type_name().as_str().into()),
             result: need.and_then(|need| need.run().result.as_deref()),
+            lack: (exists && need.is_none()).then_some(WITHHELD),
             error: need
                 .and_then(|need| need.status().error.as_deref())
                 .filter(|_| state == State::Dead)
@@ -72,6 +78,11 @@ impl<'a> Input<'a> {
             is_live: false,
             type_name: text("type").filter(|_| may_read),
             result: json.field("result").filter(|_| may_read).map(Json::text),
+            lack: if may_read {
+                [WITHHELD, TOO_LARGE].into_iter().find(|mark| json.field(mark).is_some())
+            } else {
+                Some(WITHHELD)
+            },
             error: text("error").filter(|_| may_read),
         }
     }
@@ -84,8 +95,9 @@ impl<'a> Input<'a> {
         let size = self.result.or(self.error.as_deref()).map_or(0, str::len);
         let fits = room.checked_sub(size).map(|left| *room = left).is_some();
         match self.state {
+            State::Done if let Some(mark) = self.lack => object.raw(mark, "true"),
             State::Done if fits => object.optional_raw("result", self.result),
-            State::Done => object.raw("too_large", "true"),
+            State::Done => object.raw(TOO_LARGE, "true"),
             _ if let Some(error) = self.error.as_deref().filter(|_| fits) => object.string("error", error),
             state => object.string("error", &format!("it ended as {}", state.name())),
         };

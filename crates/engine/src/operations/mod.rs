@@ -10,6 +10,7 @@ pub(crate) mod flow_walk;
 pub(crate) mod follow;
 pub(crate) mod import;
 pub(crate) mod inputs;
+mod messages;
 pub(crate) mod needs;
 pub(crate) mod obstacles;
 pub(crate) mod readers;

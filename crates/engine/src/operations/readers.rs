@@ -11,9 +11,11 @@ use tupled_model::error::{Error, clip, refuse};
 use tupled_model::event::EventKind;
 use tupled_model::identity::Identity;
 use tupled_model::json::Json;
+use tupled_model::reader_name;
 use tupled_model::request::Fetch;
 use tupled_model::response::Response;
 use tupled_model::template::Template;
+use tupled_model::time::Span;
 use tupled_model::token::{Id, parse_position, spell_position};
 
 use super::allowance::Allowance;
@@ -49,6 +51,7 @@ pub(crate) fn read(
     access: &Arc<Access>,
 ) -> Attempt<Response> {
     let mut reader = enrol(draft, name, &fetch.template, access)?;
+    fetch.reader_ttl.into_iter().for_each(|ttl| keep_for(draft, name, ttl));
     let position = position_of(draft, &reader);
     let mut line = Vec::new();
     for owed in reader.owed.iter().filter_map(|owed| parse_position(owed)) {
@@ -102,6 +105,18 @@ fn enrol(draft: &mut Draft, name: &str, template: &Template, access: &Access) ->
     save(draft, name, &reader);
     draft.keep();
     Ok(reader)
+}
+
+/// Gives the reader twice the time, so that one that polls in vain is seldom written.
+fn keep_for(draft: &mut Draft, name: &str, ttl: Span) {
+    let least = draft.now().time.after(ttl);
+    let is_due = |reader: &&Entry| !(least..=least.after(ttl)).contains(&reader.expires_at());
+    if let Some(mut reader) = draft.store().by_key(READER, name).filter(is_due).cloned() {
+        reader.expire_at(least.after(ttl));
+        reader.status_mut().version += 1;
+        draft.put(EventKind::Updated, reader);
+        draft.keep();
+    }
 }
 
 /// A layer's candidates differ from one try to the next, so no hint holds for them.
@@ -168,6 +183,19 @@ pub(crate) fn unread(draft: &mut Draft, name: &str, positions: &[u64]) {
     owed.dedup();
     reader.owed = owed.into_iter().map(spell_position).collect();
     save(draft, name, &reader);
+}
+
+/// Renames a reader of one token's own that is being handed to another, so that the other finds it.
+pub(super) fn follow_token(draft: &Draft, reader: Entry) -> Result<Entry, Error> {
+    let token = Json::new(reader.data()).field("token").and_then(Json::string).unwrap_or_default();
+    let name = match reader.key().and_then(reader_name::split) {
+        Some((former, rest)) if former != token => reader_name::join(&token, rest),
+        _ => return Ok(reader.clone()),
+    };
+    match draft.store().by_key(READER, &name) {
+        Some(other) => Err(refuse!(Conflict, "that token has a reader of this name, {}; delete it first", other.id)),
+        None => Ok(reader.with_text(Text { key: Some(&name), ..reader.text() })),
+    }
 }
 
 /// How far a reader has got, for `explain`.

@@ -39,6 +39,15 @@ pub(crate) struct Progress {
     flow: FlowWalk,
     /// What `unchanged_since` rules out.
     changed: foldhash::HashSet<Id>,
+    dependants: Dependants,
+}
+
+/// The matches of a `retry` that died of a need. Reviving the need brings them back, perhaps before their own turn.
+#[derive(Debug, Default)]
+struct Dependants {
+    ids: foldhash::HashSet<Id>,
+    after: Id,
+    are_known: bool,
 }
 
 pub(crate) fn scan(
@@ -77,7 +86,7 @@ pub(crate) fn scan(
             }
             true
         }),
-        Task::Retry => change_each(draft, &sweep, after, progress, revive),
+        Task::Retry => retry(draft, &sweep, after, progress),
         Task::Explain { reader } => explain(draft, &sweep, after, &mut progress.findings, caller, reader.as_deref()),
     }
 }
@@ -96,7 +105,7 @@ fn list(
         // Anyone can use any name, so a name alone gives no right to a claim.
         let is_own = |claim: &Claim| sweep.access.has(Right::Admin) || claim.owner == sweep.access.digest();
         let is_held_by = |holder: &Identity| {
-            holder.reaches(entry.status().holder.as_ref()) && entry.status().claim.as_ref().is_some_and(is_own)
+            holder.reaches(entry.status().holder.as_ref()) && entry.status().claim.as_ref().is_none_or(is_own)
         };
         if !holder.is_none_or(is_held_by) {
             return Ok(Continue(()));
@@ -106,8 +115,8 @@ fn list(
             return Ok(Break(()));
         }
         progress.bytes += entry.shown_len();
-        let entry = entry.clone();
-        progress.listed.push(if holder.is_some() { Response::Claimed(entry, history) } else { Response::Entry(entry) });
+        let (has_claim, entry) = (holder.is_some() && entry.state() == State::Claimed, entry.clone());
+        progress.listed.push(if has_claim { Response::Claimed(entry, history) } else { Response::Entry(entry) });
         Ok(Continue(()))
     })?;
     let (mut entries, mut bytes) = (std::mem::take(&mut progress.listed), 0);
@@ -179,13 +188,37 @@ fn count_one_by_one(
     Ok(outcome?)
 }
 
+fn retry(draft: &mut Draft, sweep: &Sweep<'_>, after: &mut Id, progress: &mut Progress) -> Attempt<Response> {
+    let Progress { dependants, changed, .. } = progress;
+    if !dependants.are_known && draft.store().flows().is_some() {
+        draft.sweep(sweep, &mut dependants.after, |entry, _| {
+            let is_dependant = entry.run().failed_need.is_some() && !changed.contains(&entry.id);
+            dependants.ids.extend(is_dependant.then_some(entry.id));
+            Ok(Continue(()))
+        })?;
+    }
+    dependants.are_known = true;
+    let mut ids = std::mem::take(&mut dependants.ids);
+    let outcome = change_each(draft, sweep, after, progress, |draft, entry| {
+        let (id, is_revived) = (entry.id, revive(draft, entry));
+        if is_revived {
+            ids.remove(&id);
+        }
+        is_revived
+    });
+    progress.dependants.ids = ids;
+    outcome?;
+    let is_back = |id: &&Id| draft.store().get(**id).is_none_or(|entry| entry.state() != State::Dead);
+    Ok(Response::count(progress.count + progress.dependants.ids.iter().filter(is_back).count()))
+}
+
 /// Each slice stands, so that a long job never holds much in its draft.
 fn change_each(
     draft: &mut Draft,
     sweep: &Sweep<'_>,
     after: &mut Id,
     progress: &mut Progress,
-    change: impl Fn(&mut Draft, Entry) -> bool,
+    mut change: impl FnMut(&mut Draft, Entry) -> bool,
 ) -> Attempt<Response> {
     let mut entries = Vec::new();
     let outcome = draft.sweep(sweep, after, |entry, _| {

@@ -10,14 +10,17 @@ use tupled_model::request::{Needed, Update};
 use tupled_model::response::{Effect, Response, Written};
 use tupled_model::time::{Span, Time};
 use tupled_model::token::Id;
+use tupled_model::topic::MESSAGE;
 
 use super::allowance::Allowance;
 use super::claims::claimed;
 use super::inputs::add_outstanding;
+use super::messages::with_path;
 use super::needs::{conform, fate_of, require_no_cycle, set_needs};
-use super::readiness::make_ready;
+use super::readers::follow_token;
+use super::readiness::{make_ready, require_outlasts};
 use super::write::{require_at_home, require_may_expire};
-use crate::config::require_authority;
+use crate::config::{READER, require_authority};
 use crate::draft::Draft;
 use crate::halt::{Attempt, Halt};
 use crate::store::Fate;
@@ -106,6 +109,9 @@ pub(super) fn update(
         })?;
     }
     require_authority(&entry, access)?;
+    if entry.type_name() == READER {
+        entry = follow_token(draft, entry)?;
+    }
     retime(draft, &mut entry, update, access)?;
     if update.record_ttl.is_some() {
         entry.job_mut().record_ttl = update.record_ttl;
@@ -168,7 +174,12 @@ fn patched(draft: &mut Draft, entry: &Entry, update: &Update, allowance: &mut Al
     at_most("the patched data's size in bytes", data.len() + body, draft.limits.entry, "--max-entry")?;
     allowance.count_written(data.len())?;
     draft.budget.charge(data.len() / 256);
-    Ok(entry.with_data(&data))
+    let (entry, sets) = (entry.with_data(&data), |name| Json::new(&update.patch).field(name).is_some());
+    if entry.type_name() == MESSAGE && sets("topic") && !sets("path") {
+        with_path(entry, &draft.limits)
+    } else {
+        Ok(entry)
+    }
 }
 
 fn retime(draft: &mut Draft, entry: &mut Entry, update: &Update, access: &Access) -> Result<(), Error> {
@@ -195,8 +206,7 @@ fn retime(draft: &mut Draft, entry: &mut Entry, update: &Update, access: &Access
         (Some(delay), _) => (status.state, status.ready_at) = (State::Delayed, now.after(delay)),
     }
     let is_retimed = postpones || ttl.is_some_and(|ttl| ttl != Span::ZERO);
-    if is_retimed && entry.expires_at() <= entry.status().ready_at && entry.expires_at() != Time::NEVER {
-        return Err(invalid!("the entry would expire before its delay ends; give a longer ttl, or a shorter delay"));
-    }
-    Ok(())
+    // A blocked entry's delay has yet to start.
+    let held_until = (entry.state() == State::Blocked).then(|| now.after(entry.run().held_delay));
+    if is_retimed { require_outlasts(entry, held_until.unwrap_or(entry.status().ready_at)) } else { Ok(()) }
 }

@@ -183,7 +183,7 @@ impl Classes {
         let class = &mut self.all[number];
         let first = class.members.first().filter(|_| place != Place::Aside);
         let position = first.map(|((key, rank), _)| {
-            let turn = self.is_fair.then(|| gates.turn_of(&class.gates));
+            let turn = self.is_fair.then(|| gates.turn_of(&class.gates, rank.place));
             self.moved_early.extend(turn.filter(|turn| *turn > gates.turn_marks.0).map(|_| number));
             (turn.map_or_else(|| key.clone(), |turn| turn_key(*rank, turn)), *rank)
         });
@@ -278,7 +278,7 @@ impl Classes {
             let (member, is_known) = class.members.first().expect("a class in the line has a member");
             if let Some(gate) = closed_to_crowd.or_else(|| turn_away(&class.gates)) {
                 self.set_aside(number, gate, gates);
-            } else if self.is_fair && *key != turn_key(*rank, gates.turn_of(&class.gates)) {
+            } else if self.is_fair && *key != turn_key(*rank, gates.turn_of(&class.gates, rank.place)) {
                 // Another class has had a turn that this one shares.
                 self.line_up(number, class.place, gates);
             } else if let Some(entry) = entries.at(*rank).filter(|entry| search.filter.is_available(entry, entries))

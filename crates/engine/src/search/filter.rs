@@ -145,7 +145,7 @@ impl Search<'_> {
             if gates.turn_away(&list, self.filter.template, entries.now).is_some() {
                 return Ok(None);
             } else if self.takes_turns() {
-                hit.key = turn_key(hit.rank, gates.turn_of(&list));
+                hit.key = turn_key(hit.rank, gates.turn_of(&list, hit.rank.place));
             }
         }
         Ok(Some(hit))

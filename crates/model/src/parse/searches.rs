@@ -15,11 +15,13 @@ use crate::operation::Op;
 use crate::parameter::Param;
 use crate::path::Path;
 use crate::pattern::Pattern;
+use crate::reader_name;
 use crate::request::{
     DEFAULT_LEASE, Fetch, Follow, Grouping, MERGED_CURSOR, Order, Origin, Rendering, Scan, Task, Verb,
 };
 use crate::state::States;
 use crate::template::{Narrowing, Template};
+use crate::time::Span;
 use crate::token::{Cursor, Id};
 
 /// A parser lasts as long as its connection, so it keeps no template that is heavier than this.
@@ -36,21 +38,39 @@ pub(super) fn fetch(values: Values<'_, '_>, recent: &mut Recent, caller: Option<
         },
     };
     let (template, caller, rendering) = (template(values, recent)?, caller.cloned(), Rendering::default());
-    let mut fetch =
-        Fetch { verb, template, caller, order: Order::Oldest, limit: None, min: 1, reader: None, rendering };
+    let mut fetch = Fetch {
+        verb,
+        template,
+        caller,
+        order: Order::Oldest,
+        limit: None,
+        min: 1,
+        reader: None,
+        reader_ttl: None,
+        record_ttl: None,
+        rendering,
+    };
     if values.call.has_options() {
         let min = values.amount(Param::Min)?;
         (fetch.limit, fetch.min) = (values.amount(Param::Limit)?.or(min), min.unwrap_or(1));
         fetch.order = values.parsed(Param::Order, order)?.unwrap_or(Order::Oldest);
-        (fetch.reader, fetch.rendering) = (values.name(Param::Reader)?.map(ArcStr::from), values.rendering()?);
+        (fetch.reader, fetch.rendering) = (reader(values)?, values.rendering()?);
+        (fetch.reader_ttl, fetch.record_ttl) = (values.span(Param::Ttl)?, values.span(Param::RecordTtl)?);
     }
     if let Some(limit) = fetch.limit.filter(|limit| fetch.min > *limit) {
         return Err(invalid!("min is {} but limit is {limit}; raise the limit", fetch.min));
+    }
+    if fetch.reader_ttl.is_some_and(|ttl| ttl == Span::ZERO || fetch.reader.is_none()) {
+        return Err(invalid!("on read, ttl is how long an unused reader is kept; give a reader, and a ttl above 0"));
     }
     if fetch.reader.is_some() && fetch.order != Order::Oldest {
         return Err(invalid!("a reader gets entries first in, first out; leave out order"));
     }
     Ok(fetch)
+}
+
+fn reader(values: Values<'_, '_>) -> Result<Option<ArcStr>, Error> {
+    values.parsed(Param::Reader, |name| reader_name::resolve(name, values.access))
 }
 
 pub(super) fn template(values: Values<'_, '_>, recent: &mut Recent) -> Result<Arc<Template>, Error> {
@@ -98,7 +118,7 @@ pub(super) fn scan(values: Values<'_, '_>, recent: &mut Recent) -> Result<Scan, 
             };
             Task::Retry
         }
-        _ => Task::Explain { reader: values.name(Param::Reader)?.map(ArcStr::from) },
+        _ => Task::Explain { reader: reader(values)? },
     };
     let after = values.parsed(Param::After, |text| match Id::parse(text) {
         // A page in a linked space, which only links can read.
@@ -134,13 +154,15 @@ fn holder(values: Values<'_, '_>, states: &mut States) -> Result<Option<Identity
         return Ok(None);
     }
     values.access.require(Right::Take)?;
-    if !matches!(states, States::Live | States::Only(State::Claimed)) {
-        return Err(invalid!("holder finds claimed entries; leave out state"));
+    if !matches!(states, States::Live | States::Only(State::Claimed | State::Taken)) {
+        return Err(invalid!("holder finds claimed entries, or with state taken the records of takes"));
     }
     if values.get(Param::Scope).is_some_and(|scope| !scope.eq_ignore_ascii_case("local")) {
         return Err(invalid!("a claim holds only in its own space; leave out scope"));
     }
-    *states = States::Only(State::Claimed);
+    if *states == States::Live {
+        *states = States::Only(State::Claimed);
+    }
     let nobody = || invalid!(r#"holder names nobody; give a part of its identity, such as {{"instance":"ada"}}"#);
     values.identity(Param::Holder)?.ok_or_else(nobody).map(Some)
 }

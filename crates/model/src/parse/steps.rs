@@ -133,6 +133,9 @@ pub(super) fn fits_transaction(step: &Step) -> Result<(), Error> {
             Err(invalid!("claim cannot join a transaction; use take"))
         }
         Step::Fetch(Fetch { reader: Some(_), .. }) => Err(invalid!("a reader cannot join a transaction")),
+        Step::Fetch(Fetch { record_ttl: Some(_), .. }) => {
+            Err(invalid!("a take with record_ttl cannot join a transaction; leave that out"))
+        }
         Step::Release(_) | Step::Fail(_) => Err(invalid!("{} cannot join a transaction", step.name())),
         _ => Ok(()),
     }

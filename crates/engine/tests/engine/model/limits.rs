@@ -12,7 +12,8 @@ pub struct Gates {
     limits: BTreeMap<String, Value>,
     handed_out: Vec<(String, u64)>,
     turns: BTreeMap<String, usize>,
-    last_turn: usize,
+    /// The model's counter at each turn.
+    turns_taken_at: Vec<u64>,
     /// In a transaction: the slots that were filled outside it, and whether its takes fill more.
     pub frozen: Option<(Vec<String>, bool)>,
 }
@@ -72,6 +73,12 @@ impl Gates {
         gates.find(|gates| !gates.is_empty()).unwrap_or(vec![String::new()])
     }
 
+    /// Its value's last turn, or if that is later, the eighth before it became ready.
+    fn turn_of(&self, item: &Item) -> usize {
+        let arrival = self.turns_taken_at.iter().filter(|at| Some(**at) < item.place).count().saturating_sub(8);
+        self.turn_takers(item).iter().filter_map(|gate| self.turns.get(gate).copied()).fold(arrival, usize::max)
+    }
+
     /// Chooses up to `limit` from matches that are in order, and charges for them.
     pub fn let_through(
         &mut self,
@@ -79,7 +86,7 @@ impl Gates {
         limit: usize,
         request: &Value,
         mut slots: Vec<String>,
-        now: u64,
+        (now, counter): (u64, u64),
     ) -> Vec<Item> {
         if !self.are_in_force() {
             return found;
@@ -87,9 +94,9 @@ impl Gates {
         let (is_fair, mut chosen) = (self.limits.values().any(|limit| limit["fair"] == true), Vec::new());
         while chosen.len() < limit {
             if is_fair && request["order"].is_null() {
-                let turn =
-                    |item: &Item| self.turn_takers(item).iter().filter_map(|gate| self.turns.get(gate).copied()).max();
-                found.sort_by_cached_key(|item| (-item.spec["priority"].as_i64().unwrap_or(0), turn(item), item.place));
+                found.sort_by_cached_key(|item| {
+                    (-item.spec["priority"].as_i64().unwrap_or(0), self.turn_of(item), item.place)
+                });
             }
             let is_open = |gate: &String| self.has_room(gate, &slots) && self.is_within_rate(gate, now);
             let Some(position) = found.iter().position(|item| self.of(item).iter().all(is_open)) else { break };
@@ -102,9 +109,9 @@ impl Gates {
                     self.handed_out.push((gate, now));
                 }
             }
-            self.last_turn += 1;
+            self.turns_taken_at.extend(is_fair.then_some(counter));
             let takers = self.turn_takers(&item).into_iter().filter(|_| is_fair);
-            self.turns.extend(takers.map(|gate| (gate, self.last_turn)));
+            self.turns.extend(takers.map(|gate| (gate, self.turns_taken_at.len())));
             chosen.push(item);
         }
         chosen

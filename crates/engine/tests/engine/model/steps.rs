@@ -223,7 +223,7 @@ impl Model {
         }
         let (limit, mut gates) = (request["limit"].as_u64().unwrap_or(1) as usize, self.gates.clone());
         if !is_read {
-            found = gates.let_through(found, limit, request, self.slots(), self.now);
+            found = gates.let_through(found, limit, request, self.slots(), (self.now, self.counter));
         }
         found.truncate(limit);
         if found.len() < request["min"].as_u64().unwrap_or(1) as usize {

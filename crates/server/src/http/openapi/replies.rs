@@ -85,6 +85,7 @@ pub(super) fn schemas() -> Value {
         "Entry": entry(),
         "Input": object(json!({
             "id": text(), "state": named("State"), "type?": text(), "result?": {}, "error?": text(), "too_large?": flag,
+            "withheld?": flag,
         })),
         "Backoff": object(json!({
             "first?": {"type": ["string", "integer"]}, "max?": {"type": ["string", "integer"]},
