@@ -160,3 +160,36 @@ def test_the_reader_of_an_inbox_cannot_be_bound_to_another_template(host):
     assert "INVALID" in agent.send(agent.call("read", type="task", reader="inbox")).text
     agent.use("write", type="message", data={"text": "hello"}, to="ada")
     assert agent.use("inbox")["data"] == {"text": "hello"}
+
+
+def test_a_token_that_uses_an_agents_name_neither_blocks_nor_empties_its_inbox(tmp_path):
+    def add(name, rights):
+        command = [PROGRAM, "token", "add", name, "--allow", rights, "--file", tmp_path / "tokens"]
+        return "Bearer " + subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+    tokens = [add("watcher", "read"), add("coder", "read,write,take"), add("root", "admin")]
+    with Server("--auth", str(tmp_path / "tokens")) as server:
+        agents = [Host(server.port, "name=ada", authorization=token) for token in tokens]
+        agents[1].use("write", type="message", data={"text": "hello"}, to="ada")
+        assert [agent.use("inbox")["data"] for agent in agents] == [{"text": "hello"}] * 3
+
+
+def test_an_agent_finds_what_it_took_although_its_host_dropped_the_reply(host, tupled_space):
+    for n in range(5):
+        tupled_space.write("note", {"n": n})
+        host("name=ada" if n < 4 else "name=bo").use("take", type="note")
+    assert tupled_space.count("note") == 0
+    assert [record["data"]["n"] for record in host("name=ada").use("whoami")["taken"]] == [1, 2, 3]
+
+
+def test_a_call_with_two_sets_of_arguments_is_refused(host, tupled_space):
+    params = '{"name":"write","arguments":{"type":"a","data":{}},"arguments":{"type":"b","data":{}}}'
+    host("name=ada").send(f'{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}')
+    assert tupled_space.count("a,b") == 0
+
+
+def test_only_the_inbox_of_an_agent_with_a_name_is_kept_for_ever(host, tupled_space):
+    for query in "name=ada", "app=bot":
+        host(query).open_session().use("inbox")
+    named, nameless = tupled_space.list("sys.reader")
+    assert (named.key, named.expires_at, bool(nameless.expires_at)) == ("~/inbox@ada", None, True)

@@ -4,6 +4,7 @@ use tupled_model::error::{Error, clip, invalid};
 use tupled_model::identity::Identity;
 use tupled_model::json::Json;
 use tupled_model::json::text::{members, plain, quoted};
+use tupled_model::reader_name;
 
 use crate::ids;
 
@@ -20,6 +21,8 @@ pub struct Profile {
     roles: Vec<(String, String)>,
     /// Tells its presence from that of another connection under the same name. It is empty without a session.
     connection: String,
+    /// Its name was made for its session, so no later agent will have it.
+    is_passing: bool,
 }
 
 impl Profile {
@@ -29,7 +32,8 @@ impl Profile {
         let given = Json::new(identity.as_ref().map_or("{}", Identity::text)).members();
         let mut roles = Vec::from_iter(given.map(|(name, value)| (plain(name), value.text().to_owned())));
         let instance = roles.extract_if(.., |(role, _)| role == INSTANCE).next().map(|(_, value)| value);
-        let profile = Profile { instance: name.map(quoted).or(instance), roles, connection: String::new() };
+        let profile =
+            Profile { instance: name.map(quoted).or(instance), roles, connection: String::new(), is_passing: false };
         let name = profile.name();
         if name.is_empty() || name.trim() != name || name.len() > LONGEST_NAME || name.contains(char::is_control) {
             let name = clip(&name);
@@ -44,6 +48,7 @@ impl Profile {
         self.connection = format!("{:08x}", ids::digest(session, &[]) as u32);
         let app = self.roles.iter().find(|(role, _)| role == "app").map(|(_, app)| plain(Json::new(app)));
         let name = format!("{}-{}", clip(app.as_deref().unwrap_or("agent")), self.connection);
+        self.is_passing = self.instance.is_none();
         self.instance.get_or_insert(quoted(&name));
         self
     }
@@ -54,6 +59,10 @@ impl Profile {
 
     pub(crate) fn is_guest(&self) -> bool {
         self.instance.is_none()
+    }
+
+    pub(crate) fn is_passing(&self) -> bool {
+        self.is_passing
     }
 
     pub(crate) fn connection(&self) -> &str {
@@ -78,7 +87,7 @@ impl Profile {
         (INSTANCE, self.instance.clone().unwrap_or_else(|| quoted(GUEST)))
     }
 
-    /// The name of its own reader with this label.
+    /// The name of its own reader with this label. Anyone can use any agent's name, so each token has its own.
     pub(crate) fn reader(&self, label: &str) -> Result<String, Error> {
         if self.is_guest() {
             return Err(invalid!(
@@ -86,6 +95,6 @@ impl Profile {
                  add name=NAME to its URL, as in /mcp?name=ada"
             ));
         }
-        Ok(format!("{label}@{}", self.name()))
+        Ok(reader_name::join("", &format!("{label}@{}", self.name())))
     }
 }

@@ -17,7 +17,7 @@ use tupled_model::error::{Error, invalid, refuse};
 
 use crate::agent::{Agent, Space};
 use crate::handed::{CallKey, Cancellation, Handed};
-use crate::message::Message;
+use crate::message::{self, Message};
 use crate::presence::Presence;
 use crate::profile::Profile;
 use crate::{ids, tools};
@@ -148,7 +148,7 @@ impl ServerHandler for Handler {
         let request_id = self.handed.begin(call);
         let work = async {
             self.presence.notice(&self.agent).await;
-            tools::run(&self.agent, tool, &request, &request_id).await
+            tools::run(&self.agent, tool, message::unwrapped(&request)?, &request_id).await
         };
         // The library cancels a call that is dropped, which puts back what it took.
         let outcome = tokio::select! {

@@ -17,7 +17,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tupled_model::error::Code;
 
 use crate::agent::Agent;
-use crate::tools;
+use crate::{message, tools};
 
 /// The server remembers a request for this long.
 const UNDO_WINDOW: Duration = Duration::from_secs(120);
@@ -36,6 +36,8 @@ pub async fn answer(handler: Handler, request: Request<Body>) -> Response {
 #[derive(Clone)]
 pub struct Handler {
     pub agent: Arc<Agent>,
+    /// Those of a tool call, which rmcp is not shown.
+    pub arguments: Option<Arc<str>>,
     pub request_id: String,
     pub is_stateless: bool,
 }
@@ -66,7 +68,11 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let work = tools::run(&self.agent, tools::find(&request)?, &request, &self.request_id);
+        let tool = tools::find(&request)?;
+        let work = async {
+            let arguments = self.arguments.as_deref().map_or_else(|| message::unwrapped(&request), Ok)?;
+            tools::run(&self.agent, tool, arguments, &self.request_id).await
+        };
         let outcome = context.ct.run_until_cancelled(work).await.unwrap_or_else(|| Err(tools::cancelled()));
         if outcome.as_ref().is_err_and(|error| error.code == Code::InDoubt) {
             drop(Undo::new(&self.agent, self.request_id.clone()));

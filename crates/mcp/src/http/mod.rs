@@ -78,10 +78,11 @@ async fn receive(State(shared): State<Arc<Shared>>, mut head: Parts, body: Bytes
 
     let socket = std::mem::take(&mut head.extensions).remove::<Socket>();
     let undo = is_call.then(|| Undo::new(&agent, request_id.clone()));
-    let body = message.wrapped().map_or_else(|| Body::from(body.clone()), Body::from);
+    let body = message.emptied().map_or_else(|| Body::from(body.clone()), Body::from);
+    let handler = Handler { agent, arguments: message.arguments().map(Arc::from), request_id, is_stateless };
     let mut response = tokio::select! {
         biased;
-        response = exchange::answer(Handler { agent, request_id, is_stateless }, Request::from_parts(head, body)) => response,
+        response = exchange::answer(handler, Request::from_parts(head, body)) => response,
         refusal = login.revoked() => return Err(refusal.into()),
     };
     if let Some(undo) = undo {

@@ -70,7 +70,7 @@ fn check_selectors(given: &[(&str, String)], blank: &[&str]) -> Result<(), Error
 
 /// The value's JSON text, in the type that its argument has.
 fn typed(name: &str, kind: Kind, value: Json<'_>) -> Result<String, Error> {
-    let text = plain(value);
+    let text = value.string().unwrap_or(value.text().into());
     let refuse = |wanted: &str| invalid!("{name} must be {wanted}");
     match kind {
         Kind::Json if value.is_string() => match json::check(&text, json::DEEPEST) {

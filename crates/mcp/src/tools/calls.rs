@@ -20,6 +20,10 @@ const LONGEST_WAIT: Span = Span::seconds(30);
 /// An agent renews nothing while it thinks.
 const DEFAULT_LEASE: &str = "10m";
 const DEFAULT_RECORD_TTL: &str = "7d";
+/// A host may drop a reply, so `whoami` can give an entry that was taken, even one that asked for no record.
+const TAKEN_KEPT_FOR: &str = "1h";
+/// The readers of agents that gave no name would otherwise pile up.
+const PASSING_READER_TTL: &str = "7d";
 const DEFAULT_PAGE: u64 = 10;
 const LARGEST_PAGE: u64 = 50;
 const MESSAGE: &str = "message";
@@ -34,6 +38,9 @@ pub async fn run(agent: &Agent, tool: &'static Tool, mut given: Given, request_i
             return Err(invalid!("that reader is your inbox's own; call the tool inbox, or choose another reader"));
         }
         call.set(Param::Reader, agent.profile.reader(&label)?);
+        if agent.profile.is_passing() {
+            call.set(Param::Ttl, PASSING_READER_TTL);
+        }
     }
     if matches!(call.op, Op::Take | Op::Claim) || call.get(Param::Reader).is_some() {
         call.set(Param::RequestId, request_id.to_owned());
@@ -65,7 +72,10 @@ fn build(tool: &Tool, mut given: Given) -> Result<Call<'static>, Error> {
         }
         _ => {}
     }
-    let mut call = Call::from_json(tool.op, "", members(given).as_bytes())?;
+    // The values have been checked, and the data may be large.
+    let given = Vec::from_iter(given.into_iter().map(|(name, value)| (quoted(name), value)));
+    let members = given.iter().map(|(name, value)| (Json::new(name), Json::new(value)));
+    let mut call = Call::from_members(tool.op, "", members)?.into_owned();
     call.get(Param::Type).map(check_types).transpose()?;
     call.get(Param::Pattern).map(Json::new).map(check_comparisons).transpose()?;
     bound(&mut call)?;
@@ -107,6 +117,7 @@ fn bound(call: &mut Call<'static>) -> Result<(), Error> {
         call.set(Param::Wait, wait.min(LONGEST_WAIT).to_string());
     }
     match call.op {
+        Op::Take => call.set(Param::RecordTtl, TAKEN_KEPT_FOR),
         Op::Claim if call.get(Param::Lease).is_none() => call.set(Param::Lease, DEFAULT_LEASE),
         Op::Update if call.get(Param::Patch).is_none() => {
             if call.get(Param::Priority).or(call.get(Param::Needs)).is_none() {

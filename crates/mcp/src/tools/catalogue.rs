@@ -44,7 +44,7 @@ pub static TOOLS: [Tool; 19] = [
         Op::List,
         &[],
         "Get your name, and the entries that you hold, each with its `claim` and `progress`. Call it when you start, \
-         and carry on with what you hold.",
+         and carry on with what you hold. `taken` has your last takes, in case a reply never reached you.",
     )
     .with(FORMER_NAME, Kind::Text),
     tool(

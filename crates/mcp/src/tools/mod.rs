@@ -17,7 +17,6 @@ use tupled_model::error::{Error, refuse};
 use self::catalogue::Tool;
 pub use self::schemas::list;
 use crate::agent::Agent;
-use crate::message;
 
 const INSTRUCTIONS: &str = "Each entry has a dotted type, such as task.review, and is found by its type and content. \
     Start with whoami, which shows work that you already hold. To hand out work, write an entry, with `needs` if other \
@@ -38,13 +37,8 @@ pub fn find(request: &CallToolRequestParams) -> Result<&'static Tool, ErrorData>
 }
 
 /// What it hands out is put back by a `cancel` of the `request_id`.
-pub async fn run(
-    agent: &Agent,
-    tool: &'static Tool,
-    request: &CallToolRequestParams,
-    request_id: &str,
-) -> Result<String, Error> {
-    let given = arguments::read(tool, message::arguments(request))?;
+pub async fn run(agent: &Agent, tool: &'static Tool, arguments: &str, request_id: &str) -> Result<String, Error> {
+    let given = arguments::read(tool, arguments)?;
     match tool.name {
         catalogue::WHOAMI => whoami::run(agent, given).await,
         _ => calls::run(agent, tool, given, request_id).await,
