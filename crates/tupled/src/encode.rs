@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::ser::{self, Serialize};
 
 use crate::error::{Error, Result};
+use crate::exact;
 
 pub(crate) fn to_json(what: &str, value: impl Serialize) -> Result<String> {
     let refuse = |cause| Error::invalid(format!("{what} cannot be written as JSON: {cause}"));
@@ -16,7 +17,7 @@ pub(crate) fn to_json(what: &str, value: impl Serialize) -> Result<String> {
 }
 
 pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_json::from_str(text)
+    exact::from_str(text)
         .map_err(|cause| Error::invalid(format!("the result does not fit {}: {cause}", std::any::type_name::<T>())))
 }
 

@@ -9,6 +9,7 @@ use tupled_model::time::{Now, Time};
 
 use crate::choice::{OnConflict, OnFailure, State};
 use crate::error::{Error, Result};
+use crate::exact;
 use crate::members::{FailedAttempt, Input, Json};
 use crate::payload::{FromResponse, RawJson, named};
 use crate::time::Timestamp;
@@ -211,7 +212,7 @@ impl RawEntry {
     }
 
     pub(crate) fn parse_data<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(&self.data.0).map_err(|cause| {
+        exact::from_str(&self.data.0).map_err(|cause| {
             let (id, kind, wanted) = (&self.id, &self.kind, std::any::type_name::<T>());
             Error::invalid(format!("the data of entry {id} ({kind}) does not fit {wanted}: {cause}"))
         })

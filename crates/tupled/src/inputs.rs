@@ -58,6 +58,10 @@ pub(crate) fn with_results(data: &str, inputs: &[Input]) -> Result<String> {
             Some(input) if input.too_large => {
                 Err(Error::invalid("the needs' results are too large together; raise the server's --max-request"))
             }
+            Some(input) if input.withheld => Err(Error::invalid(format!(
+                "the worker's token may not read the result of {}; let it read that type",
+                input.id
+            ))),
             Some(input) if input.state == State::Done => Ok(input.result.as_ref().map_or("null", Json::text).into()),
             Some(input) => to_json("an input", input),
         })
@@ -76,6 +80,8 @@ mod tests {
             with_results(r#"[{"$inputs":[0,2]},{"$input":0,"n":1.0},"{\"$input\":0}"]"#, &inputs).unwrap(),
             r#"[[{"$input":1},{"id":"e2","state":"dead","error":"no"}],{"$input":0,"n":1.0},"{\"$input\":0}"]"#
         );
+        let withheld: Input = serde_json::from_str(r#"{"id":"e1","state":"done","withheld":true}"#).unwrap();
+        assert!(with_results(r#"[{"$input":0}]"#, &[withheld]).is_err());
         assert!(with_results(r#"[{"$input":2}]"#, &inputs).is_err());
         assert!(with_results(r#"[{"$inputs":[1,18446744073709551615]}]"#, &inputs).is_err());
     }

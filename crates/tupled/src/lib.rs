@@ -49,6 +49,7 @@ mod encode;
 mod entry;
 mod error;
 mod events;
+mod exact;
 mod identity;
 mod inputs;
 mod lease;
@@ -65,6 +66,7 @@ mod rdf;
 mod remote;
 mod renewer;
 pub mod request;
+mod returned;
 mod space;
 mod time;
 

@@ -45,7 +45,7 @@ pub struct Input {
     /// The need's type, only in a list with `bodies`.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
-    /// `None` if its ack gave none or `null`, or the caller may not read it.
+    /// `None` if its ack gave none or `null`, or it is `too_large` or `withheld`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Json>,
     /// Why it failed.
@@ -54,6 +54,9 @@ pub struct Input {
     /// The results together are over the limit on a reply, and this one is left out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub too_large: bool,
+    /// The caller may not read the need, so any result is left out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withheld: bool,
 }
 
 /// One of an entry's last failures.

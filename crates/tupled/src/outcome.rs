@@ -9,6 +9,7 @@ use tupled_model::time::Now;
 use crate::choice::State;
 use crate::entry::{Entry, RawEntry};
 use crate::error::{Error, Result};
+use crate::exact;
 use crate::payload::{FromResponse, Payload, RawJson};
 
 /// The data of a result entry, as [`Space::call`](crate::Space::call) gives it.
@@ -158,7 +159,7 @@ impl FromResponse for Count {
     fn from_response(response: &Response, _: Now) -> Option<Count> {
         let Response::Count(total) = response else { return None };
         let groups = total.largest_first().into_iter().map(|(value, count)| {
-            Some(Group { value: value.map(serde_json::from_str).transpose().ok()?, count: count as u64 })
+            Some(Group { value: value.map(exact::from_str).transpose().ok()?, count: count as u64 })
         });
         let (count, unreachable) = (total.count as u64, total.unreachable.clone().unwrap_or_default());
         Some(Count { count, groups: groups.collect::<Option<_>>()?, unreachable })

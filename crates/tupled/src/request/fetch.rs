@@ -18,13 +18,13 @@ use crate::space::Space;
 
 request! {
     /// From [`Space::read`].
-    Read<T, [S]>: template rdf order reader scope format txn request_id
+    Read<T, [S]>: template rdf order reader ttl scope format txn request_id
 }
 awaited!(Read<T, [S]> -> S::Of<Entry<T>>, |draft| entries::<T, S>(draft));
 
 request! {
     /// From [`Space::take`].
-    Take<T, [S]>: template rdf order scope format txn request_id
+    Take<T, [S]>: template rdf order scope format record_ttl txn request_id
 }
 awaited!(Take<T, [S]> -> S::Of<Entry<T>>, |draft| entries::<T, S>(draft));
 

@@ -74,7 +74,7 @@ macro_rules! options {
     (@ counted) => {
         options!(@ counted Counted (bool) "`false` counts no attempt, so that no lapse makes the entry dead.");
     };
-    (@ ttl) => { options!(@ ttl Ttl duration "How long the entry lives."); };
+    (@ ttl) => { options!(@ ttl Ttl duration "How long the entry lives. On a read, how long its `reader` is kept while unused."); };
     (@ delay) => { options!(@ delay Delay duration "How long until the entry is ready."); };
     (@ priority) => { options!(@ priority Priority (i64) "Higher goes first: 0 unless given."); };
     (@ on_conflict) => { options!(@ on_conflict OnConflict ($crate::choice::OnConflict) "What to do if the key is in use."); };

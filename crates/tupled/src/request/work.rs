@@ -27,6 +27,7 @@ use crate::entry::{Entry, RawEntry};
 use crate::error::{Code, Error, Result};
 use crate::inputs::with_results;
 use crate::lease::{DEFAULT_LEASE, Lease, OnDrop};
+use crate::returned::Ending;
 use crate::space::Space;
 use crate::time::{IntoDuration, IntoTime};
 
@@ -90,8 +91,7 @@ impl<E: fmt::Display> From<E> for Failure {
 }
 
 type Task<T> = Pin<Box<dyn Future<Output = T> + Send>>;
-/// Runs the handler, and gives the result as JSON.
-type Handler = Arc<dyn Fn(Space, RawEntry) -> Task<Result<String, Failure>> + Send + Sync>;
+type Handler = Arc<dyn Fn(Space, RawEntry) -> Task<Result<Ending, Failure>> + Send + Sync>;
 
 /// From [`Space::work`].
 #[must_use = "a worker does nothing until it is awaited"]
@@ -207,7 +207,7 @@ async fn stay_listed(space: &Space, key: &str, mut about: Value, load: &Load) ->
     }
 }
 
-async fn attempt(lease: Lease, work: Task<Result<String, Failure>>, load: Arc<Load>) {
+async fn attempt(lease: Lease, work: Task<Result<Ending, Failure>>, load: Arc<Load>) {
     load.running.fetch_add(1, Relaxed);
     let work = pin!(AssertUnwindSafe(work).catch_unwind());
     let ended = tokio::select! {
@@ -217,38 +217,44 @@ async fn attempt(lease: Lease, work: Task<Result<String, Failure>>, load: Arc<Lo
         })),
         () = lease.renewer.lost() => None,
     };
-    let is_done = match ended {
+    let waits = matches!(ended, Some(Ok(Ending::Waits { .. })));
+    let has_succeeded = match ended {
         Some(ended) => settle(&lease, ended).await,
         None => false,
     };
     // A claim whose end could not be reported lapses, which counts the attempt.
     lease.forget();
     load.running.fetch_sub(1, Relaxed);
-    if is_done { &load.done } else { &load.failed }.fetch_add(1, Relaxed);
+    load.done.fetch_add((has_succeeded && !waits).into(), Relaxed);
+    load.failed.fetch_add((!has_succeeded).into(), Relaxed);
 }
 
-/// Whether the job is done.
-async fn settle(lease: &Lease, ended: Result<String, Failure>) -> bool {
+/// Whether the handler's result was accepted.
+async fn settle(lease: &Lease, ended: Result<Ending, Failure>) -> bool {
     let space = lease.space();
     let on_claim = |op| Values::new(op).text(Param::Claim, lease.token());
     // The claim may outlast an outage that ends other calls, and the job would then run again.
     let patiently = |values| Draft { resend: Resend::WithinWindow, ..Draft::new(space, values) };
-    let failure = match ended {
-        Ok(result) => {
-            let ack = on_claim(Op::Ack);
-            let ack = if result == "null" { ack } else { ack.text(Param::Result, result) };
-            match patiently(ack).done().await {
-                Err(error) if matches!(error.code(), Code::Invalid | Code::Limit) => {
-                    Failure::permanent(format_args!("its result was refused: {error}"))
-                }
-                acked => return acked.is_ok(),
-            }
+    let report = async |ending| match ending {
+        Ending::Done(result) if result == "null" => patiently(on_claim(Op::Ack)).done().await,
+        Ending::Done(result) => patiently(on_claim(Op::Ack).text(Param::Result, result)).done().await,
+        Ending::Waits { needs, progress } => {
+            patiently(on_claim(Op::Renew).text(Param::Progress, progress)).done().await?;
+            patiently(on_claim(Op::Release).json(Param::Needs, needs)).done().await
         }
+    };
+    let failure = match ended {
+        Ok(ending) => match report(ending).await {
+            Err(error) if matches!(error.code(), Code::Invalid | Code::Limit | Code::NotFound | Code::NoPerm) => {
+                Failure::permanent(format_args!("its result was refused: {error}"))
+            }
+            reported => return reported.is_ok(),
+        },
         Err(failure) => failure,
     };
     let error = space.without_token(&failure.error);
     let fail = || Fail::new(patiently(on_claim(Op::Fail))).error(shortened(&error)).retry(failure.retry);
-    // A pause that is no duration must not keep the failure from being reported.
+    // A pause that is no duration, or that outlasts the entry, must not keep the failure from being reported.
     match failure.after {
         Some(pause) if fail().delay(&pause).await.is_ok() => {}
         _ => _ = fail().await,
@@ -258,7 +264,8 @@ async fn settle(lease: &Lease, ended: Result<String, Failure>) -> bool {
 
 /// # Working
 impl Space {
-    /// Runs the handler for each job of exactly this type, and stores what it returns as the job's result.
+    /// Runs the handler for each job of exactly this type, and stores what it returns as the job's result. If that
+    /// holds a [`Job`](crate::Job), the job waits for that one and takes its result in that place.
     ///
     /// A job whose data does not fit `T` is dead at once, and a panic fails the attempt. A handler's future is dropped
     /// if its job is cancelled, its claim is lost or its `time_limit` ends. Dropping the worker gives its jobs back.
@@ -285,9 +292,12 @@ impl Space {
         let handler: Handler = Arc::new(move |space, entry| {
             let handler = handler.clone();
             Box::pin(async move {
+                if let Some(ending) = Ending::of_earlier_run(&entry) {
+                    return ending.map_err(Failure::permanent);
+                }
                 let entry = with_typed_data(entry).map_err(Failure::permanent)?;
                 let result = handler(RunningJob { space, entry }).await?;
-                crate::encode::to_json("its result", result).map_err(Failure::permanent)
+                Ending::of(result).map_err(Failure::permanent)
             })
         });
         let claim = self.template(Op::Claim, format!("={task}")).values.text(Param::Wait, "forever");

@@ -50,6 +50,7 @@ async fn numbers_are_exact_or_refused(space: &Space) -> Result<()> {
     for number in numbers {
         space.write("number", [number]).await?;
     }
+    assert_eq!(code(space.read::<Value>("number").matching([u128::MAX]).await), Some(Code::Invalid));
     for number in numbers.into_iter().rev() {
         assert_eq!(space.take::<[u128; 1]>("number").matching([number]).await?.data, [number]);
     }

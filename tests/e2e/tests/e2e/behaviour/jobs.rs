@@ -11,6 +11,7 @@ everywhere! {
     a_record_keeps_what_happened
     a_running_job_fans_out_and_resumes
     handles_in_the_data_arrive_as_results
+    a_job_that_returns_jobs_takes_their_results_as_its_own
     failures_are_retried_paused_or_final
     a_cancelled_job_stops_running
     a_stop_finishes_running_jobs_and_a_drop_gives_them_back
@@ -76,6 +77,22 @@ async fn handles_in_the_data_arrive_as_results(space: &Space) -> Result<()> {
     tokio::spawn(space.work("sum", sum).concurrency(2).into_future());
     assert_eq!(all.result().await?, 136);
     assert!(!all.cancel().await?);
+    Ok(())
+}
+
+async fn a_job_that_returns_jobs_takes_their_results_as_its_own(space: &Space) -> Result<()> {
+    let square = |job: RunningJob<[u32; 1]>| async move { Ok(job.data[0].pow(2)) };
+    tokio::spawn(space.work("square", square).into_future());
+    let own = space.clone();
+    let split = move |job: RunningJob<[u32; 1]>| {
+        let space = own.clone();
+        async move { Ok((space.submit::<u32>("square", job.data).await?, "and", space.submit::<u32>("square", [5]).await?)) }
+    };
+    tokio::spawn(space.work("split", split).into_future());
+    let first = space.submit::<u32>("square", [2]).await?;
+    let whole = space.submit::<Value>("split", [first]).max_attempts(1).await?;
+    assert_eq!(whole.result().await?, json!([16, "and", 25]));
+    assert_eq!(space.count("square").state(State::All).await?.count, 3);
     Ok(())
 }
 
