@@ -106,16 +106,40 @@ fn a_command_gets_inputs_body_and_progress_as_files_that_are_then_removed() {
 #[test]
 fn output_that_cannot_be_a_result_is_cut_and_the_job_still_succeeds() {
     let server = Server::with(&["--memory", "--max-entry", "4096"]);
-    for (script, length) in [("yes | head -c 100000", 100_000), (r"printf 'y\n\377'", 3)] {
+    let binary = r"printf 'y\n\377'; head -c 99997 /dev/zero";
+    for (script, member, start) in [("yes | head -c 100000", "start", "y\n"), (binary, "base64", "eQr/")] {
         let id = write(&server, &["job", "{}"]);
-        assert!(work(&server, "job", script).len() >= length);
+        assert!(work(&server, "job", script).len() >= 100_000);
         let cut = result(&server, &id);
-        assert_eq!((&cut["cut"], &cut["bytes"]), (&json!(true), &json!(length)));
-        assert!(cut["start"].as_str().unwrap().starts_with("y\n"));
+        assert_eq!((&cut["cut"], &cut["bytes"]), (&json!(true), &json!(100_000)));
+        assert!(cut[member].as_str().unwrap().starts_with(start));
     }
     let id = write(&server, &["job", "n=1"]);
     server.run(&["work", "job", "--result", "done", "--until-empty", "--", "cat"]).ok();
     assert_eq!((result(&server, &id), server.count(&["done"])), (json!({"n": 1}), 1));
+}
+
+#[test]
+fn output_that_is_not_text_is_stored_and_passed_on_byte_for_byte() {
+    let server = Server::in_memory();
+    let ids = [write(&server, &["job", "{}"]), write(&server, &["job", "{}"])];
+    let script = r"printf '\377\n'; sleep 0.1; printf y";
+    let words = ["work", "job", "--until-empty", "--concurrency", "2", "--", "sh", "-c", script];
+    assert_eq!(server.command(&words).output().unwrap().stdout, b"\xff\ny\xff\ny");
+    for id in ids {
+        assert_eq!(result(&server, &id), json!({"bytes": 3, "base64": "/wp5"}));
+    }
+}
+
+#[test]
+fn a_retry_counts_the_entries_that_come_back_with_their_need() {
+    let server = Server::in_memory();
+    let root = write(&server, &["job", "{}"]);
+    server.save("parts.jsonl", "{}\n".repeat(3000));
+    server.json(&["import", "parts.jsonl", "--type", "job", "--needs", &root]);
+    server.json(&["fail", &claim(&server, &root), "--retry", "false"]);
+    wait_until("all are dead", || server.count(&["--state", "dead"]) == 3001);
+    assert_eq!(server.json(&["retry", "job"])["count"], 3001);
 }
 
 #[test]

@@ -19,6 +19,7 @@ use super::files::Files;
 use super::process::{Ended, LONGEST_OUTPUT, Launcher, OUTPUT_GRACE, Printed};
 use super::program;
 use super::relay::log;
+use super::stand_ins::stand_ins;
 use crate::connection::Link;
 use crate::failure::{Failure, Outcome};
 use crate::values::{self, field, quoted};
@@ -28,9 +29,6 @@ const LONGEST_RENEWAL_GAP: Duration = Duration::from_secs(1);
 const RELEASE_LIMIT: Duration = Duration::from_secs(2);
 /// After the system has had no room for another command.
 const SHORTAGE_PAUSE: Duration = Duration::from_secs(1);
-
-/// How much to keep of output that does not fit in a result, then how much if the server's limit is lower still.
-const CUTS: [usize; 3] = [64 << 10, 2 << 10, 0];
 
 /// What every job shares.
 pub struct Shared<'a> {
@@ -201,13 +199,8 @@ impl Job<'_> {
                     return acked;
                 }
             }
-            // The token is hidden first, as a cut could leave a piece of it that is too short to be found.
-            let mended = String::from_utf8_lossy(output);
-            let mended = self.worker.link.token.hide_in(&mended);
-            for most in CUTS {
-                let start = quoted(&mended[..mended.floor_char_boundary(most)]);
-                let cut = [("cut", "true".to_owned()), ("bytes", length.to_string()), ("start", start)];
-                let acked = ack(values::members(cut)).await;
+            for result in stand_ins(output, length, &self.worker.link.token) {
+                let acked = ack(result).await;
                 if !does_not_fit(&acked) {
                     return acked;
                 }

@@ -10,6 +10,7 @@ mod program;
 mod relay;
 mod server;
 mod session;
+mod stand_ins;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;

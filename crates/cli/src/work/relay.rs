@@ -22,16 +22,19 @@ pub struct Relay {
     is_alone: bool,
     held: Vec<u8>,
     is_mid_line: bool,
+    /// The start of a character that the last chunk ended in, or `None` once the stream is known not to be text.
+    unfinished: Option<Vec<u8>>,
 }
 
 impl Relay {
     pub fn new(stream: Stream, is_alone: bool) -> Relay {
-        Relay { stream, is_alone, held: Vec::new(), is_mid_line: false }
+        Relay { stream, is_alone, held: Vec::new(), is_mid_line: false, unfinished: Some(Vec::new()) }
     }
 
     pub async fn pass(&mut self, chunk: &[u8]) -> Outcome {
         self.is_mid_line = !chunk.ends_with(b"\n");
-        let ready = match chunk.iter().rposition(|&byte| byte == b'\n') {
+        let has_lines = self.has_lines(chunk);
+        let ready = match chunk.iter().rposition(|&byte| byte == b'\n').filter(|_| has_lines) {
             _ if self.is_alone => chunk.len(),
             Some(end) => end + 1,
             None if self.held.len() + chunk.len() > LONGEST_LINE => chunk.len(),
@@ -41,13 +44,34 @@ impl Relay {
             }
         };
         self.held.extend_from_slice(&chunk[..ready]);
-        let (stream, bytes) = (self.stream, std::mem::replace(&mut self.held, chunk[ready..].to_vec()));
-        in_turn(move || write(stream, &bytes)).await
+        self.write_held(chunk[ready..].to_vec()).await
     }
 
     /// Ends the last line, or the next command's first would join it.
     pub async fn finish(&mut self) -> Outcome {
-        if self.is_mid_line { self.pass(b"\n").await } else { Ok(()) }
+        if std::mem::take(&mut self.is_mid_line) && self.has_lines(b"\n") {
+            self.held.push(b'\n');
+        }
+        if self.held.is_empty() { Ok(()) } else { self.write_held(Vec::new()).await }
+    }
+
+    async fn write_held(&mut self, rest: Vec<u8>) -> Outcome {
+        let (stream, bytes) = (self.stream, std::mem::replace(&mut self.held, rest));
+        in_turn(move || write(stream, &bytes)).await
+    }
+
+    /// Takes the next chunk into account. Output that is not UTF-8 is data, which is neither split nor added to.
+    fn has_lines(&mut self, chunk: &[u8]) -> bool {
+        if let Stream::Output = self.stream {
+            self.unfinished = self.unfinished.take().and_then(|mut bytes| {
+                bytes.extend_from_slice(chunk);
+                match str::from_utf8(&bytes) {
+                    Ok(_) => Some(Vec::new()),
+                    Err(fault) => fault.error_len().is_none().then(|| bytes[fault.valid_up_to()..].to_vec()),
+                }
+            });
+        }
+        self.unfinished.is_some()
     }
 }
 
