@@ -120,8 +120,8 @@ type Selection = Optional<{
 
 type FetchOptions = TemplateOptions & Waiting & Selection & Scope & Format;
 
-export type TakeOptions = FetchOptions & InTransaction;
-export type ReadOptions = TakeOptions & Optional<{ reader: string }>;
+export type TakeOptions = FetchOptions & InTransaction & Optional<{ record_ttl: Duration }>;
+export type ReadOptions = FetchOptions & InTransaction & Optional<{ reader: string; ttl: Duration }>;
 export type LeaseOptions = CommonOptions & Optional<{ lease: Duration }>;
 export type ClaimOptions = FetchOptions &
   LeaseOptions &

@@ -97,11 +97,12 @@ class Fetch(Template, total=False):
 
 
 class Take(Fetch, Joinable, total=False):
-    pass
+    record_ttl: Duration
 
 
-class Read(Take, total=False):
+class Read(Fetch, Joinable, total=False):
     reader: str
+    ttl: Duration
 
 
 class Leasing(Fetch, total=False):
