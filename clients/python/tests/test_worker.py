@@ -34,6 +34,12 @@ def test_a_crash_fails_only_that_attempt_and_says_why(workers):
     assert re.search(rf"failed +farm\.misbehave {crashes.ids[0]} in .*, attempt 1 of 3: Crash: .*SIGSEGV\n", log)
 
 
+def test_a_retry_that_would_outlast_its_job_still_ends_the_attempt(workers):
+    job = farm.misbehave.options(ttl="30m").submit("later", times=1)
+    workers.start("--lease", "1h")
+    assert job.result(WAIT) == "recovered"
+
+
 def test_a_segfault_is_blamed_on_its_own_thread_with_its_stack(workers, tupled_space):
     workers.start("--threads", "2")
     neighbour = farm.gated.options(max_attempts=1).submit("neighbour")

@@ -84,3 +84,13 @@ def test_a_task_that_is_removed_loses_its_schedule_once_no_worker_runs_it(deploy
     stop(old)
     set_up(stays="")
     assert keys() == ["stranger"]
+
+
+def test_a_job_dies_if_its_worker_may_not_read_an_input(deploy, admin):
+    need = admin.write("secret", {}, record_ttl="1h")
+    admin.claim("secret").ack(result=7)
+    job = admin.write("mine.work", {"value": {"$input": 0}}, needs=[need], record_ttl="1h")
+    waits_only = admin.write("mine.work", {}, needs=[need], record_ttl="1h")
+    assert deploy("worker", "--until-empty", work="").wait(PATIENCE) == 0
+    assert (admin.show(job.id).state, admin.show(waits_only.id).result) == ("dead", 1)
+    assert f"may not read the result of {need.id}; give it `read`" in admin.show(job.id).error

@@ -27,11 +27,13 @@ export interface Input {
   id: string;
   state: State;
   type?: string;
-  /** Missing if its ack gave none, or the caller may not read it. */
+  /** Missing if its ack gave none, or it is `too_large` or `withheld`. */
   result?: Json;
   error?: string;
   /** The results together are over the server's limit on a reply, and this one is left out. */
   too_large?: true;
+  /** The claimer's token may not read the result. */
+  withheld?: true;
 }
 
 /** Who is calling. It is used for routing, and is no proof. */

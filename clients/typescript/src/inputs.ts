@@ -15,6 +15,11 @@ export function withInputs(data: unknown, inputs: Input[]): unknown {
     if (input.too_large) {
       throw new InvalidError(`the results of the job's needs are too large together; raise the server's --max-request`);
     }
+    if (input.withheld) {
+      throw new InvalidError(
+        `the worker's token may not read the result of ${input.id}; give it \`read\` on that job's type`,
+      );
+    }
     return input.state === "done" ? (input.result ?? null) : input;
   }
 

@@ -233,7 +233,13 @@ export class Worker<T = Data> {
     const text = errorText(error, (text) => this.#session.withoutToken(text)).replace(/\n(?= +at )/, "\n\n");
     const next = retry ? { delay: error instanceof RetryError ? error.after : undefined } : { retry };
     this.#report(error, attempt);
-    await this.#end(attempt, "fail", { error: text, ...next });
+    try {
+      await this.#end(attempt, "fail", { error: text, ...next });
+    } catch (refusal) {
+      // The job would expire during the pause that its handler asked for.
+      if (!(refusal instanceof InvalidError && error instanceof RetryError)) throw refusal;
+      await this.#end(attempt, "fail", { error: text });
+    }
     this.#tally.failed++;
   }
 

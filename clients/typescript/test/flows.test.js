@@ -1,18 +1,18 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { connect, Worker } from "tupled";
+import { connect, RetryError, Worker } from "tupled";
 import { startProxy } from "./support/proxy.js";
-import { scratchFolder, startServer, tupled, until } from "./support/server.js";
+import { forTest, scratchFolder, startServer, tupled, until } from "./support/server.js";
 
 const file = join(scratchFolder(), "tokens");
 const admin = tupled("token", "add", "admin", "--file", file, "--allow", "admin");
+const blind = tupled("token", "add", "blind", "--file", file, "--allow", "take,write");
 const server = await startServer(["--memory", "--auth", file]);
 after(() => server.stop());
 
 async function client(t, url = server.freshUrl(), token = admin) {
-  const space = await connect(url, { token });
-  t.after(() => space.close());
+  const space = await forTest(t, connect(url, { token }));
   return { url, space, work: (type, handler) => new Worker(space, type, handler, { onError() {} }) };
 }
 
@@ -63,6 +63,21 @@ test("a handle that cannot be waited for kills the job, with the reason", async 
   work("stepped", ({ step }) => step("spawn", () => space.submit("child")));
   await assert.rejects((await space.submit("unknown")).result(), new RegExp(gone.id));
   await assert.rejects((await space.submit("stepped", {}, { max_attempts: 1 })).result(), /store its id/);
+});
+
+test("a job dies if its worker may not read an input", async (t) => {
+  const { url, space, work } = await client(t);
+  work("secret", () => 7);
+  (await client(t, url, blind)).work("echo", ({ data }) => data.value);
+  const job = await space.submit("echo", { value: await space.submit("secret") });
+  await assert.rejects(job.result(), /may not read the result of \w+; give it `read`/);
+});
+
+test("a retry that would outlast its job still ends the attempt", async (t) => {
+  const { space, work } = await client(t);
+  work("soon", ({ attempt }) => (attempt > 1 ? "done" : Promise.reject(new RetryError("1h"))));
+  const job = await space.submit("soon", {}, { ttl: "30m", backoff: { first: "1ms" } });
+  assert.equal(await job.result({ wait: "20s" }), "done");
 });
 
 test("a call that is aborted as it is answered leaves no result", async (t) => {

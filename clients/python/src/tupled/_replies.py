@@ -57,6 +57,8 @@ class Input(Reply):
     error = Member[str | None]()
     too_large = Member[bool](default=False)
     """The result is left out, because the inputs together would pass the limit on a request."""
+    withheld = Member[bool](default=False)
+    """The result is left out, because the claimer's token may not read it."""
 
 
 class Entry(Reply):

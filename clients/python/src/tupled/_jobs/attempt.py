@@ -57,7 +57,11 @@ async def attempt(
 def _call(task: Definition, job: CurrentJob) -> tuple[list[Any], dict[str, Any]]:
     entry = job.entry.raw
     try:
-        return task.parameters.to_call(fill(entry["data"], entry["inputs"]) if entry.get("inputs") else entry["data"])
+        data = fill(entry["data"], entry["inputs"]) if entry.get("inputs") else entry["data"]
+    except Invalid as fault:
+        raise Permanent(f"the job cannot be given its inputs: {fault}") from None
+    try:
+        return task.parameters.to_call(data)
     except Invalid as fault:
         raise Permanent(f"the job does not fit {task.parameters}: {fault}") from None
 

@@ -72,9 +72,12 @@ def fill(value: Any, inputs: Sequence[Mapping[str, Any]]) -> Any:
 def _results(inputs: Sequence[Mapping[str, Any]], start: int, count: int) -> list[Any]:
     if not 0 <= start <= start + count <= len(inputs):
         raise Invalid(f"the data names input {start + count - 1}, but the job has {len(inputs)} needs")
-    if missing := next((one for one in inputs[start : start + count] if one.get("too_large")), None):
-        raise Invalid(f"the result of {missing['id']} takes its inputs past the server's --max-request; pass less")
-    return [
-        one.get("result") if one["state"] == "done" else Failed(one["id"], one["state"], one.get("error"))
-        for one in inputs[start : start + count]
-    ]
+    return [_result(one) for one in inputs[start : start + count]]
+
+
+def _result(one: Mapping[str, Any]) -> Any:
+    if one.get("too_large"):
+        raise Invalid(f"the result of {one['id']} takes its inputs past the server's --max-request; pass less")
+    if one.get("withheld"):
+        raise Invalid(f"the worker's token may not read the result of {one['id']}; give it `read` on that job's type")
+    return one.get("result") if one["state"] == "done" else Failed(one["id"], one["state"], one.get("error"))

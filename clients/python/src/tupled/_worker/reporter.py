@@ -105,6 +105,9 @@ class Reporter:
         if op != "fail" and options and isinstance(refusal, Invalid | Limit | NotFound):
             error = f"Permanent: the task ran, but its result cannot be stored: {refusal}"
             self._add(_Report(job, "fail", {"error": error, "retry": False}, seconds))
+        elif "delay" in options and isinstance(refusal, Invalid):
+            # The job would expire during the pause that its task asked for.
+            self._add(_Report(job, op, {"error": options["error"]}, seconds))
         elif isinstance(refusal, Lost) and options.get("error", "").startswith("TimeLimit:"):
             # The server keeps the same limit, and is usually first.
             say(self._accepted(report, {"state": "dead" if job.is_last_attempt else "delayed"}) or "")
