@@ -51,7 +51,13 @@ class Endpoint:
     def run(self, *words, stdin=None):
         url = f"{self.server.url}/{self.space}"
         command = [PROGRAM, words[0], "--url", url, *words[1:]]
-        return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120, check=False)
+        env = {**os.environ, **({"TUPLED_TOKEN": self.token} if self.token else {})}
+        return subprocess.run(command, input=stdin, env=env, capture_output=True, text=True, timeout=120, check=False)
+
+
+def add_token(file, name, *rights_and_bounds):
+    command = [PROGRAM, "token", "add", name, "--file", str(file), "--allow", *rights_and_bounds]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
 
 def column(results):

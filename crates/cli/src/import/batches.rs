@@ -50,12 +50,12 @@ pub fn next_batch(steps: &mut impl Iterator<Item = Outcome<Step>>) -> Outcome<(V
     Ok((batch, false))
 }
 
-/// Has the server try the steps and apply none, by ending them with one that cannot match.
+/// Has the server try the steps and apply none, by ending them with one that fails and needs no further permission.
 pub async fn rehearse(link: &impl Target, batch: &[Step]) -> Outcome {
-    const NEVER_MATCHES: &str = r#"{"op":"read","type":"=import.rehearsal","pattern":{"$not":{}}}"#;
-    let error = match link.request(atomic(batch, Some(NEVER_MATCHES))).await {
-        // A token that may only write is refused the last step. The real writes will say if they are refused too.
-        Err(error) if error.code != Code::NoPerm => error,
+    const FAILS: &str = r#"{"op":"update","id":"e0"}"#;
+    let is_last = |error: &Error| error.message.starts_with(&format!("step {}:", batch.len() + 1));
+    let error = match link.request(atomic(batch, Some(FAILS))).await {
+        Err(error) if error.code != Code::NotFound || !is_last(&error) => error,
         _ => return Ok(()),
     };
     let (first, second) = halves(batch, &error)?;

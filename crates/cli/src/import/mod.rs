@@ -169,8 +169,9 @@ impl Import {
     /// Counts the entries and finds their flows, having made sure of them as far as that can be done without writing any.
     async fn check(&self, link: &impl Target, source: &Source, content: &Content) -> Outcome<(u64, Flows)> {
         let (bar, progress) = (progress::bytes("checking", source.size), source.progress());
-        // Only the server can judge the members of a whole entry.
-        let guarded = self.type_name.is_none() || self.options.refuse_conflicts() || has_guards(link).await;
+        // Only the server can judge the members of a whole entry, or whether the token may use a graph.
+        let is_opaque = self.type_name.is_none() || matches!(content, Content::Rdf(_));
+        let guarded = is_opaque || self.options.refuse_conflicts() || has_guards(link).await;
         let (mut total, mut longest, mut deepest, mut survey) = (0, 0, 0, Survey::default());
         let mut batches = batches::read_ahead(self.steps(source, content)?);
         while let Some(batch) = batches.recv().await {
