@@ -167,3 +167,12 @@ def test_the_variable_of_graph_is_not_in_scope_inside(space: tupled.Space, insid
         write(space, ":a :n 1 ; :in :one .", graph=f"http://example.org/{name}")
     assert select(space, f"SELECT ?g {{ GRAPH ?g {{ {inside} }} }}") == expected
     assert select(space, f"SELECT ?g {{ VALUES ?g {{ :one :two }} GRAPH ?g {{ {inside} }} }}") == expected
+
+
+def test_a_named_blank_node_is_one_node_in_a_solution_and_another_in_the_next(space: tupled.Space) -> None:
+    query = """SELECT ?a ?b (BNODE("x y") AS ?c) {
+        VALUES ?n { 1 1 } BIND(BNODE("x y") AS ?a) BIND(BNODE("z") AS ?b) FILTER(?b = BNODE("z"))
+    }"""
+    rows = [[row[name]["value"] for name in "abc"] for row in space.query(query)["results"]["bindings"]]
+    assert [a == c for a, _, c in rows] == [True, True]
+    assert len({label for row in rows for label in row}) == 4

@@ -100,8 +100,15 @@ def test_an_update_cannot_break_a_mapping(space):
     mapping = space.write("sys.mapping", {"construct": CENTS}, key="cents")
     with pytest.raises(tupled.Invalid, match="line 1"):
         space.update(mapping.id, {"construct": "junk"})
-    space.atomic([{"op": "update", "id": mapping.id, "patch": {"construct": "junk"}}])
-    assert space.query("ASK {}", mediation=True)["boolean"]
+    with pytest.raises(tupled.Invalid, match=r"step 1.*line 1"):
+        space.atomic([{"op": "update", "id": mapping.id, "patch": {"construct": "junk"}}])
+    with space.transaction() as transaction:
+        note = transaction.write("note", {})
+        transaction.update(note.id, {"construct": "junk"})
+        staged = transaction.write("sys.mapping", {"construct": CENTS}, key="staged")
+        with pytest.raises(tupled.Invalid, match="line 1"):
+            transaction.update(staged.id, {"construct": "junk"})
+    assert space.count("sys.mapping", {"construct": CENTS}) == 2
 
 
 def test_a_vocabulary_applies_again_once_a_transaction_gives_it_back(space):

@@ -17,10 +17,6 @@ if not os.environ.get("TUPLED_W3C_SPARQL"):
 
 CASES = w3c.cases(Path(os.environ["TUPLED_W3C_SPARQL"]))
 
-EXCEPTIONS = {
-    "functions/bnode01": "spareval's BNODE(string) gives the same blank node in every solution, not one in each",
-}
-
 MEDIA_TYPES = {".ttl": "text/turtle", ".nt": "application/n-triples", ".rdf": "application/rdf+xml"}
 RESULT_FORMATS = {
     ".srx": ("xml", "application/sparql-results+xml"),
@@ -32,15 +28,7 @@ STATUSES = {"OK": [200], "Created": [201], "NoContent": [204], "NotFound": [404]
 STATUSES |= {f"StatusCode{hundred}xx": range(hundred * 100, hundred * 100 + 100) for hundred in (2, 3, 4)}
 
 
-def expecting(name):
-    """An excepted test that starts to pass fails the run."""
-    marks = (
-        [pytest.mark.xfail(reason=EXCEPTIONS[name], raises=AssertionError, strict=True)] if name in EXCEPTIONS else []
-    )
-    return pytest.param(name, marks=marks)
-
-
-@pytest.mark.parametrize("name", [expecting(name) for name in CASES])
+@pytest.mark.parametrize("name", CASES)
 def test_the_standard_is_met(name, space, endpoint):
     space.write("sys.space", {"default_graph": "own"}, key="settings")
     case = CASES[name]
@@ -49,16 +37,12 @@ def test_the_standard_is_met(name, space, endpoint):
 
 @pytest.mark.parametrize(
     "name",
-    [expecting(name) for name, case in CASES.items() if str(case.one(RDF.type)).endswith("#QueryEvaluationTest")],
+    [name for name, case in CASES.items() if str(case.one(RDF.type)).endswith("#QueryEvaluationTest")],
 )
 def test_a_query_gives_the_same_from_across_a_link(name, spaces):
     here, there = spaces.line(2)
     here.write("sys.space", {"default_graph": "own"}, key="settings")
     query_evaluation(CASES[name], spaces.endpoint(there), partial(spaces.endpoint(here).query, scope="all"))
-
-
-def test_every_exception_names_a_test():
-    assert set(EXCEPTIONS) <= set(CASES)
 
 
 def based(file):

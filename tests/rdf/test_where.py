@@ -2,6 +2,7 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -141,6 +142,28 @@ def test_a_reader_gets_each_satisfying_graph_once(space):
     ids = [write(space, f":a :price {price} .").id for price in (500, 5, 600)]
     got = [space.read("order", where=over(100), reader="auditor", wait=0) for _ in range(3)]
     assert [entry and entry.id for entry in got] == [ids[0], ids[2], None]
+
+
+def test_a_readers_name_is_bound_to_its_first_where_that_parses(space):
+    ids = [write(space, f":a :price {price} .").id for price in (500, 5, 600)]
+    with pytest.raises(tupled.Invalid):
+        space.read("order", where="{ junk", reader="auditor", wait=0)
+    assert space.read("order", where=over(100), reader="auditor", wait=0).id == ids[0]
+    assert space.read("order", reader="clerk", wait=0).id == ids[0]
+    for reader, where in (("auditor", {"where": over(550)}), ("auditor", {}), ("clerk", {"where": over(100)})):
+        with pytest.raises(tupled.Conflict, match="another template"):
+            space.read("order", reader=reader, wait=0, **where)
+    assert space.read("order", where=over(100).replace(" ", "\n  "), reader="auditor", wait=0).id == ids[2]
+
+
+def test_a_wait_ends_when_time_alone_makes_its_pattern_true(space):
+    due = datetime.now(UTC) + timedelta(seconds=2)
+    write(space, f':a :due "{due.isoformat()}"^^xsd:dateTime .')
+    pattern = "{ ?order :due ?due FILTER(?due < NOW()) }"
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(select, space, "SELECT ?order " + pattern, wait="1m")
+        assert space.read("order", where=PREFIXES + pattern, wait="1m")
+        assert asking.result() == ["a"]
 
 
 def test_follow_tries_each_event_as_it_was(space):

@@ -36,6 +36,8 @@ pub struct Narrowing {
     pub cause: Option<ArcStr>,
     /// Only these entries, at these versions, sorted by id: the outcome of a test that the engine cannot run.
     pub among: Option<Arc<[(Id, u64)]>>,
+    /// The text of that test, if a reader's name is to be bound to it.
+    pub condition: Option<ArcStr>,
     /// Only entries that are free to leave the space: those in no lane, apart from these, which are sorted.
     pub movable_except: Option<Arc<[Id]>>,
 }

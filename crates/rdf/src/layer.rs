@@ -60,8 +60,7 @@ fn scope_of(request: &Request, next: &Next) -> Scope {
 
 #[inline]
 fn involves_rdf(request: &Request) -> bool {
-    request.rdf_feature().is_some()
-        || request.action.steps().iter().any(|step| mapping_query(step, request.op).is_some())
+    request.rdf_feature().is_some() || request.action.steps().iter().any(|step| mapping_query(step).is_some())
 }
 
 fn shows_entries(action: &Action) -> bool {

@@ -10,10 +10,10 @@ use tupled_model::response::{Followed, Reply, Response};
 use tupled_model::time::Span;
 use tupled_model::token::Id;
 
-use crate::feed::Seen;
 use crate::graphs::Graphs;
 use crate::linked::Sources;
 use crate::message::Task;
+use crate::pool::Done;
 use crate::refusals::too_much;
 use crate::viewer::Viewer;
 use crate::waiting::{Parking, Wait};
@@ -39,6 +39,13 @@ impl Graphs {
             Action::Step(Step::Fetch(fetch)) => {
                 let ready_only = fetch.reader.is_none();
                 let first_will_do = ready_only && fetch.limit.is_none() && fetch.order == Order::Oldest;
+                if !ready_only {
+                    // The engine binds the reader's name to it, so it must first be known to parse.
+                    search.test(Vec::new()).await?;
+                    if let Some(narrowing) = request.narrowing_mut() {
+                        narrowing.condition = Some(search.condition.clone());
+                    }
+                }
                 search.fetch(request, ready_only, if first_will_do { FIRST_FEW } else { usize::MAX }).await
             }
             _ => {
@@ -50,14 +57,15 @@ impl Graphs {
 }
 
 impl Search<'_> {
-    async fn find(&self, ready_only: bool, most: usize) -> Result<(Vec<(Id, u64)>, Seen, Sources), Error> {
+    async fn find(&self, ready_only: bool, most: usize) -> Result<(Vec<(Id, u64)>, Done, Sources), Error> {
         let done = self.graphs.run(Task::Find { ready_only, most }, vec![self.condition.clone()], self.viewer);
         let (mut done, sources) = done.await.map_err(|error| error.within("where"))?;
         // A silent space may hold the very thing that is not to exist.
         if done.answer.rests_on_absence && !sources.unreachable.is_empty() {
             done.answer.found.clear();
         }
-        Ok((done.answer.found.into_iter().map(|(id, version)| (Id(id), version)).collect(), done.seen, sources))
+        let found = done.answer.found.drain(..).map(|(id, version)| (Id(id), version)).collect();
+        Ok((found, done, sources))
     }
 
     async fn fetch(&self, request: Request, ready_only: bool, most: usize) -> Reply {
@@ -81,7 +89,7 @@ impl Search<'_> {
     async fn offer_until_served(&self, ready_only: bool, mut most: usize, wait: &mut Wait) -> Result<(), Error> {
         let started = Instant::now();
         loop {
-            let (found, mut seen, sources) = self.find(ready_only, most).await?;
+            let (found, Done { answer, mut seen, .. }, sources) = self.find(ready_only, most).await?;
             let cut_short = found.len() == most;
             let ((outdated, waiting), _) = self.viewer.hub.with_space(&self.viewer.space, |space, now| {
                 // A graph on its way to another space has no event to say so, and would never be found otherwise.
@@ -105,7 +113,7 @@ impl Search<'_> {
                 return Ok(());
             } else if !outdated {
                 self.viewer.unmatched.report(Some(wait.caller));
-                if !wait.next_chance(&seen, &sources).await {
+                if !wait.next_chance(&seen, answer.rests_on_time, &sources).await {
                     return Ok(());
                 }
             }

@@ -136,6 +136,8 @@ pub struct Answer {
     pub found: Vec<(u64, u64)>,
     /// `Find`: whether a graph might match only because some triple is missing.
     pub rests_on_absence: bool,
+    /// `Find` and `Query`: whether the outcome may change merely because time passes.
+    pub rests_on_time: bool,
     /// `Test`: one for each graph.
     pub verdicts: Vec<bool>,
     /// `Query`: whether the text is RDF, not a table or boolean.

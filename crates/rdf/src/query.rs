@@ -21,18 +21,7 @@ impl Graphs {
     pub async fn query(&self, text: ArcStr, mut request: Request, viewer: &Viewer) -> Reply {
         let rdf = request.rendering.format.map_or(Syntax::NTriples, Syntax::from);
         // In the engine it waits as a read that nothing matches.
-        request.action = Action::Step(Step::Fetch(Fetch {
-            verb: Verb::Read,
-            template: Template::parse("*", "{}", viewer.hub.limits())?.into(),
-            caller: request.identity.clone(),
-            order: Order::Oldest,
-            limit: None,
-            min: 1,
-            reader: None,
-            reader_ttl: None,
-            record_ttl: None,
-            rendering: request.rendering,
-        }));
+        request.action = Action::Step(read_of(Template::parse("*", "{}", viewer.hub.limits())?, &request));
         let (mut pending, mut wait) = match self.park(request, viewer).await? {
             Parking::Answered(reply) => return Ok(reply),
             Parking::Parked(pending, wait) => (pending, wait),
@@ -64,7 +53,7 @@ impl Graphs {
             if done.answer.solved || !wait.blocking {
                 return Ok(Some((done, sources)));
             }
-            if !wait.next_chance(&done.seen, &sources).await {
+            if !wait.next_chance(&done.seen, done.answer.rests_on_time, &sources).await {
                 return Ok(None);
             }
         }
@@ -76,6 +65,22 @@ impl Graphs {
         let done = self.run(Task::Query(asked), vec![text], viewer).await.map_err(|error| error.within("the query"))?;
         viewer.visit(|_, _| done).await
     }
+}
+
+/// A `read` for the caller of this request.
+pub fn read_of(template: Template, request: &Request) -> Step {
+    Step::Fetch(Fetch {
+        verb: Verb::Read,
+        template: template.into(),
+        caller: request.identity.clone(),
+        order: Order::Oldest,
+        limit: None,
+        min: 1,
+        reader: None,
+        reader_ttl: None,
+        record_ttl: None,
+        rendering: request.rendering,
+    })
 }
 
 /// Adds that member to a JSON object which has others.

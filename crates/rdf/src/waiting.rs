@@ -1,6 +1,8 @@
 //! A wait that this layer satisfies, or an arrival by a link. It is parked in the engine, so that `cancel`, repeats,
 //! `waiters` and the end of its transaction or space all work on it.
 
+use std::time::Duration;
+
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tupled_engine::CallerId;
@@ -15,6 +17,9 @@ use crate::feed::Seen;
 use crate::graphs::Graphs;
 use crate::linked::Sources;
 use crate::viewer::Viewer;
+
+/// How often a wait looks again if its pattern asks what time it is.
+const TICK: Duration = Duration::from_secs(1);
 
 pub enum Parking {
     /// It is a repeat, or was cancelled before it came.
@@ -54,7 +59,7 @@ impl Wait {
     }
 
     /// Returns when it is worth looking again, or with false when the time is up.
-    pub async fn next_chance(&mut self, seen: &Seen, sources: &Sources) -> bool {
+    pub async fn next_chance(&mut self, seen: &Seen, rests_on_time: bool, sources: &Sources) -> bool {
         if self.is_over() {
             return false;
         }
@@ -62,6 +67,7 @@ impl Wait {
             _ = self.changes.changed() => true,
             () = sources.changed() => true,
             () = sleep(LOOK_AGAIN), if seen.has_hidden => true,
+            () = sleep(TICK), if rests_on_time => true,
             () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => false,
         }
     }

@@ -43,6 +43,8 @@ pub(crate) struct Reader {
     pub from: Option<Box<serde_json::value::RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub graph: Option<String>,
+    #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
     /// The name of the token that it belongs to. With none, the first token to use it gets it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub token: String,

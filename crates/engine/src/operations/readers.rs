@@ -253,6 +253,7 @@ fn describe(template: &Template, access: &Access) -> Reader {
         key: narrowing.key.as_deref().map(String::from),
         from: narrowing.from.as_ref().map(|from| raw(from.text())),
         graph: narrowing.graph.as_deref().map(String::from),
+        condition: narrowing.condition.as_deref().map(String::from),
         token: access.name.clone(),
         position: None,
         owed: Vec::new(),
@@ -263,7 +264,11 @@ fn same_template(a: &Reader, b: &Reader) -> bool {
     fn from(reader: &Reader) -> Json<'_> {
         Json::new(reader.from.as_ref().map_or("{}", |from| from.get()))
     }
+    fn words(reader: &Reader) -> impl Iterator<Item = &str> {
+        reader.condition.iter().flat_map(|text| text.split_whitespace())
+    }
     (&a.types, &a.id, &a.key, &a.graph) == (&b.types, &b.id, &b.key, &b.graph)
         && Json::new(a.pattern.get()).same(Json::new(b.pattern.get()))
         && from(a).same(from(b))
+        && words(a).eq(words(b))
 }

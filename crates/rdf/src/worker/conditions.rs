@@ -62,6 +62,7 @@ pub struct Condition {
     reads_other_graphs: bool,
     /// Fewer triples might satisfy it where more would not.
     rests_on_absence: bool,
+    rests_on_time: bool,
 }
 
 impl Condition {
@@ -95,6 +96,7 @@ impl Condition {
             reach,
             reads_other_graphs,
             rests_on_absence,
+            rests_on_time: printed.contains("NOW("),
         })
     }
 
@@ -242,7 +244,8 @@ impl Searchable {
             }
         }
         void.iter().for_each(|hit| _ = kept.matches.remove(hit));
-        let answer = Answer { found, rests_on_absence: kept.condition.rests_on_absence, ..Answer::default() };
+        let Condition { rests_on_absence, rests_on_time, .. } = kept.condition;
+        let answer = Answer { found, rests_on_absence, rests_on_time, ..Answer::default() };
         self.keep(key, kept);
         Ok(answer)
     }

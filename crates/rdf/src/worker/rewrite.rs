@@ -1,7 +1,9 @@
 //! Rewrites the few patterns that the evaluator would answer otherwise than SPARQL 1.1 says.
 
 use oxrdf::{NamedNode, Variable};
-use spargebra::algebra::{AggregateExpression, Expression, GraphPattern, OrderExpression, PropertyPathExpression};
+use spargebra::algebra::{
+    AggregateExpression, Expression, Function, GraphPattern, OrderExpression, PropertyPathExpression,
+};
 use spargebra::term::{GroundTerm, NamedNodePattern, TermPattern};
 
 use super::dataset::Dataset;
@@ -9,13 +11,14 @@ use super::expressions::{self, Expressions, Sums};
 
 pub fn conform(pattern: &mut GraphPattern, dataset: &Dataset<'_>, sums: Sums) {
     let expressions = Expressions::new(dataset.has_outsized_numbers(), sums);
-    Rewriter { dataset, expressions, variables: 0 }.rewrite(pattern, false);
+    Rewriter { dataset, expressions, variables: 0, seeds: Vec::new() }.rewrite(pattern, false);
 }
 
 struct Rewriter<'a> {
     dataset: &'a Dataset<'a>,
     expressions: Expressions,
     variables: usize,
+    seeds: Vec<Variable>,
 }
 
 impl Rewriter<'_> {
@@ -34,6 +37,7 @@ impl Rewriter<'_> {
         }
         let in_graph = in_graph || matches!(pattern, GraphPattern::Graph { .. });
         parts(pattern).into_iter().for_each(|part| self.rewrite(part, in_graph));
+        self.seed_blank_nodes(pattern);
         match pattern {
             GraphPattern::Values { bindings, .. } => {
                 for term in bindings.iter().flatten() {
@@ -84,6 +88,35 @@ impl Rewriter<'_> {
         Variable::new_unchecked(format!("made {}", self.variables))
     }
 
+    /// `BNODE("a")` is one node throughout a solution and another in the next, where the evaluator has the same in all.
+    fn seed_blank_nodes(&mut self, pattern: &mut GraphPattern) {
+        let (mut parts, mut pending) = members(pattern);
+        let (Some(inner), mut seed) = (parts.pop(), None) else { return };
+        while let Some(expression) = pending.pop() {
+            if expressions::names_blank_node(expression) {
+                expressions::seed(expression, seed.get_or_insert_with(|| self.seed_of(inner)));
+            }
+            pending.extend(expressions::operands(expression));
+        }
+    }
+
+    /// A variable that has another value in each of the pattern's solutions.
+    fn seed_of(&mut self, pattern: &mut GraphPattern) -> Variable {
+        let mut below = &*pattern;
+        loop {
+            below = match below {
+                GraphPattern::Extend { variable, .. } if self.seeds.contains(variable) => return variable.clone(),
+                GraphPattern::Extend { inner, .. } | GraphPattern::Filter { inner, .. } => inner,
+                _ => break,
+            }
+        }
+        let (variable, expression) = (self.new_variable(), Expression::FunctionCall(Function::BNode, Vec::new()));
+        *pattern =
+            GraphPattern::Extend { inner: Box::new(std::mem::take(pattern)), variable: variable.clone(), expression };
+        self.seeds.push(variable.clone());
+        variable
+    }
+
     /// The variable of `GRAPH` is not in scope inside its braces, where the evaluator would have it bound.
     fn name_afterwards(&mut self, name: Variable, inner: Box<GraphPattern>) -> GraphPattern {
         let graph = self.new_variable();
@@ -111,10 +144,10 @@ impl Rewriter<'_> {
     }
 }
 
-/// The patterns directly inside one, with those of `EXISTS`.
-pub fn parts(pattern: &mut GraphPattern) -> Vec<&mut GraphPattern> {
+/// The patterns and the expressions directly inside one.
+fn members(pattern: &mut GraphPattern) -> (Vec<&mut GraphPattern>, Vec<&mut Expression>) {
     use GraphPattern::*;
-    let (mut parts, mut pending): (Vec<&mut GraphPattern>, Vec<&mut Expression>) = match pattern {
+    match pattern {
         Join { left, right } | Lateral { left, right } | Union { left, right } | Minus { left, right } => {
             (vec![left, right], Vec::new())
         }
@@ -135,7 +168,12 @@ pub fn parts(pattern: &mut GraphPattern) -> Vec<&mut GraphPattern> {
             (vec![inner], operands.collect())
         }
         Bgp { .. } | Path { .. } | Values { .. } | Service { .. } => Default::default(),
-    };
+    }
+}
+
+/// The patterns directly inside one, with those of `EXISTS`.
+pub fn parts(pattern: &mut GraphPattern) -> Vec<&mut GraphPattern> {
+    let (mut parts, mut pending) = members(pattern);
     while let Some(expression) = pending.pop() {
         match expression {
             Expression::Exists(pattern) => parts.push(pattern),

@@ -109,7 +109,8 @@ fn write_results<'a>(query: &Query, dataset: &'a Dataset<'a>, sums: Sums, output
     let text = String::from_utf8(bytes).map_err(|fault| invalid(fault.to_string()))?;
     let is_xml = if is_rdf { output.rdf == Syntax::RdfXml } else { output.results == ResultSyntax::Xml };
     let text = if is_xml { xml::keep_returns(&text) } else { text };
-    Ok((Answer { is_rdf, solved, ..Answer::default() }, vec![text]))
+    let rests_on_time = !solved && query.to_string().contains("NOW(");
+    Ok((Answer { is_rdf, solved, rests_on_time, ..Answer::default() }, vec![text]))
 }
 
 /// Says whether there were any.

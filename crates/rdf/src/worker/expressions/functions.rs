@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::sync::LazyLock;
 
-use oxrdf::{Literal, NamedNode, Term};
+use oxrdf::{BlankNode, Literal, NamedNode, Term};
 use spareval::QueryEvaluator;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::aggregates::{Extreme, Total};
 use super::exact::{Exact, approximate};
@@ -20,6 +21,7 @@ pub const FINE: &str = "fine";
 pub const WANT_SEALED: &str = "want sealed";
 pub const FAIL: &str = "fail";
 pub const SEALED_STRDT: &str = "sealed strdt";
+pub const SEEDED_BNODE: &str = "seeded bnode";
 pub const DATATYPE: &str = "datatype";
 /// Fails, and has [`take_failed_sum`] say so.
 pub const FAILED_SUM: &str = "failed sum";
@@ -65,6 +67,7 @@ pub static EVALUATOR: LazyLock<QueryEvaluator> = LazyLock::new(|| {
         })
         .with_custom_function(name(FAIL), |_| None)
         .with_custom_function(name(SEALED_STRDT), sealed_strdt)
+        .with_custom_function(name(SEEDED_BNODE), seeded_bnode)
         .with_custom_function(name(DATATYPE), |terms| match unseal(terms.first()?.clone()) {
             Term::Literal(literal) => Some(literal.datatype().into_owned().into()),
             _ => None,
@@ -74,6 +77,12 @@ pub static EVALUATOR: LazyLock<QueryEvaluator> = LazyLock::new(|| {
         .with_custom_aggregate_function(name(MIN), || Box::new(Extreme::new(false)))
         .with_custom_aggregate_function(name(MAX), || Box::new(Extreme::new(true)))
 });
+
+fn seeded_bnode(terms: &[Term]) -> Option<Term> {
+    let [Term::Literal(name), seed] = terms else { return None };
+    let label = || format!("b{:x}", xxh3_128(format!("{seed} {name}").as_bytes()));
+    (name.datatype() == oxrdf::vocab::xsd::STRING).then(|| BlankNode::new_unchecked(label()).into())
+}
 
 fn sealed_strdt(terms: &[Term]) -> Option<Term> {
     let [Term::Literal(text), Term::NamedNode(datatype)] = terms else { return None };

@@ -197,6 +197,16 @@ pub fn checked_sum(sum: Variable) -> Expression {
     Expression::Coalesce(vec![sum.into(), call(functions::FAILED_SUM, vec![])])
 }
 
+pub fn names_blank_node(expression: &Expression) -> bool {
+    matches!(expression, Expression::FunctionCall(Function::BNode, name) if !name.is_empty())
+}
+
+/// Has a call that [names a blank node](names_blank_node) give another for each value of the seed.
+pub fn seed(expression: &mut Expression, seed: &Variable) {
+    let name = operands(expression).into_iter().map(take);
+    *expression = call(functions::SEEDED_BNODE, name.chain([seed.clone().into()]).collect());
+}
+
 pub fn operands(expression: &mut Expression) -> Vec<&mut Expression> {
     use Expression::*;
     match expression {
