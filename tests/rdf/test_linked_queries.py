@@ -3,7 +3,6 @@
 import itertools
 import json
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from urllib.parse import urlencode
@@ -11,7 +10,7 @@ from urllib.parse import urlencode
 import pytest
 
 import tupled
-from endpoint import PREFIXES, PROGRAM, column, eventually, select, write
+from endpoint import PREFIXES, add_token, column, eventually, select, write
 from tupled.testing import Server
 
 NUMBERS = "SELECT ?n { ?s :n ?n }"
@@ -196,11 +195,26 @@ def test_no_hop_shows_more_than_it_shares(spaces):
     assert select(here, "SELECT DISTINCT ?p { :a ?p ?o }", scope="all", mediation=True) == ["by0", "by1", "by3", "n"]
 
 
-def test_no_hop_shows_more_than_its_token_and_the_callers_allow(spaces, tmp_path):
-    def token(name, *bounds):
-        command = [PROGRAM, "token", "add", name, "--file", str(tmp_path / "tokens"), "--allow", *bounds]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+def test_a_query_joins_what_two_routes_to_a_space_share(spaces):
+    here, left, right, far = (spaces.new() for _ in range(4))
+    for middle, share in ((left, ["order", "ontology"]), (right, ["books"])):
+        spaces.link(here, middle)
+        spaces.link(middle, far, share=share)
+    write(far, ":order :item :tea , :gin .")
+    write(far, ":tea :price 3 .", type="books")
+    write(far, ":gin :price 9 .", type="secret")
+    write(far, ":item rdfs:subPropertyOf :has .", type="ontology")
+    joined = "SELECT ?price {{ :order {} ?item . ?item :price ?price }}".format
+    eventually(lambda: select(here, joined(":item"), scope="all") == ["3"])
+    for scope in ("all", f"{spaces.server.url}/{far.name}"):
+        result = here.query(PREFIXES + joined(":has"), scope=scope, mediation=True)
+        assert (column(result), result["unreachable"]) == (["3"], [])
+    write(here, ":order :item :tea , :own . :own :price 1 .")
+    assert select(here, joined(":item"), scope=f"{spaces.server.url}/{far.name}") == ["3"]
 
+
+def test_no_hop_shows_more_than_its_token_and_the_callers_allow(spaces, tmp_path):
+    token = partial(add_token, tmp_path / "tokens")
     admin, shop, near = (
         token("admin", "admin"),
         token("shop", "read,remote", "--graph", "urn:shop:"),

@@ -3,11 +3,12 @@
 import socket
 import socketserver
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
-from endpoint import PREFIXES, select, write
+from endpoint import PREFIXES, add_token, select, write
+from tupled.testing import Server
 
 
 class Wire(socketserver.ThreadingTCPServer):
@@ -35,17 +36,40 @@ def copy(source, sink, kept):
             sink.sendall(data)
 
 
-@pytest.fixture
-def tapped(spaces):
-    """A space, one with which it shares only two types, and what it has sent to that one."""
+@contextmanager
+def tapping(spaces, share):
+    """A space, one with which it shares these types, and what it has sent to that one."""
     here, there = spaces.new(), spaces.new()
     with Wire(spaces.server) as wire:
         url = f"tupled://127.0.0.1:{wire.server_address[1]}/{there.name}"
-        here.write("sys.link", {"url": url, "share": ["order", "ontology"]}, key="there")
+        here.write("sys.link", {"url": url, "share": share}, key="there")
         spaces.until_reaching(here, 1)
         yield here, there, wire.sent
         here.purge("sys.link")
         wire.shutdown()
+
+
+@pytest.fixture
+def tapped(spaces):
+    with tapping(spaces, ["order", "ontology"]) as tapped:
+        yield tapped
+
+
+def test_nothing_learnt_over_a_link_without_remote_is_told_to_another_space(spaces, tmp_path):
+    admin, near = add_token(tmp_path / "tokens", "admin", "admin"), add_token(tmp_path / "tokens", "near", "read")
+    with Server("--auth", str(tmp_path / "tokens")) as guarded, tapping(spaces, ["*"]) as (here, there, sent):
+        partner, third = spaces.new(guarded, admin), spaces.new()
+        spaces.link(here, partner, token=near)
+        spaces.link(here, third)
+        spaces.until_reaching(here, 3)
+        write(partner, ":me :wants :SECRET1 , :tea . :price rdfs:subPropertyOf :SECRET2 .")
+        partner.write("sys.mapping", {"construct": PREFIXES + "CONSTRUCT { ?s :SECRET3 ?o } { ?s :n ?o }"}, key="m")
+        write(third, ":price rdfs:subPropertyOf :costs .")
+        write(there, ":tea :price 3 .")
+        query = "SELECT ?price { :me :wants ?item . ?item :costs ?price }"
+        assert select(here, query, scope="all", mediation=True) == ["3"]
+        assert b"example.org/costs" in sent
+        assert b"SECRET" not in sent
 
 
 def test_no_value_of_an_unshared_graph_crosses_and_the_join_is_still_whole(spaces, tapped):

@@ -19,13 +19,16 @@ pub struct Inquiry {
     pub patience: Duration,
     /// For each space's answer, and at most 32 MiB. A larger one becomes that space's `LIMIT`.
     pub most_bytes: usize,
+    /// The [id](Heard::id) of the one that is to be asked, among those in the scope.
+    pub only: Option<u64>,
 }
 
-/// What one space said.
+/// What one space said. Where no one route to it shares all that the others do, it is heard once for each.
 #[derive(Debug)]
 pub struct Heard {
-    /// The same for as long as the space exists.
+    /// The same for as long as the space and its routes are.
     pub id: u64,
+    pub space: u64,
     pub name: String,
     pub answer: Result<Vec<u8>, Error>,
 }
@@ -33,7 +36,7 @@ pub struct Heard {
 impl Heard {
     /// Names this space alone.
     pub fn scope(&self) -> Scope {
-        Scope::Named(format!("s{:014x}", self.id).into())
+        Scope::Named(format!("s{:014x}", self.space).into())
     }
 }
 
@@ -41,7 +44,7 @@ impl Heard {
 pub struct Survey {
     /// Whether the scope covers the asker's own space, which is not asked.
     pub here: bool,
-    /// Each other space once, in order of id. Those that may show the caller nothing are left out.
+    /// In order of id. Those that may show the caller nothing are left out.
     pub heard: Vec<Heard>,
     /// The spaces that are down, were too slow, or have no layer that knows the topic.
     pub unreachable: Vec<String>,
@@ -56,6 +59,8 @@ pub struct Outsider {
     pub access: Arc<Access>,
     /// Within that, it may also see the asker's other linked spaces.
     pub sees_beyond: bool,
+    /// What it says may be told to no other space.
+    pub is_private: bool,
 }
 
 pub type Answering = Pin<Box<dyn Future<Output = Result<Vec<u8>, Error>> + Send>>;

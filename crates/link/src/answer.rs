@@ -81,7 +81,7 @@ impl Site {
         let answer = match question {
             Question::Run(query) => self.run(from, &query).await,
             Question::Probe(query) => {
-                self.movable(from, &query).await.map(|found| Answer::Count(found.len(), Vec::new()))
+                self.movable(from, &query).await.map(|found| Answer::Count(found.len(), Vec::new(), None))
             }
             Question::Follow(query, since) => self.tell_changes(from, &query, since).await,
             Question::Inquire(query, foreign) => self.answer_inquiry(from, &query, foreign).await,
@@ -117,17 +117,19 @@ impl Site {
 
     async fn run(&self, from: SiteId, query: &Query) -> Result<Answer> {
         let (call, access) = self.call_of(from, query)?;
+        let types = call.get(Param::Type).filter(|_| matches!(call.op, Op::List | Op::Count)).map(String::from);
         let (response, now) = (self.hub.call(call, &access).await?, self.hub.now());
+        let stillness = types.and_then(|types| self.stillness(&types, &query.bounds));
         let shown = |response| entries_of(Some(response)).into_iter().map(|entry| Load::shown(entry, now)).collect();
         Ok(match response {
             None => Answer::Nothing,
-            Some(Response::Count(count)) => Answer::Count(count.count, count.groups.unwrap_or_default()),
+            Some(Response::Count(count)) => Answer::Count(count.count, count.groups.unwrap_or_default(), stillness),
             Some(Response::Events(page)) => {
                 let changes = page.events.into_iter().map(|event| change_of(event, now)).collect();
                 Answer::Changes(changes, page.cursor.spelled().to_string(), Reading::of(now))
             }
-            Some(Response::Page(page)) => Answer::Entries(shown(Response::Many(page.entries)), page.next),
-            Some(response) => Answer::Entries(shown(response), None),
+            Some(Response::Page(page)) => Answer::Entries(shown(Response::Many(page.entries)), page.next, stillness),
+            Some(response) => Answer::Entries(shown(response), None, None),
         })
     }
 

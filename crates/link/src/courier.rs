@@ -1,6 +1,5 @@
 //! Runs the hand-off over real links: it holds each message until what it depends on is durable.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -14,6 +13,7 @@ use crate::handoff::outbox::Outbox;
 use crate::handoff::parcel::{OFFER_BYTES, Offer, Purpose, Verdict, Verdicts};
 use crate::map::Route;
 use crate::metadata::SiteId;
+use crate::permit::Need;
 use crate::site::Site;
 use crate::state::{Letter, PendingOffers};
 use crate::wire::{Answer, Message};
@@ -64,36 +64,39 @@ impl Site {
             if load == 0 {
                 // An empty offer lets the other side forget what is settled.
                 if is_round && pending.remove(&to).is_some() {
-                    let letter = state.map.route_for_entries(to, "*").zip(outbox.offer(space, to));
+                    let letter = state.map.routes(Need::Give).remove(&to).zip(outbox.offer(space, to, |_| true));
                     letters.extend(letter.map(|(route, offer)| (to, route, Message::Offer(offer))));
                 }
                 continue;
             }
             let is_lost = |offers: &PendingOffers| {
                 let overdue = offers.heard.elapsed() > RESEND_AFTER;
-                offers.routes.iter().any(|route| !state.map.is_intact(route) || (overdue && backlog(route) == 0))
+                offers
+                    .route
+                    .as_ref()
+                    .is_some_and(|route| !state.map.is_intact(route) || (overdue && backlog(route) == 0))
             };
             if pending.get(&to).is_some_and(is_lost) {
                 pending.remove(&to);
                 outbox.rewind(to);
             }
-            let types: BTreeSet<&str> =
-                outbox.unoffered(to).take(1024).filter_map(|id| Some(space.get(id)?.type_name().as_str())).collect();
-            if types.is_empty() {
+            let Some(first) = outbox.unoffered(to).find_map(|id| space.get(id)) else { continue };
+            let in_use = pending.get(&to).and_then(|offers| offers.route.clone());
+            let route = (in_use.clone().filter(|route| state.map.bounds(route).covers(first)))
+                .or_else(|| state.map.route_for(to, first))
+                // An entry that no route may carry is refused on any, and so comes back.
+                .or_else(|| in_use.clone())
+                .or_else(|| state.map.routes(Need::Give).remove(&to));
+            let is_free = |route: &Route| in_use.as_ref().is_none_or(|in_use| in_use == route);
+            let Some(route) = route.filter(|route| is_free(route) && backlog(route) < 4 * OFFER_BYTES) else {
                 continue;
+            };
+            if in_use.is_none() {
+                pending.insert(to, PendingOffers { route: Some(route.clone()), heard: Instant::now() });
             }
-            let route = state.map.route_for_entries(to, &Vec::from_iter(types).join(","));
-            let Some(route) = route.filter(|route| backlog(route) < 4 * OFFER_BYTES) else { continue };
-            let offers = pending.entry(to).or_insert(PendingOffers { routes: BTreeSet::new(), heard: Instant::now() });
-            if !offers.routes.is_empty() && !offers.routes.contains(&route) {
-                // By another route this could overtake earlier offers, so it brings them along.
-                outbox.rewind(to);
-                offers.routes.clear();
-            }
-            if offers.routes.insert(route.clone()) {
-                offers.heard = Instant::now();
-            }
-            letters.extend(outbox.offer(space, to).map(|offer| (to, route, Message::Offer(offer))));
+            let bounds = state.map.bounds(&route);
+            let offer = outbox.offer(space, to, |entry| bounds.covers(entry));
+            letters.extend(offer.map(|offer| (to, route, Message::Offer(offer))));
             if outbox.unoffered(to).next().is_some() {
                 self.courier.notify_one();
             }
@@ -109,6 +112,7 @@ impl Site {
             if let Some(by) = state.connections.get(&back[0]) {
                 by.traffic.entries_in.fetch_add(arrivals.iter().filter(|new| new.id.is_some()).count() as u64, Relaxed);
             }
+            state.note_moves(arrivals.iter().filter_map(|new| Some(space.get(new.id?)?.type_name())));
             let (mut favoured, mut answers) = (Vec::new(), Vec::new());
             for group in arrivals.chunk_by(|a, b| a.purpose == b.purpose) {
                 let Purpose::Search(number) = group[0].purpose else { continue };
@@ -135,14 +139,13 @@ impl Site {
             let (mut outbox, mut guard) = (self.outbox.lock(), self.state.lock());
             let state = &mut *guard;
             let settled = outbox.settle(space, from, &state.name_of(from), verdicts);
+            state.note_moves(&settled.delivered);
             if let Some(offers) = state.post.pending.get_mut(&from) {
-                if let Some(by) = offers.routes.first().and_then(|route| state.connections.get(&route[0])) {
-                    by.traffic.entries_out.fetch_add(settled.delivered, Relaxed);
+                if let Some(by) = offers.route.as_ref().and_then(|route| state.connections.get(&route[0])) {
+                    by.traffic.entries_out.fetch_add(settled.delivered.len() as u64, Relaxed);
                 }
                 offers.heard = Instant::now();
-                if outbox.load(from) == 0 {
-                    offers.routes.clear();
-                }
+                offers.route.take_if(|_| !outbox.awaits_verdict(from));
             }
             let returns = state.post.returns.entry(from).or_default();
             returns.extend(settled.returned);

@@ -7,13 +7,15 @@ use tupled_model::error::{Error, clip, invalid, refuse};
 use tupled_model::event::EventKind;
 use tupled_model::json;
 use tupled_model::limits::at_most;
-use tupled_model::time::Time;
+use tupled_model::time::{Span, Time};
 use tupled_model::token::Id;
 use tupled_model::type_name::is_within;
 
-use crate::handoff::parcel::Rivalry;
+use crate::handoff::parcel::{Authority, Purpose, Rivalry};
 
 const LARGEST_DETAILS: usize = 1 << 20;
+/// Two equal ttls can arrive this far apart, having been shifted between the clocks by different messages.
+const SLACK: Span = Span::seconds(5);
 
 fn change(space: &mut Space, change: impl FnOnce(&mut Draft)) {
     _ = space.edit(|draft| {
@@ -83,12 +85,18 @@ fn localise(draft: &mut Draft, mut entry: Entry) -> Entry {
 }
 
 /// `None` means that it expired on the way, or gave way to another. `TRYAGAIN` is the only refusal that may pass by itself.
-pub fn take_in(space: &mut Space, sent: Entry, rivalry: Rivalry) -> Result<Option<Id>, Error> {
+pub fn take_in(
+    space: &mut Space,
+    sent: Entry,
+    purpose: Purpose,
+    authorities: &[Option<&Authority>],
+) -> Result<Option<Id>, Error> {
+    let (rivalry, authorities) = (purpose.rivalry(), || authorities.iter().flatten());
     if let Some(reason) = &space.read_only {
         return Err(refuse!(NoPerm, "{reason}"));
     }
     space.edit(|draft| {
-        let entry = localise(draft, sent);
+        let mut entry = localise(draft, sent);
         require_allowed(draft, &entry)?;
         if entry.is_expired(draft.now().time) {
             return Ok(None);
@@ -96,13 +104,16 @@ pub fn take_in(space: &mut Space, sent: Entry, rivalry: Rivalry) -> Result<Optio
         let (event, entry) = match draft.rival(&entry)? {
             None if rivalry == Rivalry::Keep && draft.is_done_already(&entry) => return Ok(None),
             None => (EventKind::Written, entry),
+            Some(old) if !authorities().all(|authority| authority.bounds.covers(&old)) => {
+                return Err(refuse!(NoPerm, "{} by an entry that the sender may not change", in_use(&entry)));
+            }
             Some(_) if rivalry == Rivalry::Keep => return Ok(None),
             Some(old) => {
                 Draft::require_at_home(&old)?;
-                // Links vouch only for the graph that arrives, so no other may be overwritten.
-                if rivalry == Rivalry::Refuse || old.iri().is_some_and(|iri| Some(iri) != entry.iri()) {
-                    let name = clip(entry.key().or(entry.iri().map(ArcStr::as_str)).unwrap_or_default());
-                    return Err(refuse!(Conflict, "the key or graph {name:?} is already in use there"));
+                if rivalry == Rivalry::Refuse {
+                    return Err(refuse!(Conflict, "{}", in_use(&entry)));
+                } else if authorities().any(|authority| authority.lacks_take) {
+                    keep_expiry(&old, &mut entry, purpose)?;
                 }
                 (EventKind::Updated, Draft::replacement(&old, entry))
             }
@@ -111,6 +122,23 @@ pub fn take_in(space: &mut Space, sent: Entry, rivalry: Rivalry) -> Result<Optio
         draft.set(Some(event), entry);
         draft.require_room().map(|()| Some(id))
     })
+}
+
+fn in_use(entry: &Entry) -> String {
+    let name = clip(entry.key().or(entry.iri().map(ArcStr::as_str)).unwrap_or_default());
+    format!("the key or graph {name:?} is already in use there")
+}
+
+/// Bringing an entry's expiry forward removes it. As in a write here, a default ttl gives way and one that was asked for
+/// is refused.
+fn keep_expiry(old: &Entry, new: &mut Entry, purpose: Purpose) -> Result<(), Error> {
+    let is_default = matches!(purpose, Purpose::Write { has_default_ttl: true, .. });
+    if !is_default && new.expires_at().after(SLACK) < old.expires_at() {
+        return Err(refuse!(NoPerm, "its ttl would end the entry there sooner, which needs the take permission"));
+    } else if new.expires_at() < old.expires_at() {
+        new.expire_at(old.expires_at());
+    }
+    Ok(())
 }
 
 /// Refuses what a write here could not have stored.

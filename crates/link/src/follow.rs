@@ -23,15 +23,15 @@ use crate::bookmark::{Bookmark, HERE};
 use crate::clocks::{Reading, Since};
 use crate::error::Result;
 use crate::gather::Round;
-use crate::map::Route;
 use crate::merge::{Account, Merge, Page};
 use crate::metadata::SiteId;
+use crate::parts::{Part, Parts};
 use crate::permit::{Bounds, Need};
 use crate::reach::{LOCAL, Reach};
 use crate::site::Site;
 use crate::state::State;
 use crate::telling::page_of;
-use crate::tree::{self, Addressee};
+use crate::tree::Addressee;
 use crate::wire::{Answer, Query, Question, SILENCE, malformed};
 
 /// A cursor moves past changes of no interest at least this often, or a busy space's history could leave it behind.
@@ -51,7 +51,7 @@ struct Following {
     call: Call<'static>,
     merge: Merge,
     /// The sites that gave a page in the last round.
-    answered: BTreeMap<SiteId, Route>,
+    answered: Parts,
     has_failures: bool,
 }
 
@@ -77,7 +77,7 @@ pub async fn follow(
     [Param::Scope, Param::RequestId].into_iter().for_each(|param| _ = call.remove(param));
     let call = call.with(Param::Cursors, "true").with(Param::Current, bookmark.lists.to_string());
     let merge = Merge::new(bookmark, (**follow).clone(), if let Scope::Named(name) = &scope { name } else { LOCAL });
-    let mut following = Following { scope, request, next, call, merge, answered: BTreeMap::new(), has_failures: false };
+    let mut following = Following { scope, request, next, call, merge, answered: Parts::new(), has_failures: false };
     loop {
         opened.mark_unchanged();
         let site = site();
@@ -114,24 +114,40 @@ enum Said {
     Nothing,
 }
 
+impl Said {
+    /// What two parts of a space said.
+    fn join(self, other: Said) -> Said {
+        match (self, other) {
+            (Said::Nothing, said) | (said, Said::Nothing) => said,
+            (Said::Page(one), Said::Page(other)) => one.join(other).map_or(Said::TooOld, Said::Page),
+            _ => Said::TooOld,
+        }
+    }
+}
+
 impl Following {
     async fn round(&mut self, site: Option<&Site>, is_first: bool) -> Result {
         let types = self.merge.follow.template.type_text();
         let reach = site.map(|site| site.state.lock().reach(&self.scope, Need::Read, types));
-        let Reach { mut routes, mut unreachable } = reach.unwrap_or_default();
+        let Reach { mut parts, mut unreachable } = reach.unwrap_or_default();
+        let asked = BTreeSet::from_iter(parts.keys().map(|part| part.site));
         let (bookmark, limit) = (&self.merge.bookmark, self.merge.follow.limit);
         let mut departed = match site {
-            Some(site) => self.departed(&site.state.lock(), &routes, unreachable.is_empty()),
+            Some(site) => self.departed(&site.state.lock(), &asked, unreachable.is_empty()),
             None => Vec::from_iter(bookmark.places.keys().copied().filter(|site| *site != HERE)),
         };
         let sent = Reading::of(self.next.hub.now());
         let since = bookmark.since.filter(|_| !is_first && !bookmark.lists).map(|then| Since { then, sent });
-        let share = (limit.saturating_mul(OVERDRAW) / routes.len().max(1)).clamp(1, limit);
+        let share = (limit.saturating_mul(OVERDRAW) / parts.len().max(1)).clamp(1, limit);
         let (mut accounts, mut failed) = (Vec::new(), BTreeSet::new());
         let here = (self.scope == Scope::All).then(|| self.ask_here(limit, Duration::ZERO));
         let here = stream::iter(here).then(|asking| asking);
-        let answers: Vec<_> =
-            stream::select(here, self.ask_others(site, routes.clone(), share, Duration::ZERO, since)).collect().await;
+        let others = self.ask_others(site, parts.clone(), share, Duration::ZERO, since);
+        let mut answers = BTreeMap::<SiteId, Result<Said>>::new();
+        for (from, said) in stream::select(here, others).collect::<Vec<_>>().await {
+            let earlier = answers.remove(&from).unwrap_or(Ok(Said::Nothing));
+            answers.insert(from, earlier.and_then(|earlier| Ok(earlier.join(said?))));
+        }
         for (from, said) in answers {
             let name = site.filter(|_| from != HERE).map_or(LOCAL.into(), |site| site.state.lock().name_of(from));
             match said {
@@ -146,9 +162,8 @@ impl Following {
                 Err(_) => _ = failed.insert(name),
             }
         }
-        accounts.sort_unstable_by_key(|account| account.site);
-        routes.retain(|site, _| accounts.binary_search_by_key(site, |account| account.site).is_ok());
-        (self.answered, self.has_failures) = (routes, !failed.is_empty());
+        parts.retain(|part, _| accounts.binary_search_by_key(&part.site, |account| account.site).is_ok());
+        (self.answered, self.has_failures) = (parts, !failed.is_empty());
         unreachable.append(&mut failed);
         self.merge.unreachable = unreachable;
         self.merge.add(&departed, accounts, self.next.hub.now());
@@ -156,15 +171,15 @@ impl Following {
     }
 
     /// The spaces of the bookmark that are no longer followed, as against those that are only out of reach.
-    fn departed(&self, state: &State, routes: &BTreeMap<SiteId, Route>, is_all_in_reach: bool) -> Vec<SiteId> {
+    fn departed(&self, state: &State, asked: &BTreeSet<SiteId>, is_all_in_reach: bool) -> Vec<SiteId> {
         let bookmark = &self.merge.bookmark;
-        let is_asked = |site: &SiteId| routes.contains_key(site) || (*site == HERE && self.scope == Scope::All);
+        let is_asked = |site: &SiteId| asked.contains(site) || (*site == HERE && self.scope == Scope::All);
         let missing = Vec::from_iter(bookmark.places.iter().filter(|(site, _)| !is_asked(site)));
         if missing.is_empty() {
             return Vec::new();
         }
         let (known, reachable) = (state.map.known(), state.map.reachable());
-        let newcomers = routes.keys().filter(|site| !bookmark.places.contains_key(site));
+        let newcomers = asked.iter().filter(|site| !bookmark.places.contains_key(site));
         let new_names = BTreeSet::from_iter(newcomers.map(|site| state.name_of(*site)));
         let is_crowded = missing.iter().filter(|(site, _)| !known.contains(site)).count() > MOST_STRANGERS;
         let gone = missing.into_iter().filter(|(site, place)| {
@@ -225,22 +240,22 @@ impl Following {
     fn ask_others<'a>(
         &self,
         site: Option<&'a Site>,
-        routes: BTreeMap<SiteId, Route>,
+        parts: Parts,
         limit: usize,
         wait: Duration,
         since: Option<Since>,
     ) -> impl Stream<Item = (SiteId, Result<Said>)> + Send + use<'a> {
-        let stops = tree::join(routes.into_iter().map(|(site, route)| {
+        let address = |site| {
             let words = self.merge.bookmark.after(site).map(|after| vec![Param::After.name().into(), after.into()]);
-            (Addressee { site, words: words.unwrap_or_default() }, route)
-        }));
+            Addressee { site, words: words.unwrap_or_default() }
+        };
         let call =
             self.call.clone().with(Param::Limit, limit.to_string()).with(Param::Wait, Span::from(wait).to_string());
         let question =
             Question::Follow(Query::new(&call, &self.request.access.name, Bounds::of(&self.request.access)), since);
         let round = if wait.is_zero() { Round::whole(SILENCE) } else { Round { wait, patience: RETRY, eager: true } };
-        let (answers, now) = (site.map(|site| site.ask_all(&stops, question, round)), self.next.hub.now());
-        stream::iter(answers).flatten().map(move |(from, answer)| {
+        let (answers, now) = (site.map(|site| site.ask_each(parts, &address, &question, round)), self.next.hub.now());
+        stream::iter(answers).flatten().map(move |(Part { site: from, .. }, answer)| {
             let said = answer.and_then(|answer| match answer {
                 Answer::Events(events, cursor, filter) => page_of(events, &cursor, filter, now).map(Said::Page),
                 Answer::TooOld => Ok(Said::TooOld),

@@ -70,6 +70,8 @@ pub fn samples() -> Vec<Vec<u8>> {
         number,
         after: 0,
         purpose,
+        leads: number == 1,
+        authority: None,
         id: 9,
         load: Some(Parcel::load(&entry, NEIGHBOUR, Now::default())),
     };
@@ -97,12 +99,12 @@ pub fn samples() -> Vec<Vec<u8>> {
             Frame::Bye,
         ],
         vec![
-            routed(Message::Offer(Offer { floor: 1, sent_at: Reading(5), parcels })),
+            routed(Message::Offer(Offer { floor: 1, sent_at: Reading(5), parcels, authority: Default::default() })),
             ask(Question::Run(query("list main job {} limit 2"))),
         ],
         vec![ask(Question::Probe(query("read main job {} wait 1s"))), routed(Message::Forget(1))],
         vec![ask(Question::Pull(query("read main job {}"))), routed(Message::Verdicts(vec![(1, Verdict::Accepted)]))],
-        vec![routed(Message::Answer(1, Ok(Answer::Count(1, Vec::new())))), ask(Question::Settle)],
+        vec![routed(Message::Answer(1, Ok(Answer::Count(1, Vec::new(), None)))), ask(Question::Settle)],
         vec![ask(Question::Relink(wish)), ask(Question::Part)],
         vec![spread(Question::Run(query("count main job {}"))), routed(Message::Reports(1, vec![report]))],
         vec![spread(Question::Follow(

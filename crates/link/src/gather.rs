@@ -1,5 +1,6 @@
 //! Asks many sites at once. The question goes down a tree, and the answers come back up it in bundles.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
@@ -8,9 +9,10 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::error::Result;
 use crate::metadata::SiteId;
+use crate::parts::{Part, Parts};
 use crate::site::Site;
 use crate::state::Branch;
-use crate::tree::{self, Stop};
+use crate::tree::{self, Addressee, Stop};
 use crate::wire::{Answer, Message, Question, Report, Spread, Timing};
 
 /// The longest that one slow site holds up the answers of others.
@@ -60,8 +62,41 @@ impl Drop for Gathering<'_> {
 }
 
 impl Site {
-    /// Gives each site's answer once, in any order.
+    /// Gives each part's answer once, in any order.
     pub fn ask_all<'a>(
+        &'a self,
+        parts: Parts,
+        question: &Question,
+        round: Round,
+    ) -> impl Stream<Item = (Part, Result<Answer>)> + Unpin + Send + use<'a> {
+        self.ask_each(parts, &Addressee::from, question, round)
+    }
+
+    /// The same, where the sites may have options of their own.
+    pub fn ask_each<'a>(
+        &'a self,
+        parts: Parts,
+        address: &dyn Fn(SiteId) -> Addressee,
+        question: &Question,
+        round: Round,
+    ) -> impl Stream<Item = (Part, Result<Answer>)> + Unpin + Send + use<'a> {
+        let mut trees = BTreeMap::<_, Vec<_>>::new();
+        for (Part { site, bounds }, route) in parts {
+            trees.entry(bounds).or_default().push((address(site), route));
+        }
+        let mut answers = stream::SelectAll::new();
+        for (bounds, routes) in trees {
+            let mut question = question.clone();
+            if let Some(query) = question.query_mut() {
+                query.keep_to(&bounds);
+            }
+            let tree = self.ask_tree(&tree::join(routes), question, round);
+            answers.push(tree.map(move |(site, answer)| (Part { site, bounds: bounds.clone() }, answer)));
+        }
+        answers
+    }
+
+    fn ask_tree<'a>(
         &'a self,
         stops: &[Stop],
         question: Question,

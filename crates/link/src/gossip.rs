@@ -20,6 +20,7 @@ use crate::wire::Frame;
 /// With more neighbours than this, a site pauses between rounds of news, so that their cost does not grow with its links.
 const FEW: usize = 8;
 const PAUSE_FOR_EACH: Duration = Duration::from_millis(1);
+const WEIGH_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 
 impl Site {
     pub async fn spread_news(self: Arc<Self>) {
@@ -29,6 +30,17 @@ impl Site {
             if told > FEW {
                 tokio::time::sleep(PAUSE_FOR_EACH * (told - FEW) as u32).await;
             }
+        }
+    }
+
+    /// Has the map count towards `--max-memory`.
+    pub async fn weigh_map(self: Arc<Self>) {
+        let mut topology = self.topology.subscribe();
+        loop {
+            let bytes = self.state.lock().map.weight();
+            _ = self.with_space(|space| space.map_bytes = bytes);
+            tokio::time::sleep(WEIGH_AT_MOST_EVERY).await;
+            _ = topology.changed().await;
         }
     }
 

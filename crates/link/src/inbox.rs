@@ -21,11 +21,12 @@ impl Site {
     /// Each end checks what crosses a link, so neither relies on the other to.
     pub fn receive(self: &Arc<Self>, by: &Connection, mut envelope: Envelope) -> Result {
         let Envelope { from, route, hop, message, .. } = &mut envelope;
+        let senders = by.permit.reversed();
         let is_lawful = route.get(*hop) == Some(&by.session)
             && route.len() <= if by.permit.transit { MOST_SITES } else { 1 }
             && (*hop > 0 || *from == by.peer)
             && *from != self.id()
-            && by.permit.reversed().allows(message.need())
+            && senders.allows(message.need())
             && match message {
                 Message::Spread(_, spread) => {
                     route.len() == 1
@@ -37,7 +38,7 @@ impl Site {
         if !is_lawful {
             return Err(malformed());
         }
-        message.confine(&by.permit);
+        message.confine(&senders);
         *hop += 1;
         if *hop < route.len() {
             self.pass_on(envelope);

@@ -33,6 +33,7 @@ struct Leaving<'a>(&'a Site);
 
 impl Drop for Leaving<'_> {
     fn drop(&mut self) {
+        _ = self.0.with_space(|space| space.closure = None);
         self.0.leaving.store(false, Relaxed);
         self.0.topology.send_replace(());
     }
@@ -59,12 +60,15 @@ impl Site {
             return Err(refuse!(TryAgain, "this space is already leaving"));
         }
         let _leaving = Leaving(self);
+        // Not `TRYAGAIN`, or a client would wait the leave out and then write where nobody looks.
+        let closure = refuse!(Conflict, "this space is leaving the SuperSpace; write to {} instead", clip(to));
+        self.with_space(|space| space.closure = Some(closure.into()))?;
         let moved = self.hand_all_to(heir, to).await?;
         self.settle_with_all().await?;
         let moved = moved + self.hand_all_to(heir, to).await?;
         let (relinked, stranded) = self.reconnect_neighbours(heir).await;
-        // That took time, in which entries may have been written here, and the neighbours may have stopped holding off.
-        let routes = self.state.lock().map.routes(Need::Take, "*");
+        // That took time, in which a `cancel` may have put entries back, and the neighbours may have stopped holding off.
+        let routes = self.state.lock().map.routes(Need::Take);
         for neighbour in routes.into_iter().filter(|(_, route)| route.len() == 1).collect::<Vec<_>>() {
             _ = self.ask(neighbour, Question::Settle, None, PATIENCE).await;
         }
@@ -149,7 +153,7 @@ impl Site {
         let (ledgers, _) = self.with_space(|space| Ledger::load_all(space))?;
         let (reachable, known, sources) = {
             let state = self.state.lock();
-            (state.map.reachable(), state.map.known(), state.map.routes(Need::Take, "*"))
+            (state.map.reachable(), state.map.known(), state.map.routes(Need::Take))
         };
         let unheard = ledgers.iter().filter(|(_, ledger)| !ledger.is_settled()).map(|(site, _)| SiteId(*site));
         let mut late = unheard.filter(|site| known.contains(site)).find(|site| !reachable.contains_key(site));

@@ -14,6 +14,7 @@ use tupled_model::parameter::Param;
 use crate::error::Result;
 use crate::metadata::{Identity, Metadata, SiteId};
 use crate::names::require_one;
+use crate::permit::Need;
 use crate::site::Site;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -58,7 +59,8 @@ impl Site {
                 return Err(refuse!(NotFound, "no space is called {:?}; `tupled link list` shows them", clip(name)));
             }
             // One that can be reached, but not by a link that may carry entries, will never give a verdict either.
-            let can_settle = |site: &SiteId| state.map.route_for_entries(*site, "*").is_some();
+            let destinations = state.map.routes(Need::Give);
+            let can_settle = |site: &SiteId| destinations.contains_key(site);
             if !sites.is_empty() && sites.iter().all(can_settle) {
                 return Err(refuse!(Conflict, "{} can be reached, so its entries settle by themselves", clip(name)));
             }

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::advert::{Advert, Edge, Update};
 use crate::metadata::SiteId;
-use crate::permit::{Need, Permit};
-use crate::settings::roots;
+use crate::permit::{Bounds, Need, Permit};
 
 pub const MOST_SITES: usize = 1024;
 const LARGEST_ADVERT: usize = 256 << 10;
@@ -93,8 +92,9 @@ impl Map {
             .filter(move |(session, edge)| self.is_live(site, *session, edge))
     }
 
-    /// The shortest route to each site over links that are `usable`.
-    fn spread(&self, usable: impl Fn(&Permit) -> bool) -> BTreeMap<SiteId, Route> {
+    /// The shortest route to each site over links that allow this, whatever they share.
+    pub fn routes(&self, need: Need) -> BTreeMap<SiteId, Route> {
+        let usable = |permit: &Permit| permit.allows(need);
         let (mut routes, mut frontier) = (BTreeMap::new(), VecDeque::from([(self.own.site, Route::new())]));
         while let Some((site, route)) = frontier.pop_front() {
             for (session, edge) in self.live_edges(site).filter(|(_, edge)| edge.permit.transit && usable(&edge.permit))
@@ -115,20 +115,7 @@ impl Map {
     }
 
     pub fn reachable(&self) -> BTreeMap<SiteId, Route> {
-        self.spread(|_| true)
-    }
-
-    /// Routes for a template's types. One that shares them all is preferred to a shorter one that shares some.
-    pub fn routes(&self, need: Need, types: &str) -> BTreeMap<SiteId, Route> {
-        let mut routes =
-            self.spread(|permit| permit.allows(need) && roots(types).any(|t| permit.bounds.touches_type(t)));
-        routes.extend(self.spread(|permit| permit.allows(need) && roots(types).all(|t| permit.bounds.covers_type(t))));
-        routes
-    }
-
-    /// Any route will do for a hand-off, since an entry that may not cross is then refused and comes back.
-    pub fn route_for_entries(&self, to: SiteId, types: &str) -> Option<Route> {
-        self.routes(Need::Give, types).remove(&to).or_else(|| self.spread(|permit| permit.give).remove(&to))
+        self.routes(Need::Nothing)
     }
 
     pub fn is_intact(&self, route: &[u64]) -> bool {
@@ -145,6 +132,23 @@ impl Map {
             self.advert(*site)?.edges.get(session).inspect(|edge| *site = edge.peer)
         });
         edges.map(|edge| &edge.permit).collect()
+    }
+
+    /// What all of them do.
+    pub fn bounds(&self, route: &[u64]) -> Bounds {
+        self.permits(route).into_iter().fold(Bounds::default(), |bounds, permit| bounds.within(&permit.bounds))
+    }
+
+    /// Roughly the bytes of memory in use.
+    pub fn weight(&self) -> usize {
+        /// For an advert's place in the two maps, and the first node of each of its own.
+        const FIXED: usize = 512;
+        let of_advert = |advert: &Advert| {
+            let edges = advert.edges.values().map(|edge| size_of::<Edge>() + 32 + edge.permit.bounds.weight());
+            let missing = advert.missing.iter().map(|(_, name)| 64 + name.len());
+            FIXED + advert.name.len() + edges.chain(missing).sum::<usize>()
+        };
+        self.adverts().map(of_advert).sum()
     }
 
     /// Every other site, by the last word from each.

@@ -20,6 +20,34 @@ pub struct Page {
     pub filter: u32,
 }
 
+impl Page {
+    /// Makes one of the pages of two parts of a space, as far as both have got. `None` if their histories differ.
+    pub fn join(self, other: Page) -> Option<Page> {
+        let (one, two) = (self.cursor, other.cursor);
+        let listings = one.listing.into_iter().chain(two.listing);
+        let listing = listings.reduce(|one, two| (one.0.min(two.0), one.1.min(two.1)));
+        let end = Cursor { history: one.history, event: one.event.min(two.event), listing };
+        // Changes come first, by their number, and then what is listed, by its id.
+        let place = |event: &Followed| match event.kind {
+            Some(_) => Some((false, event.cursor?.event)),
+            None => Some((true, event.entry.as_ref()?.id.0)),
+        };
+        let mut events = Vec::from_iter(self.events.into_iter().chain(other.events));
+        events.retain(|event| match place(event) {
+            Some((false, number)) => number <= end.event,
+            Some((true, id)) => listing.is_none_or(|(after, _)| id <= after.0),
+            None => false,
+        });
+        events.sort_by_key(place);
+        events.dedup_by_key(|event| place(event));
+        for cursor in events.iter_mut().filter_map(|event| event.cursor.as_mut()) {
+            cursor.event = cursor.event.min(end.event);
+        }
+        let filter = self.filter.wrapping_add(other.filter);
+        (one.history == two.history).then(|| Page { events: events.into(), cursor: end, filter })
+    }
+}
+
 /// What one space said.
 pub struct Account {
     pub site: SiteId,
@@ -123,7 +151,7 @@ impl Merge {
         (place.cursor, place.filter) = (Some(cursor.spelled().to_string()), filter);
     }
 
-    /// Moves a space's cursor past changes that were of no interest.
+    /// Moves a space's cursor past changes that were of no interest. One part of several has another filter, and cannot.
     pub fn skip(&mut self, site: SiteId, page: &Page) {
         if let Some(place) = self.bookmark.places.get_mut(&site).filter(|place| place.filter == page.filter) {
             place.cursor = Some(page.cursor.spelled().to_string());

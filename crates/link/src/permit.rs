@@ -7,7 +7,7 @@ use tupled_model::topic;
 use tupled_model::type_name::{is_system, is_within};
 
 /// `None` is no bound, and an empty list lets nothing through.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Bounds {
     pub types: Option<Vec<String>>,
     pub graphs: Option<Vec<String>>,
@@ -22,17 +22,43 @@ impl Bounds {
 
     pub fn narrow(&mut self, other: &Bounds) {
         intersect(&mut self.types, other.types.as_deref(), is_within);
-        intersect(&mut self.graphs, other.graphs.as_deref(), |iri, prefix| iri.starts_with(prefix));
-        intersect(&mut self.topics, other.topics.as_deref(), |filter, wider| topic::includes(wider, filter));
+        intersect(&mut self.graphs, other.graphs.as_deref(), is_graph_within);
+        intersect(&mut self.topics, other.topics.as_deref(), is_topic_within);
+    }
+
+    #[must_use]
+    pub fn within(mut self, other: &Bounds) -> Bounds {
+        self.narrow(other);
+        self
+    }
+
+    /// Leaves out the types of which `other` lets through all that this does.
+    pub fn leave_to(&mut self, other: &Bounds) {
+        if !is_inside(&self.graphs, &other.graphs, is_graph_within)
+            || !is_inside(&self.topics, &other.topics, is_topic_within)
+        {
+            return;
+        }
+        match &mut self.types {
+            Some(types) => types.retain(|name| !other.covers_type(name)),
+            None if other.types.is_none() => self.types = Some(Vec::new()),
+            None => {}
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.types.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// Roughly the bytes of memory that its lists take.
+    pub fn weight(&self) -> usize {
+        let names = [&self.types, &self.graphs, &self.topics].into_iter().flatten().flatten();
+        names.map(|name| size_of::<String>() + name.len()).sum()
     }
 
     /// Whether it takes in a type and all of its subtypes. Only the absence of bounds covers `*`.
     pub fn covers_type(&self, name: &str) -> bool {
         self.types.as_ref().is_none_or(|types| types.iter().any(|allowed| is_within(name, allowed)))
-    }
-
-    pub fn touches_type(&self, name: &str) -> bool {
-        self.covers_type(name) || self.types.iter().flatten().any(|allowed| name == "*" || is_within(allowed, name))
     }
 
     pub fn covers(&self, entry: &Entry) -> bool {
@@ -53,6 +79,19 @@ impl Bounds {
         let [types, graphs, topics] = [&self.types, &self.graphs, &self.topics].map(list);
         Access { name, rights: vec![right], spaces: Vec::new(), types, graphs, topics }
     }
+}
+
+fn is_graph_within(iri: &str, prefix: &str) -> bool {
+    iri.starts_with(prefix)
+}
+
+fn is_topic_within(filter: &str, wider: &str) -> bool {
+    topic::includes(wider, filter)
+}
+
+fn is_inside(ours: &Option<Vec<String>>, theirs: &Option<Vec<String>>, within: impl Fn(&str, &str) -> bool) -> bool {
+    let Some(theirs) = theirs else { return true };
+    ours.as_ref().is_some_and(|ours| ours.iter().all(|name| theirs.iter().any(|wide| within(name, wide))))
 }
 
 fn intersect(ours: &mut Option<Vec<String>>, theirs: Option<&[String]>, within: impl Fn(&str, &str) -> bool) {

@@ -1,6 +1,6 @@
 //! Which sites a scope covers, and which of those can be reached.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use tupled_model::error::{Error, clip, invalid, refuse};
 use tupled_model::operation::Op;
@@ -8,9 +8,9 @@ use tupled_model::request::{Request, Scope, Step, Verb};
 use tupled_model::type_name::is_system;
 
 use crate::error::Result;
-use crate::map::Route;
 use crate::metadata::SiteId;
 use crate::names::require_one;
+use crate::parts::Parts;
 use crate::permit::Need;
 use crate::state::State;
 
@@ -21,8 +21,9 @@ pub const LOCAL: &str = "local";
 /// The other sites in a scope.
 #[derive(Default)]
 pub struct Reach {
-    /// One that can be reached, but has nothing to show for the types, has no route.
-    pub routes: BTreeMap<SiteId, Route>,
+    /// One that can be reached, but has nothing to show for the types, has no part.
+    pub parts: Parts,
+    /// With those that a link which is down may have put partly out of reach.
     pub unreachable: BTreeSet<String>,
 }
 
@@ -48,28 +49,33 @@ impl State {
         Ok(sites.pop_first())
     }
 
-    pub fn routes_in(&self, scope: &Scope, need: Need, types: &str) -> BTreeMap<SiteId, Route> {
-        let mut routes = self.map.routes(need, types);
+    pub fn parts_in(&self, scope: &Scope, need: Need, types: &str) -> Parts {
+        let mut parts = self.map.parts(need, types);
         if let Scope::Named(name) = scope {
             let named = self.site_named(name).ok().flatten();
-            routes.retain(|site, _| Some(*site) == named);
+            parts.retain(|part, _| Some(part.site) == named);
         }
-        routes
+        parts
     }
 
-    pub fn reach(&self, scope: &Scope, need: Need, types: &str) -> Reach {
+    pub fn unreachable_in(&self, scope: &Scope, need: Need, types: &str) -> BTreeSet<String> {
         let reachable = self.map.reachable();
-        let unreachable = match scope {
+        let cut_off = self.map.partly_cut_off(need, types, &reachable);
+        let is_away = |site: &SiteId| !reachable.contains_key(site) || cut_off.contains(site);
+        match scope {
             Scope::Named(name) => match self.site_named(name).ok().flatten() {
-                Some(site) => (!reachable.contains_key(&site)).then(|| self.name_of(site)).into_iter().collect(),
+                Some(site) => is_away(&site).then(|| self.name_of(site)).into_iter().collect(),
                 None => BTreeSet::from([name.to_string()]),
             },
             _ => {
-                let away = self.map.known().into_iter().filter(|site| !reachable.contains_key(site));
+                let away = self.map.known().into_iter().filter(is_away);
                 away.map(|site| self.name_of(site)).chain(self.map.never_met(&reachable)).collect()
             }
-        };
-        Reach { routes: self.routes_in(scope, need, types), unreachable }
+        }
+    }
+
+    pub fn reach(&self, scope: &Scope, need: Need, types: &str) -> Reach {
+        Reach { parts: self.parts_in(scope, need, types), unreachable: self.unreachable_in(scope, need, types) }
     }
 }
 

@@ -20,6 +20,7 @@ impl Site {
         site.read_links(space);
         site.spawn(site.clone().run_courier());
         site.spawn(site.clone().spread_news());
+        site.spawn(site.clone().weigh_map());
         site.spawn(site.clone().follow_links());
         site
     }

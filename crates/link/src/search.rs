@@ -32,15 +32,14 @@ use crate::error::Result;
 use crate::gather::Round;
 use crate::map::Route;
 use crate::metadata::{SiteId, subject};
+use crate::parts::{Part, Parts};
 use crate::permit::{Bounds, Need};
 use crate::site::Site;
-use crate::tree;
 use crate::wire::{Answer, Query, Question, SILENCE};
 
 /// How long the first look everywhere may take, however short the caller's wait.
 const FIRST_LOOK: Duration = Duration::from_secs(12);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-const MOST_HINTS: usize = 100_000;
 const MOST_REFUSED: usize = 10_000;
 
 pub async fn fetch(site: Arc<Site>, scope: Scope, mut request: Request, next: Next) -> Reply {
@@ -88,11 +87,11 @@ struct Search<'a> {
     min: usize,
     /// Keys among the site's hints, the more exact one first.
     hints: [u64; 2],
-    /// How many matches each site had when last asked. This site is among them.
-    counts: HashMap<SiteId, usize>,
+    /// How many matches each part had when last asked. This site is among them.
+    counts: HashMap<Part, usize>,
     refused: HashMap<SiteId, Vec<u64>>,
-    /// Sites whose last answer was that they could not search.
-    failures: Mutex<BTreeMap<SiteId, Error>>,
+    /// Parts whose last answer was that they could not search.
+    failures: Mutex<BTreeMap<Part, Error>>,
     topology: watch::Receiver<()>,
     /// Grows while entries are announced that cannot then be had.
     pause: Duration,
@@ -154,17 +153,17 @@ impl<'a> Search<'a> {
     /// *No match* would be untrue of a space that was reached and could not search.
     fn conclude(self, reply: Reply) -> Reply {
         match (reply?, self.failures.into_inner().pop_first()) {
-            (None, Some((site, error))) => {
+            (None, Some((Part { site, .. }, error))) => {
                 Err(error.within(format_args!("the linked space {}", self.site.state.lock().name_of(site))))
             }
             (reply, _) => Ok(reply),
         }
     }
 
-    fn note_answer(&self, from: SiteId, answer: Result<Answer>) -> Result<Answer> {
+    fn note_answer(&self, from: &Part, answer: Result<Answer>) -> Result<Answer> {
         match answer.as_ref().err().filter(|error| matches!(error.code, Code::Invalid | Code::Limit | Code::Conflict)) {
-            Some(error) => self.failures.lock().insert(from, error.clone()),
-            None => self.failures.lock().remove(&from),
+            Some(error) => self.failures.lock().insert(from.clone(), error.clone()),
+            None => self.failures.lock().remove(from),
         };
         answer
     }
@@ -192,39 +191,36 @@ impl<'a> Search<'a> {
         self.site.hub.call(self.asking_for(min, wait), &access).await.map(entries_of)
     }
 
-    fn refused_from(&self, site: SiteId) -> Vec<u64> {
-        self.refused.get(&site).cloned().unwrap_or_default()
-    }
-
     fn query(&self, except: Vec<u64>, call: &Call<'_>) -> Query {
         let perishable = !self.site.card.keeps_data;
         Query { except, perishable, ..Query::new(call, &self.access.name, Bounds::of(self.access)) }
     }
 
-    /// How many matches each site has and, for a `read`, what they are. Sites that are asked the same are asked together.
-    fn inquire<R: IntoIterator<Item = (SiteId, Route)>, M: Fn(SiteId) -> usize>(
+    /// How many matches each part has and, for a `read`, what they are. Those that are asked the same are asked together.
+    fn inquire(
         &self,
-        routes: R,
-        min: M,
+        parts: Parts,
+        min: &dyn Fn(&Part) -> usize,
         wait: Span,
-    ) -> impl Stream<Item = (SiteId, Result<(usize, Vec<Entry>)>)> + Unpin + use<'_, 'a, R, M> {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for (to, route) in routes {
-            groups.entry((min(to), self.refused_from(to))).or_default().push((to, route));
+    ) -> impl Stream<Item = (Part, Result<(usize, Vec<Entry>)>)> + Unpin + use<'_, 'a> {
+        let mut groups = BTreeMap::<_, Parts>::new();
+        for (part, route) in parts {
+            let except = self.refused.get(&part.site).cloned().unwrap_or_default();
+            groups.entry((min(&part), except)).or_default().insert(part, route);
         }
         let round = Round { wait: wait.to_duration().unwrap_or_default(), patience: SILENCE, eager: true };
-        let answers = select_all(groups.into_iter().map(|((min, except), routes)| {
+        let answers = select_all(groups.into_iter().map(|((min, except), parts)| {
             let query = self.query(except, &self.asking_for(min, wait));
             let question = if self.moves { Question::Probe(query) } else { Question::Run(query) };
-            self.site.ask_all(&tree::join(routes), question, round)
+            self.site.ask_all(parts, &question, round)
         }));
-        answers.map(|(site, answer)| (site, self.note_answer(site, answer).and_then(|answer| self.found_in(answer))))
+        answers.map(|(part, answer)| (part.clone(), self.note_answer(&part, answer).and_then(|it| self.found_in(it))))
     }
 
     fn found_in(&self, answer: Answer) -> Result<(usize, Vec<Entry>)> {
         match answer {
-            Answer::Count(count, _) if self.moves => Ok((count.min(self.limit.unwrap_or(1)), Vec::new())),
-            Answer::Entries(loads, _) if !self.moves => {
+            Answer::Count(count, ..) if self.moves => Ok((count.min(self.limit.unwrap_or(1)), Vec::new())),
+            Answer::Entries(loads, ..) if !self.moves => {
                 let now = self.site.hub.now();
                 Ok((loads.len(), loads.iter().map(|load| load.unpack(now)).collect::<Result<_>>()?))
             }
@@ -232,43 +228,45 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn routes(&mut self) -> BTreeMap<SiteId, Route> {
+    fn parts(&mut self) -> Parts {
         self.topology.mark_unchanged();
         if self.moves && self.site.leaving.load(Relaxed) {
-            return BTreeMap::new();
+            return Parts::new();
         }
         let need = if self.moves { Need::Take } else { Need::Read };
-        self.site.state.lock().routes_in(&self.scope, need, self.read.get(Param::Type).unwrap_or_default())
+        self.site.state.lock().parts_in(&self.scope, need, self.read.get(Param::Type).unwrap_or_default())
     }
 
     /// Goes on until the caller is served, or no site within reach has enough.
     async fn look(&mut self) -> Option<Response> {
         while self.is_wanted() {
-            let mut routes = self.routes();
+            let mut parts = self.parts();
             self.counts.clear();
             let hinted = self.hints.iter().find_map(|key| self.site.state.lock().hints.get(key).copied());
-            let only = routes.keys().next().copied().filter(|_| routes.len() == 1);
-            let likely = only.or(hinted).filter(|_| self.min == 1 && (self.moves || self.limit.is_none()));
-            if let Some((to, route)) = likely.and_then(|site| routes.remove_entry(&site)) {
+            let likely = parts.keys().find(|part| parts.len() == 1 || Some(part.site) == hinted).cloned();
+            let likely = likely.filter(|_| self.min == 1 && (self.moves || self.limit.is_none()));
+            if let Some((part, route)) = likely.and_then(|part| parts.remove_entry(&part)) {
                 if self.moves {
-                    if self.pull(to, route).await {
+                    if self.pull(&part, route).await {
                         continue;
                     }
-                } else if let Some((_, Ok((1.., copies)))) = self.inquire([(to, route)], |_| 1, Span::ZERO).next().await
-                {
-                    return self.present(copies);
+                } else {
+                    let mut inquiry = self.inquire(Parts::from([(part, route)]), &|_| 1, Span::ZERO);
+                    if let Some((_, Ok((1.., copies)))) = inquiry.next().await {
+                        return self.present(copies);
+                    }
                 }
             }
-            let copies = self.census(&routes).await;
+            let copies = self.census(&parts).await;
             if self.counts.values().sum::<usize>() < self.min {
                 break;
             } else if !self.moves {
                 return self.present(copies);
             }
             let mut progress = false;
-            routes.retain(|site, _| self.counts.get(site).is_some_and(|count| *count > 0));
-            for (to, route) in routes {
-                progress |= self.is_wanted() && self.pull(to, route).await;
+            parts.retain(|part, _| self.counts.get(part).is_some_and(|count| *count > 0));
+            for (part, route) in parts {
+                progress |= self.is_wanted() && self.pull(&part, route).await;
             }
             // Two callers that each need several could otherwise trade the same few at full speed.
             if (!progress || self.min > 1) && self.is_wanted() {
@@ -279,20 +277,23 @@ impl<'a> Search<'a> {
     }
 
     /// Asks every site at once, until there is enough.
-    async fn census(&mut self, routes: &BTreeMap<SiteId, Route>) -> Vec<Entry> {
+    async fn census(&mut self, parts: &Parts) -> Vec<Entry> {
         let (mut counts, mut copies) = (HashMap::new(), Vec::new());
         if self.min > 1 {
             copies = self.read_here(1, Span::ZERO).await.unwrap_or_default();
-            counts.insert(self.site.id(), if self.moves { self.held_here(copies.len()) } else { copies.len() });
+            counts.insert(
+                Part::from(self.site.id()),
+                if self.moves { self.held_here(copies.len()) } else { copies.len() },
+            );
         }
         let enough = if self.moves { self.min } else { self.limit.unwrap_or(1) };
-        let mut inquiries = self.inquire(routes.clone(), |_| 1, Span::ZERO);
+        let mut inquiries = self.inquire(parts.clone(), &|_| 1, Span::ZERO);
         while counts.values().sum::<usize>() < enough
-            && let Some((site, found)) = inquiries.next().await
+            && let Some((part, found)) = inquiries.next().await
         {
             if let Ok((count @ 1.., found)) = found {
-                self.note_hint(site);
-                counts.insert(site, count);
+                self.note_hint(part.site);
+                counts.insert(part, count);
                 copies.extend(found);
             }
         }
@@ -309,10 +310,12 @@ impl<'a> Search<'a> {
     }
 
     /// Says whether anything arrived or was ruled out.
-    async fn pull(&mut self, to: SiteId, route: Route) -> bool {
-        let question = Question::Pull(self.query(self.refused_from(to), &self.asking_for(1, Span::ZERO)));
-        let answer = self.site.ask((to, route), question, Some(self.caller), SILENCE).await;
-        let Ok(Answer::Arrived(count, refused)) = self.note_answer(to, answer) else {
+    async fn pull(&mut self, part: &Part, route: Route) -> bool {
+        let (to, except) = (part.site, self.refused.get(&part.site).cloned());
+        let mut query = self.query(except.unwrap_or_default(), &self.asking_for(1, Span::ZERO));
+        query.keep_to(&part.bounds);
+        let answer = self.site.ask((to, route), Question::Pull(query), Some(self.caller), SILENCE).await;
+        let Ok(Answer::Arrived(count, refused)) = self.note_answer(part, answer) else {
             return false;
         };
         let known = self.refused.entry(to).or_default();
@@ -331,12 +334,12 @@ impl<'a> Search<'a> {
         if stale {
             return None;
         }
-        let (routes, mut topology) = (self.routes(), self.topology.clone());
-        let more_than = |site| self.counts.get(&site).map_or(1, |count| count + 1);
-        let mut inquiries = self.inquire(routes, more_than, LONGEST_WAIT);
+        let (parts, mut topology) = (self.parts(), self.topology.clone());
+        let more_than = |part: &Part| self.counts.get(part).map_or(1, |count| count + 1);
+        let mut inquiries = self.inquire(parts, &more_than, LONGEST_WAIT);
         let elsewhere = async {
             // A site that fails is left alone until the next round.
-            while let Some((site, found)) = inquiries.next().await {
+            while let Some((Part { site, .. }, found)) = inquiries.next().await {
                 match found {
                     Ok((1.., copies)) => return (site, copies),
                     Err(error) if error.code == Code::Conflict && self.moves => return (site, Vec::new()),
@@ -345,7 +348,7 @@ impl<'a> Search<'a> {
             }
             std::future::pending().await
         };
-        let more_here = more_than(self.site.id());
+        let more_here = more_than(&self.site.id().into());
         let here = async { self.read_here(more_here, LONGEST_WAIT).await.map(|found| !found.is_empty()) };
         let found = tokio::select! {
             found = elsewhere => Some(found),
@@ -371,11 +374,7 @@ impl<'a> Search<'a> {
     }
 
     fn note_hint(&self, site: SiteId) {
-        let hints = &mut self.site.state.lock().hints;
-        if hints.len() >= MOST_HINTS {
-            hints.clear();
-        }
-        hints.extend(self.hints.map(|key| (key, site)));
+        self.site.state.lock().note_hints(self.hints, site);
     }
 
     /// The reply to a `read`, if the copies are enough.

@@ -7,15 +7,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::oneshot;
 use tupled_hub::Next;
+use tupled_model::access::Right;
 use tupled_model::entry::{Entry, Text};
 use tupled_model::error::{clip, invalid, refuse};
 use tupled_model::request::{Action, OnConflict, Request, Step};
 use tupled_model::response::{Reply, Response};
 
 use crate::error::{Result, perishable};
-use crate::handoff::parcel::{Attachment, Purpose, Rivalry, Trip, UNNUMBERED};
+use crate::handoff::parcel::{Attachment, Authority, Purpose, Rivalry, Trip, UNNUMBERED};
 use crate::metadata::SiteId;
-use crate::permit::Need;
+use crate::permit::Bounds;
 use crate::site::Site;
 
 pub async fn write(site: Arc<Site>, name: &str, mut request: Request, next: Next) -> Reply {
@@ -26,12 +27,16 @@ pub async fn write(site: Arc<Site>, name: &str, mut request: Request, next: Next
         OnConflict::Keep | OnConflict::Once => Rivalry::Keep,
         OnConflict::Error => Rivalry::Refuse,
     };
-    let purpose = Purpose::Write { rivalry, needs_disk: site.card.keeps_data };
-    let trip = Trip { to, number: UNNUMBERED, purpose, dead: false };
+    let purpose = Purpose::Write { rivalry, needs_disk: site.card.keeps_data, has_default_ttl: !write.has_ttl };
+    let trip = Trip { to, number: UNNUMBERED, purpose, dead: false, leads: false };
+    // A rival has the entry's own type.
+    let bounds = Bounds { types: None, ..Bounds::of(&request.access) };
+    let authority = Some(Authority { bounds, lacks_take: !request.access.has(Right::Take) });
+    let authority = authority.filter(|authority| *authority != Authority::default());
     // The key is for the other space. Here it would replace an entry that has nothing to do with this one.
     let key = write.entry.key().map(String::from);
     write.entry = write.entry.with_text(Text { key: None, ..write.entry.text() });
-    write.departure = Some(Attachment { trip: Some(trip), key, ..Attachment::default() }.text());
+    write.departure = Some(Attachment { trip: Some(trip), key, authority, ..Attachment::default() }.text());
     // Once it is stored it must reach the outbox, even if its caller has hung up.
     let ((sender, reply), writer) = (oneshot::channel(), site.clone());
     site.spawn(async move {
@@ -56,10 +61,8 @@ impl Site {
         if state.is_departing(to) || self.leaving.load(Relaxed) {
             return Err(refuse!(TryAgain, "this space or {shown} is leaving the SuperSpace"));
         }
-        let route = state.map.routes(Need::Give, entry.type_name()).remove(&to);
-        let permits = route.as_deref().map(|route| state.map.permits(route));
-        let is_shared = permits.as_ref().is_some_and(|all| all.iter().all(|permit| permit.bounds.covers(entry)));
-        if !is_shared && state.map.reachable().contains_key(&to) {
+        let permits = state.map.route_for(to, entry).map(|route| state.map.permits(&route));
+        if permits.is_none() && state.map.reachable().contains_key(&to) {
             let kind = clip(entry.type_name());
             return Err(refuse!(
                 NoPerm,

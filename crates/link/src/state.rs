@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
+use arcstr::ArcStr;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tupled_engine::CallerId;
@@ -18,6 +19,8 @@ use crate::map::{Map, Route};
 use crate::metadata::{Peer, Private, SiteId};
 use crate::settings::Settings;
 use crate::wire::{Answer, Failure, Message, Report};
+
+const MOST_HINTS: usize = 100_000;
 
 #[derive(Default)]
 pub struct State {
@@ -35,6 +38,8 @@ pub struct State {
     pub hints: HashMap<u64, SiteId>,
     /// Sites that are leaving, and until when nothing is sent to them.
     pub departing: HashMap<SiteId, Instant>,
+    /// When an entry of each type last left or came.
+    pub moves: HashMap<ArcStr, Instant>,
 }
 
 impl State {
@@ -45,6 +50,13 @@ impl State {
 
     pub fn is_departing(&self, site: SiteId) -> bool {
         self.departing.get(&site).is_some_and(|until| *until > Instant::now())
+    }
+
+    pub fn note_hints(&mut self, keys: [u64; 2], site: SiteId) {
+        if self.hints.len() >= MOST_HINTS {
+            self.hints.clear();
+        }
+        self.hints.extend(keys.map(|key| (key, site)));
     }
 
     pub fn take_asked(&mut self, from: SiteId, number: u64) -> Option<Asked> {
@@ -133,7 +145,8 @@ pub struct Post {
 
 /// The offers to one site that have had no verdict yet.
 pub struct PendingOffers {
-    pub routes: BTreeSet<Route>,
+    /// They all go one way, so that none overtakes another. It is `None` once there are none.
+    pub route: Option<Route>,
     pub heard: Instant,
 }
 

@@ -13,7 +13,7 @@ use crate::clocks::{Reading, Since};
 use crate::error::Result;
 use crate::load::Load;
 use crate::merge::Page;
-use crate::metadata::{self, SiteId};
+use crate::metadata::SiteId;
 use crate::settings::roots;
 use crate::site::Site;
 use crate::wire::{Answer, Query, Told, malformed};
@@ -33,7 +33,7 @@ impl Site {
             // Routes that differ only in other types show the same.
             bounds.types = None;
         }
-        let filter = metadata::subject(&serde_json::to_string(&bounds).expect("it is JSON")) as u32;
+        let filter = bounds.digest() as u32;
         let Some(Response::Events(page)) = self.hub.call(call, &access).await? else { return Err(malformed()) };
         let now = self.hub.now();
         let events = page.events.into_iter().map(|event| Told {

@@ -178,13 +178,16 @@ pub struct Query {
     pub perishable: bool,
 }
 
+/// How long ago an entry of the types that were asked about last left a site or came to it, if one has.
+pub type Stillness = Option<Duration>;
+
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
     Nothing,
     /// From a `read`, or from a `list` with its next page.
-    Entries(Vec<Load>, Option<String>),
+    Entries(Vec<Load>, Option<String>, Stillness),
     /// With each value as JSON, and how many entries have it.
-    Count(usize, Vec<(Option<Box<str>>, usize)>),
+    Count(usize, Vec<(Option<Box<str>>, usize)>, Stillness),
     /// From a `follow`: with its cursor, and the clock by which it tells its times.
     Changes(Vec<Change>, String, Reading),
     TooOld,
@@ -277,8 +280,8 @@ impl Question {
             | Question::Follow(query, _) => query,
             _ => return false,
         };
-        let bounds = query.bounds.types.iter().chain(&query.bounds.graphs).chain(&query.bounds.topics).flatten();
-        weight(query.words.iter().chain(bounds).chain([&query.caller])) + 8 * query.except.len() > LARGEST_QUESTION
+        weight(query.words.iter().chain([&query.caller])) + query.bounds.weight() + 8 * query.except.len()
+            > LARGEST_QUESTION
     }
 
     pub fn need(&self) -> Need {
@@ -310,8 +313,8 @@ impl Spread {
 impl Report {
     pub fn new(site: SiteId, answer: Result<Answer>) -> Report {
         let worth = match &answer {
-            Ok(Answer::Nothing | Answer::Count(0, _)) => Worth::Nothing,
-            Ok(Answer::Entries(loads, _)) if loads.is_empty() => Worth::Nothing,
+            Ok(Answer::Nothing | Answer::Count(0, ..)) => Worth::Nothing,
+            Ok(Answer::Entries(loads, ..)) if loads.is_empty() => Worth::Nothing,
             Ok(Answer::Events(events, ..)) if events.is_empty() => Worth::Nothing,
             Ok(_) => Worth::Found,
             Err(error) if error.code == Code::TryAgain => Worth::Nothing,
@@ -341,8 +344,8 @@ impl Message {
         }
     }
 
-    /// Cuts it down to what a link lets through.
-    pub fn confine(&mut self, Permit { bounds, allow_memory, .. }: &Permit) {
+    /// Cuts it down to what a link lets through, as the end that sends it sees that.
+    pub fn confine(&mut self, Permit { bounds, allow_memory, take, .. }: &Permit) {
         match self {
             Message::Ask(_, question) | Message::Spread(_, Spread { question, .. }) => {
                 if let Some(query) = question.query_mut() {
@@ -351,6 +354,8 @@ impl Message {
                 }
             }
             Message::Offer(offer) => {
+                offer.authority.bounds.narrow(bounds);
+                offer.authority.lacks_take |= !take;
                 for parcel in &mut offer.parcels {
                     parcel.load.take_if(|load| !bounds.covers(&load.0));
                     if let Purpose::Write { needs_disk, .. } = &mut parcel.purpose {

@@ -60,6 +60,8 @@ pub struct Space {
     pub(super) tap: Option<Tap>,
     /// The memory that a layer holds on this space's behalf.
     pub layer_bytes: usize,
+    /// Likewise its map of the linked spaces.
+    pub map_bytes: usize,
     pub(super) replies: Vec<(CallerId, Reply)>,
     pub(super) chores: Vec<Chore>,
     pub(super) tidy_at: Time,
@@ -72,6 +74,8 @@ pub struct Space {
     pub(super) is_exhausted: bool,
     /// Why callers may not change this space, if they may not.
     pub read_only: Option<ArcStr>,
+    /// What requests that add data get while a layer has closed the space to them, as in a shortage.
+    pub closure: Option<Box<Error>>,
 }
 
 impl Space {
@@ -92,6 +96,7 @@ impl Space {
             metadata_bytes: 0,
             tap: None,
             layer_bytes: 0,
+            map_bytes: 0,
             replies: Vec::new(),
             chores: Vec::new(),
             tidy_at: Time::NEVER,
@@ -100,6 +105,7 @@ impl Space {
             records_shed: 0,
             is_exhausted: false,
             read_only: None,
+            closure: None,
         };
         space.begin_history();
         space
@@ -122,7 +128,7 @@ impl Space {
     /// Sets what requests that add data get while memory or disk is short, and whether memory is wholly used up.
     #[inline]
     pub fn set_shortage(&mut self, shortage: Option<Error>, is_exhausted: bool) {
-        (self.draft.shortage, self.is_exhausted) = (shortage, is_exhausted);
+        (self.draft.shortage, self.is_exhausted) = (self.closure.as_deref().cloned().or(shortage), is_exhausted);
     }
 
     #[inline]
@@ -208,7 +214,7 @@ impl Space {
         let parts =
             self.draft.contents().weight() + self.history.bytes() + self.waiters.weight() + self.log.buffer_bytes();
         // Twice, for the first nodes of its maps and for what holds it.
-        let of_layers = self.metadata_bytes + self.layer_bytes;
+        let of_layers = self.metadata_bytes + self.layer_bytes + self.map_bytes;
         2 * size_of::<Space>() + 1024 + parts + self.requests.bytes() + self.transactions.bytes() + of_layers
     }
 

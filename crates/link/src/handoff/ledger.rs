@@ -20,6 +20,9 @@ pub struct Ledger {
     /// The highest number judged.
     judged: u64,
     refusals: BTreeMap<u64, Verdict>,
+    /// Why an entry was put off, while those behind it may still come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    held_up: Option<String>,
 }
 
 impl Metadata for Ledger {
@@ -46,7 +49,7 @@ pub fn receive(space: &mut Space, from: SiteId, offer: &Offer, closed: Option<&s
     let mut ledger = Ledger::load(space, from.0).unwrap_or_default();
     ledger.floor = ledger.floor.max(offer.floor);
     ledger.refusals = ledger.refusals.split_off(&ledger.floor);
-    let (mut verdicts, mut arrivals, mut held_up) = (Vec::new(), Vec::new(), None::<String>);
+    let (mut verdicts, mut arrivals) = (Vec::new(), Vec::new());
     for parcel in &offer.parcels {
         let verdict = if parcel.number < ledger.floor {
             Verdict::Forgotten
@@ -57,15 +60,15 @@ pub fn receive(space: &mut Space, from: SiteId, offer: &Offer, closed: Option<&s
         {
             break;
         } else {
-            // What is forwarded after a deferred entry must not overtake it.
-            let in_order = !matches!(parcel.purpose, Purpose::Search(_));
-            let (id, verdict) = match closed.or(held_up.as_deref().filter(|_| in_order)) {
-                Some(reason) if closed.is_some() => (None, turn_away(parcel, reason)),
-                Some(reason) => (None, Verdict::Deferred(reason.into())),
-                None => judge(space, parcel, offer.sent_at),
+            let in_order = parcel.purpose.keeps_order();
+            ledger.held_up.take_if(|_| in_order && parcel.leads);
+            let (id, verdict) = match (closed, &ledger.held_up) {
+                (Some(reason), _) => (None, turn_away(parcel, reason)),
+                (None, Some(reason)) if in_order => (None, Verdict::Deferred(reason.clone())),
+                _ => judge(space, parcel, offer),
             };
             if let (Verdict::Deferred(reason), true) = (&verdict, in_order) {
-                held_up = Some(reason.clone());
+                ledger.held_up = Some(reason.clone());
             }
             ledger.judged = parcel.number;
             ledger.refusals.extend((verdict != Verdict::Accepted).then(|| (parcel.number, verdict.clone())));
@@ -86,18 +89,18 @@ fn turn_away(parcel: &Parcel, reason: &str) -> Verdict {
     }
 }
 
-fn judge(space: &mut Space, parcel: &Parcel, sent_at: Reading) -> (Option<Id>, Verdict) {
+fn judge(space: &mut Space, parcel: &Parcel, offer: &Offer) -> (Option<Id>, Verdict) {
     let Some(mut load) = parcel.load.clone() else {
         return (None, turn_away(parcel, "a link on the way does not share the entry's type or graph"));
     };
     if matches!(parcel.purpose, Purpose::Write { needs_disk: true, .. }) && !space.keeps_data() {
         return (None, Verdict::Refused(perishable("it")));
     }
-    Clocks { theirs: sent_at, ours: Reading::of(space.now()) }.align(&mut load.0);
+    Clocks { theirs: offer.sent_at, ours: Reading::of(space.now()) }.align(&mut load.0);
     let arrival = load.unpack(space.now()).and_then(|mut entry| {
         let via = Attachment::of(&entry).via;
         entry.status_mut().attachment = Some(Attachment { via, ..Attachment::default() }.text());
-        entries::take_in(space, entry, parcel.purpose.rivalry())
+        entries::take_in(space, entry, parcel.purpose, &[Some(&offer.authority), parcel.authority.as_ref()])
     });
     match arrival {
         Ok(id) => (id, Verdict::Accepted),

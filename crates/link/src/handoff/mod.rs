@@ -7,6 +7,9 @@
 //! A message may be lost, repeated or overtaken, but must not be sent before the changes made with it
 //! are durable. The destination judges numbers in order, so its ledger is one mark and the few refusals
 //! that the source has yet to hear of.
+//!
+//! What is written, forwarded or handed over must stay in order. Once the destination has put off one such entry, it puts
+//! off all that follow, until one comes that the source numbered when it had heard of all those before.
 
 pub mod ledger;
 pub mod outbox;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use arcstr::ArcStr;
 use tupled_engine::Space;
 use tupled_model::entry::{Entry, State, Text};
 use tupled_model::event::EventKind;
@@ -29,6 +30,10 @@ struct Queue {
     last_pushed: u64,
     /// Entries written for the destination that it has put off, or that are behind those or a full line.
     unnumbered: BTreeSet<Id>,
+    /// The unsettled numbers that must stay in order.
+    ordered: BTreeSet<u64>,
+    /// One of those has been put off, so the rest will be too.
+    is_put_off: bool,
 }
 
 impl Queue {
@@ -38,6 +43,7 @@ impl Queue {
             return;
         }
         self.unsettled.insert(trip.number, id);
+        self.ordered.extend(trip.purpose.keeps_order().then_some(trip.number));
         if matches!(trip.purpose, Purpose::Forward { .. } | Purpose::Leave) {
             self.last_pushed = self.last_pushed.max(trip.number);
         }
@@ -49,9 +55,10 @@ impl Queue {
 
     fn set_trip(&mut self, space: &mut Space, mut entry: Entry, trip: Trip) {
         self.add(trip, entry.id);
-        let Attachment { via, key, lane, .. } = Attachment::of(&entry);
+        let Attachment { via, key, lane, authority, .. } = Attachment::of(&entry);
         let mut attachment = Attachment { via, trip: Some(trip), ..Attachment::default() };
         if trip.is_write() {
+            attachment.authority = authority;
             attachment.key = entry.key().map(String::from).or(key);
             attachment.lane = entry.lane().map(String::from).or(lane);
             if entry.key().or(entry.lane()).is_some() {
@@ -62,12 +69,13 @@ impl Queue {
     }
 
     fn number_waiting(&mut self, space: &mut Space) {
-        while self.unsettled.len() < MOST_UNSETTLED
+        while !self.is_put_off
+            && self.unsettled.len() < MOST_UNSETTLED
             && let Some(id) = self.unnumbered.pop_first()
         {
             if let Some((entry, trip)) = moving(space, id) {
-                let number = space.issue_number();
-                self.set_trip(space, entry, Trip { number, ..trip });
+                let (number, leads) = (space.issue_number(), self.ordered.is_empty());
+                self.set_trip(space, entry, Trip { number, leads, ..trip });
             }
         }
     }
@@ -76,7 +84,8 @@ impl Queue {
 /// What came of some verdicts.
 #[derive(Default)]
 pub struct Settled {
-    pub delivered: u64,
+    /// The type of each entry that has arrived.
+    pub delivered: Vec<ArcStr>,
     /// Entries that are back, and why.
     pub returned: Vec<(Id, Verdict)>,
 }
@@ -111,6 +120,15 @@ impl Outbox {
         self.queues.get(&to).is_some_and(|queue| queue.unsettled.range(..=queue.last_pushed).next().is_some())
     }
 
+    pub fn awaits_verdict(&self, to: SiteId) -> bool {
+        self.queues.get(&to).is_some_and(|queue| queue.unsettled.range(..=queue.offered).next().is_some())
+    }
+
+    /// The entries that may be at their destination as well as here.
+    pub fn unsettled(&self, to: SiteId) -> impl Iterator<Item = Id> {
+        self.queues.get(&to).into_iter().flat_map(|queue| queue.unsettled.values().copied())
+    }
+
     /// The entries that [`Outbox::offer`] has yet to give.
     pub fn unoffered(&self, to: SiteId) -> impl Iterator<Item = Id> {
         self.queues.get(&to).into_iter().flat_map(|queue| queue.unsettled.range(queue.offered + 1..).map(|(_, id)| *id))
@@ -125,8 +143,8 @@ impl Outbox {
         if queue.unsettled.len() >= MOST_UNSETTLED {
             return false;
         }
-        let trip = Trip { to, number: space.issue_number(), purpose, dead: entry.state() == State::Dead };
-        queue.set_trip(space, entry, trip);
+        let (number, dead, leads) = (space.issue_number(), entry.state() == State::Dead, queue.ordered.is_empty());
+        queue.set_trip(space, entry, Trip { to, number, purpose, dead, leads });
         true
     }
 
@@ -145,25 +163,29 @@ impl Outbox {
         self.queues.values_mut().for_each(|queue| queue.number_waiting(space));
     }
 
-    /// The next hand-offs to send. With none, the offer still lets the destination forget the old ones.
-    pub fn offer(&mut self, space: &Space, to: SiteId) -> Option<Offer> {
+    /// The next hand-off to send, and those after it that can `go_along`. With none, the offer still lets the destination
+    /// forget the old ones.
+    pub fn offer(&mut self, space: &Space, to: SiteId, go_along: impl Fn(&Entry) -> bool) -> Option<Offer> {
         let queue = self.queues.get_mut(&to)?;
         let floor = queue.unsettled.keys().next().copied().unwrap_or(queue.offered + 1);
         let mut after = queue.unsettled.range(..=queue.offered).next_back().map_or(0, |(number, _)| *number);
         let (mut parcels, mut bytes) = (Vec::new(), 0);
         for (&number, &id) in queue.unsettled.range(queue.offered + 1..) {
-            let Some((entry, trip)) = moving(space, id) else { continue };
-            let entry = space.carrying_inputs(&entry);
-            if bytes > 0 && bytes + entry.weight() > 2 * OFFER_BYTES {
+            let Some(entry) = space.get(id).filter(|entry| entry.state() == State::Moving) else { continue };
+            let Attachment { trip: Some(Trip { purpose, leads, .. }), authority, .. } = Attachment::of(entry) else {
+                continue;
+            };
+            let entry = space.carrying_inputs(entry);
+            if bytes > 0 && (bytes + entry.weight() > 2 * OFFER_BYTES || !go_along(&entry)) {
                 break;
             }
             bytes += entry.weight();
             let load = Some(Parcel::load(&entry, self.site, space.now()));
-            parcels.push(Parcel { number, after, purpose: trip.purpose, id: id.0, load });
+            parcels.push(Parcel { number, after, purpose, leads, authority, id: id.0, load });
             after = number;
         }
         queue.offered = queue.offered.max(after);
-        Some(Offer { floor, sent_at: Reading::of(space.now()), parcels })
+        Some(Offer { floor, sent_at: Reading::of(space.now()), parcels, authority: Default::default() })
     }
 
     /// Has everything unsettled offered again, because it or its verdict may have been lost.
@@ -180,13 +202,14 @@ impl Outbox {
         let mut settled = Settled::default();
         let Some(queue) = self.queues.get_mut(&to) else { return settled };
         for (number, verdict) in verdicts {
+            queue.is_put_off |= queue.ordered.remove(&number) && matches!(verdict, Verdict::Deferred(_));
             let Some((entry, trip)) = queue.unsettled.remove(&number).and_then(|id| moving(space, id)) else {
                 continue;
             };
             let cause_of_death = match (&verdict, trip.purpose) {
                 (Verdict::Accepted, _) => {
                     entries::finish_move(space, entry.id, name);
-                    settled.delivered += 1;
+                    settled.delivered.push(entry.type_name().clone());
                     continue;
                 }
                 (Verdict::Deferred(_), Purpose::Write { .. }) => {
@@ -206,6 +229,7 @@ impl Outbox {
             }
             take_back(space, entry, trip, cause_of_death);
         }
+        queue.is_put_off &= !queue.ordered.is_empty();
         settled
     }
 
@@ -228,10 +252,11 @@ fn moving(space: &Space, id: Id) -> Option<(Entry, Trip)> {
 }
 
 fn take_back(space: &mut Space, entry: Entry, trip: Trip, mut cause_of_death: Option<String>) {
-    let Attachment { via, key, lane, .. } = Attachment::of(&entry);
+    let Attachment { via, key, lane, authority, .. } = Attachment::of(&entry);
     // A write that was refused keeps its destination, for `retry`.
     let again = (trip.is_write() && cause_of_death.is_some()).then_some(Trip { number: UNNUMBERED, ..trip });
-    let attachment = Attachment { via, trip: again, key: again.and(key.clone()), lane: None };
+    let attachment =
+        Attachment { via, trip: again, key: again.and(key.clone()), lane: None, authority: again.and(authority) };
     let mut entry = with_names(&entry, None, lane.as_deref());
     if let Some(key) = key {
         let keyed = with_names(&entry, Some(&key), None);

@@ -9,6 +9,7 @@ use tupled_model::time::Now;
 use crate::clocks::Reading;
 use crate::load::Load;
 use crate::metadata::SiteId;
+use crate::permit::Bounds;
 
 /// An offer stops growing at this size.
 pub const OFFER_BYTES: usize = 4 << 20;
@@ -24,6 +25,15 @@ pub struct Offer {
     /// The source's clock, by which the parcels tell their times.
     pub sent_at: Reading,
     pub parcels: Vec<Parcel>,
+    /// That of the links crossed so far.
+    pub authority: Authority,
+}
+
+/// What may be done at the destination to the entry that has a parcel's key or graph. The default is anything.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Authority {
+    pub bounds: Bounds,
+    pub lacks_take: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,6 +63,9 @@ pub enum Purpose {
         rivalry: Rivalry,
         /// The source keeps it on disk, and no link crossed so far allows it to lose that.
         needs_disk: bool,
+        /// Its writer gave no ttl.
+        #[serde(default)]
+        has_default_ttl: bool,
     },
 }
 
@@ -67,6 +80,10 @@ pub enum Rivalry {
 }
 
 impl Purpose {
+    pub fn keeps_order(self) -> bool {
+        !matches!(self, Purpose::Search(_))
+    }
+
     pub fn rivalry(self) -> Rivalry {
         match self {
             Purpose::Write { rivalry, .. } => rivalry,
@@ -88,6 +105,9 @@ pub struct Attachment {
     /// Likewise its lane, which it would hold up here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lane: Option<String>,
+    /// That of its writer's token, if that is limited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub authority: Option<Authority>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -96,6 +116,9 @@ pub struct Trip {
     pub number: u64,
     pub purpose: Purpose,
     pub dead: bool,
+    /// When it was numbered, nothing that must stay in order was unsettled.
+    #[serde(default)]
+    pub leads: bool,
 }
 
 impl Trip {
@@ -122,6 +145,10 @@ pub struct Parcel {
     /// The unsettled hand-off before it, or 0.
     pub after: u64,
     pub purpose: Purpose,
+    /// As in its [`Trip`].
+    pub leads: bool,
+    /// As in its [`Attachment`].
+    pub authority: Option<Authority>,
     /// Its id at the source.
     pub id: u64,
     /// `None` once a link on the way has held it back.
@@ -139,7 +166,7 @@ pub fn with_names(entry: &Entry, key: Option<&str>, lane: Option<&str>) -> Entry
 impl Parcel {
     /// A moving entry as its destination is to have it.
     pub fn load(entry: &Entry, from: SiteId, now: Now) -> Load {
-        let Attachment { mut via, trip, key, lane } = Attachment::of(entry);
+        let Attachment { mut via, trip, key, lane, .. } = Attachment::of(entry);
         via.retain(|site| *site != from);
         via.push(from);
         let mut entry = with_names(entry, key.as_deref(), lane.as_deref());

@@ -18,7 +18,8 @@ use tupled_model::token::Id;
 
 use super::ledger::receive;
 use super::outbox::Outbox;
-use super::parcel::{Purpose, Verdict};
+use super::parcel::{Attachment, Purpose, Rivalry, Trip, UNNUMBERED, Verdict};
+use crate::entries;
 use crate::metadata::{self, SiteId};
 use crate::wire::Message;
 
@@ -71,6 +72,24 @@ impl Node {
         self.flush();
         self.disk.append(&mut self.unsynced);
     }
+
+    /// Writes a coin that is to replace the one with the key 0 at another node.
+    fn send(&mut self, number: u64, to: usize) {
+        self.write(number, None);
+        let entry = metadata::entries(&mut self.space, "coin", None).pop().unwrap();
+        let purpose = Purpose::Write { rivalry: Rivalry::Replace, needs_disk: false, has_default_ttl: true };
+        let (id, trip) = (entry.id, Trip { to: site(to), number: UNNUMBERED, purpose, dead: false, leads: false });
+        let attachment = Attachment { trip: Some(trip), key: Some("0".into()), ..Attachment::default() };
+        entries::start_move(&mut self.space, entry, attachment.text());
+        self.outbox.post(&mut self.space, id);
+        self.flush();
+        self.disk.append(&mut self.unsynced);
+    }
+
+    fn resume(&mut self) {
+        self.outbox.resume(&mut self.space);
+        self.flush();
+    }
 }
 
 /// Each entry's number, id and state, in order of id.
@@ -109,7 +128,7 @@ impl World {
     fn offer(&mut self, from: usize, to: usize) {
         let node = &mut self.nodes[from];
         node.outbox
-            .offer(&node.space, site(to))
+            .offer(&node.space, site(to), |_| true)
             .into_iter()
             .for_each(|offer| self.post(from, to, &Message::Offer(offer)));
     }
@@ -138,7 +157,7 @@ impl World {
             Message::Verdicts(verdicts) => {
                 let settled = node.outbox.settle(&mut node.space, site(from), "there", verdicts);
                 node.flush();
-                *self.verdicts.entry("accepted").or_default() += settled.delivered as usize;
+                *self.verdicts.entry("accepted").or_default() += settled.delivered.len();
                 for (_, verdict) in settled.returned {
                     assert_ne!(verdict, Verdict::Forgotten, "only a restored source may be told that");
                     *self
@@ -246,6 +265,37 @@ fn forwarded_entries_arrive_in_order_whatever_the_network_does() {
 }
 
 #[test]
+fn a_write_that_is_put_off_never_replaces_a_later_one() {
+    for seed in 0..100 {
+        let (mut world, mut sent, mut latest) = (World::new(seed), 0, 0);
+        // The third node refuses the second's coin, which is then moving for a while and comes back.
+        (1..SITES).for_each(|node| world.nodes[node].write(0, Some(0)));
+        world.sync(1);
+        for _ in 0..800 {
+            match world.random.u8(..100) {
+                0..4 => {
+                    sent += 1;
+                    world.nodes[0].send(sent, 1);
+                }
+                4 => {
+                    let id = coins(&mut world.nodes[1].space)[0].1;
+                    world.depart(1, id, 2, Purpose::Search(1));
+                }
+                5..10 => world.nodes[0].resume(),
+                _ => world.stumble(false),
+            }
+            let number = world.durable[1][0].0;
+            assert!(number >= std::mem::replace(&mut latest, number), "seed {seed}: {number} came late");
+        }
+        for _ in 0..3 {
+            world.heal();
+            world.nodes[0].resume();
+        }
+        assert_eq!((world.durable[0].len(), world.durable[1][0].0), (0, sent), "seed {seed}");
+    }
+}
+
+#[test]
 fn a_restored_source_buries_an_entry_whose_verdict_is_forgotten() {
     let mut world = World::new(1);
     world.nodes[0].write(7, None);
@@ -256,7 +306,7 @@ fn a_restored_source_buries_an_entry_whose_verdict_is_forgotten() {
     world.heal();
 
     let mut source = Node::boot(0, backup, 2);
-    let offer = source.outbox.offer(&source.space, site(1)).unwrap();
+    let offer = source.outbox.offer(&source.space, site(1), |_| true).unwrap();
     let (verdicts, _) = receive(&mut world.nodes[1].space, site(0), &offer, None);
     source.outbox.settle(&mut source.space, site(1), "there", verdicts);
     assert_eq!(coins(&mut source.space), [(7, id, State::Dead)]);

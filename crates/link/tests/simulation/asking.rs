@@ -103,6 +103,41 @@ async fn each_entry_of_a_list_names_its_space_as_a_follower_does() {
     assert_eq!(world.list(0, "job {}").await[0].get("space"), None);
 }
 
+#[tokio::test]
+async fn an_entry_that_moves_while_it_is_listed_or_counted_is_met_once() {
+    let world = line(3, None).await;
+    world.run(0, "write job {}").await;
+    for round in 0..180 {
+        let moving = async {
+            let claim = world.run(if round % 2 == 0 { 2 } else { 0 }, "claim job {} scope all wait 1m").await;
+            world
+                .run(if round % 2 == 0 { 2 } else { 0 }, &format!("release {}", claim["claim"].as_str().unwrap()))
+                .await;
+        };
+        let looking = async {
+            // It starts at each stage of the move in turn.
+            for _ in 0..round / 12 {
+                tokio::task::yield_now().await;
+            }
+            match round / 6 % 2 {
+                0 => world.run(round % 3, "count job {} scope all").await["count"].as_u64().unwrap() as usize,
+                _ => world.list(round % 3, "job {} scope all").await.len(),
+            }
+        };
+        assert_eq!(tokio::join!(moving, looking).1, 1, "round {round}");
+    }
+}
+
+#[tokio::test]
+async fn the_map_of_the_other_spaces_counts_towards_the_limit_on_memory() {
+    let mut world = World::new(3, Config::default(), false, None);
+    world.link(0, 1, json!({}), Access::full()).await;
+    let (hub, share) = (world.node(0).hub, Vec::from_iter((0..200).map(|n| format!("{}{n}", "t".repeat(200)))));
+    let before = hub.spare_memory();
+    world.link(1, 2, json!({"share": share}), Access::full()).await;
+    eventually("both ends' adverts to be counted", async || hub.spare_memory() + 2 * 200 * 200 < before).await;
+}
+
 /// Answers with a count of what the asker may see. A space that holds a `brake` never answers.
 struct Counter;
 
@@ -131,7 +166,8 @@ impl Layer for Counter {
 }
 
 async fn survey(world: &World, scope: Scope, topic: &str, most_bytes: usize) -> Survey {
-    let inquiry = Inquiry { topic: topic.into(), body: Vec::new(), patience: Duration::from_secs(3), most_bytes };
+    let inquiry =
+        Inquiry { topic: topic.into(), body: Vec::new(), patience: Duration::from_secs(3), most_bytes, only: None };
     world.node(0).hub.survey("main", &scope, Access::full(), inquiry).await.unwrap()
 }
 

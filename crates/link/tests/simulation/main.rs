@@ -2,5 +2,7 @@
 
 mod asking;
 mod following;
+mod leaving;
+mod routing;
 mod sending;
 mod world;

@@ -20,7 +20,7 @@ use tupled_model::operation::Op;
 #[derive(Clone)]
 pub struct Running {
     pub hub: Hub,
-    links: Arc<Links>,
+    pub links: Arc<Links>,
     journal: Option<Arc<Local>>,
 }
 
@@ -107,6 +107,10 @@ impl World {
         self.attempt(node, command).await.unwrap_or_else(|error| panic!("{command}: {error}"))
     }
 
+    pub async fn until_count(&self, node: usize, template: &str, count: usize) {
+        eventually(template, async || self.run(node, &format!("count {template}")).await["count"] == count).await;
+    }
+
     /// Every page of it.
     pub async fn list(&self, node: usize, template: &str) -> Vec<Value> {
         let (mut entries, mut after) = (Vec::new(), String::new());
@@ -156,10 +160,13 @@ impl Drop for World {
 
 impl Running {
     pub async fn attempt(&self, command: &str) -> Result<Value, Error> {
+        self.attempt_as(Access::full(), command).await
+    }
+
+    pub async fn attempt_as(&self, access: &Arc<Access>, command: &str) -> Result<Value, Error> {
         let mut words = command.split(' ').map(str::as_bytes);
         let op = Op::from_name(words.next().unwrap()).unwrap();
-        let reply =
-            self.hub.call_for_text(Call::from_words(op, [&b"main"[..]].into_iter().chain(words))?, Access::full());
+        let reply = self.hub.call_for_text(Call::from_words(op, [&b"main"[..]].into_iter().chain(words))?, access);
         Ok(reply.await?.map_or(Value::Null, |reply| serde_json::from_slice(&reply).unwrap()))
     }
 

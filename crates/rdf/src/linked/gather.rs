@@ -67,13 +67,24 @@ impl Graphs {
             (_, Task::Query(_)) => self.timeout() / 2,
             _ => PATIENCE_OF_WHERE,
         };
+        self.gather(task, texts, viewer, Sources::new(viewer, patience)).await
+    }
+
+    /// The viewer is for this space's graphs, and the sources have their own.
+    async fn gather(
+        &self,
+        task: Task,
+        texts: Vec<ArcStr>,
+        viewer: &Viewer,
+        sources: Sources,
+    ) -> Result<(Done, Sources), Error> {
         let mediation = Some(viewer.mediation.unwrap_or_else(|| self.changes.is_mediated(&viewer.space)));
         let mut gathering = Gathering {
             graphs: self,
             task,
             texts,
             viewer: Viewer { mediation, ..viewer.clone() },
-            sources: Sources::new(viewer, patience),
+            sources,
             vocabulary: None,
             own_vocabulary: ArcStr::new(),
             partial_vocabularies: Vec::new(),
@@ -84,12 +95,12 @@ impl Graphs {
         Ok((gathering.run().await?, gathering.sources))
     }
 
-    /// A query of one space needs nothing of any other, so it is sent whole.
+    /// A query of one space needs nothing of any other, so it is sent whole, if one route shows all of that space.
     async fn run_there(&self, asked: Asked, texts: Vec<ArcStr>, viewer: &Viewer) -> Result<(Done, Sources), Error> {
         let mut sources = Sources::new(viewer, self.timeout());
         let question = Question::Query { asked: asked.clone(), mediation: viewer.mediation };
-        let said = sources.ask(&question, &Vec::from_iter(texts.iter().map(ArcStr::as_str))).await?.pop();
-        if let Some(Said { report, texts, .. }) = said {
+        let said = sources.ask(&question, &Vec::from_iter(texts.iter().map(ArcStr::as_str))).await?;
+        if let [Said { report, texts, .. }] = &said[..] {
             let answer = Answer { is_rdf: report.is_rdf, solved: report.solved, ..Answer::default() };
             let texts = vec![texts.first().ok_or_else(malformed)?.to_string()];
             return Ok((Done { answer, texts, seen: Default::default() }, sources));
@@ -97,6 +108,9 @@ impl Graphs {
         // No graph is a system entry, so this sees none.
         let blind =
             Viewer { access: Access { types: vec!["sys".into()], ..Access::default() }.into(), ..viewer.clone() };
+        if said.len() > 1 {
+            return self.gather(Task::Query(asked), texts, &blind, Sources::new(viewer, self.timeout() / 2)).await;
+        }
         let viewer = if sources.here { viewer } else { &blind };
         Ok((self.indexes.run(Task::Query(asked), texts, Some(viewer)).await?, sources))
     }
@@ -210,12 +224,11 @@ impl Gathering<'_> {
 
     /// What may be asked of each space that may not see all of this one.
     async fn letters_to_outsiders(&mut self, wanted: &[ArcStr]) -> Result<BTreeMap<u64, Letter>, Error> {
-        let outsiders = |viewer: &Viewer| viewer.hub.outsiders(&viewer.space, &viewer.access);
-        if !self.sources.were_asked() && !outsiders(&self.viewer).is_empty() {
+        if !self.sources.were_asked() && !self.sources.outsiders().is_empty() {
             self.sources.ask(&Question::Presence, &[]).await?;
         }
         let mut letters = BTreeMap::new();
-        for outsider in outsiders(&self.viewer) {
+        for outsider in self.sources.outsiders() {
             if self.sources.include(outsider.id) {
                 let vocabulary = self.vocabulary_for(&outsider).await?;
                 letters.insert(outsider.id, Letter { vocabulary, wanted: self.redact(wanted, &outsider).await? });

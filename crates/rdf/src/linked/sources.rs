@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use arcstr::ArcStr;
 use futures_util::future::{join_all, select_all};
-use tupled_hub::{Inquiry, Survey};
+use tupled_hub::{Inquiry, Outsider, Survey};
 use tupled_model::error::Error;
 use tupled_model::request::Scope;
 
@@ -55,9 +55,18 @@ impl Sources {
         Sources { viewer, patience, spaces: None, here: true, unreachable: Vec::new() }
     }
 
-    /// The same spaces, to be asked with other permissions.
+    /// The same spaces apart from the private ones, to be asked with other permissions.
     pub fn seen_by(&self, viewer: &Viewer) -> Sources {
-        Sources { viewer: viewer.clone(), ..self.clone() }
+        let (mut sources, outsiders) = (Sources { viewer: viewer.clone(), ..self.clone() }, self.outsiders());
+        let is_private = |source: &Source| outsiders.iter().any(|other| other.id == source.id && other.is_private);
+        if let Some(spaces) = &mut sources.spaces {
+            spaces.retain(|source| !is_private(source));
+        }
+        sources
+    }
+
+    pub fn outsiders(&self) -> Vec<Outsider> {
+        self.viewer.hub.outsiders(&self.viewer.space, &self.viewer.access)
     }
 
     pub fn were_asked(&self) -> bool {
@@ -72,10 +81,12 @@ impl Sources {
         self.spaces.iter().flatten().any(|source| source.id == id)
     }
 
-    async fn survey(&self, scope: &Scope, body: Vec<u8>, patience: Duration) -> Result<Survey, Error> {
-        let Viewer { hub, space, access, .. } = &self.viewer;
-        let inquiry = Inquiry { topic: TOPIC.into(), body, patience, most_bytes: hub.limits().request.min(LARGEST) };
-        hub.survey(space, scope, access, inquiry).await
+    /// With no source, it asks all in the viewer's scope.
+    async fn survey(&self, source: Option<&Source>, body: Vec<u8>, patience: Duration) -> Result<Survey, Error> {
+        let Viewer { hub, space, access, scope, .. } = &self.viewer;
+        let (most_bytes, only) = (hub.limits().request.min(LARGEST), source.map(|source| source.id));
+        let inquiry = Inquiry { topic: TOPIC.into(), body, patience, most_bytes, only };
+        hub.survey(space, source.map_or(scope, |source| &source.scope), access, inquiry).await
     }
 
     /// A space that does not answer is named, and is asked nothing more. One that refuses fails the task.
@@ -89,9 +100,9 @@ impl Sources {
             // To ask everywhere would be to wait for the silent ones again.
             Some(spaces) if !self.unreachable.is_empty() || spaces.is_empty() || !apart.is_empty() => {
                 let body = |source: &Source| apart.get(&source.id).unwrap_or(&body).clone();
-                join_all(spaces.iter().map(|source| self.survey(&source.scope, body(source), self.patience))).await
+                join_all(spaces.iter().map(|source| self.survey(Some(source), body(source), self.patience))).await
             }
-            _ => vec![Ok(self.survey(&self.viewer.scope, body, self.patience).await?)],
+            _ => vec![Ok(self.survey(None, body, self.patience).await?)],
         };
         let (is_first, mut said) = (self.spaces.is_none(), Vec::new());
         let spaces = self.spaces.get_or_insert_default();
@@ -125,6 +136,6 @@ impl Sources {
             return tokio::time::sleep(patience).await;
         }
         let body = |source: &Source| message::encode(&Question::Change(source.position), &[""; 0]);
-        _ = select_all(spaces.iter().map(|source| Box::pin(self.survey(&source.scope, body(source), patience)))).await;
+        _ = select_all(spaces.iter().map(|source| Box::pin(self.survey(Some(source), body(source), patience)))).await;
     }
 }
