@@ -1,5 +1,6 @@
 """`where` templates, and the query that waits."""
 
+import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -136,6 +137,25 @@ def test_cancel_ends_a_wait_and_undoes_a_take(space, waiting):
         assert space.take("order", where=over(1), request_id="twice").id == order.id
     space.cancel("twice")
     assert space.take("order", where=over(1), wait=0).id == order.id
+
+
+@pytest.mark.parametrize("options", [{"where": over(1)}, {"scope": "all"}, {"where": over(1), "scope": "all"}])
+def test_waiters_shows_the_where_of_a_wait_and_when_it_ends(spaces, options):
+    space, _ = spaces.line(2)
+
+    def is_shown(waiter):
+        since, until = (datetime.fromisoformat(waiter.get(name, waiter["since"])) for name in ("since", "until"))
+        return abs((until - since).total_seconds() - 600) < 10 and waiter.get("where") == options.get("where")
+
+    with ThreadPoolExecutor() as pool:
+        # The client would cut a long wait into short ones.
+        body = json.dumps({"type": "order", "wait": "10m", **options})
+        taking = pool.submit(spaces.endpoint(space).send, "POST", "/take", body, {"content-type": "application/json"})
+        try:
+            eventually(lambda: any(map(is_shown, space.waiters())))
+        finally:
+            write(space, ":a :price 2 .")
+        assert taking.result().status == 200
 
 
 def test_a_reader_gets_each_satisfying_graph_once(space):

@@ -52,7 +52,7 @@ pub async fn fetch(site: Arc<Site>, scope: Scope, mut request: Request, next: Ne
     let amounts = request.action.fetch().map_or((None, 1), |fetch| (fetch.limit, fetch.min));
     // The search ends the wait. The engine's own deadline is only a backstop.
     request.wait = Span(wait.0.saturating_add(2 * Span::from(FIRST_LOOK).0));
-    let wait = wait.to_duration().unwrap_or(Duration::MAX);
+    let (until, wait) = (site.hub.now().time.after(wait), wait.to_duration().unwrap_or(Duration::MAX));
     let (reply, unmatched) = next.run_watched(request);
     let mut reply = pin!(reply);
     let caller = tokio::select! {
@@ -60,6 +60,9 @@ pub async fn fetch(site: Arc<Site>, scope: Scope, mut request: Request, next: Ne
         reply = &mut reply => return reply,
         caller = unmatched => caller,
     };
+    if !wait.is_zero() {
+        _ = site.with_space(|space| space.plan_end_of_wait(caller, until));
+    }
     let mut search = Search::new(&site, scope, &call, &access, caller, amounts);
     let copy = tokio::select! {
         biased;
@@ -377,7 +380,6 @@ impl<'a> Search<'a> {
         self.site.state.lock().note_hints(self.hints, site);
     }
 
-    /// The reply to a `read`, if the copies are enough.
     fn present(&self, mut copies: Vec<Entry>) -> Option<Response> {
         // An entry that moved between two answers is in both.
         let mut seen = HashSet::new();

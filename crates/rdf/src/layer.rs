@@ -25,7 +25,7 @@ impl Graphs {
         request.scope.require_here()?;
         self.prepare(&mut request, &viewer).await?;
         let renderings = Renderings::of(&request);
-        let mut reply = match request.condition.take() {
+        let mut reply = match request.condition.clone() {
             Some(condition) => self.matching(request, condition, &viewer).await?,
             None => viewer.submit(request).await?,
         };

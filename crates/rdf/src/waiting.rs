@@ -45,7 +45,10 @@ impl Graphs {
         match viewer.hub.submit(&viewer.space, request) {
             (Outcome::Pending(pending), _) => {
                 let caller = pending.caller().expect("the engine holds what was submitted to it");
-                let (changes, _) = viewer.hub.with_space(&viewer.space, |space, _| self.changes.watch(space))?;
+                let (changes, _) = viewer.hub.with_space(&viewer.space, |space, now| {
+                    space.plan_end_of_wait(caller, now.time.after(wait));
+                    self.changes.watch(space)
+                })?;
                 Ok(Parking::Parked(pending, Wait { caller, blocking: wait.0 > 0, deadline, changes }))
             }
             (Outcome::Ready(reply), position) => viewer.hub.settle(position).await.and(reply).map(Parking::Answered),

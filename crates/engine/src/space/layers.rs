@@ -315,6 +315,11 @@ impl Space {
         self.waiters.of_caller(caller).map(|waiter| waiter.shortfall.entries).filter(|entries| *entries > 0)
     }
 
+    /// Has `waiters` show when a layer means to [end a wait](Space::end_wait).
+    pub fn plan_end_of_wait(&mut self, caller: CallerId, until: Time) {
+        self.waiters.set_layers_until(caller, until);
+    }
+
     /// Gives a waiter *no match* as soon as this space has been searched to the end.
     pub fn end_wait(&mut self, caller: CallerId) {
         let Some(mut waiter) = self.waiters.take_by_caller(caller) else { return };

@@ -41,6 +41,7 @@ impl Space {
         waiters.sort_unstable_by_key(|waiter| waiter.arrival);
         let shown = waiters.into_iter().take(MOST_WAITERS).take_while(|waiter| {
             bytes += waiter.templates().take(MOST_STEPS).map(|template| template.pattern.text().len()).sum::<usize>();
+            bytes += waiter.job.request.condition.as_ref().map_or(0, |text| text.len());
             bytes < MOST_BYTES
         });
         Response::json(|out| _ = Object::new(out).array("waiters", shown, |waiter, out| self.show_waiter(waiter, out)))
@@ -65,6 +66,7 @@ impl Space {
         } else {
             waiter.templates().for_each(|template| template.render_members(&mut shown));
         }
+        shown.optional("where", request.condition.as_deref());
         shown.optional_raw("as", request.identity.as_ref().map(|identity| identity.text()));
         if let Some(fetch) = request.action.fetch() {
             shown.optional("reader", fetch.reader.as_deref());
@@ -73,8 +75,9 @@ impl Space {
             }
         }
         shown.time("since", self.now(), waiter.since);
-        if waiter.until != Time::NEVER {
-            shown.time("until", self.now(), waiter.until);
+        let until = waiter.layers_until.unwrap_or(waiter.until);
+        if until != Time::NEVER {
+            shown.time("until", self.now(), until);
         }
     }
 

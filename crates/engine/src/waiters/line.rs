@@ -34,6 +34,12 @@ impl Waiters {
         self.all.get(&self.arrival_of(caller)?).map(|waiter| &**waiter)
     }
 
+    pub fn set_layers_until(&mut self, caller: CallerId, until: Time) {
+        if let Some(waiter) = self.arrival_of(caller).and_then(|arrival| self.all.get_mut(&arrival)) {
+            waiter.layers_until = Some(until);
+        }
+    }
+
     pub fn contains(&self, arrival: CallerId) -> bool {
         self.all.contains_key(&arrival)
     }

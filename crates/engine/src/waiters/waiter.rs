@@ -28,6 +28,8 @@ pub(crate) struct Waiter {
     pub job: Job,
     pub since: Time,
     pub until: Time,
+    /// When a layer means to end the wait, if one does.
+    pub layers_until: Option<Time>,
     /// Its search ran out of budget, so it is not known that nothing matches.
     pub stalled: bool,
     pub stalls: u32,
@@ -46,6 +48,7 @@ impl Waiter {
             job,
             since: now,
             until,
+            layers_until: None,
             stalled: false,
             stalls: 0,
             shortfall: Shortfall::default(),

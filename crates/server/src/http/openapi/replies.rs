@@ -123,7 +123,7 @@ pub(super) fn schemas() -> Value {
         })),
         "Waiter": object(json!({
             "op": text(), "since": time(), "until?": time(), "type?": text(), "pattern?": {}, "id?": text(), "key?": text(),
-            "as?": named("Identity"), "reader?": text(), "min?": count(),
+            "where?": text(), "as?": named("Identity"), "reader?": text(), "min?": count(),
             "steps?": list(object(json!({"op": text(), "type?": text(), "pattern?": {}}))),
         })),
         "Stats": stats(&counts),
