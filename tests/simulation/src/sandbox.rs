@@ -46,6 +46,8 @@ pub fn enter() -> io::Result<()> {
         mount(&std::ffi::CString::new(path.into_os_string().into_encoded_bytes())?)?;
     }
     unsafe {
+        // Threads take turns, so a heap for each would only be more memory to touch.
+        libc::mallopt(libc::M_ARENA_MAX, 1);
         // Passing the turn is far cheaper on one core, and libraries that count cores then find the same everywhere.
         let mut cores = std::mem::zeroed();
         libc::CPU_SET(libc::sched_getcpu() as usize, &mut cores);

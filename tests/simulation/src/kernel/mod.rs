@@ -5,6 +5,7 @@ mod disk;
 mod network;
 mod scheduler;
 mod state;
+mod turn;
 
 pub use control::{cut, end, exit, light_fuse, sever, spawn, wait_for, with};
 pub use disk::Undo;

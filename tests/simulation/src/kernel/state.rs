@@ -3,8 +3,6 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use fastrand::Rng;
@@ -12,6 +10,7 @@ use fastrand::Rng;
 use super::disk::Disk;
 use super::network::Network;
 use super::scheduler::{Ending, Host, NEVER, ProcessId, Scheduler, ThreadId, Wait};
+use super::turn::Turn;
 
 pub struct Kernel {
     pub scheduler: Scheduler,
@@ -24,11 +23,11 @@ pub struct Kernel {
     batons: BTreeMap<ThreadId, &'static Baton>,
 }
 
-/// What a thread sleeps on until its turn.
+/// What a thread knows of itself.
 pub struct Baton {
     pub thread: ThreadId,
     pub process: ProcessId,
-    is_held: AtomicU32,
+    turn: Turn,
 }
 
 static KERNEL: OnceLock<Mutex<Kernel>> = OnceLock::new();
@@ -36,24 +35,6 @@ static KERNEL: OnceLock<Mutex<Kernel>> = OnceLock::new();
 thread_local! {
     /// `None` outside a simulation and inside the kernel, where calls go to the real system.
     static CURRENT: Cell<Option<&'static Baton>> = const { Cell::new(None) };
-}
-
-impl Baton {
-    fn futex(&self, operation: i32, value: u32) {
-        let operation = operation | libc::FUTEX_PRIVATE_FLAG;
-        unsafe { libc::syscall(libc::SYS_futex, self.is_held.as_ptr(), operation, value, 0usize) };
-    }
-
-    fn give(&self) {
-        self.is_held.store(1, SeqCst);
-        self.futex(libc::FUTEX_WAKE, 1);
-    }
-
-    fn take(&self) {
-        while self.is_held.swap(0, SeqCst) == 0 {
-            self.futex(libc::FUTEX_WAIT, 0);
-        }
-    }
 }
 
 /// Makes the calling thread the first of a simulation.
@@ -68,7 +49,7 @@ pub fn boot(random: Rng) {
 
 /// A new thread's first act.
 pub fn take_turn(baton: &'static Baton) {
-    baton.take();
+    baton.turn.wait();
     CURRENT.set(Some(baton));
 }
 
@@ -84,7 +65,7 @@ pub fn enter() -> Option<Inside> {
 impl Kernel {
     pub fn add_thread(&mut self, process: ProcessId) -> &'static Baton {
         let thread = self.scheduler.add_thread(process);
-        let baton = Box::leak(Box::new(Baton { thread, process, is_held: AtomicU32::new(0) }));
+        let baton = Box::leak(Box::new(Baton { thread, process, turn: Turn::default() }));
         self.batons.insert(thread, baton);
         baton
     }
@@ -137,8 +118,7 @@ impl Inside {
         let next = self.advance();
         if next.thread != thread {
             self.kernel = None;
-            next.give();
-            self.caller.take();
+            self.caller.turn.pass(&next.turn);
             self.kernel = Some(lock());
         }
         self.scheduler.resume(thread)
@@ -175,10 +155,8 @@ impl Inside {
         self.scheduler.remove_thread(thread);
         let next = self.advance();
         self.kernel = None;
-        next.give();
-        loop {
-            unsafe { libc::syscall(libc::SYS_exit, 0) };
-        }
+        self.caller.turn.pass(&next.turn);
+        unreachable!("a thread that has ended gets no turn")
     }
 }
 
