@@ -49,12 +49,16 @@ fn inflict(fault: Fault, victim: &Machine, machines: &[&Machine], mut random: Rn
             assert!(kernel::wait_for(process, LONGEST_STOP).is_some(), "the server on host {host} does not stop");
         }
         Fault::Pause => {
-            kernel::with(|kernel| {
-                let until = kernel.scheduler.now + nanos(length);
-                let paused_until = &mut kernel.scheduler.processes[process].paused_until;
-                *paused_until = until.max(*paused_until);
-            });
+            kernel::with(|kernel| kernel.scheduler.pause(process, nanos(length)));
             sleep(length);
+        }
+        Fault::Suspend => {
+            let peers = machines.iter().map(|machine| machine.host).filter(|peer| *peer != host);
+            let routes = Vec::from_iter(peers.flat_map(|peer| [(host, peer), (peer, host)]));
+            kernel::with(|kernel| kernel.scheduler.pause_with_clock(process, nanos(length)));
+            kernel::cut(&routes, true);
+            sleep(length + Duration::from_millis(random.u64(..1000)));
+            kernel::cut(&routes, false);
         }
         Fault::Partition => {
             let routes = routes_to_cut(host, machines, &mut random);

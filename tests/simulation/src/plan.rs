@@ -30,6 +30,8 @@ pub enum Fault {
     /// A clean stop, and a start.
     Restart,
     Pause,
+    /// As when a virtual machine is moved: its steady clock stands still too, and its peers reach it only later.
+    Suspend,
     Partition,
     ResetStreams,
     StepClock,
@@ -57,8 +59,19 @@ pub struct Plan {
 impl Plan {
     pub fn new(shape: Shape, random: &mut Rng) -> Plan {
         use Fault::*;
-        let others =
-            [Kill, Blackout, Restart, Pause, Partition, ResetStreams, StepClock, FillDisk, StallDisk, FailSync];
+        let others = [
+            Kill,
+            Blackout,
+            Restart,
+            Pause,
+            Suspend,
+            Partition,
+            ResetStreams,
+            StepClock,
+            FillDisk,
+            StallDisk,
+            FailSync,
+        ];
         let mut faults: Vec<_> = others.into_iter().filter(|_| random.bool()).collect();
         if faults.is_empty() || random.u8(..4) > 0 {
             faults.push(PowerCut);

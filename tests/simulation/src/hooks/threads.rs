@@ -42,8 +42,16 @@ fn span_at(time: *const timespec) -> u64 {
     unsafe { time.as_ref() }.map_or(NEVER, |time| nanos(Duration::new(time.tv_sec as u64, time.tv_nsec as u32)))
 }
 
+fn slept(inside: &Inside) -> u64 {
+    inside.scheduler.processes[inside.caller.process].slept
+}
+
+fn deadline(inside: &Inside, time: *const timespec, is_absolute: bool) -> u64 {
+    span_at(time).saturating_add(if is_absolute { slept(inside) } else { inside.scheduler.now })
+}
+
 fn sleep(inside: &mut Inside, time: *const timespec, is_absolute: bool) -> Option<c_int> {
-    let until = span_at(time).saturating_add(if is_absolute { 0 } else { inside.scheduler.now });
+    let until = deadline(inside, time, is_absolute);
     inside.wait(Wait::Time, until);
     Some(0)
 }
@@ -54,7 +62,7 @@ fn futex(inside: &mut Inside, address: usize, operation: c_int, value: u32, time
             fail(libc::EAGAIN)
         }
         kind @ (libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) => {
-            let until = span_at(time).saturating_add(if kind == libc::FUTEX_WAIT { inside.scheduler.now } else { 0 });
+            let until = deadline(inside, time, kind == libc::FUTEX_WAIT_BITSET);
             if inside.wait(Wait::Futex(address), until) { 0 } else { fail(libc::ETIMEDOUT) }
         }
         libc::FUTEX_WAKE => {
@@ -118,8 +126,10 @@ hooks! {
 
     fn clock_gettime(inside, clock: clockid_t, out: *mut timespec) -> c_int {
         inside.scheduler.now += TIME_TO_READ_THE_CLOCK;
-        let is_wall = clock == libc::CLOCK_REALTIME;
-        let time = if is_wall { inside.scheduler.wall_clock(inside.host()) } else { inside.scheduler.now };
+        let time = match clock {
+            libc::CLOCK_REALTIME => inside.scheduler.wall_clock(inside.host()),
+            _ => inside.scheduler.now - slept(inside),
+        };
         unsafe { *out = timespec { tv_sec: (time / 1_000_000_000) as _, tv_nsec: (time % 1_000_000_000) as _ } };
         Some(0)
     }

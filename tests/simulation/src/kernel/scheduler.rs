@@ -45,6 +45,8 @@ pub enum Ending {
 pub struct Process {
     pub host: Host,
     pub paused_until: u64,
+    /// How far its steady clock has fallen behind.
+    pub slept: u64,
     /// It ends in this way after so many more writes, syncs and sends.
     pub fuse: Option<(u32, Ending)>,
     pub ending: Option<Ending>,
@@ -119,6 +121,23 @@ impl Scheduler {
         self.processes[process].ending = Some(ending);
         self.threads.retain(|_, thread| thread.process != process);
         self.wake(Wait::Process(process), usize::MAX);
+    }
+
+    /// Gives how much longer that keeps it from running.
+    pub fn pause(&mut self, process: ProcessId, length: u64) -> u64 {
+        let paused_until = &mut self.processes[process].paused_until;
+        let before = self.now.max(*paused_until);
+        *paused_until = before.max(self.now + length);
+        *paused_until - before
+    }
+
+    /// Only the wall clock can tell it afterwards that any time has passed.
+    pub fn pause_with_clock(&mut self, process: ProcessId, length: u64) {
+        let added = self.pause(process, length);
+        self.processes[process].slept += added;
+        for thread in self.threads.values_mut().filter(|thread| thread.process == process) {
+            thread.runs_at = thread.runs_at.saturating_add(added);
+        }
     }
 
     pub fn suspend(&mut self, thread: ThreadId, wait: Wait, until: u64) {
