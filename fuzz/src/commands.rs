@@ -17,5 +17,5 @@ pub fn run(input: &[u8]) {
 }
 
 pub fn samples() -> Vec<Vec<u8>> {
-    crate::text::bytes(include_str!("../seeds/commands.txt").split("\n\n"))
+    crate::texts::bytes(include_str!("../seeds/commands.txt").split("\n\n"))
 }

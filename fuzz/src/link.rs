@@ -20,7 +20,7 @@ pub fn run(input: &[u8]) {
     let call = async |op, words: &[&str]| {
         let call = Call::from_words(op, ["main"].iter().chain(words).map(|word| word.as_bytes())).unwrap();
         if let Some(reply) = hub.call_for_text(call, Access::full()).await.unwrap() {
-            crate::text::assert_json(&reply);
+            crate::texts::assert_json(&reply);
         }
     };
     runtime.block_on(async {
@@ -29,7 +29,7 @@ pub fn run(input: &[u8]) {
         call(Op::Follow, &["*", "{}", "after", "start"]).await;
         call(Op::Claim, &["*", r#"{"n":1}"#]).await;
         call(Op::List, &["*", "{}"]).await;
-        crate::text::assert_json(links.reports()[0].1.to_string().as_bytes());
+        crate::texts::assert_json(links.reports()[0].1.to_string().as_bytes());
         hub.stop();
         tokio::task::yield_now().await;
     });

@@ -35,7 +35,7 @@ fn read(input: &[u8], piece: usize) -> (Vec<Vec<Vec<u8>>>, Option<Fault>) {
 }
 
 pub fn samples() -> Vec<Vec<u8>> {
-    crate::text::bytes([
+    crate::texts::bytes([
         "*4\r\n$5\r\nWRITE\r\n$4\r\nmain\r\n$3\r\njob\r\n$7\r\n{\"n\":1}\r\n*0\r\n*1\r\n$4\r\nPING\r\n",
         "ECHO \"a\\r\\x0ab\" 'it\\'s'\r\n\r\nTAKE main job {}\n",
     ])

@@ -14,7 +14,7 @@ use tupled_model::parse::Parser;
 use tupled_model::response::Response;
 use tupled_model::time::{Now, Span, Time};
 
-use crate::text::assert_json;
+use crate::texts::assert_json;
 
 const START: u64 = 1_767_607_200_000;
 /// A fuzzer cannot guess these, so `@id` and the like stand for the last one seen.
