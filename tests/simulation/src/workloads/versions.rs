@@ -12,7 +12,7 @@ const NAME: &str = "versions";
 const SPACE: &str = "main";
 
 pub async fn run(stage: Rc<Stage>) {
-    let (auditor, newest) = (stage.actor(NAME, SPACE).await, Cell::new(0));
+    let (mut auditor, newest) = (stage.actor(NAME, SPACE).await, Cell::new(0));
     auditor.call("write", json!({"type": "notice", "key": "board", "data": {}})).await;
     // Each keeps to one node, and a reader never waits for a write of its own.
     let client = async |(address, writes): (String, bool)| {
@@ -21,7 +21,11 @@ pub async fn run(stage: Rc<Stage>) {
             visit(&actor, writes, &newest).await;
         }
     };
-    let clients = stage.plan.addresses().into_iter().flat_map(|address| [(address.clone(), false), (address, true)]);
+    // Most runs have one writer, since a write that a replaced leader cannot commit holds up every read behind it.
+    let mut addresses = stage.plan.addresses();
+    auditor.random.shuffle(&mut addresses);
+    let writers = addresses.iter().take(if auditor.random.u8(..3) > 0 { 1 } else { usize::MAX });
+    let clients = addresses.iter().map(|at| (at.clone(), false)).chain(writers.map(|at| (at.clone(), true)));
     join_all(clients.map(client)).await;
 
     auditor.outlast_power_cut().await;
