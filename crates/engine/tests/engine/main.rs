@@ -2,6 +2,7 @@
 
 mod agreement;
 mod budget;
+mod durability;
 mod generator;
 mod large_jobs;
 mod model;

@@ -137,4 +137,4 @@ macro_rules! scripts {
 }
 
 scripts!(entries waiting claims atomic transactions following configuration repeats replacing permissions);
-scripts!(outcomes flows limits schedules selecting looking safeguards);
+scripts!(outcomes flows limits schedules selecting looking safeguards commits);
