@@ -3,6 +3,7 @@
 use tupled_engine::{CallerId, Shares, Space, Tapped};
 use tupled_model::access::Access;
 use tupled_model::codec::put_number;
+use tupled_model::error::Code;
 use tupled_model::limits::Limits;
 use tupled_model::log_record::{Action, LogRecord};
 use tupled_model::parse::Parser;
@@ -137,8 +138,8 @@ fn a_space_is_blank_again_when_all_that_it_stored_has_been_cleared() {
     }
     assert!(!rig.space.is_blank());
     rig.tick();
+    FROM_LOG(&mut rig);
     assert!(!rig.space.is_blank());
-    rig.run("drop");
     rig.advance(Span::seconds(3600));
     assert!(rig.space.is_blank());
 }
@@ -149,6 +150,21 @@ fn a_space_with_no_journal_makes_no_records_even_after_a_drop() {
     rig.space = Space::new("main", Limits::default(), rig.now, 1, false, Shares::default());
     _ = (rig.run("drop"), rig.run("write job {}"));
     assert!(rig.log.is_empty());
+}
+
+#[test]
+fn a_claim_ends_on_time_though_no_timer_has_run() {
+    for is_in_transaction in [false, true] {
+        let mut rig = rig();
+        rig.run("write job {}");
+        let (claim, txn) = (member(&mut rig, "claim job {} lease 1s", "claim"), member(&mut rig, "begin", "txn"));
+        if is_in_transaction {
+            rig.run(&format!("ack {claim} txn {txn}"));
+        }
+        rig.now.time = rig.now.time.after(Span::seconds(1));
+        let (_, reply) = rig.words(&if is_in_transaction { ["commit", &txn] } else { ["ack", &claim] });
+        assert_eq!(reply.unwrap().unwrap_err().code, Code::Lost);
+    }
 }
 
 #[test]
