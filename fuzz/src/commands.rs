@@ -10,9 +10,11 @@ pub fn run(input: &[u8]) {
     // A restart prolongs short claims and ends transactions, so the comparison waits until neither can matter.
     stage.play("retry * {} state claimed\n1d");
     let mut recovered = Stage::recover(&stage.log).expect("a space can read its own log");
+    let newest = stage.entries().last().map_or(0, |(id, _)| *id);
     recovered.play("1d");
     stage.play("1d");
-    let ids = |stage: &Stage| stage.entries().into_iter().map(|(id, _)| id).collect::<Vec<_>>();
+    // A restart skips some ids, so what schedules and rules write after it can only be counted.
+    let ids = |stage: &Stage| Vec::from_iter(stage.entries().into_iter().map(|(id, _)| (id <= newest).then_some(id)));
     assert_eq!(ids(&recovered), ids(&stage));
 }
 
