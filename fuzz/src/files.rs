@@ -11,13 +11,13 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tempfile::NamedTempFile;
 
-use crate::failure::Outcome;
-use crate::import::format::{Format, Hints};
-use crate::import::json;
-use crate::import::options::WriteOptions;
-use crate::import::records::{self, Record, Records};
-use crate::import::source::Source;
-use crate::import::table::{Table, TableOptions};
+use crate::borrowed::cli::failure::Outcome;
+use crate::borrowed::cli::import::format::{Format, Hints};
+use crate::borrowed::cli::import::json;
+use crate::borrowed::cli::import::options::WriteOptions;
+use crate::borrowed::cli::import::records::{self, Record, Records};
+use crate::borrowed::cli::import::source::Source;
+use crate::borrowed::cli::import::table::{Table, TableOptions};
 use crate::texts::assert_json;
 
 const COMMANDS: [&str; 8] = [

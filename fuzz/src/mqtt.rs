@@ -4,9 +4,9 @@ use tupled_model::codec::Decoder;
 use tupled_model::time::Time;
 use tupled_model::topic::{check_filter, includes, overlap};
 
+use crate::borrowed::broker::message::Message;
 use crate::borrowed::broker::tree::Tree;
 use crate::borrowed::broker::wire::{self, Connect, Dialect, Envelope, Frame, Inbound, Refusal};
-use crate::message::Message;
 
 const LARGEST: usize = 1 << 20;
 

@@ -14,8 +14,8 @@ use tupled_model::type_set::TypeSet;
 use tupled_net::Address;
 use tupled_server::PublicUrl;
 
+use crate::borrowed::cli::pairs;
 use crate::borrowed::server::tokens::text::Contents;
-use crate::pairs;
 use crate::texts::assert_json;
 
 #[path = "../../crates/cli/src/admin/parsers.rs"]
