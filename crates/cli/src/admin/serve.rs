@@ -26,6 +26,9 @@ const SPARE_FILES: u64 = 200;
 pub fn run(settings: &Settings) -> Outcome {
     abort_on_panic();
     settings.logging.start();
+    // The allocator asks for none, but some systems give them unasked.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     // A lone thread has nobody to share work with. Its own kind of runtime serves sockets in the order that they woke.
     let mut builder = if settings.threads() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     let runtime = builder

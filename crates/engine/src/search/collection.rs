@@ -24,7 +24,7 @@ const MOST_INDEXES: usize = 16;
 const MOST_VIEWS: usize = 64;
 /// Its views may take this much memory, or as much as its entries do.
 const SMALLEST_VIEW_ALLOWANCE: usize = 1 << 20;
-const INDEX_BYTES_AN_ENTRY: usize = 32;
+
 pub(super) const INDEX_IDLE: Span = Span::seconds(600);
 const VIEW_IDLE: Span = Span::seconds(120);
 
@@ -232,7 +232,7 @@ impl Collection {
     /// Brings a total for indexes and views up to date.
     #[inline]
     pub(super) fn weigh_aids(&mut self, total: &mut usize) {
-        let indexes = self.indexes.len() * (4096 + self.len() * INDEX_BYTES_AN_ENTRY);
+        let indexes: usize = self.indexes.iter().map(|index| index.weight(self.len())).sum();
         let bytes = indexes + self.views.iter().map(View::weight).sum::<usize>();
         *total = *total + bytes - std::mem::replace(&mut self.aid_bytes, bytes);
     }

@@ -76,6 +76,11 @@ impl Index {
         if let Field::Data(path) = &self.field { path.to_string() } else { "to".into() }
     }
 
+    /// Roughly the bytes of memory that it takes, for so many entries.
+    pub fn weight(&self, entries: usize) -> usize {
+        4096 + 32 * entries + self.sets.capacity() * size_of::<RankSet>()
+    }
+
     pub fn is_built(&self) -> bool {
         self.built_to == WHOLE
     }
