@@ -3,16 +3,13 @@
 use tupled_model::access::Access;
 use tupled_model::entry::{Entry, State};
 use tupled_model::error::{Error, refuse};
-use tupled_model::json::Json;
 use tupled_model::request::{Timing, Write};
 use tupled_model::response::Response;
 use tupled_model::time::Span;
 use tupled_model::token::Id;
-use tupled_model::topic::MESSAGE;
 use tupled_model::type_name::is_system;
 
 use super::import::restore_members;
-use super::messages::with_path;
 use super::needs::{conform, fate_of, hold_new, set_needs};
 use crate::draft::Draft;
 use crate::store::Fate;
@@ -21,9 +18,6 @@ use crate::store::Fate;
 #[inline]
 pub(super) fn compose(draft: &mut Draft, write: &Write, access: &Access, earlier: &[Response]) -> Result<Entry, Error> {
     let mut entry = write.entry.clone();
-    if entry.type_name() == MESSAGE && Json::new(entry.data()).field("path").is_none() {
-        entry = with_path(entry, &draft.limits)?;
-    }
     (entry.id, entry.written_at) = (Id(draft.next_serial()), draft.now().time);
     let (defaults, mut ttl) = (draft.config().defaults_for(entry.type_name()), draft.config().settings.default_ttl);
     if write.timing.is_none() && defaults.is_none() && ttl.is_none() {

@@ -10,7 +10,6 @@ pub(crate) mod flow_walk;
 pub(crate) mod follow;
 pub(crate) mod import;
 pub(crate) mod inputs;
-mod messages;
 pub(crate) mod needs;
 pub(crate) mod obstacles;
 pub(crate) mod readers;

@@ -10,12 +10,10 @@ use tupled_model::request::{Needed, Update};
 use tupled_model::response::{Effect, Response, Written};
 use tupled_model::time::{Span, Time};
 use tupled_model::token::Id;
-use tupled_model::topic::MESSAGE;
 
 use super::allowance::Allowance;
 use super::claims::claimed;
 use super::inputs::add_outstanding;
-use super::messages::with_path;
 use super::needs::{conform, fate_of, require_no_cycle, set_needs};
 use super::readers::follow_token;
 use super::readiness::{make_ready, require_outlasts};
@@ -174,12 +172,7 @@ fn patched(draft: &mut Draft, entry: &Entry, update: &Update, allowance: &mut Al
     at_most("the patched data's size in bytes", data.len() + body, draft.limits.entry, "--max-entry")?;
     allowance.count_written(data.len())?;
     draft.budget.charge(data.len() / 256);
-    let (entry, sets) = (entry.with_data(&data), |name| Json::new(&update.patch).field(name).is_some());
-    if entry.type_name() == MESSAGE && sets("topic") && !sets("path") {
-        with_path(entry, &draft.limits)
-    } else {
-        Ok(entry)
-    }
+    Ok(entry.with_data(&data))
 }
 
 fn retime(draft: &mut Draft, entry: &mut Entry, update: &Update, access: &Access) -> Result<(), Error> {

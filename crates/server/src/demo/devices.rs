@@ -20,7 +20,7 @@ pub(super) async fn start(setup: &Actor) -> Result<(), Error> {
             ("hall/lamp/state", json!(one_of(&["ON", "OFF"]))),
         ];
         for (topic, value) in readings {
-            let data = json!({"topic": topic, "value": value});
+            let data = json!({"topic": topic, "path": topic.split('/').collect::<Vec<_>>(), "value": value});
             device.write(json!({"type": "mqtt.message", "key": topic, "data": data})).await?;
         }
         Ok(())
