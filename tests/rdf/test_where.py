@@ -164,6 +164,13 @@ def test_a_reader_gets_each_satisfying_graph_once(space):
     assert [entry and entry.id for entry in got] == [ids[0], ids[2], None]
 
 
+def test_a_reader_that_was_stored_with_no_where_is_bound_by_its_next_use(space):
+    space.write("sys.reader", {"type": "order", "pattern": {}}, key="auditor")
+    assert space.read("order", where=over(100), reader="auditor", wait=0) is None
+    with pytest.raises(tupled.Conflict, match="another template"):
+        space.read("order", where=over(550), reader="auditor", wait=0)
+
+
 def test_a_readers_name_is_bound_to_its_first_where_that_parses(space):
     ids = [write(space, f":a :price {price} .").id for price in (500, 5, 600)]
     with pytest.raises(tupled.Invalid):

@@ -43,6 +43,7 @@ pub(crate) struct Reader {
     pub from: Option<Box<serde_json::value::RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub graph: Option<String>,
+    /// Empty if it has none. Format 1 did not store it, so such a reader is bound by its next use.
     #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
     pub condition: Option<String>,
     /// The name of the token that it belongs to. With none, the first token to use it gets it.

@@ -94,14 +94,16 @@ fn enrol(draft: &mut Draft, name: &str, template: &Template, access: &Access) ->
                 "the reader {name:?} is bound to another template; use another name, or remove the reader"
             ));
         }
-        Some(reader) if reader.token == access.name || is_admin => return Ok(reader),
-        Some(reader) => Reader { token: wanted.token, ..reader },
+        Some(reader) if reader.token != access.name && !is_admin => Reader { token: wanted.token, ..reader },
+        Some(reader) if reader.condition.is_some() => return Ok(reader),
+        Some(reader) => reader,
         None => {
             draft.shortage.clone().map_or(Ok(()), Err)?;
             draft.config().shares.require_room(Resource::Reader, access)?;
-            wanted
+            describe(template, access)
         }
     };
+    let reader = Reader { condition: reader.condition.or(wanted.condition), ..reader };
     save(draft, name, &reader);
     draft.keep();
     Ok(reader)
@@ -253,7 +255,7 @@ fn describe(template: &Template, access: &Access) -> Reader {
         key: narrowing.key.as_deref().map(String::from),
         from: narrowing.from.as_ref().map(|from| raw(from.text())),
         graph: narrowing.graph.as_deref().map(String::from),
-        condition: narrowing.condition.as_deref().map(String::from),
+        condition: Some(narrowing.condition.as_deref().unwrap_or_default().into()),
         token: access.name.clone(),
         position: None,
         owed: Vec::new(),
@@ -270,5 +272,5 @@ fn same_template(a: &Reader, b: &Reader) -> bool {
     (&a.types, &a.id, &a.key, &a.graph) == (&b.types, &b.id, &b.key, &b.graph)
         && Json::new(a.pattern.get()).same(Json::new(b.pattern.get()))
         && from(a).same(from(b))
-        && words(a).eq(words(b))
+        && (a.condition.is_none() || words(a).eq(words(b)))
 }
