@@ -27,7 +27,6 @@ BAD_TOPIC, BAD_FILTER = BROKEN | {Reason.BAD_TOPIC}, BROKEN | {Reason.BAD_FILTER
 IN_BOTH = {
     "packet type 0": (lambda _: b"\0\0", BROKEN),
     "a length of five bytes": (lambda _: b"\x30\xff\xff\xff\xff\x01", BROKEN),
-    "a padded length": (lambda _: b"\xc0\x80\0", {Reason.MALFORMED}),
     "a second CONNECT": (connect, {Reason.PROTOCOL_ERROR}),
     "a packet that only servers send": (lambda _: frame(Kind.PINGRESP, 0), BROKEN),
     "PINGREQ with flags": (lambda _: frame(Kind.PINGREQ, 1), {Reason.MALFORMED}),
@@ -60,6 +59,7 @@ IN_5 = {
     "another packet's property": (publish(5, "t", session_expiry=1), BROKEN),
     "an unknown property": (frame(Kind.PUBLISH, 0, string("t"), b"\2\x7f\0"), {Reason.MALFORMED}),
     "properties longer than their packet": (frame(Kind.PUBLISH, 0, string("t"), b"\x09\1"), {Reason.MALFORMED}),
+    "a padded length": (b"\xc0\x80\0", {Reason.MALFORMED}),
     "a padded length of properties": (frame(Kind.PUBLISH, 0, string("t"), b"\x80\0"), {Reason.MALFORMED}),
     "a padded subscription id": (frame(Kind.SUBSCRIBE, 2, b"\0\1\3\x0b\x81\0", string("t"), b"\0"), {Reason.MALFORMED}),
     "payload format 2": (publish(5, "t", payload_format=2), BROKEN),
@@ -134,6 +134,12 @@ def test_a_bad_connect_is_refused(broker, case):
     client.send(data + publish(version, "after", "must be ignored"))
     heard = [(packet.kind, packet.code) for packet in client.last_words()]
     assert heard in [[(Kind.CONNACK, reason)] if reason else [] for reason in reasons]
+
+
+def test_version_3_may_pad_a_length(broker):
+    client = broker.client(version=4)
+    client.send(b"\xc0\x80\0" + disconnect(4))
+    assert [packet.kind for packet in client.last_words()] == [Kind.PINGRESP]
 
 
 def test_a_subscribe_whose_answer_the_client_could_not_take_is_refused(broker):

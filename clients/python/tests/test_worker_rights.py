@@ -82,6 +82,8 @@ def test_a_task_that_is_removed_loses_its_schedule_once_no_worker_runs_it(deploy
     set_up(stays="")
     assert keys() == ["goes", "goes", "stranger"]
     stop(old)
+    for forged in ({"module": "mine", "tasks": ["mine.stays", "mine.stranger"]}, {"module": "mine"}, [1]):
+        admin.write("worker.setup", forged)
     set_up(stays="")
     assert keys() == ["stranger"]
 

@@ -83,11 +83,19 @@ impl Draft {
     }
 
     pub async fn send<T>(self, accept: impl FnOnce(Option<Payload>) -> Result<T>) -> Result<T> {
-        let result = self.space.exchange(self.values.0?, self.resend, accept).await?;
-        if let Some(lease) = self.ends {
-            lease.forget();
+        let Some(lease) = self.ends else { return self.space.exchange(self.values.0?, self.resend, accept).await };
+        let (has_delay, cause) =
+            (self.values.get(Param::Delay).is_some(), self.values.get(Param::Error).map(String::from));
+        let result = self.space.exchange(self.values.0?, self.resend, accept).await;
+        match &result {
+            Ok(_) => lease.forget(),
+            // Its caller wanted a pause, and released, the entry would come straight back.
+            Err(error) if has_delay && error.code() == Code::Invalid => {
+                lease.fail_later(cause.unwrap_or_else(|| error.to_string()));
+            }
+            Err(_) => {}
         }
-        Ok(result)
+        result
     }
 
     /// For an operation that always has a result.

@@ -53,6 +53,11 @@ impl Lease {
         &self.token
     }
 
+    pub fn fail_later(self, error: String) {
+        self.space.send_later(Call::new(Op::Fail, "").with(Param::Claim, self.token.clone()).with(Param::Error, error));
+        self.forget();
+    }
+
     /// Stops renewing, and tells the space nothing.
     pub fn forget(mut self) {
         self.on_drop = OnDrop::Nothing;

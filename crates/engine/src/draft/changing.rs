@@ -142,6 +142,9 @@ fn record_of(mut entry: Entry, event: EventKind, note: Option<&ArcStr>, now: Tim
     (status.place, status.reader_position, status.lane_place) = (Serial::OWN, Serial::OWN, Serial::OWN);
     if event == EventKind::Acked {
         status.error = None;
+    } else if event == EventKind::Taken {
+        // An earlier holder would pass for the taker.
+        status.holder = None;
     }
     let run = status.run_mut();
     (run.finished_at, run.kept_until, run.gates, run.failed_need) = (now, kept_until, None, None);

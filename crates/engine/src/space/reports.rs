@@ -44,10 +44,12 @@ impl Space {
             bytes += waiter.job.request.condition.as_ref().map_or(0, |text| text.len());
             bytes < MOST_BYTES
         });
-        Response::json(|out| _ = Object::new(out).array("waiters", shown, |waiter, out| self.show_waiter(waiter, out)))
+        Response::json(|out| {
+            _ = Object::new(out).array("waiters", shown, |waiter, out| self.show_waiter(waiter, access, out))
+        })
     }
 
-    fn show_waiter(&self, waiter: &Waiter, out: &mut Vec<u8>) {
+    fn show_waiter(&self, waiter: &Waiter, access: &Access, out: &mut Vec<u8>) {
         let request = &waiter.job.request;
         let mut shown = Object::new(out);
         shown.word("op", request.op.name());
@@ -66,7 +68,8 @@ impl Space {
         } else {
             waiter.templates().for_each(|template| template.render_members(&mut shown));
         }
-        shown.optional("where", request.condition.as_deref());
+        // It may name any graph.
+        shown.optional("where", request.condition.as_deref().filter(|_| access.graphs.is_empty()));
         shown.optional_raw("as", request.identity.as_ref().map(|identity| identity.text()));
         if let Some(fetch) = request.action.fetch() {
             shown.optional("reader", fetch.reader.as_deref());

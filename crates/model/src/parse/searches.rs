@@ -63,6 +63,10 @@ pub(super) fn fetch(values: Values<'_, '_>, recent: &mut Recent, caller: Option<
     if fetch.reader_ttl.is_some_and(|ttl| ttl == Span::ZERO || fetch.reader.is_none()) {
         return Err(invalid!("on read, ttl is how long an unused reader is kept; give a reader, and a ttl above 0"));
     }
+    if let Some(ttl) = &mut fetch.reader_ttl {
+        // A reader that waits is in use.
+        ttl.0 = ttl.0.saturating_add(values.span(Param::Wait)?.unwrap_or_default().0);
+    }
     if fetch.reader.is_some() && fetch.order != Order::Oldest {
         return Err(invalid!("a reader gets entries first in, first out; leave out order"));
     }

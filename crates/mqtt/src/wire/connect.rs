@@ -41,7 +41,7 @@ pub(crate) struct Connect {
 
 impl Connect {
     /// Fills in `dialect` as soon as it can, since a refusal must be spoken in it.
-    pub fn read(Frame { first, mut body }: Frame<'_>, dialect: &mut Dialect) -> Result<Connect, Refusal> {
+    pub fn read(Frame { first, mut body, .. }: Frame<'_>, dialect: &mut Dialect) -> Result<Connect, Refusal> {
         let body = &mut body;
         require(first == 0x10, || Refusal::protocol("the first packet must be a CONNECT"))?;
         let (name, level) = (decode_string(body)?, body.try_get_u8()?);

@@ -52,6 +52,8 @@ impl Dialect {
 pub(crate) struct Frame<'a> {
     pub first: u8,
     pub body: &'a [u8],
+    /// Its length takes more bytes than it needs, which only version 5 forbids.
+    is_padded: bool,
 }
 
 impl<'a> Frame<'a> {
@@ -63,14 +65,14 @@ impl<'a> Frame<'a> {
         }
         let length = decode_variable_int(&mut rest)? as usize;
         let head = bytes.len() - rest.len();
-        require(head == 1 + variable_int_len(length as u32), Refusal::padded)?;
+
         if head + length > largest {
             let why = format!("a packet may have {largest} bytes; send less, or raise the server's --max-entry");
             return Err(Refusal::new(Reason::PacketTooLarge, why));
         }
         Ok(rest.split_at_checked(length).map(|(body, rest)| {
             *bytes = rest;
-            Frame { first, body }
+            Frame { first, body, is_padded: head > 1 + variable_int_len(length as u32) }
         }))
     }
 }
@@ -109,8 +111,9 @@ pub(crate) enum Inbound {
 }
 
 impl Inbound {
-    pub fn read(Frame { first, mut body }: Frame<'_>, dialect: Dialect) -> Result<Inbound, Refusal> {
+    pub fn read(Frame { first, mut body, is_padded }: Frame<'_>, dialect: Dialect) -> Result<Inbound, Refusal> {
         let (body, is_five) = (&mut body, dialect.is_five());
+        require(!(is_five && is_padded), Refusal::padded)?;
         let mut ack = |step| {
             let id = packet_id(body)?;
             ending(body, is_five, &[]).map(|(code, _)| Inbound::Ack { step, id, is_refusal: code >= 0x80 })

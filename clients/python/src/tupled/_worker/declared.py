@@ -1,6 +1,7 @@
 """Makes a space's limits and schedules agree with those declared beside the tasks.
 
 Only an admin can see them. So the admin who writes them leaves receipts, which other workers look for.
+Any worker could forge one, so what is removed is decided by the `meta` of the limits and schedules themselves.
 A receipt expires at once and stays as a record, which lists of workers, purges and exports pass over.
 """
 
@@ -23,6 +24,8 @@ _RECEIPT = "worker.setup"
 _OPERATORS_OWN = ("paused", "overrides")
 """Members that code cannot declare, and that a deploy therefore keeps."""
 _LOOK_AGAIN = 10.0
+_MOST_NAMED = 200
+"""So many of the longest names fit in `meta`."""
 
 
 class Declared:
@@ -31,8 +34,9 @@ class Declared:
         self._target = target
         self._module = target.partition(":")[0].removesuffix(".py")
         self._tasks = [task for task in tasks if task.name != pickled.TYPE]
-        self._earlier: list[Entry] = []
-        """The receipts of this app's other versions."""
+        self._names = {task.name for task in self._tasks}
+        self._dropped: set[str] = set()
+        """The tasks of this app's other versions that it lacks, and that have a limit or a schedule."""
 
     async def set_up(self, tasks: Sequence[Definition]) -> None:
         """For the tasks that are to run. Raises NoPerm if the token is not an admin's."""
@@ -46,17 +50,9 @@ class Declared:
                 await self._delete(receipt)
         await self._agree(present, names, {place: data for task in tasks for place, data in _entries(task).items()})
 
-        own = {"module": self._module, "tasks": sorted(task.name for task in self._tasks)}
-        # Many apps are in a module named `tasks`, so another version of this one must also share a task with it.
-        self._earlier = [
-            receipt
-            for receipt in receipts
-            if receipt.data.get("module") == self._module
-            and receipt.data != own
-            and set(receipt.data["tasks"]) & set(own["tasks"])
-        ]
+        self._dropped = {_task_of(entry) for entry in present if self._has_declared(entry)} - self._names
         held = [receipt.data for receipt in receipts]
-        for data in [*wanted, own] if any(map(_entries, self._tasks)) else []:
+        for data in wanted:
             if data not in held:
                 # With `once`, the record stays however short memory is.
                 options: Any = {"ttl": "1ms", "record_ttl": "forever", "on_conflict": "once", "key": _digest(data)}
@@ -81,41 +77,43 @@ class Declared:
 
     async def remove_dropped(self) -> None:
         """Removes what belongs to tasks that the app had earlier, unless a worker still runs one of them."""
-        if not self._earlier:
-            return
-        dropped = {name for receipt in self._earlier for name in receipt.data["tasks"]}
-        dropped -= {task.name for task in self._tasks}
-        if await self._space.count("=worker", {"tasks": {"$contains": {"$in": sorted(dropped)}}}):
+        dropped = self._dropped
+        if not dropped or await self._space.count("=worker", {"tasks": {"$contains": {"$in": sorted(dropped)}}}):
             return
         for receipt in await self._receipts():
             if receipt.data.get("task") in dropped:
                 await self._delete(receipt)
                 say(f"removing the limit and schedules of {receipt.data['task']}, since the app has no such task")
         await self._agree(await self._space.list("sys.limit,sys.schedule"), dropped, {})
-        while self._earlier:
-            await self._delete(self._earlier.pop())
+        self._dropped = set()
 
     async def outlast_old_workers(self) -> None:
-        while self._earlier:
+        while self._dropped:
             await asyncio.sleep(_LOOK_AGAIN)
             with suppress(TryAgain, InDoubt):
                 await self.remove_dropped()
 
+    def _has_declared(self, entry: Entry) -> bool:
+        """Many apps are in a module named `tasks`, so another version of this one must also share a task with it."""
+        meta = entry.meta or {}
+        return meta.get("module") == self._module and not self._names.isdisjoint(meta.get("tasks", ()))
+
     async def _agree(self, present: Sequence[Entry], names: set[str], declared: dict[tuple[str, str], Any]) -> None:
         entries = {(entry.type, entry.key or ""): entry for entry in present}
+        meta = {"module": self._module, "tasks": sorted(self._names)[:_MOST_NAMED]}
         for (type, key), data in declared.items():
             old = entries[type, key].data if (type, key) in entries else {}
             kept = {name: old[name] for name in _OPERATORS_OWN if name in old}
             try:
-                await self._space.write(type, {**data, **kept}, key=key)
+                await self._space.write(type, {**data, **kept}, key=key, meta=meta)
             except Invalid as refusal:
                 raise Invalid(f"the {type.removeprefix('sys.')} of {key} is refused: {refusal}") from None
-        for (type, key), entry in entries.items():
-            if (type, key) not in declared and key.startswith("task:") and key.split(":")[1] in names:
+        for place, entry in entries.items():
+            if place not in declared and _task_of(entry) in names:
                 await self._delete(entry)
 
     async def _receipts(self) -> Sequence[Entry]:
-        return await self._space.list(_RECEIPT, state="all")
+        return await self._space.list(_RECEIPT, {"task": {"$type": "string"}}, state="all")
 
     async def _delete(self, entry: Entry) -> None:
         await self._space.purge(entry.type, id=entry.id, state="all")
@@ -125,6 +123,11 @@ def _entries(task: Definition) -> dict[tuple[str, str], Any]:
     """The data of its entries, by their type and key."""
     schedules = {("sys.schedule", key): data for key, data in task.schedules.items()}
     return {("sys.limit", task.key): task.limit, **schedules} if task.limit else schedules
+
+
+def _task_of(entry: Entry) -> str:
+    """Empty for a limit or a schedule that no task declared."""
+    return entry.key.split(":")[1] if entry.key and entry.key.startswith("task:") else ""
 
 
 def _receipt(task: Definition) -> dict[str, Any]:

@@ -33,6 +33,11 @@ async fn a_claim_ends_in_each_of_its_ways(space: &Space) -> Result<()> {
     drop(claim().await?);
     eventually("the failure", async || space.retry("job").await.unwrap().count == 1).await;
 
+    let brief = space.write("brief", json!({})).ttl("1h").max_attempts(1).await?.id;
+    assert_eq!(code(space.claim::<serde_json::Value>("brief").await?.release().delay("2h").await), Some(Code::Invalid));
+    eventually("a failure in its place", async || space.retry("brief").await.unwrap().count == 1).await;
+    space.delete(&brief).await?;
+
     let token = claim().await?.detach().claim.unwrap();
     space.renew(&token).lease("2h").await?;
     space.update::<Job>(&id, json!({"width": 2})).under_claim(&token).await?;
