@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import tupled
-from endpoint import PREFIXES, eventually, select, write
+from endpoint import PREFIXES, add_token, eventually, select, write
+from tupled.testing import Server
 
 
 def over(price):
@@ -156,6 +157,23 @@ def test_waiters_shows_the_where_of_a_wait_and_when_it_ends(spaces, options):
         finally:
             write(space, ":a :price 2 .")
         assert taking.result().status == 200
+
+
+def test_a_token_that_is_bound_to_graphs_sees_no_waiters_where(tmp_path):
+    tokens = tmp_path / "tokens"
+    admin, shop = add_token(tokens, "admin", "admin"), add_token(tokens, "shop", "read", "--graph", "urn:shop:")
+    with (
+        Server("--auth", str(tokens)) as server,
+        tupled.connect(server.url, token=admin) as space,
+        tupled.connect(server.url, token=shop) as bound,
+        ThreadPoolExecutor() as pool,
+    ):
+        pool.submit(space.read, "order", where="{ GRAPH <urn:secret> { ?s ?p 7 } }", wait="2m", request_id="r")
+        try:
+            eventually(lambda: any("where" in waiter for waiter in space.waiters()))
+            assert not any("where" in waiter for waiter in bound.waiters())
+        finally:
+            space.cancel("r")
 
 
 def test_a_reader_gets_each_satisfying_graph_once(space):
