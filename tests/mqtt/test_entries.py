@@ -157,6 +157,18 @@ def test_a_client_is_an_entry_for_as_long_as_it_is_connected(server):
     eventually(lambda: server.connected() == [])
 
 
+def test_a_client_shows_its_own_address_on_any_node_and_cannot_give_another(new):
+    cluster = new.cluster().start()
+    for node in cluster.nodes:
+        client = node.client("lamp")
+        (entry,) = node.entries("mqtt.client")
+        assert entry["data"]["address"] == "{}:{}".format(*client.socket.getsockname())
+    pretender = cluster.leader().dial(5)
+    pretender.send(b"\x10\x00\x0a10.0.0.7:1" + bytes(32))
+    with pytest.raises(ConnectionError):
+        pretender.connect("lamp")
+
+
 def test_a_rule_turns_one_message_into_another(server):
     alarm = {"type": MESSAGE, "data": {"topic": "alarm", "value": {"from": "$.topic", "reading": "$.value"}}}
     rule = {"type": MESSAGE, "pattern": {"path": ["lab", {}], "value": {"$gt": 30}}, "write": [alarm]}

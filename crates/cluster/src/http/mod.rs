@@ -1,5 +1,6 @@
 //! The cluster's own routes, and its part in the server's.
 
+mod introduction;
 mod peers;
 mod proxy;
 

@@ -17,6 +17,7 @@ use tupled_model::error::{Code, Error};
 use tupled_net::Stream;
 use tupled_server::{Extension, MqttConnection, MqttService, PASSED_ON, error_response};
 
+use super::introduction;
 use crate::node::Node;
 use crate::peer::Peer;
 use crate::shared::{Phase, Shared};
@@ -86,6 +87,9 @@ async fn route(State(node): State<Arc<Shared>>, request: Request, next: Next) ->
 
 /// The leader checks the client's token. Losing the leader closes the connection, and the client then dials again.
 async fn relay(node: Arc<Shared>, service: MqttService, mut client: MqttConnection) {
+    if introduction::receive(&node.dialer.secret, &mut client).await.is_err() {
+        return;
+    }
     let deadline = Instant::now() + node.options.patience();
     while Instant::now() < deadline {
         if node.hub().is_some() {
@@ -95,7 +99,7 @@ async fn relay(node: Arc<Shared>, service: MqttService, mut client: MqttConnecti
             && let Ok(mut stream) = Box::pin(node.dialer.open(&leader.address)).await
         {
             let copying = async {
-                stream.write_all(&client.received).await?;
+                stream.write_all(&introduction::of(&node.dialer.secret, &client)).await?;
                 stream.flush().await?;
                 tokio::io::copy_bidirectional_with_sizes(&mut client.stream, &mut stream, RELAY_BUFFER, RELAY_BUFFER)
                     .await

@@ -57,8 +57,12 @@ impl Secret {
         Secret(hmac::Key::new(hmac::HMAC_SHA256, secret))
     }
 
-    fn sign(&self, transcript: &[u8]) -> Bytes {
+    pub(crate) fn sign(&self, transcript: &[u8]) -> Bytes {
         Bytes::copy_from_slice(hmac::sign(&self.0, transcript).as_ref())
+    }
+
+    pub(crate) fn has_signed(&self, transcript: &[u8], proof: &[u8]) -> bool {
+        hmac::verify(&self.0, transcript, proof).is_ok()
     }
 
     /// The caller's side, after the upgrade.
@@ -69,8 +73,9 @@ impl Secret {
         match link.receive().await? {
             Verdict::Refused(reason) => return Err(refusal(reason)),
             Verdict::Welcome(proof, held) => {
-                hmac::verify(&self.0, &transcript(false, &challenge, &nonce, to), &proof)
-                    .map_err(|_| refusal("it does not know the cluster's secret"))?;
+                if !self.has_signed(&transcript(false, &challenge, &nonce, to), &proof) {
+                    return Err(refusal("it does not know the cluster's secret"));
+                }
                 holdings.learn(held);
             }
         }
@@ -88,12 +93,12 @@ impl Secret {
         let challenge = nonce()?;
         link.send(&challenge).await?;
         let Greeting { nonce, to, proof, held } = timeout(link.reader.silence, link.receive()).await??;
-        let proved = hmac::verify(&self.0, &transcript(true, &challenge, &nonce, to), &proof);
-        if proved.is_ok() {
+        let is_proved = self.has_signed(&transcript(true, &challenge, &nonce, to), &proof);
+        if is_proved {
             holdings.learn(held);
         }
         let wrong = "its secret is different; give every node the same --cluster-secret-file";
-        if let Err(reason) = proved.map_err(|_| wrong).and_then(|()| check(to)) {
+        if let Err(reason) = if is_proved { check(to) } else { Err(wrong) } {
             link.send(&Verdict::Refused(reason.into())).await?;
             return Err(refusal(reason));
         }
