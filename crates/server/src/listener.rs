@@ -252,7 +252,7 @@ impl Acceptor {
             }
             _ if only_mqtt => Box::pin(refuse(opening, &invalid!("this port takes only MQTT"))).await,
             Protocol::Resp => Box::pin(resp::serve(opening, &self.shared, peer, id)).await,
-            Protocol::Http => Box::pin(http::serve(opening, &self.shared, &self.router, peer, permit)).await,
+            Protocol::Http => Box::pin(http::serve(opening, &self.shared, &self.router, peer, id, permit)).await,
         }
     }
 

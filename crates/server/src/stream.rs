@@ -1,14 +1,16 @@
-//! A client's connection, with or without TLS.
+//! A client's connection: plain, with TLS, or inside a WebSocket.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use parking_lot::MappedMutexGuard;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::server::TlsStream;
+use tupled_net::Transport;
 
 const LINGER_SILENCE: Duration = Duration::from_secs(1);
 const LINGER_AT_MOST: Duration = Duration::from_secs(15);
@@ -16,13 +18,20 @@ const LINGER_AT_MOST: Duration = Duration::from_secs(15);
 pub(crate) enum Stream {
     Plain(TcpStream),
     Tls(Box<TlsStream<TcpStream>>),
+    Tunnel(Box<dyn Transport + Sync>, Box<dyn Carrier>),
+}
+
+/// What a tunnel runs through.
+pub(crate) trait Carrier: Send + Sync {
+    fn stream(&self) -> MappedMutexGuard<'_, Stream>;
 }
 
 impl Stream {
-    pub fn socket(&self) -> &TcpStream {
+    pub fn with_socket<T>(&self, work: impl FnOnce(&TcpStream) -> T) -> T {
         match self {
-            Stream::Plain(socket) => socket,
-            Stream::Tls(stream) => stream.get_ref().0,
+            Stream::Plain(socket) => work(socket),
+            Stream::Tls(stream) => work(stream.get_ref().0),
+            Stream::Tunnel(_, carrier) => carrier.stream().with_socket(work),
         }
     }
 }
@@ -43,6 +52,7 @@ macro_rules! either {
         match $self.get_mut() {
             Stream::Plain(stream) => Pin::new(stream).$method($($argument),*),
             Stream::Tls(stream) => Pin::new(&mut **stream).$method($($argument),*),
+            Stream::Tunnel(stream, _) => Pin::new(stream).$method($($argument),*),
         }
     };
 }

@@ -16,15 +16,16 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+
 use tokio::time::{Sleep, sleep, timeout};
 
 use crate::hang_ups::{self, HangUps, Watch};
 use crate::permit::ConnectionPermit;
 use crate::shared::Shared;
 use crate::sniff::Opening;
-use crate::stream::{Stream, linger};
+use crate::stream::{Carrier, Stream, linger};
 
 const LARGEST_HEAD: usize = 128 << 10;
 /// hyper doubles its buffer whenever a read fills it, and keeps that while the connection is idle.
@@ -36,12 +37,14 @@ pub(crate) async fn serve(
     shared: &Shared,
     router: &Router,
     peer: SocketAddr,
+    id: u64,
     permit: ConnectionPermit,
 ) -> io::Result<()> {
     let ahead = BytesMut::from(&opening.received[..]);
     let (stream, patience, admitted) = (opening.stream, shared.config.request_timeout, shared.config.auth.is_none());
     let mut socket = Socket(Arc::new(Mutex::new(Inner {
         stream,
+        id,
         ahead,
         waits: 0,
         admitted,
@@ -91,6 +94,7 @@ pub struct Socket(Arc<Mutex<Inner>>);
 
 struct Inner {
     stream: Stream,
+    id: u64,
     /// Read from the stream, and not yet by hyper.
     ahead: BytesMut,
     waits: usize,
@@ -130,7 +134,7 @@ impl Drop for Waiting<'_> {
         let mut inner = self.socket.0.lock();
         inner.waits -= 1;
         if let Some(watch) = self.watch.take() {
-            watch.end(inner.stream.socket());
+            inner.stream.with_socket(|socket| watch.end(socket));
         }
     }
 }
@@ -140,9 +144,13 @@ impl Socket {
         self.0.lock().admitted = true;
     }
 
+    pub(super) fn id(&self) -> u64 {
+        self.0.lock().id
+    }
+
     /// Whether the client has hung up, so that a reply would reach nobody.
     pub fn is_closed(&self) -> bool {
-        hang_ups::is_closed(self.0.lock().stream.socket())
+        self.stream().with_socket(hang_ups::is_closed)
     }
 
     /// Resolves when the connection should end after its current request.
@@ -157,7 +165,8 @@ impl Socket {
     pub(super) fn begin_wait(&self, hang_ups: Option<&Arc<HangUps>>) -> Waiting<'_> {
         let mut inner = self.0.lock();
         inner.waits += 1;
-        Waiting { socket: self, watch: hang_ups.map(|hang_ups| hang_ups.watch(inner.stream.socket())) }
+        let watch = hang_ups.map(|hang_ups| inner.stream.with_socket(|socket| hang_ups.watch(socket)));
+        Waiting { socket: self, watch }
     }
 
     /// Handlers run within the connection's own poll, just before this one, so a new wait needs no wake-up.
@@ -169,6 +178,12 @@ impl Socket {
             Poll::Ready(_) => return Poll::Ready(()),
         }
         if ahead.len() > LARGEST_READ_AHEAD { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+impl Carrier for Socket {
+    fn stream(&self) -> MappedMutexGuard<'_, Stream> {
+        MutexGuard::map(self.0.lock(), |inner| &mut inner.stream)
     }
 }
 

@@ -62,6 +62,7 @@ pub(crate) fn router(shared: &Arc<Shared>) -> Router {
 
     let open = dashboard::routes()
         .route("/mqtt", get(websocket::mqtt))
+        .route("/v1/resp", get(websocket::resp))
         .route("/healthz", get(monitoring::health))
         .route("/readyz", get(monitoring::readiness))
         .with_state(shared.clone())

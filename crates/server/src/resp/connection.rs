@@ -128,11 +128,11 @@ impl Connection<'_> {
     }
 
     fn set_watch(&mut self, is_wanted: bool) {
-        let socket = self.wire.stream.socket();
+        let stream = &self.wire.stream;
         if is_wanted {
-            self.watch.get_or_insert_with(|| self.shared.hang_ups.watch(socket));
+            self.watch.get_or_insert_with(|| stream.with_socket(|socket| self.shared.hang_ups.watch(socket)));
         } else if let Some(watch) = self.watch.take() {
-            watch.end(socket);
+            stream.with_socket(|socket| watch.end(socket));
         }
     }
 

@@ -81,7 +81,7 @@ impl Wire {
 
     /// Whether the client has closed its end, even behind commands that have not been run.
     pub fn is_closed(&self) -> bool {
-        self.has_ended || hang_ups::is_closed(self.stream.socket())
+        self.has_ended || self.stream.with_socket(hang_ups::is_closed)
     }
 
     /// Ready once all of `output` has gone.

@@ -18,3 +18,4 @@ mod tls;
 mod token_file;
 mod tokens;
 mod waiting;
+mod websocket;
