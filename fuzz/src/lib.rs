@@ -4,10 +4,12 @@ mod borrowed;
 pub mod cluster;
 pub mod commands;
 pub mod files;
+pub mod http;
 pub mod journal;
 pub mod link;
 pub mod mqtt;
 pub mod patterns;
+pub mod rdf;
 pub mod resp;
 mod stage;
 mod texts;
@@ -27,7 +29,8 @@ macro_rules! targets {
     ($($name:ident),+) => { &[$(Target { name: stringify!($name), run: $name::run, samples: $name::samples }),+] };
 }
 
-pub const TARGETS: &[Target] = targets![resp, patterns, words, commands, journal, link, cluster, mqtt, files];
+pub const TARGETS: &[Target] =
+    targets![resp, patterns, words, commands, journal, link, cluster, mqtt, files, http, rdf];
 
 /// Writes a target's samples where `fuzz/run` looks for its corpus.
 pub fn seed_corpus(name: &str) {

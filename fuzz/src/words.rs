@@ -66,7 +66,8 @@ pub fn run(input: &[u8]) {
 
 pub fn samples() -> Vec<Vec<u8>> {
     let each = (0..).zip(PARSERS).flat_map(|(choice, (_, texts))| texts.iter().map(move |text| (choice, text)));
-    each.map(|(choice, text)| [&[choice], text.as_bytes()].concat()).collect()
+    let token = [&[1], tupled_link::fuzzing::sample_cursor().as_bytes()].concat();
+    each.map(|(choice, text)| [&[choice], text.as_bytes()].concat()).chain([token]).collect()
 }
 
 fn reads_back<T: FromStr<Err: Debug> + Display>(text: &str) {
@@ -90,6 +91,7 @@ fn times(text: &str) {
 fn tokens(text: &str) {
     let id = Id::parse(text);
     assert_eq!(Id::parse(&id.to_string()), id);
+    tupled_link::fuzzing::read_cursor(text);
     let spellings = [
         ClaimToken::parse(text).map(ClaimToken::spelled),
         TxnToken::parse(text).map(TxnToken::spelled),

@@ -7,6 +7,7 @@ use tupled_model::token::Id;
 use tupled_net::frames::Frames;
 
 use crate::advert::{Edge, Update};
+use crate::bookmark::Bookmark;
 use crate::clocks::{Reading, Since};
 use crate::handoff::parcel::{Offer, Parcel, Purpose, Verdict};
 use crate::layer::Links;
@@ -50,6 +51,19 @@ pub async fn hear(links: &Links, space: &str, mut input: &[u8]) {
             tokio::task::yield_now().await;
         }
     }
+}
+
+/// A cursor for linked spaces reads back from its own spelling.
+pub fn read_cursor(text: &str) {
+    if let Ok(spelled) = Bookmark::parse(text).map(|bookmark| bookmark.spelled()) {
+        assert_eq!(Bookmark::parse(&spelled).map(|again| again.spelled()).ok(), Some(spelled));
+    }
+}
+
+pub fn sample_cursor() -> String {
+    let mut bookmark = Bookmark { lists: true, owes_synced: false, since: Some(Reading(5)), places: [].into() };
+    bookmark.place(NEIGHBOUR, "neighbour").cursor = Some("f1-2-3-4".into());
+    bookmark.spelled()
 }
 
 /// Conversations with every kind of message.

@@ -12,6 +12,8 @@ mod config;
 mod edits;
 mod encoding;
 mod feed;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod graphs;
 #[cfg(feature = "server")]
 mod http;

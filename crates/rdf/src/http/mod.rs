@@ -2,7 +2,7 @@
 
 mod editing;
 mod exchange;
-mod media;
+pub(crate) mod media;
 mod sparql;
 mod store;
 mod update;

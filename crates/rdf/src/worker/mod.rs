@@ -5,14 +5,14 @@
 mod conditions;
 mod dataset;
 mod excerpts;
-mod expressions;
+pub(crate) mod expressions;
 mod foreign;
 mod guard;
 mod index;
 mod lookup;
 mod mediation;
 mod minted;
-mod parsing;
+pub(crate) mod parsing;
 mod redaction;
 mod relation;
 mod replica;

@@ -3,7 +3,7 @@
 //! Where the evaluator cannot hold a number it gives an error, which SPARQL turns into a missing value without a word.
 
 mod aggregates;
-mod exact;
+pub mod exact;
 mod functions;
 mod operators;
 pub mod spelling;
