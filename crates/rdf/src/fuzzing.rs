@@ -2,7 +2,8 @@
 
 use axum::body::Bytes;
 use futures_util::FutureExt;
-use oxrdf::Term;
+use oxrdf::vocab::xsd;
+use oxrdf::{Literal, Term};
 
 use crate::http::media;
 use crate::syntax::{self, Syntax};
@@ -23,10 +24,13 @@ pub fn sparql(text: &str) {
     _ = (parsing::query(text, Some(BASE)), parsing::update(text, None));
 }
 
-/// Two numbers read back from their own spellings, and their texts for sorting are in their order.
+/// Two numbers read back from their own spellings, and outsized ones have texts that sort as they do.
 pub fn numbers(one: &str, other: &str) {
+    let outsized = |text| Exact::outsized(&Literal::new_typed_literal(text, xsd::DECIMAL).into());
+    if let Some((one, other)) = outsized(one).zip(outsized(other)) {
+        assert_eq!(one.sort_text().cmp(&other.sort_text()), one.value.cmp(&other.value));
+    }
     let Some((one, other)) = Exact::parse(one, false).zip(Exact::parse(other, false)) else { return };
-    assert_eq!(one.sort_text().cmp(&other.sort_text()), one.value.cmp(&other.value));
     _ = (one.times(&other), one.over(&other), one.coarse());
     let value = one.value.clone();
     assert_eq!(Exact::of(&Term::from(one)).map(|again| again.value), Some(value));
