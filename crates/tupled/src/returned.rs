@@ -2,13 +2,18 @@
 //!
 //! Meanwhile the result is kept in the job's `progress`, in the form that Python's workers use.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::encode::{from_json, to_json};
 use crate::entry::RawEntry;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::inputs::{with_markers, with_results};
-use crate::members::Json;
+use crate::members::{Input, Json};
+
+const INPUTS_GONE: &str = "the job was edited after it had returned other jobs, and its own inputs are gone; \
+    put values in place of $input and $inputs";
 
 /// How a job whose handler has returned goes on.
 pub(crate) enum Ending {
@@ -33,28 +38,48 @@ struct Returned {
     needs: Vec<String>,
     /// With markers that count in `needs`.
     value: Json,
+    version: u64,
+    digest: u32,
+}
+
+/// The job as its handler had it. What the handler returned holds only for that.
+#[derive(Clone, Copy)]
+pub(crate) struct Basis {
+    version: u64,
+    digest: u32,
+}
+
+impl Basis {
+    pub fn of(entry: &RawEntry) -> Basis {
+        Basis { version: entry.version, digest: crc32fast::hash(entry.data.0.as_bytes()) }
+    }
 }
 
 impl Ending {
-    pub fn of(result: impl Serialize) -> Result<Ending> {
+    pub fn of(result: impl Serialize, Basis { version, digest }: Basis) -> Result<Ending> {
         let mut needs = Vec::new();
         let value = with_markers(&to_json("its result", result)?, &mut needs)?;
         if needs.is_empty() {
             return Ok(Ending::Done(value));
         }
-        let returns = Returned { needs: needs.clone(), value: from_json(&value)? };
+        let returns = Returned { needs: needs.clone(), value: from_json(&value)?, version, digest };
         Ok(Ending::Waits { needs, progress: to_json("its result", Progress { steps: from_json("{}")?, returns })? })
     }
 
-    /// `None` unless an earlier run of this job returned jobs.
+    /// `None` if the handler is to run: no earlier run returned jobs, or the job has other data or needs since.
     pub fn of_earlier_run(entry: &RawEntry) -> Option<Result<Ending>> {
         let progress = entry.progress.as_ref()?;
-        let Returned { needs, value } = progress.parse::<Progress>().ok()?.returns;
-        Some(if entry.inputs.iter().map(|input| &input.id).eq(&needs) {
-            with_results(value.text(), &entry.inputs).map(Ending::Done)
-        } else {
+        let Returned { needs, value, version, digest } = progress.parse::<Progress>().ok()?.returns;
+        let by_id: HashMap<_, _> = entry.inputs.iter().map(|input| (&input.id, input)).collect();
+        let awaited: Option<Vec<Input>> = needs.iter().map(|id| by_id.get(id).copied().cloned()).collect();
+        match awaited {
+            Some(inputs) if digest == Basis::of(entry).digest => {
+                Some(with_results(value.text(), &inputs).map(Ending::Done))
+            }
             // Its worker was lost between storing the result and waiting.
-            Ok(Ending::Waits { needs, progress: progress.text().into() })
-        })
+            None if version == entry.version => Some(Ok(Ending::Waits { needs, progress: progress.text().into() })),
+            None if !entry.inputs.is_empty() => None,
+            _ => with_results(&entry.data.0, &[]).is_err().then(|| Err(Error::invalid(INPUTS_GONE))),
+        }
     }
 }

@@ -27,7 +27,7 @@ use crate::entry::{Entry, RawEntry};
 use crate::error::{Code, Error, Result};
 use crate::inputs::with_results;
 use crate::lease::{DEFAULT_LEASE, Lease, OnDrop};
-use crate::returned::Ending;
+use crate::returned::{Basis, Ending};
 use crate::space::Space;
 use crate::time::{IntoDuration, IntoTime};
 
@@ -295,9 +295,10 @@ impl Space {
                 if let Some(ending) = Ending::of_earlier_run(&entry) {
                     return ending.map_err(Failure::permanent);
                 }
+                let basis = Basis::of(&entry);
                 let entry = with_typed_data(entry).map_err(Failure::permanent)?;
                 let result = handler(RunningJob { space, entry }).await?;
-                Ending::of(result).map_err(Failure::permanent)
+                Ending::of(result, basis).map_err(Failure::permanent)
             })
         });
         let claim = self.template(Op::Claim, format!("={task}")).values.text(Param::Wait, "forever");

@@ -12,6 +12,7 @@ everywhere! {
     a_running_job_fans_out_and_resumes
     handles_in_the_data_arrive_as_results
     a_job_that_returns_jobs_takes_their_results_as_its_own
+    an_edit_makes_a_job_that_has_returned_jobs_run_again
     failures_are_retried_paused_or_final
     a_cancelled_job_stops_running
     a_stop_finishes_running_jobs_and_a_drop_gives_them_back
@@ -93,6 +94,42 @@ async fn a_job_that_returns_jobs_takes_their_results_as_its_own(space: &Space) -
     let whole = space.submit::<Value>("split", [first]).max_attempts(1).await?;
     assert_eq!(whole.result().await?, json!([16, "and", 25]));
     assert_eq!(space.count("square").state(State::All).await?.count, 3);
+    Ok(())
+}
+
+/// Acks the next job of this type, and gives its data.
+async fn finish(space: &Space, kind: &str, result: Value) -> Result<Value> {
+    let claim = space.claim::<Value>(kind).await?;
+    let data = claim.data.clone();
+    claim.ack().result(result).await?;
+    Ok(data)
+}
+
+async fn an_edit_makes_a_job_that_has_returned_jobs_run_again(space: &Space) -> Result<()> {
+    let own = space.clone();
+    let split = move |job: RunningJob<Value>| {
+        let space = own.clone();
+        async move { Ok(space.submit::<Value>("part", job.data.clone()).await?) }
+    };
+    tokio::spawn(space.work("split", split).into_future());
+    let input = space.submit::<u32>("input", [0]).await?;
+    finish(space, "input", json!(1)).await?;
+
+    for (n, patch) in [(json!(1), json!({})), (json!(1), json!({"n": 2})), (json!(input), json!({"m": 2}))] {
+        let mut changes = space.follow::<Value>("split").await?;
+        let whole = space.submit::<Value>("split", json!({"n": n})).await?;
+        while changes.next().await?.entry.is_none_or(|entry| entry.state != State::Blocked) {}
+        space.update::<Value>(whole.id(), &patch).priority(5).await?;
+        assert_eq!(finish(space, "part", json!("old")).await?, json!({"n": 1}));
+        if patch.get("n").is_some() {
+            assert_eq!(finish(space, "part", json!("new")).await?, patch);
+            assert_eq!(whole.result().await?, "new");
+        } else if patch.get("m").is_some() {
+            assert!(whole.result().await.unwrap_err().to_string().contains("its own inputs are gone"));
+        } else {
+            assert_eq!(whole.result().await?, "old");
+        }
+    }
     Ok(())
 }
 
