@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { until } from "../../clients/typescript/test/support/server.js";
 import { layOut } from "../dashboard/core/flow-layout.js";
-import { finish, kill, stateOf, submit } from "./farm.js";
+import { finish, hold, kill, stateOf, submit } from "./farm.js";
 import { visit, writes } from "./site.js";
 
 test("a flow is found, drawn in order, retried and cancelled, and no other flow is touched", async (t) => {
@@ -101,4 +101,20 @@ test("a retry counts the jobs that come back with their need", async (t) => {
   await press("Retry all");
   await confirm("Retry");
   await sees(/^Retried 601 entries\.$/);
+});
+
+test("editing a job that died with a job that it returned lets it run again", async (t) => {
+  const { api, open, press, confirm, dialog } = await visit(t);
+  const [id, child] = [await submit(api, "parent", { n: 1 }), await submit(api, "child")];
+  const { claim } = await hold(api, id);
+  await api("renew", { claim, progress: { $steps: {}, $returns: { needs: [child], value: { $input: 0 } } } });
+  await api("release", { claim, needs: [child] });
+  await kill(api, child, "n is too small");
+  await until(async () => (await stateOf(api, id)) === "dead");
+
+  await open(`entry?id=${id}`);
+  await press("Edit");
+  await dialog.getByLabel("Data").fill('{"n":2}');
+  await confirm("Save");
+  assert.equal(await stateOf(api, id), "ready");
 });

@@ -130,6 +130,12 @@ def sum_of_squares(count: int) -> int:
     return total.submit(square.map(range(count)))
 
 
+@app.task
+def delegate(n: int, name: str = "") -> int:
+    tupled.current().step("charge", note, "charged")
+    return square.options(delay="1h").submit(n)
+
+
 @app.task(backoff=QUICKLY)
 def checkout() -> list:
     def charge() -> date:

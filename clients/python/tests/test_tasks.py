@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import zlib
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -70,6 +71,54 @@ def test_jobs_and_runs_among_the_arguments_arrive_as_their_results(served):
 def test_a_task_that_returns_a_job_gets_that_jobs_result_and_runs_once(served):
     assert farm.sum_of_squares.submit(10).result(WAIT) == 285
     assert served.count("split") == 1
+
+
+def has_delegated(job):
+    until(lambda: (entry := job.show()).state == "blocked" and "$returns" in entry.raw.get("progress", {}))
+    return job.show().raw["progress"]["$returns"]
+
+
+def finish_delegating(space, job):
+    """Runs the delayed jobs that it returns, until it has ended."""
+
+    def has_ended():
+        space.retry("farm.square", state="delayed")
+        return space.outcome(job.id, wait=0)
+
+    until(has_ended)
+    return job.result(WAIT)
+
+
+def test_an_edit_makes_a_task_that_has_returned_a_job_run_again_but_for_its_steps(served):
+    job = farm.delegate.submit(1, "é")
+    assert has_delegated(job)["digest"] == zlib.crc32('{"n":1,"name":"é"}'.encode())
+    served.update(job.id, {"n": 2})
+    assert (finish_delegating(served, job), served.count("charged")) == (4, 1)
+
+
+def test_a_new_priority_does_not_make_a_task_that_has_returned_a_job_run_again(served):
+    job = farm.delegate.submit(3)
+    returned = has_delegated(job)
+    served.update(job.id, {}, priority=5)
+    assert (finish_delegating(served, job), job.show().raw["progress"]["$returns"]) == (9, returned)
+
+
+def test_a_task_that_has_returned_a_job_runs_again_if_it_is_replaced_with_other_inputs(served):
+    keyed = farm.delegate.options(key="k")
+    has_delegated(keyed.submit(farm.echo.submit(2)))
+    assert finish_delegating(served, keyed.submit(farm.echo.submit(3))) == 9
+
+
+@pytest.mark.parametrize("needs", [None, []])
+def test_an_edited_task_never_takes_the_result_of_the_job_that_it_returned_for_its_input(served, needs):
+    job = farm.delegate.submit(farm.echo.submit(2))
+    has_delegated(job)
+    served.update(job.id, {"name": "edited"}, needs=needs)
+    with pytest.raises(tupled.JobFailed, match="its own inputs are gone"):
+        finish_delegating(served, job)
+    served.update(job.id, {"n": 5})
+    served.retry("farm.delegate", id=job.id)
+    assert finish_delegating(served, job) == 25
 
 
 def test_a_failed_input_kills_its_dependant_or_arrives_as_failed(served):

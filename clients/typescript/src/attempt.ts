@@ -8,7 +8,7 @@ import { withInputs } from "./inputs.js";
 import { Job, mark } from "./job.js";
 import { parse, stringify } from "./json.js";
 import { overdue, overTime } from "./lease.js";
-import { type Progress, pack, type Returned, unpack } from "./progress.js";
+import { digestOf, type Progress, pack, type Returned, unpack } from "./progress.js";
 import type { Session } from "./session.js";
 
 /** What a worker's handler is given. */
@@ -45,6 +45,7 @@ export class Attempt<T> implements RunningJob<T> {
   readonly entry: ClaimedEntry<unknown>;
   data: T;
   readonly #session: Session;
+  readonly #dataText: () => string;
   #grantedAt = performance.now();
   #isRenewing = false;
   /** Why the work should stop. */
@@ -55,8 +56,10 @@ export class Attempt<T> implements RunningJob<T> {
   /** Each store replaces the whole progress, so they go one at a time. */
   #lastStore: Promise<unknown> | undefined;
 
-  constructor(session: Session, entry: ClaimedEntry<unknown>) {
+  /** `dataText` gives the data as the server spelled it. */
+  constructor(session: Session, entry: ClaimedEntry<unknown>, dataText: () => string) {
     this.#session = session;
+    this.#dataText = dataText;
     this.id = entry.id;
     this.attempt = entry.attempts ?? 1;
     this.entry = entry;
@@ -74,25 +77,41 @@ export class Attempt<T> implements RunningJob<T> {
     if (earlier) return this.#collect(earlier);
     if (result === undefined) return { op: "ack" };
     const { text, needs } = mark(result, "result", this.#session.space);
-    return needs.length === 0 ? { op: "ack", result: text } : { op: "release", needs, returns: { needs, value: text } };
+    if (needs.length === 0) return { op: "ack", result: text };
+    const returns = { needs, value: text, version: this.entry.version, digest: digestOf(this.#dataText()) };
+    return { op: "release", needs, returns };
   }
 
   storeReturned(returns: Returned): Promise<void> {
     return this.#store((stored) => ({ ...stored, returns }));
   }
 
-  #collect({ needs, value }: Returned): Ending {
+  #collect(returns: Returned): Ending {
+    const inputs = this.#inputsFor(returns);
+    // The worker was lost between storing what the handler returned and waiting for it.
+    if (!inputs) return { op: "release", needs: returns.needs };
+    return { op: "ack", result: withInputs(returns.value, inputs) ?? undefined };
+  }
+
+  /** Gives undefined unless the job has waited for what it returned. */
+  #inputsFor({ needs }: Returned): Input[] | undefined {
     const byId = new Map<unknown, Input>(this.entry.inputs?.map((input) => [input.id, input]));
     const inputs = needs.flatMap((id) => byId.get(id) ?? []);
-    // The worker was lost between storing what the handler returned and waiting for it.
-    if (inputs.length < needs.length) return { op: "release", needs };
-    return { op: "ack", result: withInputs(value, inputs) ?? undefined };
+    return inputs.length === needs.length ? inputs : undefined;
+  }
+
+  /** False if the job has been given other data or other needs since, and so is to run afresh. */
+  #holds(returns: Returned): boolean {
+    if (returns.version === this.entry.version) return true;
+    return this.#inputsFor(returns) !== undefined && returns.digest === digestOf(this.#dataText());
   }
 
   /** Throws if the data cannot be given its inputs. */
   begin(): void {
-    const { data, inputs, time_limit } = this.entry;
-    if (inputs) this.data = withInputs(data, inputs) as T;
+    const { data, inputs, progress, time_limit } = this.entry;
+    const { returns } = unpack(progress);
+    if (returns && (!inputs || this.#inputsFor(returns))) this.data = withInputs(data, null) as T;
+    else if (inputs) this.data = withInputs(data, inputs) as T;
     if (time_limit === undefined) return;
     this.#timing = new AbortController();
     const { signal } = this.#timing;
@@ -141,7 +160,10 @@ export class Attempt<T> implements RunningJob<T> {
   }
 
   get #stored(): Progress {
-    this.#progress ??= unpack(this.entry.progress);
+    if (!this.#progress) {
+      const { returns, ...rest } = unpack(this.entry.progress);
+      this.#progress = returns && this.#holds(returns) ? { ...rest, returns } : rest;
+    }
     return this.#progress;
   }
 

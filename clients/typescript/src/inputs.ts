@@ -7,9 +7,17 @@ export function isMarker(value: object): boolean {
   return ("$input" in value || "$inputs" in value) && Object.keys(value).length === 1;
 }
 
-/** Gives a copy of the data with results in place of its markers. A need that failed gives its whole input. */
-export function withInputs(data: unknown, inputs: Input[]): unknown {
+const GONE =
+  "the job was edited after it had returned other jobs, and its own inputs are gone; " +
+  "put values in place of $input and $inputs";
+
+/**
+ * Gives a copy of the data with results in place of its markers. A need that failed gives its whole input.
+ * `inputs` is null if the jobs that it returned have taken the place of its own needs.
+ */
+export function withInputs(data: unknown, inputs: Input[] | null): unknown {
   function result(position: unknown): unknown {
+    if (!inputs) throw new InvalidError(GONE);
     const input = typeof position === "number" ? inputs[position] : undefined;
     if (!input) throw new InvalidError(`the data names input ${String(position)}, and the job has ${inputs.length}`);
     if (input.too_large) {
@@ -24,6 +32,7 @@ export function withInputs(data: unknown, inputs: Input[]): unknown {
   }
 
   function results(range: unknown): unknown[] {
+    if (!inputs) throw new InvalidError(GONE);
     const [start, count] = Array.isArray(range) ? range : [];
     if (!Number.isInteger(start) || !Number.isInteger(count) || count < 0 || count > inputs.length) {
       throw new InvalidError(`$inputs must be [START, COUNT], within the job's ${inputs.length} inputs`);

@@ -1,5 +1,5 @@
 // A job's `progress` is the user's value, or once it has steps, {"$steps":{NAME:RESULT},"$value":VALUE}.
-// While it waits for jobs that it has returned, that object also has "$returns":{"needs":IDS,"value":VALUE}.
+// Once it has returned jobs, that object also has "$returns":{"needs","value","version","digest"}.
 
 import type { Data, Json } from "./entry.js";
 
@@ -13,6 +13,22 @@ export interface Progress {
 export interface Returned {
   needs: unknown[];
   value: unknown;
+  /** The entry's, in the claim that returned them. */
+  version: number;
+  /** Of the data that the handler had. */
+  digest: number;
+}
+
+const CRC_TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
+  let crc = byte;
+  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0xedb88320 : 0);
+  return crc;
+});
+
+/** CRC-32, as in zlib. A page that is not a secure context has no digest built in. */
+export function digestOf(text: string): number {
+  const bytes = new TextEncoder().encode(text);
+  return ~bytes.reduce((crc, byte) => (crc >>> 8) ^ (CRC_TABLE[(crc ^ byte) & 255] as number), -1) >>> 0;
 }
 
 function isEnvelope(progress: Json | undefined): progress is Data {

@@ -7,10 +7,11 @@ import { type Duration, milliseconds } from "./duration.js";
 import type { ClaimedEntry, Data } from "./entry.js";
 import { InvalidError, isPassing, LimitError, LostError, NotFoundError, TupledError } from "./errors.js";
 import { errorText } from "./failure.js";
+import { type Verbatim, verbatimData } from "./json.js";
 import { DEFAULT_LEASE } from "./lease.js";
 import type { Pattern } from "./options.js";
 import { RosterEntry } from "./roster.js";
-import type { Session } from "./session.js";
+import { decode, type Session } from "./session.js";
 import { type Space, sessionOf } from "./space.js";
 
 /** Between renewals, which is how a running job hears that it was cancelled. */
@@ -146,9 +147,16 @@ export class Worker<T = Data> {
         continue;
       }
       try {
-        const entries = await this.#session.request<ClaimedEntry[]>("claim", { ...template, limit }, { signal });
+        const reply = (await this.#session.requestText("claim", { ...template, limit }, { signal })) as string;
         isTroubled = false;
-        for (const entry of entries) void this.#run(new Attempt(this.#session, entry));
+        let spelled: Verbatim[] | undefined;
+        for (const [at, entry] of decode<ClaimedEntry[]>(reply).entries()) {
+          const dataText = (): string => {
+            spelled ??= verbatimData(reply);
+            return (spelled[at] as Verbatim).text;
+          };
+          void this.#run(new Attempt(this.#session, entry, dataText));
+        }
         // Jobs that end at once make room first, or the batches would stay as uneven as they began.
         await Promise.resolve();
       } catch (error) {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { connect, RetryError, Worker } from "tupled";
+import { digestOf } from "../dist/progress.js";
 import { startProxy } from "./support/proxy.js";
 import { forTest, scratchFolder, startServer, tupled, until } from "./support/server.js";
 
@@ -47,11 +48,61 @@ test("a job whose worker was lost after storing what it returned is not run agai
   const { space, work } = await client(t);
   const [job, child] = [await space.submit("parent"), await space.submit("child")];
   const claim = await space.claim("parent");
-  await claim.renew({ progress: { $steps: {}, $returns: { needs: [child.id], value: [{ $input: 0 }] } } });
+  const $returns = { needs: [child.id], value: [{ $input: 0 }], version: claim.version, digest: digestOf("{}") };
+  await claim.renew({ progress: { $steps: {}, $returns } });
   await claim.release();
   work("parent", () => "ran again");
   work("child", () => 7);
   assert.deepEqual(await job.result(), [7]);
+});
+
+/** Submits a job that returns a child with its own data, and resolves once it waits for that child. */
+async function waitingParent(t, data, options) {
+  const { space, work } = await client(t);
+  const seen = { charges: 0 };
+  work("input", ({ data }) => data.n);
+  work("parent", async ({ data, step }) => {
+    await step("charge", () => ++seen.charges);
+    return space.submit("child", data);
+  });
+  const job = await space.submit("parent", await data(space), options);
+  await until(async () => (await job.show()).progress?.$returns && (await job.show()).state === "blocked");
+  const finish = () => work("child", ({ data }) => data.n).done && job.result();
+  return { space, job, seen, finish };
+}
+
+test("an edit makes a job that has returned jobs run again, but for its steps", async (t) => {
+  const { space, job, seen, finish } = await waitingParent(t, () => ({ n: 1, name: "é" }));
+  // Python's zlib.crc32 gives the same, so a worker in either language can go on.
+  assert.equal((await job.show()).progress.$returns.digest, 3329694156);
+  await space.update(job.id, { n: 2 });
+  assert.deepEqual([await finish(), seen.charges], [2, 1]);
+});
+
+test("a new priority does not make a job that has returned jobs run again", async (t) => {
+  const { space, job, finish } = await waitingParent(t, () => ({ n: 1 }));
+  await space.update(job.id, {}, { priority: 5 });
+  assert.deepEqual([await finish(), (await space.count("child", {}, { state: "all" })).count], [1, 1]);
+});
+
+test("a job that has returned jobs runs again if it is replaced with other inputs", async (t) => {
+  const data = async (space, n = 1) => ({ n: await space.submit("input", { n }) });
+  const { space, finish } = await waitingParent(t, data, { key: "k" });
+  await space.submit("parent", await data(space, 2), { key: "k" });
+  assert.equal(await finish(), 2);
+});
+
+test("an edited job never takes the results of the jobs that it returned for its own inputs", async (t) => {
+  for (const options of [{}, { needs: [] }]) {
+    const { space, job, finish } = await waitingParent(t, async (space) => ({
+      n: await space.submit("input", { n: 1 }),
+    }));
+    await space.update(job.id, { more: true }, options);
+    await assert.rejects(finish(), /its own inputs are gone/);
+    await space.update(job.id, { n: 3 });
+    await space.retry("parent");
+    assert.equal(await job.result(), 3);
+  }
 });
 
 test("a handle that cannot be waited for kills the job, with the reason", async (t) => {

@@ -143,7 +143,7 @@ export function openEditor({ space, changed }, shown) {
   const ttl = input("", { name: "ttl", placeholder: "unchanged" });
   const delay = input("", { name: "delay", placeholder: "unchanged" });
   /** Only what was edited is sent, so going ahead after someone else's change keeps the rest of it. @param {Entry} entry */
-  const update = ({ id, version, state }) => {
+  const update = ({ id, version, state, progress, needs }) => {
     const isEdited = readField(data, readData)?.text !== shown.data.text;
     if (isEdited && state === "claimed") {
       throw new FieldError(data, "The job is running, and its worker would never see this. Save when it has ended.");
@@ -156,6 +156,7 @@ export function openEditor({ space, changed }, shown) {
       priority: isReranked ? (readField(priority, wholeNumber()) ?? 0) : undefined,
       ttl: text(ttl),
       delay: text(delay),
+      needs: isEdited && needsWhatItReturned(progress, needs) ? [] : undefined,
     });
   };
   const submit = async () => {
@@ -163,9 +164,21 @@ export function openEditor({ space, changed }, shown) {
     toast(`Saved ${shown.id}.`);
     changed();
   };
+  const effect = needsWhatItReturned(shown.progress, shown.needs)
+    ? ". With other data it runs again at once, and stops waiting for the jobs that it returned."
+    : ", its state and any claim.";
   openDialog(
     { title: `Edit ${shown.id}`, action: "Save", submit },
-    field("Data", data, "The entry keeps its id, its state and any claim."),
+    field("Data", data, `The entry keeps its id${effect}`),
     h("div", { class: "fields" }, field("Priority", priority), field("Time to live", ttl), field("Delay", delay)),
   );
+}
+
+/**
+ * A worker drops the jobs that a job returned once its data has changed, so they must not hold it up or keep it dead.
+ * @param {Entry["progress"]} progress @param {Entry["needs"]} needs
+ */
+function needsWhatItReturned(progress, needs) {
+  const returned = progress?.members().get("$returns")?.members().get("needs");
+  return returned !== undefined && returned.text === JSON.stringify(needs);
 }

@@ -227,6 +227,12 @@ def decode_each(text: bytes) -> list[tuple[Any, str]]:
     return elements
 
 
+def data_text(entry: bytes) -> str:
+    """Gives an entry's `data` as it is spelled. No object comes before it."""
+    rest = entry.decode().partition('"data":')[2]
+    return rest[: _decoder.raw_decode(rest)[1]]
+
+
 def decode_verbatim(text: bytes) -> Any:
     """Each number stays as it is spelled, for `encode` to write again."""
     return _verbatim_decoder.decode(text.decode())

@@ -55,10 +55,18 @@ async def attempt(
 
 
 def _call(task: Definition, job: CurrentJob) -> tuple[list[Any], dict[str, Any]]:
-    entry = job.entry.raw
+    data, inputs = job.entry.raw["data"], job.entry.raw.get("inputs")
     try:
-        data = fill(entry["data"], entry["inputs"]) if entry.get("inputs") else entry["data"]
+        if job._lacks_own_inputs:
+            fill(data, [])
+        elif inputs:
+            data = fill(data, inputs)
     except Invalid as fault:
+        if job._lacks_own_inputs:
+            raise Permanent(
+                "the job was edited after it had returned other jobs, and its own inputs are gone; "
+                "put values in place of $input and $inputs"
+            ) from None
         raise Permanent(f"the job cannot be given its inputs: {fault}") from None
     try:
         return task.parameters.to_call(data)
@@ -68,10 +76,10 @@ def _call(task: Definition, job: CurrentJob) -> tuple[list[Any], dict[str, Any]]
 
 def _returned_earlier(job: CurrentJob) -> Any:
     returned = job._stored["$returns"]
-    inputs = {one["id"]: one for one in job.entry.raw.get("inputs", ())}
     # The worker was lost between storing what the task returned and waiting for it.
-    if not inputs.keys() >= set(returned["needs"]):
+    if not job._has_waited:
         return Marked("", returned["needs"])
+    inputs = {one["id"]: one for one in job.entry.raw["inputs"]}
     try:
         return fill(returned["value"], [inputs[id] for id in returned["needs"]])
     except Invalid as fault:

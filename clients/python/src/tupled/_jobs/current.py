@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import threading
+import zlib
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -40,14 +41,26 @@ def own_progress(progress: Any) -> Any:
 class CurrentJob:
     """The job that is running, from `tupled.current()`."""
 
-    def __init__(self, entry: Claimed, holder: Holder) -> None:
-        self.entry = entry
+    def __init__(self, text: bytes, holder: Holder) -> None:
+        entry = self.entry = Claimed(_json.decode(text))
         """As it was claimed, with `data`, `key`, `body` and the rest."""
+        self._text = text
         self._holder = holder
         self._lost = False
         self._storing = threading.Lock()
         stored = entry.raw.get("progress")
         self._stored: dict[str, Any] = stored if is_envelope(stored) else {"$steps": {}, "$value": stored}  # type: ignore[assignment]
+        self._has_waited = False
+        """Whether its inputs are those of jobs that it returned."""
+        self._lacks_own_inputs = False
+        if returns := self._stored.get("$returns"):
+            inputs = {one["id"] for one in entry.raw.get("inputs", ())}
+            self._has_waited = inputs >= set(returns["needs"])
+            self._lacks_own_inputs = self._has_waited or not inputs
+            is_untouched = returns.get("version") == entry.version
+            if not (is_untouched or (self._has_waited and returns.get("digest") == self._digest())):
+                # It has been given other data or other needs since, so it runs afresh.
+                self._stored = {name: part for name, part in self._stored.items() if name != "$returns"}
 
     @property
     def id(self) -> str:
@@ -131,7 +144,11 @@ class CurrentJob:
             raise Permanent(f"the step {name!r} ran, but cannot be stored: {fault}") from None
 
     def _store_returned(self, returned: Marked) -> None:
-        self._store_surely({"$returns": {"needs": returned.needs, "value": _json.Encoded(returned.text)}}, {})
+        returns = {"needs": returned.needs, "value": _json.Encoded(returned.text)}
+        self._store_surely({"$returns": {**returns, "version": self.entry.version, "digest": self._digest()}}, {})
+
+    def _digest(self) -> int:
+        return zlib.crc32(_json.data_text(self._text).encode())
 
     def _store_surely(self, members: dict[str, Any], steps: dict[str, Any]) -> None:
         while True:

@@ -90,7 +90,7 @@ class InlineStore:
                 entry.update(state="dead", error=f"it needs {failed['id']}, which failed: {failed.get('error')}")
                 return
             entry["attempts"] = entry.get("attempts", 0) + 1
-            job = CurrentJob(Claimed(_copy({**entry, "inputs": inputs})), jobs)
+            job = CurrentJob(_text({**entry, "inputs": inputs}), jobs)
             op, options, cause = await attempt(jobs.tasks[entry["type"]], job, jobs.hooks, self._settle)
             if op == "ack":
                 entry.update(state="done", result=_copy(_json.Encoded(options.get("result", "null"))))
@@ -105,8 +105,12 @@ class InlineStore:
                     entry["state"] = "dead"
 
 
+def _text(value: object) -> bytes:
+    return _json.encode(value, "data").encode(errors="backslashreplace")
+
+
 def _copy(value: object) -> Any:
-    return _json.decode(_json.encode(value, "data").encode(errors="backslashreplace"))
+    return _json.decode(_text(value))
 
 
 async def _on_a_new_loop(work: Awaitable[Any]) -> Any:

@@ -128,8 +128,8 @@ class _Thread:
             self._channel.sendall(frame("ended", number, "release", {}, None))
             return
         began, process = time.monotonic(), os.getpid()
-        entry = self._entry = Claimed(_json.decode(text))
-        task, job = child.app._tasks[entry.raw["type"]], CurrentJob(entry, self)
+        job = CurrentJob(text, self)
+        self._entry, task = job.entry, child.app._tasks[job.entry.raw["type"]]
         op, options, _ = finish(attempt(task, job, child.app._hooks, self._settle, child.token))
         if os.getpid() != process:
             # A fork that the task made has come back here, as one that calls sys.exit does.
