@@ -2,7 +2,7 @@
 
 import type { Host } from "./address.js";
 import { InDoubtError, InvalidError, isPassing, LimitError, TryAgainError, TupledError } from "./errors.js";
-import { changesSpace, isPlainRead, isSlow, type Request } from "./request.js";
+import { changesSpace, isSlow, type Request } from "./request.js";
 import type { Slot } from "./slots.js";
 import { type Answer, type Line, type Transport, WrongServer } from "./transport.js";
 
@@ -13,7 +13,6 @@ const SLOW_REPLY_TIMEOUT = 60_000;
 /** Safely less than the two minutes for which the server keeps a result. */
 const RESEND_WINDOW = 100_000;
 const LONGEST_BACKOFF = 1000;
-const LONGEST_POLL_GAP = 400;
 /** So callers who always have to wait seldom pay for a look as well. */
 const UNLOOKED_AFTER_A_MISS = 8;
 
@@ -29,18 +28,7 @@ export interface Route {
 }
 
 /** `unfinished`: no match so far, and the caller has time left. */
-type Outcome = Answer | { kind: "unreachable"; cause: unknown } | { kind: "unfinished"; polled: boolean };
-
-/** Ends a `read` that has no connection to wait on, since asking again and again could miss an entry. */
-export class NoPlaceToWait extends Error {
-  constructor(
-    readonly request: Request,
-    /** By `performance.now()`. */
-    readonly deadline: number,
-  ) {
-    super();
-  }
-}
+type Outcome = Answer | { kind: "unreachable"; cause: unknown } | { kind: "unfinished" };
 
 const now = (): number => performance.now();
 
@@ -89,7 +77,7 @@ export class Exchange {
   }
 
   async run(): Promise<string | null> {
-    for (let polls = 0; !this.#stopped; ) {
+    while (!this.#stopped) {
       const position = this.#route.preferred;
       const host = this.#route.hosts[position] as Host;
       const outcome = await this.#attempt(host);
@@ -101,7 +89,6 @@ export class Exchange {
         this.#isLooking = false;
         this.#recovered();
         this.#id = this.#slot?.nextId() ?? this.#id;
-        if (outcome.polled) await this.#sleep(Math.min(25 * 2 ** polls++, LONGEST_POLL_GAP, this.#remaining()));
         continue;
       }
       if (outcome.kind === "refusal" && !isPassing(outcome.error)) throw outcome.error;
@@ -136,10 +123,6 @@ export class Exchange {
       line.release();
       return { kind: "unreachable", cause: new Error("connecting took too long") };
     }
-    if (use === "wait" && !line.mayWait && isPlainRead(this.#request)) {
-      line.release();
-      throw new NoPlaceToWait(this.#request, this.#deadline);
-    }
     const outcome = await this.#converse(line);
     if (outcome || this.#stopped) line.release();
     else line.drop();
@@ -171,12 +154,12 @@ export class Exchange {
     if (answer?.kind !== "reply" || answer.text !== null || leg.isLast) return answer;
     // Under the caller's own id, an early no match means that someone has cancelled it.
     const wasCancelled = !this.#slot && now() - leg.sentAt < leg.wait / 2;
-    return wasCancelled ? answer : { kind: "unfinished", polled: !line.mayWait };
+    return wasCancelled ? answer : { kind: "unfinished" };
   }
 
   #send(line: Line): Leg {
     const remaining = Math.ceil(this.#remaining());
-    const wait = line.mayWait && !this.#isLooking ? Math.min(remaining, LEG) : 0;
+    const wait = this.#isLooking ? 0 : Math.min(remaining, LEG);
     const varying = { request_id: this.#slot && this.#id, wait: wait > 0 ? `${wait}ms` : undefined };
     const sentAt = now();
     this.#everSent = true;

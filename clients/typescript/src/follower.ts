@@ -5,7 +5,7 @@ import type { FollowOptions } from "./options.js";
 import type { Session } from "./session.js";
 
 const WAIT = 10_000;
-/** Between replies that came early and empty, as they do when a browser has no connection to spare for a wait. */
+/** Between replies that came early and empty, so that a follower never spins. */
 export const POLL_GAP = 250;
 
 /**
@@ -40,23 +40,15 @@ export class Follower<T = Data, Mark = "synced"> implements AsyncIterable<Change
     return this.#cursor;
   }
 
-  [Symbol.asyncIterator](): AsyncGenerator<Change<T, Mark>, void> {
-    return this.until(Infinity);
-  }
-
-  /** Ends once the changes up to a time, by `performance.now()`, have been delivered. */
-  async *until(end: number): AsyncGenerator<Change<T, Mark>, void> {
+  async *[Symbol.asyncIterator](): AsyncGenerator<Change<T, Mark>, void> {
     await this.started;
     const patience = milliseconds(this.#options.wait ?? "forever", "wait");
-    for (let isOver = false; ; ) {
+    for (;;) {
       this.#options.signal?.throwIfAborted();
       const change = this.#events.pop();
       this.#cursor = this.#events.length === 0 ? this.#afterEvents : (change?.cursor ?? this.#cursor);
       if (change) yield change;
-      else if (isOver) return;
-      else {
-        isOver = !(await this.#fetchMore(Math.min(performance.now() + patience, end))) || performance.now() >= end;
-      }
+      else if (!(await this.#fetchMore(performance.now() + patience))) return;
     }
   }
 

@@ -5,6 +5,7 @@ import { errorFromCode, InvalidError, LimitError, NoAuthError, type TupledError 
 import { park } from "./parking.js";
 import { type Request, toObject, type Varying } from "./request.js";
 import { type Answer, type Line, OPEN_TIMEOUT, type Transport, type Use } from "./transport.js";
+import { WebSockets } from "./websockets.js";
 
 export class HttpTransport implements Transport {
   readonly pipelines = false;
@@ -14,10 +15,12 @@ export class HttpTransport implements Transport {
   /** A failed `fetch` does not say whether it was sent, so a host is greeted before it is trusted with a request. */
   readonly #greetings = new Map<string, Promise<void>>();
   readonly #heardAt = new Map<string, number>();
+  readonly #webSockets: WebSockets;
 
   constructor(secure: boolean, prefix: string, token: string | undefined) {
     this.#scheme = secure ? "https" : "http";
     this.#prefix = prefix;
+    this.#webSockets = new WebSockets(token);
     if (token === undefined) return;
     if (!/^[!-~]+$/.test(token)) throw new NoAuthError("the token has a space or a character that no token has");
     this.#headers.authorization = `Bearer ${token}`;
@@ -28,7 +31,8 @@ export class HttpTransport implements Transport {
     const greeting = this.#greetings.get(origin) ?? this.#greet(origin);
     this.#greetings.set(origin, greeting);
     await greeting;
-    const leave = use === "wait" ? await park(origin) : null;
+    const leave = use === "wait" ? await park(origin) : undefined;
+    if (leave === null) return this.#webSockets.open(`${origin.replace("http", "ws")}${this.#prefix}/v1/resp`);
     const hangUp = new AbortController();
     const heardAt = this.#heardAt;
     const release = (): void => {
@@ -36,7 +40,6 @@ export class HttpTransport implements Transport {
       leave?.();
     };
     return {
-      mayWait: leave !== null,
       get heardAt() {
         return use === "quick" ? (heardAt.get(origin) ?? 0) : 0;
       },
@@ -54,8 +57,10 @@ export class HttpTransport implements Transport {
     };
   }
 
-  /** The connections belong to `fetch`. */
-  close(): void {}
+  /** The other connections belong to `fetch`. */
+  close(): void {
+    this.#webSockets.close();
+  }
 
   async #greet(origin: string): Promise<void> {
     const answer = await this.#fetch(`${origin}${this.#prefix}/v1/whoami`, {

@@ -156,11 +156,6 @@ export function changesSpace({ op, values }: Request): boolean {
   return !UNCHANGING.has(op) || values.has("reader");
 }
 
-/** Whether it is a `read` of which the server keeps no note. */
-export function isPlainRead({ op, values }: Request): boolean {
-  return op === "read" && !values.has("reader") && !values.has("txn");
-}
-
 /** Whether it may take seconds even with no wait. */
 export function isSlow({ op, values }: Request): boolean {
   return SLOW.has(op) || values.has("where") || values.has("scope");

@@ -3,8 +3,9 @@
 import net from "node:net";
 import tls from "node:tls";
 import type { Host } from "./address.js";
+import { ReplyReader } from "./replies.js";
 import { type Request, toWords, type Varying, type Word } from "./request.js";
-import { encodeCommand, ReplyReader } from "./resp.js";
+import { BUFFERS, encodeCommand } from "./resp.js";
 import { type Answer, type Line, OPEN_TIMEOUT, type Transport, type Use, WrongServer } from "./transport.js";
 
 const MOST_SPARES = 32;
@@ -20,7 +21,7 @@ class Connection {
 
   constructor(socket: net.Socket, onClose: () => void) {
     this.#socket = socket;
-    const reader = new ReplyReader();
+    const reader = new ReplyReader(BUFFERS);
     socket.setNoDelay(true);
     // Each call in flight has a timer that keeps the process alive, so an idle client need not.
     socket.unref();
@@ -88,7 +89,6 @@ class Connection {
 }
 
 class SocketLine implements Line {
-  readonly mayWait = true;
   readonly connection: Connection;
   readonly release: () => void;
 

@@ -5,12 +5,10 @@ import { type Claim, makeClaim } from "./claim.js";
 import type * as Reply from "./entry.js";
 import type { ClaimedEntry, Data, Entry, Json, Ok } from "./entry.js";
 import { InvalidError } from "./errors.js";
-import { NoPlaceToWait } from "./exchange.js";
 import { Follower } from "./follower.js";
 import { type Job, Jobs } from "./job.js";
 import { type Verbatim, verbatimData } from "./json.js";
 import { Leases } from "./lease.js";
-import { readByFollowing } from "./lookback.js";
 import { type ClaimRef, Operations, type PatternFor, tokenOf } from "./operations.js";
 import type * as Given from "./options.js";
 import type { ClaimOptions, CommonOptions, Endless, HoldOptions, Many, One, Pattern } from "./options.js";
@@ -48,12 +46,7 @@ export class Space extends Operations {
   }
 
   protected send<T>(op: string, operands: object, options?: object, ended: string[] = []): Promise<T> {
-    const reply = this.#session.request<T>(op, operands, options);
-    if (op !== "read") return this.#leases.endWith(ended, reply);
-    return reply.catch((fault: unknown) => {
-      if (!(fault instanceof NoPlaceToWait)) throw fault;
-      return readByFollowing(this.#session, fault, (options as CommonOptions | undefined)?.signal) as Promise<T>;
-    });
+    return this.#leases.endWith(ended, this.#session.request<T>(op, operands, options));
   }
 
   /** Hides a matching entry for a lease that renews itself. Gives null if `wait` runs out, and an array with `limit`. */

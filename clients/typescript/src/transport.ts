@@ -14,8 +14,6 @@ export type Use = "quick" | "slow" | "wait";
 
 /** A way to one host, for one request and its repeats. */
 export interface Line {
-  /** False when no connection can be spared for a wait, so that the caller must poll. */
-  readonly mayWait: boolean;
   /** When the server last showed that it is working through this line's queue, by `performance.now()`. */
   readonly heardAt: number;
   /** Never rejects. */

@@ -3,12 +3,13 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
+import { join } from "node:path";
 import { after, test } from "node:test";
 import { chromium } from "playwright-core";
 import { connect } from "tupled";
 import { launch } from "./support/chromium.js";
 import { startProxy } from "./support/proxy.js";
-import { startServer, until } from "./support/server.js";
+import { tupled as cli, scratchFolder, startServer, until } from "./support/server.js";
 
 const site = createServer(async (request, response) => {
   const isScript = /^\/(dist|test\/support)\/\w+\.js$/.test(request.url);
@@ -60,7 +61,7 @@ test("more waits than a browser has connections, in two tabs, hold up no other c
     };
     await page.evaluate(wait, [url, tab]);
   }
-  await until(async () => (await observer.waiters()).waiters.length >= 4);
+  await until(async () => (await observer.waiters()).waiters.length === 20);
   await pages[1].evaluate(async () => {
     for (let n = 19; n >= 0; n--) await space.write("job", { n });
   });
@@ -94,8 +95,6 @@ test("a read with no connection to spare sees an entry that is taken at once", a
     for (let n = 0; n < 4; n++) space.take("never").catch(() => {});
   }, url);
   await until(async () => (await other.waiters()).waiters.length === 4);
-  const looked = new Set();
-  page.on("response", (reply) => reply.url().endsWith("/read") && looked.add(reply.request().postDataJSON().type));
   await page.evaluate(() => {
     const [pattern, wait] = [{ n: 1 }, "20s"];
     globalThis.reads = Promise.all([
@@ -106,11 +105,13 @@ test("a read with no connection to spare sees an entry that is taken at once", a
     ]);
     pattern.n = 0;
   });
-  await until(() => ["plain", "routed", "pair"].every((type) => looked.has(type)));
+  const isWaiting = async (op, type) =>
+    (await other.waiters()).waiters.some((one) => one.op === op && one.type === type);
+  for (const type of ["plain", "routed", "pair"]) await until(() => isWaiting("read", type));
 
   const pass = async (type, entries, as) => {
     const taking = other.take(type, {}, { limit: entries.length, min: entries.length, as });
-    await until(async () => (await other.waiters()).waiters.some((waiter) => waiter.type === type));
+    await until(() => isWaiting("take", type));
     for (const [n, options] of entries) await other.write(type, { n }, options);
     await taking;
   };
@@ -125,6 +126,75 @@ test("a read with no connection to spare sees an entry that is taken at once", a
     return [plain?.data.n, plain?.body[0], routed?.data.n, pair?.map(({ data }) => data.n), none];
   });
   assert.deepEqual(seen, [1, 255, 2, [3, 2], null]);
+});
+
+/** Gives a page whose four HTTP connections for waits are in use, and another client of the space. */
+async function crowdedPage(t, url = server.freshUrl(), options = {}) {
+  const other = await connect(url, options);
+  t.after(() => other.close());
+  const page = await openPage(t);
+  const crowd = async ([url, options]) => {
+    globalThis.space = await tupled.connect(url, options);
+    for (let n = 0; n < 4; n++) space.take("never").catch(() => {});
+  };
+  await page.evaluate(crowd, [url, options]);
+  const inLine = (count) => until(async () => (await other.waiters()).waiters.length === count);
+  await inLine(4);
+  return { page, other, inLine };
+}
+
+test("waits beyond the fourth keep their places in line, and a reader sees what is taken at once", async (t) => {
+  const { page, other, inLine } = await crowdedPage(t);
+  await page.evaluate(() => {
+    const steps = [
+      { op: "take", type: "job", pattern: { n: 2 } },
+      { op: "write", type: "big", data: ["é".repeat(100_000)] },
+    ];
+    globalThis.waits = Promise.all([
+      space.read("job", {}, { reader: "r" }),
+      space.take("job", { n: 0 }),
+      space.claim("job", { n: 1 }),
+      space.atomic(steps).then(([entry]) => entry),
+    ]);
+  });
+  await inLine(8);
+  const rival = other.take("job");
+  await inLine(9);
+  for (let n = 0; n < 4; n++) await other.write("job", { n, long: "☃".repeat(50_000) });
+  const got = await page.evaluate(async () => (await waits).map(({ data }) => data.long.length + data.n));
+  assert.deepEqual([got, (await rival).data.n], [[50_000, 50_000, 50_001, 50_002], 3]);
+  assert.equal((await other.take("big")).data[0], "é".repeat(100_000));
+});
+
+test("a wait beyond the fourth has the token, outlasts a cut, and leaves the line when aborted", async (t) => {
+  const file = join(scratchFolder(), "tokens");
+  const token = cli("token", "add", "page", "--file", file, "--allow", "admin");
+  const guarded = await startServer(["--memory", "--auth", file, "--allow-origin", origin]);
+  const proxy = await startProxy(guarded.port);
+  const { page, other, inLine } = await crowdedPage(t, guarded.freshUrl("tupled", proxy.port), { token });
+  t.after(() => Promise.all([proxy.stop(), guarded.stop()]));
+  await page.evaluate(() => {
+    globalThis.stopper = new AbortController();
+    space.take("job", {}, { signal: stopper.signal }).catch(() => {});
+  });
+  await inLine(5);
+  await page.evaluate(() => stopper.abort());
+  await inLine(4);
+
+  const taking = page.evaluate(async () => (await space.take("job")).data);
+  await inLine(5);
+  proxy.judge = (chunk, isReply) => (isReply && chunk.includes("first") && proxy.cuts < 2 ? "cut" : 0);
+  await other.atomic(["first", "second"].map((name) => ({ op: "write", type: "job", data: { name } })));
+  assert.deepEqual([await taking, proxy.cuts, (await other.count("job")).count], [{ name: "first" }, 2, 1]);
+});
+
+test("a wait that cannot have a WebSocket says so", async (t) => {
+  const proxy = await startProxy(server.port);
+  proxy.judge = (chunk) => (chunk.includes("GET /v1/resp") ? "cut" : 0);
+  const { page } = await crowdedPage(t, server.freshUrl("tupled", proxy.port), { timeout: "1s" });
+  t.after(() => proxy.stop());
+  const failure = await page.evaluate(() => space.take("job").catch(({ code, message }) => `${code} ${message}`));
+  assert.match(failure, /^TRYAGAIN .*need a WebSocket to ws:.*\/v1\/resp/);
 });
 
 test("a take whose reply is cut off gets the same entry again, and an aborted one gives it back", async (t) => {

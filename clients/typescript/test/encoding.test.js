@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parse, stringify } from "../dist/json.js";
+import { ReplyReader } from "../dist/replies.js";
 import { makeRequest, toObject, toWords } from "../dist/request.js";
-import { encodeCommand, ReplyReader } from "../dist/resp.js";
+import { BUFFERS, encodeCommand } from "../dist/resp.js";
 import { seeded } from "./support/proxy.js";
 
 test("an integer that a number cannot hold safely is read as a bigint", () => {
@@ -59,7 +60,7 @@ test("any JSON value comes back as it was", () => {
 test("replies are read alike wherever the bytes are split", () => {
   const bytes = Buffer.from('+OK\r\n$8\r\n"é\r\n é\r\n$-1\r\n-LOST it lapsed\r\n$0\r\n\r\n');
   for (let size = 1; size <= bytes.length; size++) {
-    const reader = new ReplyReader();
+    const reader = new ReplyReader(BUFFERS);
     const answers = [];
     for (let at = 0; at < bytes.length; at += size) answers.push(...reader.read(bytes.subarray(at, at + size)));
     assert.deepEqual(
@@ -72,7 +73,7 @@ test("replies are read alike wherever the bytes are split", () => {
 test("a long text keeps every character on its way out and back", () => {
   for (const text of ["a", "é", "\ufeff☃", "😀"].map((letter) => `${letter.repeat(20_000)}.`)) {
     const sent = Buffer.concat(encodeCommand([text, "next"]).map((part) => Buffer.from(part)));
-    const answers = [...new ReplyReader().read(sent.subarray("*2\r\n".length))];
+    const answers = [...new ReplyReader(BUFFERS).read(sent.subarray("*2\r\n".length))];
     assert.deepEqual(
       answers.map((answer) => answer.text),
       [text, "next"],
