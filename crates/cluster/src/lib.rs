@@ -2,7 +2,7 @@
 //!
 //! The leader runs a request first and replicates its changes afterwards, holding the reply until they are
 //! committed. Followers replay those changes, and pass their own clients' calls to the leader.
-//! `docs/cluster.md` describes the behaviour and the formats.
+//! `docs/cluster.md` describes the behaviour, `docs/architecture.md` the design, and `docs/storage.md` the formats.
 
 mod forming;
 mod forward;
