@@ -154,6 +154,8 @@ impl Flows {
             }
             if let Some(job) = new.map(Entry::job) {
                 let mut counts = [0; 3];
+                // A damaged record can have an entry need itself, and `standing` has yet to see this change.
+                let standing = |need| if need == id { is } else { standing(need) };
                 let here = job.needs_here().filter(|need| self.edges.insert((*need, id))).map(standing);
                 here.chain(job.carried_inputs().map(Standing::of_input)).for_each(|it| counts[it as usize] += 1);
                 self.tallies.insert(id, Tally { counts, runs_on_failure: false, shown: None });
