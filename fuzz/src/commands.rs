@@ -6,10 +6,10 @@ pub fn run(input: &[u8]) {
     let Ok(script) = str::from_utf8(input) else { return };
     let mut stage = Stage::new();
     stage.play(script);
-    Stage::recover(&stage.log).expect("a space can read its own log");
+    stage.restarted();
     // A restart prolongs short claims and ends transactions, so the comparison waits until neither can matter.
     stage.play("retry * {} state claimed\n1d");
-    let mut recovered = Stage::recover(&stage.log).expect("a space can read its own log");
+    let mut recovered = stage.restarted();
     let newest = stage.entries().last().map_or(0, |(id, _)| *id);
     recovered.play("1d");
     stage.play("1d");

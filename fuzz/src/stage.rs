@@ -44,16 +44,24 @@ impl Stage {
 
     /// Starts from a log, as a server does after a crash.
     pub fn recover(log: &[u8]) -> Result<Stage, Damaged> {
-        let mut stage = Stage::new();
+        Stage::new().replay(log)
+    }
+
+    /// A twin from its log, at its own time, which may be long after the last change.
+    pub fn restarted(&self) -> Stage {
+        Stage { now: self.now, ..Stage::new() }.replay(&self.log).expect("a space can read its own log")
+    }
+
+    fn replay(mut self, log: &[u8]) -> Result<Stage, Damaged> {
         for chunk in Chunks(log) {
             let chunk = chunk?;
-            stage.now.time = stage.now.time.max(chunk.now.time);
-            stage.space.replay(chunk)?;
+            self.now.time = self.now.time.max(chunk.now.time);
+            self.space.replay(chunk)?;
         }
-        stage.log = log.into();
-        stage.space.resume(stage.now, 2, false);
-        stage.settle();
-        Ok(stage)
+        self.log = log.into();
+        self.space.resume(self.now, 2, false);
+        self.settle();
+        Ok(self)
     }
 
     /// The stored form of each entry.
