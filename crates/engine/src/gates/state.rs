@@ -172,14 +172,6 @@ impl Gates {
         self.turns.position(self.limits.turn_takers(gates), place)
     }
 
-    /// Whether that entry's `turn` may yet be undone. One value's turn can leave it standing at another's older one.
-    #[inline]
-    pub fn is_provisional(&self, gates: &[Gate], turn: u64) -> bool {
-        let committed = self.turn_marks.0;
-        let is_open = |gate| self.turns.last_of(gate) > committed;
-        self.turns.last > committed && (turn > committed || self.limits.turn_takers(gates).iter().any(is_open))
-    }
-
     /// For an entry that is being handed out. `turn_at` is the space's serial, if it takes a turn.
     pub fn charge(&mut self, entry: &Entry, now: Time, turn_at: Option<u64>, takes_slot: bool) {
         let gates = self.limits.gates_of(entry);

@@ -1,8 +1,7 @@
 //! The order in which the values of a `fair` limit are served.
 //!
 //! A value stands in line from its last turn, or from when its first entry became ready if that is later. So newcomers
-//! cannot keep a waiting value back for ever, however many they are. An entry with several values goes when the first of
-//! them is due, since they may never all be due together, and uses a turn of each.
+//! cannot keep a waiting value back for ever, however many they are.
 
 use std::collections::VecDeque;
 
@@ -30,12 +29,7 @@ impl Turns {
     pub fn position(&self, takers: &[Gate], place: u64) -> u64 {
         let before_it = self.recent.partition_point(|(_, serial)| *serial < place);
         let arrival = before_it.checked_sub(HEAD_START + 1).map_or(0, |index| self.recent[index].0);
-        takers.iter().map(|gate| self.last_of(gate)).min().unwrap_or(0).max(arrival)
-    }
-
-    #[inline]
-    pub fn last_of(&self, gate: &Gate) -> u64 {
-        self.by_gate.get(gate).copied().unwrap_or(0)
+        takers.iter().filter_map(|gate| self.by_gate.get(gate).copied()).fold(arrival, u64::max)
     }
 
     pub fn begin(&mut self, serial: u64) {

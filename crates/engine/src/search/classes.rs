@@ -184,7 +184,7 @@ impl Classes {
         let first = class.members.first().filter(|_| place != Place::Aside);
         let position = first.map(|((key, rank), _)| {
             let turn = self.is_fair.then(|| gates.turn_of(&class.gates, rank.place));
-            self.moved_early.extend(turn.filter(|turn| gates.is_provisional(&class.gates, *turn)).map(|_| number));
+            self.moved_early.extend(turn.filter(|turn| *turn > gates.turn_marks.0).map(|_| number));
             (turn.map_or_else(|| key.clone(), |turn| turn_key(*rank, turn)), *rank)
         });
         let (old_place, old) = (std::mem::replace(&mut class.place, place), class.position.take());

@@ -99,23 +99,6 @@ fn a_batch_that_closes_many_gates_is_whole() {
 }
 
 #[test]
-fn a_turn_that_is_undone_gives_an_entry_with_several_values_its_place_back() {
-    let mut rig = Rig::new(Limits::default());
-    rig.run(r#"write sys.limit {"type":"job","by":"data.t","fair":true} key l"#);
-    let values = [json!(1), json!(3), json!(2), json!(1), json!([1, 2]), json!(3)];
-    let step = |t| json!({ "op": "write", "type": "job", "data": { "t": t } });
-    let backlog = std::iter::repeat_n(json!(2), 1000);
-    rig.run(&format!("atomic {}", Value::from_iter(values.into_iter().chain(backlog).map(step))));
-    for t in [1, 3, 2] {
-        assert_eq!(rig.run("take job {}")["data"]["t"], t);
-    }
-    let undone = r#"atomic [{"op":"take","type":"job"},{"op":"take","type":"job"},{"op":"take","type":"missing"}]"#;
-    assert_eq!(rig.run(undone), Value::Null);
-    rig.run(r#"purge job {"t":1}"#);
-    assert_eq!(rig.run("take job {}")["data"]["t"], json!([1, 2]));
-}
-
-#[test]
 fn a_limit_on_the_whole_type_stops_all_its_values_at_once() {
     let mut rig = Rig::new(Limits::default());
     rig.run(r#"write sys.limit {"type":"job","by":"data.n","fair":true} key each"#);

@@ -73,10 +73,10 @@ impl Gates {
         gates.find(|gates| !gates.is_empty()).unwrap_or(vec![String::new()])
     }
 
-    /// The oldest of its values' last turns, or if that is later, the eighth turn before it became ready.
+    /// Its value's last turn, or if that is later, the eighth before it became ready.
     fn turn_of(&self, item: &Item) -> usize {
         let arrival = self.turns_taken_at.iter().filter(|at| Some(**at) < item.place).count().saturating_sub(8);
-        self.turn_takers(item).iter().map(|gate| self.turns.get(gate).copied().unwrap_or(0)).min().unwrap().max(arrival)
+        self.turn_takers(item).iter().filter_map(|gate| self.turns.get(gate).copied()).fold(arrival, usize::max)
     }
 
     /// Chooses up to `limit` from matches that are in order, and charges for them.
