@@ -33,6 +33,8 @@ pub(crate) struct Log {
     retained: Retained,
     /// During replay, notes that have come before their entries.
     pub early_notes: foldhash::HashMap<Id, Notes>,
+    /// The highest id that replay has met.
+    pub highest_id: u64,
 }
 
 impl Log {

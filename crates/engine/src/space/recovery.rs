@@ -172,6 +172,7 @@ impl Space {
             let notes = self.log.early_notes.remove(&id);
             set_notes(after, notes.unwrap_or_else(|| notes_of(old).map(|(_, note)| note.cloned())));
         }
+        self.log.highest_id = self.log.highest_id.max(id.0);
         let before = self.draft.apply(id, after.as_ref());
         if let Some(gone) = before.as_ref().filter(|_| is_gone) {
             self.log.replay_gone(gone.clone());
@@ -193,6 +194,8 @@ impl Space {
         self.log.end_replay();
         self.set_time(now);
         let (now, draft) = (self.draft.now().time, &mut self.draft);
+        // Only damage leaves the counter behind an id, and a new entry would then overwrite an old one.
+        draft.counters.serial = draft.counters.serial.max(self.log.highest_id);
         draft.random.seed(seed);
         self.transactions = Transactions::new(&mut draft.random);
         self.requests.restart_windows(now);
