@@ -19,6 +19,7 @@ use hyper_util::service::TowerToHyperService;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
+use tokio::sync::oneshot;
 use tokio::time::{Sleep, sleep, timeout};
 
 use crate::hang_ups::{self, HangUps, Watch};
@@ -50,6 +51,7 @@ pub(crate) async fn serve(
         admitted,
         patience,
         stalled: None,
+        tunnel: None,
         _permit: permit,
     })));
     let router = TowerToHyperService::new(router.clone());
@@ -78,6 +80,11 @@ pub(crate) async fn serve(
             }
         }
     };
+    let tunnel = socket.0.lock().tunnel.take();
+    if let Some(tunnel) = tunnel.filter(|_| served.is_ok()) {
+        _ = tunnel.await;
+        return Ok(());
+    }
     // After an upgrade the socket is someone else's.
     if Arc::strong_count(&socket.0) == 1 {
         linger(&mut socket).await;
@@ -103,6 +110,8 @@ struct Inner {
     patience: Duration,
     /// Runs while the client reads nothing of what waits for it.
     stalled: Option<Pin<Box<Sleep>>>,
+    /// Ends with the protocol that the connection was upgraded to.
+    tunnel: Option<oneshot::Receiver<()>>,
     _permit: ConnectionPermit,
 }
 
@@ -142,6 +151,13 @@ impl Drop for Waiting<'_> {
 impl Socket {
     pub(super) fn admit(&self) {
         self.0.lock().admitted = true;
+    }
+
+    /// A stopping server lets the connection's replies get out for as long as this is held, even after an upgrade.
+    pub(super) fn hold(&self) -> impl Send + use<> {
+        let (held, tunnel) = oneshot::channel();
+        self.0.lock().tunnel = Some(tunnel);
+        held
     }
 
     pub(super) fn id(&self) -> u64 {

@@ -37,8 +37,11 @@ pub(super) async fn mqtt(
 ) -> Result<Response, Refusal> {
     let service = shared.mqtt().ok_or_else(|| refuse!(NotFound, "MQTT is off; start the server with --mqtt SPACE"))?;
     let upgrade = accept(upgrade, &socket, "MQTT", shared.config.max_request)?.protocols(["mqtt", "mqttv3.1"]);
-    let connection = move |messages| shared.mqtt_connection(Box::new(as_stream(messages)), Vec::new(), peer);
-    Ok(upgrade.on_upgrade(move |messages| service(connection(messages))))
+    let held = socket.hold();
+    Ok(upgrade.on_upgrade(async move |messages| {
+        service(shared.mqtt_connection(Box::new(as_stream(messages)), Vec::new(), peer)).await;
+        drop(held);
+    }))
 }
 
 /// A browser opens only six HTTP connections to a server, which is too few for a page's waits.
@@ -50,12 +53,14 @@ pub(super) async fn resp(
 ) -> Result<Response, Refusal> {
     let upgrade = accept(upgrade, &socket, "RESP", LARGEST_RESP_MESSAGE)?;
 
+    let held = socket.hold();
     Ok(upgrade.on_upgrade(async move |messages| {
         let (id, stream) = (socket.id(), Stream::Tunnel(Box::new(as_stream(messages)), Box::new(socket)));
         let opening = Opening { stream, protocol: Protocol::Resp, received: Vec::new() };
         if let Err(fault) = resp::serve(opening, &shared, peer, id).await {
             tracing::debug!(%peer, %fault, "a connection broke");
         }
+        drop(held);
     }))
 }
 

@@ -7,7 +7,7 @@ use tupled_model::access::Right;
 use tupled_server::Config;
 
 use crate::client::{assert_contains, assert_starts, command};
-use crate::harness::{Running, TokenFile, config, start, start_with};
+use crate::harness::{Running, TokenFile, config, eventually, start, start_with};
 
 struct Page(WebSocket<TcpStream>);
 
@@ -79,6 +79,23 @@ fn a_long_command_goes_in_several_messages() {
     _ = page.0.send(Message::binary(command(&write)));
     assert!(page.is_closed());
     assert_eq!(server.count("job"), 1);
+}
+
+#[test]
+fn a_reply_gets_out_when_the_server_stops() {
+    let mut server = start();
+    // More than the sockets' buffers hold.
+    let (count, write) = (12, format!(r#"write main job ["{}"]"#, "x".repeat(1_000_000)));
+    (0..count).for_each(|_| _ = server.inspect(&write));
+    let (mut page, address) = (Page::open(&server), server.address);
+    page.send("TAKE main job {} limit 99", usize::MAX);
+    eventually(|| server.count("job") == 0);
+    let stopping = std::thread::spawn(move || server.stop());
+    eventually(|| TcpStream::connect(address).is_err());
+    let received: String =
+        std::iter::from_fn(|| page.0.read().ok()?.into_text().ok()).map(|it| it.to_string()).collect();
+    assert_eq!(received.matches(r#""type":"job""#).count(), count);
+    stopping.join().unwrap();
 }
 
 #[test]
