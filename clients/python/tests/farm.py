@@ -131,6 +131,20 @@ def sum_of_squares(count: int) -> int:
 
 
 @app.task
+def stamp(runs: int) -> int:
+    if runs:
+        return -1
+    job = tupled.current()
+    app.space.update(job.id, {"runs": 1}, claim=job.entry.claim)
+    return square.submit(3)
+
+
+@app.task
+def delegate_twice(n: int) -> list:
+    return [square.submit(n), square.options(delay="1h").submit(n)]
+
+
+@app.task
 def delegate(n: int, name: str = "") -> int:
     tupled.current().step("charge", note, "charged")
     return square.options(delay="1h").submit(n)

@@ -1,6 +1,8 @@
 """Tasks, handles and flows, run by a real worker."""
 
 import asyncio
+import json
+import os
 import shutil
 import subprocess
 import sys
@@ -119,6 +121,28 @@ def test_an_edited_task_never_takes_the_result_of_the_job_that_it_returned_for_i
     served.update(job.id, {"n": 5})
     served.retry("farm.delegate", id=job.id)
     assert finish_delegating(served, job) == 25
+
+
+def test_a_task_that_is_left_with_some_of_the_jobs_that_it_returned_does_not_take_those_for_its_input(served):
+    job = farm.delegate_twice.submit(farm.echo.submit(2))
+    served.update(job.id, {}, needs=has_delegated(job)["needs"][:1])
+    with pytest.raises(tupled.JobFailed, match="its own inputs are gone"):
+        finish_delegating(served, job)
+
+
+def test_a_task_that_edits_its_own_job_and_returns_another_runs_once(served):
+    assert farm.stamp.submit(0).result(WAIT) == 9
+
+
+def test_a_task_that_has_returned_a_job_goes_on_after_an_export_and_an_import(served, shared_worker):
+    job = farm.delegate.options(key="exported").submit(farm.echo.submit(3))
+    ids = [job.id, *has_delegated(job)["needs"]]
+    lines = "".join(json.dumps(served.show(id).raw) + "\n" for id in ids)
+    for id in ids:
+        served.delete(id)
+    subprocess.run([os.environ["TUPLED_BIN"], "import", "-", "--url", shared_worker], input=lines.encode(), check=True)
+    (copy,) = served.list("farm.delegate", key="exported")
+    assert finish_delegating(served, farm.delegate.job(copy.id)) == 9
 
 
 def test_a_failed_input_kills_its_dependant_or_arrives_as_failed(served):

@@ -2,14 +2,14 @@
 
 import { pauseFor } from "./abort.js";
 import { milliseconds } from "./duration.js";
-import type { ClaimedEntry, Data, Input, Json } from "./entry.js";
+import type { ClaimedEntry, Data, Entry, Input, Json } from "./entry.js";
 import { InvalidError, isPassing, LimitError, LostError } from "./errors.js";
 import { withInputs } from "./inputs.js";
 import { Job, mark } from "./job.js";
-import { parse, stringify } from "./json.js";
+import { parse, stringify, type Verbatim, verbatimData } from "./json.js";
 import { overdue, overTime } from "./lease.js";
 import { digestOf, type Progress, pack, type Returned, unpack } from "./progress.js";
-import type { Session } from "./session.js";
+import { decode, type Session } from "./session.js";
 
 /** What a worker's handler is given. */
 export interface RunningJob<T = Data> {
@@ -36,7 +36,7 @@ interface Ending {
   result?: unknown;
   needs?: unknown[];
   /** To be stored first. */
-  returns?: Returned;
+  returns?: Pick<Returned, "needs" | "value">;
 }
 
 export class Attempt<T> implements RunningJob<T> {
@@ -78,11 +78,14 @@ export class Attempt<T> implements RunningJob<T> {
     if (result === undefined) return { op: "ack" };
     const { text, needs } = mark(result, "result", this.#session.space);
     if (needs.length === 0) return { op: "ack", result: text };
-    const returns = { needs, value: text, version: this.entry.version, digest: digestOf(this.#dataText()) };
-    return { op: "release", needs, returns };
+    return { op: "release", needs, returns: { needs, value: text } };
   }
 
-  storeReturned(returns: Returned): Promise<void> {
+  async storeReturned(returned: Pick<Returned, "needs" | "value">): Promise<void> {
+    // As it now stands, since the handler may have changed it.
+    const shown = (await this.#session.requestText("show", { id: this.id })) as string;
+    const digest = digestOf((verbatimData(shown)[0] as Verbatim).text);
+    const returns = { ...returned, version: decode<Entry>(shown).version, digest };
     return this.#store((stored) => ({ ...stored, returns }));
   }
 
@@ -110,7 +113,8 @@ export class Attempt<T> implements RunningJob<T> {
   begin(): void {
     const { data, inputs, progress, time_limit } = this.entry;
     const { returns } = unpack(progress);
-    if (returns && (!inputs || this.#inputsFor(returns))) this.data = withInputs(data, null) as T;
+    const returned = new Set(returns?.needs);
+    if (returns && (inputs?.some(({ id }) => returned.has(id)) ?? true)) this.data = withInputs(data, null) as T;
     else if (inputs) this.data = withInputs(data, inputs) as T;
     if (time_limit === undefined) return;
     this.#timing = new AbortController();

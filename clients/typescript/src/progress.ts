@@ -13,9 +13,9 @@ export interface Progress {
 export interface Returned {
   needs: unknown[];
   value: unknown;
-  /** The entry's, in the claim that returned them. */
+  /** The entry's, when the handler returned. */
   version: number;
-  /** Of the data that the handler had. */
+  /** Of its data at that moment. */
   digest: number;
 }
 

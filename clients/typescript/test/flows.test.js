@@ -105,6 +105,27 @@ test("an edited job never takes the results of the jobs that it returned for its
   }
 });
 
+test("a job that is left with some of the jobs that it returned does not take those for its own inputs", async (t) => {
+  const { space, work } = await client(t);
+  work(["input", "child"], ({ data }) => data.n);
+  work("parent", async () => [await space.submit("child", { n: 5 }), await space.submit("never")]);
+  const job = await space.submit("parent", { n: await space.submit("input", { n: 1 }) });
+  await until(async () => (await job.show()).progress?.$returns && (await job.show()).state === "blocked");
+  await space.update(job.id, {}, { needs: (await job.show()).needs.slice(0, 1) });
+  await assert.rejects(job.result(), /its own inputs are gone/);
+});
+
+test("a handler that edits its own job and returns another runs once", async (t) => {
+  const { space, work } = await client(t);
+  work("child", ({ data }) => data.runs);
+  work("parent", async ({ id, entry, data }) => {
+    if (data.runs > 0) return "ran again";
+    await space.update(id, { runs: 1 }, { claim: entry.claim });
+    return space.submit("child", { runs: 1 });
+  });
+  assert.equal(await (await space.submit("parent", { runs: 0 })).result(), 1);
+});
+
 test("a handle that cannot be waited for kills the job, with the reason", async (t) => {
   const { space, work } = await client(t);
   const gone = await space.submit("child");

@@ -19,6 +19,11 @@ const INPUTS_GONE: &str = "the job was edited after it had returned other jobs, 
 pub(crate) enum Ending {
     /// With its result.
     Done(String),
+    /// The handler has just returned these jobs.
+    Returns {
+        needs: Vec<String>,
+        value: Json,
+    },
     Waits {
         needs: Vec<String>,
         progress: String,
@@ -42,28 +47,21 @@ struct Returned {
     digest: u32,
 }
 
-/// The job as its handler had it. What the handler returned holds only for that.
-#[derive(Clone, Copy)]
-pub(crate) struct Basis {
-    version: u64,
-    digest: u32,
+fn digest_of(entry: &RawEntry) -> u32 {
+    crc32fast::hash(entry.data.0.as_bytes())
 }
 
-impl Basis {
-    pub fn of(entry: &RawEntry) -> Basis {
-        Basis { version: entry.version, digest: crc32fast::hash(entry.data.0.as_bytes()) }
-    }
+/// What the handler returned holds only for the job as it now `stands`, after any change that the handler made itself.
+pub(crate) fn progress_for(needs: Vec<String>, value: Json, stands: &RawEntry) -> Result<String> {
+    let returns = Returned { needs, value, version: stands.version, digest: digest_of(stands) };
+    to_json("its result", Progress { steps: from_json("{}")?, returns })
 }
 
 impl Ending {
-    pub fn of(result: impl Serialize, Basis { version, digest }: Basis) -> Result<Ending> {
+    pub fn of(result: impl Serialize) -> Result<Ending> {
         let mut needs = Vec::new();
         let value = with_markers(&to_json("its result", result)?, &mut needs)?;
-        if needs.is_empty() {
-            return Ok(Ending::Done(value));
-        }
-        let returns = Returned { needs: needs.clone(), value: from_json(&value)?, version, digest };
-        Ok(Ending::Waits { needs, progress: to_json("its result", Progress { steps: from_json("{}")?, returns })? })
+        Ok(if needs.is_empty() { Ending::Done(value) } else { Ending::Returns { needs, value: from_json(&value)? } })
     }
 
     /// `None` if the handler is to run: no earlier run returned jobs, or the job has other data or needs since.
@@ -73,12 +71,10 @@ impl Ending {
         let by_id: HashMap<_, _> = entry.inputs.iter().map(|input| (&input.id, input)).collect();
         let awaited: Option<Vec<Input>> = needs.iter().map(|id| by_id.get(id).copied().cloned()).collect();
         match awaited {
-            Some(inputs) if digest == Basis::of(entry).digest => {
-                Some(with_results(value.text(), &inputs).map(Ending::Done))
-            }
+            Some(inputs) if digest == digest_of(entry) => Some(with_results(value.text(), &inputs).map(Ending::Done)),
             // Its worker was lost between storing the result and waiting.
             None if version == entry.version => Some(Ok(Ending::Waits { needs, progress: progress.text().into() })),
-            None if !entry.inputs.is_empty() => None,
+            None if !entry.inputs.is_empty() && !needs.iter().any(|id| by_id.contains_key(id)) => None,
             _ => with_results(&entry.data.0, &[]).is_err().then(|| Err(Error::invalid(INPUTS_GONE))),
         }
     }

@@ -186,6 +186,18 @@ impl Flows {
         let open = step.text.strip_suffix("}}").unwrap_or(&step.text);
         let comma = if open.ends_with('{') { "" } else { "," };
         step.text = format!(r#"{open}{comma}"needs":[{}],"inputs":[{}]}}}}"#, needs.join(","), inputs.join(","));
+        rename_returned(&mut step.text, ties.needs.iter().copied().zip(needs));
         step
     }
+}
+
+/// Our workers keep the ids of the jobs that a task returned in its progress, and find their results by those.
+fn rename_returned(step: &mut String, new_ids: impl Iterator<Item = (Id, String)>) {
+    let path = ["imported", "progress", "$returns", "needs"];
+    let Some(list) = path.into_iter().try_fold(Json::new(step), Json::field).filter(|it| it.is_array()) else { return };
+    let new_ids: HashMap<_, _> = new_ids.collect();
+    let renamed = list.elements().map(|old| new_ids.get(&Id::parse(&plain(old))).map_or(old.text(), String::as_str));
+    let renamed = format!("[{}]", Vec::from_iter(renamed).join(","));
+    let start = list.text().as_ptr().addr() - step.as_ptr().addr();
+    step.replace_range(start..start + list.text().len(), &renamed);
 }

@@ -27,7 +27,7 @@ use crate::entry::{Entry, RawEntry};
 use crate::error::{Code, Error, Result};
 use crate::inputs::with_results;
 use crate::lease::{DEFAULT_LEASE, Lease, OnDrop};
-use crate::returned::{Basis, Ending};
+use crate::returned::{Ending, progress_for};
 use crate::space::Space;
 use crate::time::{IntoDuration, IntoTime};
 
@@ -162,8 +162,8 @@ impl Work {
                 Ok(entries) => entries.into_iter().for_each(|entry| {
                     let token = entry.claim.clone().unwrap_or_default();
                     let lease = Lease::keep_every(LONGEST_GAP, &self.space, token, length, OnDrop::Release);
-                    let work = (self.handler)(self.space.clone(), entry);
-                    running.spawn_on(attempt(lease, work, load.clone()), &runtime());
+                    let (id, work) = (entry.id.clone(), (self.handler)(self.space.clone(), entry));
+                    running.spawn_on(attempt(id, lease, work, load.clone()), &runtime());
                 }),
                 Err(error) if error.is_passing() || error.is_shortage() => sleep(RETRY_AFTER).await,
                 Err(error) => break Err(error),
@@ -207,7 +207,7 @@ async fn stay_listed(space: &Space, key: &str, mut about: Value, load: &Load) ->
     }
 }
 
-async fn attempt(lease: Lease, work: Task<Result<Ending, Failure>>, load: Arc<Load>) {
+async fn attempt(id: String, lease: Lease, work: Task<Result<Ending, Failure>>, load: Arc<Load>) {
     load.running.fetch_add(1, Relaxed);
     let work = pin!(AssertUnwindSafe(work).catch_unwind());
     let ended = tokio::select! {
@@ -217,9 +217,9 @@ async fn attempt(lease: Lease, work: Task<Result<Ending, Failure>>, load: Arc<Lo
         })),
         () = lease.renewer.lost() => None,
     };
-    let waits = matches!(ended, Some(Ok(Ending::Waits { .. })));
+    let waits = matches!(ended, Some(Ok(Ending::Returns { .. } | Ending::Waits { .. })));
     let has_succeeded = match ended {
-        Some(ended) => settle(&lease, ended).await,
+        Some(ended) => settle(&id, &lease, ended).await,
         None => false,
     };
     // A claim whose end could not be reported lapses, which counts the attempt.
@@ -230,18 +230,23 @@ async fn attempt(lease: Lease, work: Task<Result<Ending, Failure>>, load: Arc<Lo
 }
 
 /// Whether the handler's result was accepted.
-async fn settle(lease: &Lease, ended: Result<Ending, Failure>) -> bool {
+async fn settle(id: &str, lease: &Lease, ended: Result<Ending, Failure>) -> bool {
     let space = lease.space();
     let on_claim = |op| Values::new(op).text(Param::Claim, lease.token());
     // The claim may outlast an outage that ends other calls, and the job would then run again.
     let patiently = |values| Draft { resend: Resend::WithinWindow, ..Draft::new(space, values) };
+    let wait_for = async |needs: Vec<String>, progress: String| {
+        patiently(on_claim(Op::Renew).text(Param::Progress, progress)).done().await?;
+        patiently(on_claim(Op::Release).json(Param::Needs, needs)).done().await
+    };
     let report = async |ending| match ending {
         Ending::Done(result) if result == "null" => patiently(on_claim(Op::Ack)).done().await,
         Ending::Done(result) => patiently(on_claim(Op::Ack).text(Param::Result, result)).done().await,
-        Ending::Waits { needs, progress } => {
-            patiently(on_claim(Op::Renew).text(Param::Progress, progress)).done().await?;
-            patiently(on_claim(Op::Release).json(Param::Needs, needs)).done().await
+        Ending::Returns { needs, value } => {
+            let stands: RawEntry = patiently(Values::new(Op::Show).text(Param::Id, id)).result().await?;
+            wait_for(needs.clone(), progress_for(needs, value, &stands)?).await
         }
+        Ending::Waits { needs, progress } => wait_for(needs, progress).await,
     };
     let failure = match ended {
         Ok(ending) => match report(ending).await {
@@ -295,10 +300,10 @@ impl Space {
                 if let Some(ending) = Ending::of_earlier_run(&entry) {
                     return ending.map_err(Failure::permanent);
                 }
-                let basis = Basis::of(&entry);
+
                 let entry = with_typed_data(entry).map_err(Failure::permanent)?;
                 let result = handler(RunningJob { space, entry }).await?;
-                Ending::of(result, basis).map_err(Failure::permanent)
+                Ending::of(result).map_err(Failure::permanent)
             })
         });
         let claim = self.template(Op::Claim, format!("={task}")).values.text(Param::Wait, "forever");

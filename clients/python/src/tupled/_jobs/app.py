@@ -36,6 +36,7 @@ class _Connections:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         blocking, aio = Client(settings, Threads()), Client(settings, Tasks())
+        self.client = blocking
         self.space = _blocking.Space(_space.Space(blocking))
         self.aio_space = _space.Space(aio)
         self.stores = Stores(ServerStore(blocking), ServerStore(aio))

@@ -28,6 +28,9 @@ class Holder(Protocol):
     def store_progress(self, job: Claimed, progress: _json.Encoded) -> None:
         """Returns once it is durable."""
 
+    def show(self, job: Claimed) -> bytes:
+        """The entry's text as it now stands."""
+
 
 def is_envelope(progress: object) -> bool:
     return isinstance(progress, dict) and isinstance(progress.get("$steps"), dict)
@@ -44,7 +47,7 @@ class CurrentJob:
     def __init__(self, text: bytes, holder: Holder) -> None:
         entry = self.entry = Claimed(_json.decode(text))
         """As it was claimed, with `data`, `key`, `body` and the rest."""
-        self._text = text
+
         self._holder = holder
         self._lost = False
         self._storing = threading.Lock()
@@ -56,9 +59,9 @@ class CurrentJob:
         if returns := self._stored.get("$returns"):
             inputs = {one["id"] for one in entry.raw.get("inputs", ())}
             self._has_waited = inputs >= set(returns["needs"])
-            self._lacks_own_inputs = self._has_waited or not inputs
+            self._lacks_own_inputs = not inputs or not inputs.isdisjoint(returns["needs"])
             is_untouched = returns.get("version") == entry.version
-            if not (is_untouched or (self._has_waited and returns.get("digest") == self._digest())):
+            if not (is_untouched or (self._has_waited and returns.get("digest") == _digest(text))):
                 # It has been given other data or other needs since, so it runs afresh.
                 self._stored = {name: part for name, part in self._stored.items() if name != "$returns"}
 
@@ -139,21 +142,17 @@ class CurrentJob:
 
     def _store_step(self, name: str, result: object) -> None:
         try:
-            self._store_surely({}, {name: _copy(result, "its result")})
+            copy = _copy(result, "its result")
+            _surely(lambda: self._store({}, {name: copy}))
         except (Invalid, Limit) as fault:
             raise Permanent(f"the step {name!r} ran, but cannot be stored: {fault}") from None
 
     def _store_returned(self, returned: Marked) -> None:
-        returns = {"needs": returned.needs, "value": _json.Encoded(returned.text)}
-        self._store_surely({"$returns": {**returns, "version": self.entry.version, "digest": self._digest()}}, {})
-
-    def _digest(self) -> int:
-        return zlib.crc32(_json.data_text(self._text).encode())
-
-    def _store_surely(self, members: dict[str, Any], steps: dict[str, Any]) -> None:
-        while True:
-            with suppress(TryAgain, InDoubt):
-                return self._store(members, steps)
+        # The task may have changed its own entry.
+        shown = _surely(lambda: self._holder.show(self.entry))
+        basis = {"version": _json.decode(shown)["version"], "digest": _digest(shown)}
+        returns = {"needs": returned.needs, "value": _json.Encoded(returned.text), **basis}
+        _surely(lambda: self._store({"$returns": returns}, {}))
 
     def _store(self, members: dict[str, Any], steps: dict[str, Any]) -> None:
         with self._storing:
@@ -167,6 +166,16 @@ class CurrentJob:
                 self._lost = True
                 raise
             self._stored = stored
+
+
+def _surely(call: Callable[[], T]) -> T:
+    while True:
+        with suppress(TryAgain, InDoubt):
+            return call()
+
+
+def _digest(entry: bytes) -> int:
+    return zlib.crc32(_json.data_text(entry).encode())
 
 
 def _copy(value: object, name: str) -> Any:

@@ -47,6 +47,9 @@ class _Jobs:
     def store_progress(self, job: Claimed, progress: _json.Encoded) -> None:
         self.entries[job.id]["progress"] = _json.decode(progress.text.encode())
 
+    def show(self, job: Claimed) -> bytes:
+        return _text(self.entries[job.id])
+
 
 class InlineStore:
     def __init__(self, jobs: _Jobs, settle: Callable[[Awaitable[Any]], Awaitable[Any]]) -> None:

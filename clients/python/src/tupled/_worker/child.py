@@ -105,6 +105,11 @@ class _Thread:
     def store_progress(self, job: Claimed, progress: _json.Encoded) -> None:
         self._child.app.space.renew(job, progress=progress)
 
+    def show(self, job: Claimed) -> bytes:
+        exchange = self._child.app._connections.client.exchange("show", {"id": job.id}, {})
+        exchange.decode = bytes
+        return bytes(finish(exchange.run()))
+
     def serve(self) -> None:
         child, slot = self._child, self._slot
         slot.thread = threading.get_ident()

@@ -13,6 +13,7 @@ everywhere! {
     handles_in_the_data_arrive_as_results
     a_job_that_returns_jobs_takes_their_results_as_its_own
     an_edit_makes_a_job_that_has_returned_jobs_run_again
+    a_handler_that_edits_its_own_job_and_returns_another_runs_once
     failures_are_retried_paused_or_final
     a_cancelled_job_stops_running
     a_stop_finishes_running_jobs_and_a_drop_gives_them_back
@@ -130,6 +131,24 @@ async fn an_edit_makes_a_job_that_has_returned_jobs_run_again(space: &Space) -> 
             assert_eq!(whole.result().await?, "old");
         }
     }
+    Ok(())
+}
+
+async fn a_handler_that_edits_its_own_job_and_returns_another_runs_once(space: &Space) -> Result<()> {
+    let own = space.clone();
+    let stamp = move |job: RunningJob<Value>| {
+        let space = own.clone();
+        async move {
+            let runs = job.data["runs"].as_u64().unwrap() + 1;
+            assert_eq!(runs, 1);
+            space.update::<Value>(&job.id, json!({"runs": runs})).under_claim(job.claim.clone().unwrap()).await?;
+            Ok(space.submit::<Value>("part", [0]).await?)
+        }
+    };
+    tokio::spawn(space.work("stamp", stamp).into_future());
+    let whole = space.submit::<u32>("stamp", json!({"runs": 0})).max_attempts(1).await?;
+    finish(space, "part", json!(7)).await?;
+    assert_eq!(whole.result().await?, 7);
     Ok(())
 }
 
