@@ -68,8 +68,16 @@ jobs:
           path: packages
       - run: pip install pytest && TUPLED_PACKAGES=$PWD/packages pytest -q tests/packages
 
+  # The Rust library is a client there, and nothing else is built for it.
+  windows:
+    runs-on: windows-2025
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: cargo check --locked -p tupled
+
   release:
-    needs: try
+    needs: [try, windows]
     if: github.ref_type == 'tag'
     runs-on: ubuntu-24.04
     permissions:
