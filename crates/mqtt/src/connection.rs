@@ -69,7 +69,11 @@ pub(crate) async fn serve(handle: Handle, client: MqttConnection) {
 async fn greet(handle: Handle, client: MqttConnection) -> Option<(Connection, Login, u16)> {
     let MqttConnection { mut stream, received: mut input, peer, mut login, patience } = client;
     let (mut dialect, outbox) = (Dialect::default(), handle.new_outbox());
-    let connect = timeout(patience, read_connect(&mut stream, &mut input, &mut dialect)).await.ok()??;
+    let connect = tokio::select! {
+        biased;
+        connect = timeout(patience, read_connect(&mut stream, &mut input, &mut dialect)) => connect.ok()??,
+        () = login.stopping() => return None,
+    };
     let admitted = connect.and_then(|connect| {
         let presented = connect.password.as_ref().map_or(Ok(()), |token| login.present(token));
         presented.map_err(|error| Refusal::new(Reason::BadUsernameOrPassword, error.message))?;

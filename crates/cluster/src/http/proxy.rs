@@ -87,8 +87,9 @@ async fn route(State(node): State<Arc<Shared>>, request: Request, next: Next) ->
 
 /// The leader checks the client's token. Losing the leader closes the connection, and the client then dials again.
 async fn relay(node: Arc<Shared>, service: MqttService, mut client: MqttConnection) {
-    if introduction::receive(&node.dialer.secret, &mut client).await.is_err() {
-        return;
+    tokio::select! {
+        introduced = introduction::receive(&node.dialer.secret, &mut client) => if introduced.is_err() { return },
+        () = node.reaches(Phase::Stopping) => return,
     }
     let deadline = Instant::now() + node.options.patience();
     while Instant::now() < deadline {
