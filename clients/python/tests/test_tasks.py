@@ -134,15 +134,29 @@ def test_a_task_that_edits_its_own_job_and_returns_another_runs_once(served):
     assert farm.stamp.submit(0).result(WAIT) == 9
 
 
-def test_a_task_that_has_returned_a_job_goes_on_after_an_export_and_an_import(served, shared_worker):
+def imported(space, url, entries):
+    """Gives the job that the first of them becomes."""
+    lines = "".join(json.dumps(entry) + "\n" for entry in entries)
+    subprocess.run([os.environ["TUPLED_BIN"], "import", "-", "--url", url], input=lines.encode(), check=True)
+    (copy,) = space.list("farm.delegate", key=entries[0]["key"])
+    return farm.delegate.job(copy.id)
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_task_that_has_returned_a_job_goes_on_after_an_export_and_an_import(served, shared_worker, is_replaced):
     job = farm.delegate.options(key="exported").submit(farm.echo.submit(3))
-    ids = [job.id, *has_delegated(job)["needs"]]
-    lines = "".join(json.dumps(served.show(id).raw) + "\n" for id in ids)
-    for id in ids:
-        served.delete(id)
-    subprocess.run([os.environ["TUPLED_BIN"], "import", "-", "--url", shared_worker], input=lines.encode(), check=True)
-    (copy,) = served.list("farm.delegate", key="exported")
-    assert finish_delegating(served, farm.delegate.job(copy.id)) == 9
+    entries = [served.show(id).raw for id in [job.id, *has_delegated(job)["needs"]]]
+    if not is_replaced:
+        served.delete(job.id)
+    assert finish_delegating(served, imported(served, shared_worker, entries)) == 9
+
+
+def test_a_task_that_was_exported_just_before_it_would_have_waited_runs_again(served, shared_worker):
+    returns = {"needs": ["e1"], "value": {"$input": 0}, "version": 1, "digest": zlib.crc32(b'{"n":4}')}
+    entry = {"type": "farm.delegate", "data": {"n": 4}, "key": "caught", "record_ttl": "1h"}
+    entry |= {"version": 1, "progress": {"$steps": {}, "$returns": returns}}
+
+    assert finish_delegating(served, imported(served, shared_worker, [entry])) == 16
 
 
 def test_a_failed_input_kills_its_dependant_or_arrives_as_failed(served):

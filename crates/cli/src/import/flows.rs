@@ -159,6 +159,10 @@ impl Flows {
 
     /// Adds `needs` and `inputs` to the step's `imported`.
     fn tie(&self, mut step: Step) -> Step {
+        // With this, a worker would wait for the returned jobs by their old ids. Without, it runs the task again.
+        if step.ties.has_progress {
+            change_returned(&mut step.text, "version", |_| "0".into());
+        }
         let ties = &step.ties;
         if ties.needs.is_empty() {
             return step;
@@ -186,18 +190,20 @@ impl Flows {
         let open = step.text.strip_suffix("}}").unwrap_or(&step.text);
         let comma = if open.ends_with('{') { "" } else { "," };
         step.text = format!(r#"{open}{comma}"needs":[{}],"inputs":[{}]}}}}"#, needs.join(","), inputs.join(","));
-        rename_returned(&mut step.text, ties.needs.iter().copied().zip(needs));
+        change_returned(&mut step.text, "needs", |list| {
+            let new_ids: HashMap<_, _> = ties.needs.iter().zip(&needs).collect();
+            let renamed = list.elements().map(|old| new_ids.get(&Id::parse(&plain(old))).map_or(old.text(), |new| new));
+            format!("[{}]", Vec::from_iter(renamed).join(","))
+        });
         step
     }
 }
 
 /// Our workers keep the ids of the jobs that a task returned in its progress, and find their results by those.
-fn rename_returned(step: &mut String, new_ids: impl Iterator<Item = (Id, String)>) {
-    let path = ["imported", "progress", "$returns", "needs"];
-    let Some(list) = path.into_iter().try_fold(Json::new(step), Json::field).filter(|it| it.is_array()) else { return };
-    let new_ids: HashMap<_, _> = new_ids.collect();
-    let renamed = list.elements().map(|old| new_ids.get(&Id::parse(&plain(old))).map_or(old.text(), String::as_str));
-    let renamed = format!("[{}]", Vec::from_iter(renamed).join(","));
-    let start = list.text().as_ptr().addr() - step.as_ptr().addr();
-    step.replace_range(start..start + list.text().len(), &renamed);
+fn change_returned(step: &mut String, member: &str, change: impl FnOnce(Json<'_>) -> String) {
+    let path = ["imported", "progress", "$returns", member];
+    let Some(old) = path.into_iter().try_fold(Json::new(step), Json::field) else { return };
+    let start = old.text().as_ptr().addr() - step.as_ptr().addr();
+    let (place, new) = (start..start + old.text().len(), change(old));
+    step.replace_range(place, &new);
 }

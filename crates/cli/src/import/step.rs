@@ -29,6 +29,7 @@ pub struct Ties {
     pub needs: Vec<Id>,
     /// The JSON of the input from each need that has finished.
     pub inputs: Vec<(Id, String)>,
+    pub has_progress: bool,
     pub is_record: bool,
     pub is_configuration: bool,
 }
@@ -48,6 +49,7 @@ impl Ties {
             id: id_of(entry),
             needs,
             inputs: list("inputs")?.map(|input| (id_of(input), input.text().to_owned())).collect(),
+            has_progress: entry.field("progress").is_some(),
             is_record: entry.field("finished_at").is_some(),
             is_configuration: is_system(&field(entry, "type")),
         })

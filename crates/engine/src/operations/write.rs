@@ -177,7 +177,8 @@ pub(crate) fn replacement(old: &Entry, mut new: Entry) -> Entry {
         (status.attempts, status.error, status.holder) = (was.attempts, was.error.clone(), was.holder.clone());
         if let Some(was) = &was.run {
             let run = status.run_mut();
-            (run.progress, run.errors) = (was.progress.clone(), was.errors.clone());
+            // An imported entry's own progress goes with its own needs.
+            (run.progress, run.errors) = (run.progress.take().or_else(|| was.progress.clone()), was.errors.clone());
             (run.started_at, run.gates) = (was.started_at, was.gates.clone());
         }
         if let Some(claim) = &was.claim {
